@@ -1,0 +1,49 @@
+cmake_minimum_required(VERSION 3.20)
+project(kvmfleet VERSION 0.1.0 LANGUAGES C)
+
+option(KVMFLEET_WERROR "Treat compiler warnings as errors" OFF)
+option(KVMFLEET_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+include(GNUInstallDirs)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+add_compile_definitions(_GNU_SOURCE KVMFLEET_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla -fstack-protector-strong)
+add_link_options(-Wl,--as-needed -Wl,-z,relro,-z,now)
+if(KVMFLEET_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(KVMFLEET_SANITIZE)
+    add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+# Includes are spelled from the top folder. Generated headers are not ours to lint.
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR})
+
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+foreach(package IN ITEMS inih jansson libbpf libcrypto libprotobuf-c libssl libtraceevent libuv
+                         libzstd ncursesw sqlite3 zlib)
+    pkg_check_modules(${package} REQUIRED IMPORTED_TARGET ${package})
+endforeach()
+
+add_subdirectory(proto)
+add_subdirectory(common)
+add_subdirectory(agent)
+add_subdirectory(aggregator)
+
+pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
+if(cmocka_FOUND AND NOT CMAKE_CROSSCOMPILING)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

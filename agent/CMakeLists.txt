@@ -1,0 +1,1 @@
+# The programs and libraries that run on a hypervisor.

@@ -1,0 +1,11 @@
+/* The two clocks. Logic takes time as an argument; only the shells around it read these. */
+#pragma once
+
+#include <stdint.h>
+
+#define NS_PER_MS INT64_C(1000000)
+#define NS_PER_SECOND INT64_C(1000000000)
+
+int64_t clock_wall_ns(void);
+/* CLOCK_MONOTONIC, which is also what bpf_ktime_get_ns() reads. */
+uint64_t clock_monotonic_ns(void);

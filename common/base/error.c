@@ -1,0 +1,60 @@
+#include "common/base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "common/base/log.h"
+
+/* Writes "FORMAT: cause", or the format alone. The arguments may point into the old message. */
+__attribute__((format(printf, 3, 0))) static void compose(struct error *error, const char *cause,
+                                                          const char *format, va_list arguments)
+{
+    char message[sizeof error->message];
+    size_t length = vsnprintf(message, sizeof message, format, arguments);
+    if (cause && length < sizeof message)
+        snprintf(message + length, sizeof message - length, ": %s", cause);
+    memcpy(error->message, message, sizeof message);
+}
+
+#define COMPOSE(error, cause, format)                                                              \
+    do {                                                                                           \
+        va_list arguments;                                                                         \
+        va_start(arguments, format);                                                               \
+        compose(error, cause, format, arguments);                                                  \
+        va_end(arguments);                                                                         \
+    } while (0)
+
+void error_set(struct error *error, const char *format, ...)
+{
+    error->wrong_call = false;
+    error->code = 0;
+    COMPOSE(error, NULL, format);
+}
+
+void error_set_errno(struct error *error, const char *format, ...)
+{
+    char cause[128];
+    error->wrong_call = false;
+    error->code = errno;
+    COMPOSE(error, strerror_r(error->code, cause, sizeof cause), format);
+}
+
+void error_set_wrong_call(struct error *error, const char *format, ...)
+{
+    error->wrong_call = true;
+    error->code = 0;
+    COMPOSE(error, NULL, format);
+}
+
+void error_add_context(struct error *error, const char *format, ...)
+{
+    COMPOSE(error, error->message, format);
+}
+
+int error_report(const struct error *error)
+{
+    log_line("%s", error->message);
+    return error->wrong_call ? 2 : 1;
+}

@@ -1,0 +1,72 @@
+#include "common/base/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "common/base/text.h"
+
+enum { TEXT_LIMIT = 4 << 20 };
+
+bool file_read(const char *path, size_t limit, uint8_t **buffer, struct error *error)
+{
+    SCOPED(scoped_close) int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "cannot open %s", path);
+
+    array_reset(*buffer);
+    for (;;) {
+        uint8_t chunk[16384];
+        ssize_t size = TEMP_FAILURE_RETRY(read(descriptor, chunk, sizeof chunk));
+        if (size < 0)
+            return FAIL_ERRNO(error, "cannot read %s", path);
+        if (size == 0)
+            break;
+        if (arrlenu(*buffer) + size > limit)
+            return FAIL(error, "%s is larger than the limit of %zu bytes", path, limit);
+        buffer_append(buffer, chunk, size);
+    }
+    arrput(*buffer, 0);
+    (void)arrpop(*buffer);
+    return true;
+}
+
+char *file_text(const char *path_format, ...)
+{
+    char path[PATH_MAX];
+    va_list arguments;
+    va_start(arguments, path_format);
+    vsnprintf(path, sizeof path, path_format, arguments);
+    va_end(arguments);
+
+    SCOPED(scoped_array) uint8_t *content = NULL;
+    struct error error;
+    if (!file_read(path, TEXT_LIMIT, &content, &error)) {
+        errno = error.code ? error.code : EFBIG;
+        return NULL;
+    }
+    if (arrlen(content) > 0 && arrlast(content) == '\n')
+        arrlast(content) = 0;
+    return text_copy((char *)content);
+}
+
+bool file_write_all(int descriptor, struct bytes bytes)
+{
+    for (size_t done = 0; done < bytes.size;) {
+        ssize_t size = TEMP_FAILURE_RETRY(write(descriptor, bytes.data + done, bytes.size - done));
+        if (size < 0)
+            return false;
+        done += size;
+    }
+    return true;
+}
+
+void scoped_close(const int *descriptor)
+{
+    if (*descriptor >= 0)
+        close(*descriptor);
+}

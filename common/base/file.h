@@ -1,0 +1,18 @@
+/* Whole-file reads and writes. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+
+/* Replaces the buffer's content by the file's. A zero byte follows it, outside its length, so
+ * that a text file is a string. Fails if the file holds more than `limit` bytes. */
+bool file_read(const char *path, size_t limit, uint8_t **buffer, struct error *error);
+
+/* Returns the content of a small /proc or /sys file without its last newline, or NULL with errno
+ * set. The caller frees it. */
+char *file_text(const char *path_format, ...) PRINTF_LIKE(1);
+
+/* Writes all the bytes, or returns false with errno set. */
+bool file_write_all(int descriptor, struct bytes bytes);
+
+void scoped_close(const int *descriptor);

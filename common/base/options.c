@@ -1,0 +1,225 @@
+#include "common/base/options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "common/base/memory.h"
+#include "common/base/quantity.h"
+#include "common/base/settings.h"
+#include "common/base/text.h"
+
+enum { FLAG_HELP = 'h', FLAG_VERSION = 256, FLAG_CONFIG, FLAG_FIRST_ROW };
+
+struct flag {
+    const struct option_row *row;
+    void *field;
+    int code;
+    const char *value;
+};
+
+/* The table in getopt's form, and what the command line gave. */
+struct parser {
+    struct flag *known;
+    struct option *long_flags;
+    char *letters;
+    struct flag *given;
+    const char *config;
+};
+
+bool option_switch(const char *text, void *field, struct error *error)
+{
+    static const char *const words[] = {"no", "yes", "off", "on", "false", "true", "0", "1"};
+    for (size_t index = 0; index < LENGTH(words); index++)
+        if (strcasecmp(text, words[index]) == 0) {
+            *(bool *)field = index % 2;
+            return true;
+        }
+    return FAIL_WRONG_CALL(error, "'%s' is neither yes nor no", text);
+}
+
+bool option_text(const char *text, void *field, struct error *error)
+{
+    *(const char **)field = text;
+    return *text || FAIL_WRONG_CALL(error, "the value is empty");
+}
+
+bool option_texts(const char *text, void *field, struct error *error)
+{
+    return option_text(text, arraddnptr(*(const char ***)field, 1), error);
+}
+
+bool option_number(const char *text, void *field, struct error *error)
+{
+    uint64_t number;
+    if (!quantity_parse_number(text, INT32_MAX, &number, error))
+        return false;
+    *(uint32_t *)field = number;
+    return true;
+}
+
+bool option_duration(const char *text, void *field, struct error *error)
+{
+    return quantity_parse_duration(text, field, error);
+}
+
+bool option_size(const char *text, void *field, struct error *error)
+{
+    return quantity_parse_size(text, field, error);
+}
+
+const struct option_row *options_nearest(const struct options *options, enum option_places place,
+                                         const char *typed)
+{
+    const struct option_row *nearest = NULL;
+    unsigned best = TEXT_FAR;
+    for (const struct option_group *group = options->groups; group->rows; group++)
+        for (const struct option_row *row = group->rows; row->name; row++) {
+            unsigned nearness = text_nearness(typed, row->name);
+            if ((group->places & place) && nearness < best) {
+                best = nearness;
+                nearest = row;
+            }
+        }
+    return nearest;
+}
+
+static void print_flag(const struct option_row *row)
+{
+    int width = row->letter ? printf("  -%c, ", row->letter) : printf("      ");
+    width += printf("--%s %s", row->name, row->argument ? row->argument : "");
+    printf("%*s %s", width < 28 ? 28 - width : 0, "", row->help);
+    if (row->environment)
+        printf(" (or $%s)", row->environment);
+    putchar('\n');
+}
+
+static void print_help(const struct options *options)
+{
+    printf("%s\n", options->usage);
+    for (const struct option_group *group = options->groups; group->rows; group++) {
+        if (!(group->places & IN_FLAGS))
+            continue;
+        printf("\n%s:\n", group->title);
+        for (const struct option_row *row = group->rows; row->name; row++)
+            print_flag(row);
+    }
+    putchar('\n');
+    if (options->settings_path) {
+        SCOPED(scoped_free) char *help = text_format("settings (%s)", options->settings_path);
+        print_flag(&(struct option_row){.name = "config", .argument = "FILE", .help = help});
+    }
+    print_flag(&(struct option_row){.name = "help", .letter = 'h', .help = "show this help"});
+    print_flag(&(struct option_row){.name = "version", .help = "show the version"});
+}
+
+static void add_long_flag(struct parser *parser, const char *name, bool has_argument, int code)
+{
+    struct option flag = {name, has_argument ? required_argument : no_argument, NULL, code};
+    arrput(parser->long_flags, flag);
+}
+
+static void parser_prepare(struct parser *parser, const struct options *options)
+{
+    parser->letters = text_copy(options->command_follows ? "+:h" : ":h");
+    for (const struct option_group *group = options->groups; group->rows; group++)
+        for (const struct option_row *row = group->rows; row->name; row++) {
+            if (!(group->places & IN_FLAGS))
+                continue;
+            int code = row->letter ? row->letter : FLAG_FIRST_ROW + (int)arrlen(parser->known);
+            struct flag flag = {row, (char *)group->target + row->offset, code, NULL};
+            arrput(parser->known, flag);
+            add_long_flag(parser, row->name, row->argument, code);
+            if (row->letter)
+                text_append(&parser->letters, "%c%s", row->letter, row->argument ? ":" : "");
+        }
+    add_long_flag(parser, "help", false, FLAG_HELP);
+    add_long_flag(parser, "version", false, FLAG_VERSION);
+    if (options->settings_path)
+        add_long_flag(parser, "config", true, FLAG_CONFIG);
+    add_long_flag(parser, NULL, false, 0);
+}
+
+static void parser_clear(struct parser *parser)
+{
+    arrfree(parser->known);
+    arrfree(parser->long_flags);
+    arrfree(parser->given);
+    free(parser->letters);
+}
+
+static bool fail_unknown(const struct options *options, const char *word, struct error *error)
+{
+    if (optopt && strncmp(word, "--", 2) != 0)
+        return FAIL_WRONG_CALL(error, "unknown option -%c; see --help", optopt);
+    if (optopt)
+        return FAIL_WRONG_CALL(error, "%s: this option takes no value", word);
+    const struct option_row *near = options_nearest(options, IN_FLAGS, word + strspn(word, "-"));
+    if (near)
+        return FAIL_WRONG_CALL(error, "unknown option %s; did you mean --%s?", word, near->name);
+    return FAIL_WRONG_CALL(error, "unknown option %s; see --help", word);
+}
+
+static bool collect_flags(struct parser *parser, struct options *options, int argc, char **argv,
+                          struct error *error)
+{
+    optind = 0;
+    int code;
+    while ((code = getopt_long(argc, argv, parser->letters, parser->long_flags, NULL)) != -1) {
+        if (code == '?')
+            return fail_unknown(options, argv[optind - 1], error);
+        if (code == ':')
+            return FAIL_WRONG_CALL(error, "%s needs a value", argv[optind - 1]);
+        if (code == FLAG_HELP)
+            print_help(options);
+        if (code == FLAG_VERSION)
+            printf("%s %s\n", program_invocation_short_name, KVMFLEET_VERSION);
+        options->answered = code == FLAG_HELP || code == FLAG_VERSION;
+        if (options->answered)
+            return true;
+        if (code == FLAG_CONFIG)
+            parser->config = optarg;
+        array_each(flag, parser->known)
+            if (flag->code == code) {
+                flag->value = flag->row->argument ? optarg : "yes";
+                arrput(parser->given, *flag);
+            }
+    }
+    options->operands = argv + optind;
+    options->operand_count = argc - optind;
+    return true;
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *error)
+{
+    SCOPED(parser_clear) struct parser parser = {0};
+    parser_prepare(&parser, options);
+    if (!collect_flags(&parser, options, argc, argv, error))
+        return false;
+    if (options->answered)
+        return true;
+
+    if (!parser.config && options->settings_path && access(options->settings_path, F_OK) == 0)
+        parser.config = options->settings_path;
+    if (parser.config && !settings_read(options, parser.config, error))
+        return false;
+    array_each(flag, parser.known) {
+        const char *value = flag->row->environment ? getenv(flag->row->environment) : NULL;
+        if (value && *value && !flag->row->parse(value, flag->field, error))
+            return FAIL_CONTEXT(error, "$%s", flag->row->environment);
+    }
+    array_each(flag, parser.given)
+        if (!flag->row->parse(flag->value, flag->field, error))
+            return FAIL_CONTEXT(error, "--%s", flag->row->name);
+    return true;
+}
+
+void options_clear(struct options *options)
+{
+    array_each(value, options->values)
+        free(*value);
+    arrfree(options->values);
+}

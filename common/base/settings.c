@@ -1,0 +1,83 @@
+#include "common/base/settings.h"
+
+#include <ctype.h>
+#include <ini.h>
+#include <string.h>
+
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+enum { FILE_LIMIT = 1 << 20, LINE_LIMIT = 4096 };
+
+struct reading {
+    struct options *options;
+    struct error *error;
+    bool failed;
+};
+
+static char *normal_key(const char *typed)
+{
+    char *key = text_copy(typed);
+    for (char *letter = key; *letter; letter++)
+        *letter = (char)(*letter == '_' ? '-' : tolower((unsigned char)*letter));
+    return key;
+}
+
+static char *unquoted(const char *value)
+{
+    size_t length = strlen(value);
+    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0])
+        return text_format("%.*s", (int)length - 2, value + 1);
+    return text_copy(value);
+}
+
+static bool apply(struct options *options, const char *typed, const char *value,
+                  struct error *error)
+{
+    SCOPED(scoped_free) char *key = normal_key(typed);
+    for (const struct option_group *group = options->groups; group->rows; group++)
+        for (const struct option_row *row = group->rows; row->name; row++) {
+            if (!(group->places & IN_SETTINGS) || strcmp(row->name, key) != 0)
+                continue;
+            arrput(options->values, unquoted(value));
+            void *field = (char *)group->target + row->offset;
+            return row->parse(arrlast(options->values), field, error) ||
+                   FAIL_CONTEXT(error, "%s", key);
+        }
+    const struct option_row *near = options_nearest(options, IN_SETTINGS, key);
+    if (near)
+        return FAIL(error, "unknown key '%s'; did you mean '%s'?", typed, near->name);
+    return FAIL(error, "unknown key '%s'; the keys are the long options in --help", typed);
+}
+
+static int on_line(void *context, const char *section, const char *key, const char *value)
+{
+    (void)section;
+    struct reading *reading = context;
+    reading->failed = !apply(reading->options, key, value, reading->error);
+    return !reading->failed;
+}
+
+bool settings_read(struct options *options, const char *path, struct error *error)
+{
+    SCOPED(scoped_array) uint8_t *content = NULL;
+    if (!file_read(path, FILE_LIMIT, &content, error))
+        return false;
+    if (strlen((char *)content) != arrlenu(content))
+        return FAIL(error, "%s is not plain text; save it as UTF-8", path);
+
+    /* Debian's inih takes its options at run time. An indented line is a key like any other. */
+    ini_allow_multiline = false;
+    ini_inline_comment_prefixes = ";#";
+    ini_max_line = LINE_LIMIT;
+    ini_stop_on_first_error = true;
+
+    struct reading reading = {options, error, false};
+    int line = ini_parse_string((char *)content, on_line, &reading);
+    if (line == 0)
+        return true;
+    if (!reading.failed)
+        error_set(error, "expected 'key = value', a [section] or a # comment");
+    error->wrong_call = false;
+    return FAIL_CONTEXT(error, "%s:%d", path, line);
+}

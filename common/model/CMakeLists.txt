@@ -1,0 +1,2 @@
+add_library(model STATIC builder.c columns.c event.c histogram.c message.c row.c)
+target_link_libraries(model PUBLIC base proto PRIVATE PkgConfig::libzstd)

@@ -1,0 +1,227 @@
+#include "common/model/builder.h"
+
+#include <string.h>
+
+#include "common/base/catalog.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+/* What a finished interval points to. */
+struct names {
+    Wire__Guest **guests;
+    struct catalog keys;
+    const char **key_texts;
+    Wire__Gap **gaps;
+};
+
+struct builder {
+    struct names names;
+    struct catalog guest_numbers;
+    struct catalog row_numbers;
+    struct catalog vcpu_numbers;
+    struct contents contents;
+
+    struct names finished;
+    struct columns *columns;
+};
+
+static void names_clear(struct names *names)
+{
+    array_each(guest, names->guests)
+        message_free(*guest);
+    arrfree(names->guests);
+    catalog_clear(&names->keys);
+    arrfree(names->key_texts);
+    array_each(gap, names->gaps)
+        free(*gap);
+    arrfree(names->gaps);
+}
+
+static void forget_contents(struct builder *builder)
+{
+    catalog_clear(&builder->guest_numbers);
+    catalog_clear(&builder->row_numbers);
+    catalog_clear(&builder->vcpu_numbers);
+    array_each(row, builder->contents.rows)
+        measure_clear(&row->measure);
+    arrfree(builder->contents.rows);
+    arrfree(builder->contents.vcpus);
+    arrfree(builder->contents.gauges);
+}
+
+struct builder *builder_new(void)
+{
+    struct builder *builder = NEW(struct builder);
+    builder->columns = columns_new();
+    return builder;
+}
+
+void builder_free(struct builder *builder)
+{
+    if (!builder)
+        return;
+    forget_contents(builder);
+    names_clear(&builder->names);
+    names_clear(&builder->finished);
+    columns_free(builder->columns);
+    free(builder);
+}
+
+uint32_t builder_guest(struct builder *builder, const Wire__Guest *guest)
+{
+    uint64_t identity[] = {guest->pid, guest->start_ns};
+    uint32_t number = catalog_add(&builder->guest_numbers, identity, sizeof identity);
+    if (number == arrlenu(builder->names.guests))
+        arrput(builder->names.guests, message_copy(guest));
+    return number;
+}
+
+uint32_t builder_key(struct builder *builder, const char *text)
+{
+    struct names *names = &builder->names;
+    uint32_t number = catalog_find(&names->keys, text, strlen(text));
+    if (number != CATALOG_MISSING)
+        return number;
+
+    bool full = catalog_size(&names->keys) >= LIMIT_INTERVAL_KEYS - 1;
+    SCOPED(scoped_free) char *valid = text_utf8(full ? KEY_OTHER : text, LIMIT_KEY_BYTES);
+    number = catalog_add_text(&names->keys, valid);
+    if (number == arrlenu(names->key_texts))
+        arrput(names->key_texts, catalog_key(&names->keys, number));
+    return number;
+}
+
+struct measure *builder_row(struct builder *builder, struct row_key key)
+{
+    uint32_t number = catalog_add(&builder->row_numbers, &key, sizeof key);
+    if (number == arrlenu(builder->contents.rows))
+        arrput(builder->contents.rows, (struct row){.key = key});
+    return &builder->contents.rows[number].measure;
+}
+
+void builder_vcpu(struct builder *builder, uint32_t guest, uint32_t vcpu)
+{
+    struct presence presence = {guest, vcpu};
+    uint32_t number = catalog_add(&builder->vcpu_numbers, &presence, sizeof presence);
+    if (number == arrlenu(builder->contents.vcpus))
+        arrput(builder->contents.vcpus, presence);
+}
+
+void builder_gauge(struct builder *builder, struct gauge gauge)
+{
+    arrput(builder->contents.gauges, gauge);
+}
+
+void builder_gap(struct builder *builder, Wire__Gap__Kind kind, uint64_t count)
+{
+    if (!count)
+        return;
+    array_each(known, builder->names.gaps)
+        if ((*known)->kind == kind) {
+            (*known)->count = saturating_add((*known)->count, count);
+            return;
+        }
+    Wire__Gap *gap = NEW(Wire__Gap);
+    wire__gap__init(gap);
+    gap->kind = kind;
+    gap->count = count;
+    arrput(builder->names.gaps, gap);
+}
+
+/* Like rows side by side compress best. Exits come first, so they are the last to be cut. */
+static int compare_rows(const void *left_row, const void *right_row)
+{
+    const struct row_key *left = left_row;
+    const struct row_key *right = right_row;
+    if (left->event != right->event)
+        return left->event < right->event ? -1 : 1;
+    if (left->key != right->key)
+        return left->key < right->key ? -1 : 1;
+    if (left->guest != right->guest)
+        return left->guest < right->guest ? -1 : 1;
+    return memcmp(left, right, sizeof *left);
+}
+
+/* The sizes are generous for anything that one host can measure in one interval. */
+static bool fits(const struct row *row, size_t rows_so_far, size_t *bytes_so_far)
+{
+    enum { ROW_BYTES = 48, RESERVE_BYTES = LIMIT_COLUMNS_BYTES / 4 };
+    *bytes_so_far += ROW_BYTES + 3 * row->measure.histogram.length;
+    return rows_so_far < LIMIT_INTERVAL_ROWS &&
+           *bytes_so_far <= LIMIT_COLUMNS_BYTES - RESERVE_BYTES;
+}
+
+static void arrange_rows(struct builder *builder)
+{
+    struct row *rows = builder->contents.rows;
+    if (!rows)
+        return;
+    qsort(rows, arrlenu(rows), sizeof *rows, compare_rows);
+    size_t kept = 0;
+    size_t bytes = 0;
+    array_each(row, rows) {
+        if (!measure_is_empty(&row->measure) && fits(row, kept, &bytes)) {
+            rows[kept++] = *row;
+            continue;
+        }
+        builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, row->measure.count);
+        measure_clear(&row->measure);
+    }
+    arrsetlen(builder->contents.rows, kept);
+}
+
+void builder_finish(struct builder *builder, struct interval *interval)
+{
+    arrange_rows(builder);
+    interval->columns = columns_pack(builder->columns, &builder->contents);
+    forget_contents(builder);
+    names_clear(&builder->finished);
+    builder->finished = builder->names;
+    builder->names = (struct names){0};
+
+    const struct names *names = &builder->finished;
+    interval->guests = (const Wire__Guest *const *)names->guests;
+    interval->guest_count = arrlenu(names->guests);
+    interval->keys = names->key_texts;
+    interval->key_count = arrlenu(names->key_texts);
+    interval->gaps = names->gaps;
+    interval->gap_count = arrlenu(names->gaps);
+}
+
+bool builder_share_histograms(struct builder *builder, const struct interval *from,
+                              struct interval *to, struct error *error)
+{
+    const struct contents *contents = columns_unpack(builder->columns, from, error);
+    if (!contents)
+        return false;
+
+    SCOPED(scoped_free) uint32_t *vcpu_counts = memory_zeroed(from->guest_count, sizeof(uint32_t));
+    array_each(vcpu, contents->vcpus) {
+        builder_vcpu(builder, vcpu->guest, vcpu->vcpu);
+        vcpu_counts[vcpu->guest]++;
+    }
+    array_each(gauge, contents->gauges)
+        builder_gauge(builder, *gauge);
+    array_each(original, contents->rows) {
+        struct row row = *original;
+        if (row.key.guest != NONE && vcpu_counts[row.key.guest] > 1) {
+            struct row_key shared = row.key;
+            shared.vcpu = NONE;
+            histogram_merge(&builder_row(builder, shared)->histogram, &row.measure.histogram);
+            row.measure.histogram = (struct histogram){0};
+        }
+        measure_merge(builder_row(builder, row.key), &row.measure);
+    }
+
+    /* The indexes are unchanged, so the names remain those of the original. */
+    for (size_t index = 0; index < from->gap_count; index++)
+        builder_gap(builder, from->gaps[index]->kind, from->gaps[index]->count);
+    struct interval shared = *from;
+    builder_finish(builder, &shared);
+    shared.guests = from->guests;
+    shared.guest_count = from->guest_count;
+    shared.keys = from->keys;
+    shared.key_count = from->key_count;
+    *to = shared;
+    return true;
+}

@@ -1,0 +1,32 @@
+/* Collects one interval after another. Every way of capturing ends here. */
+#pragma once
+
+#include "common/model/columns.h"
+
+struct builder;
+
+struct builder *builder_new(void);
+void builder_free(struct builder *builder);
+
+/* Each returns an index for this interval's row keys. The first mention is copied. */
+uint32_t builder_guest(struct builder *builder, const Wire__Guest *guest);
+uint32_t builder_key(struct builder *builder, const char *text);
+
+/* The row's measure so far, to add to. It is valid until the next call. */
+struct measure *builder_row(struct builder *builder, struct row_key key);
+/* Notes that a vCPU existed, whether or not it has rows. */
+void builder_vcpu(struct builder *builder, uint32_t guest, uint32_t vcpu);
+void builder_gauge(struct builder *builder, struct gauge gauge);
+/* Gaps of one kind add up. A count of zero declares nothing. */
+void builder_gap(struct builder *builder, Wire__Gap__Kind kind, uint64_t count);
+
+/* Sets the guests, keys, gaps and columns of `interval`; the caller sets the rest. They are valid
+ * until the next builder_finish(), and the builder starts on the next interval. Rows and keys past
+ * the format's limits are declared as a gap. */
+void builder_finish(struct builder *builder, struct interval *interval);
+
+/* Builds the same interval with one histogram a guest in place of one a vCPU, which is how
+ * intervals are shipped. The builder must hold nothing else. The result lives as above, and
+ * borrows the names of `from`. */
+bool builder_share_histograms(struct builder *builder, const struct interval *from,
+                              struct interval *to, struct error *error);

@@ -1,0 +1,317 @@
+#include "common/model/columns.h"
+
+#include <sys/param.h>
+#include <zstd.h>
+
+#include "common/model/message.h"
+
+enum { COMPRESSION_LEVEL = 1, UNPACK_BUDGET = 6 * LIMIT_COLUMNS_BYTES };
+
+enum column {
+    EVENT,
+    GUEST,
+    VCPU,
+    KEY,
+    ROW_CLASS,
+    CPU,
+    PEER,
+    COUNT,
+    UNFINISHED,
+    TIME,
+    OFF_CPU,
+    UNFINISHED_TIME,
+    MINIMUM,
+    SPREAD,
+    FIRST_BUCKET,
+    BUCKET_COUNT,
+    ROW_COLUMNS
+};
+
+#define FIELD(name)                                                                                \
+    {                                                                                              \
+        offsetof(Wire__Columns, n_##name), offsetof(Wire__Columns, name)                           \
+    }
+static const struct field {
+    size_t length_offset;
+    size_t values_offset;
+} fields[ROW_COLUMNS] = {
+    [EVENT] = FIELD(event),
+    [GUEST] = FIELD(guest),
+    [VCPU] = FIELD(vcpu),
+    [KEY] = FIELD(key),
+    [ROW_CLASS] = FIELD(row_class),
+    [CPU] = FIELD(cpu),
+    [PEER] = FIELD(peer),
+    [COUNT] = FIELD(count),
+    [UNFINISHED] = FIELD(unfinished),
+    [TIME] = FIELD(time_ns),
+    [OFF_CPU] = FIELD(off_cpu_ns),
+    [UNFINISHED_TIME] = FIELD(unfinished_ns),
+    [MINIMUM] = FIELD(min_ns),
+    [SPREAD] = FIELD(spread_ns),
+    [FIRST_BUCKET] = FIELD(first_bucket),
+    [BUCKET_COUNT] = FIELD(bucket_count),
+};
+
+struct columns {
+    ZSTD_CCtx *compressor;
+    ZSTD_DCtx *decompressor;
+    uint8_t *plain;
+    uint8_t *packed;
+    Wire__Columns *message; /* the unpacked rows' histograms point into it */
+    struct contents contents;
+};
+
+static size_t *length_of(Wire__Columns *message, enum column column)
+{
+    return (size_t *)((char *)message + fields[column].length_offset);
+}
+
+static uint64_t **values_of(Wire__Columns *message, enum column column)
+{
+    return (uint64_t **)((char *)message + fields[column].values_offset);
+}
+
+static uint64_t zigzag(uint64_t difference)
+{
+    return (difference << 1) ^ -(difference >> 63);
+}
+
+static uint64_t unzigzag(uint64_t value)
+{
+    return (value >> 1) ^ -(value & 1);
+}
+
+struct columns *columns_new(void)
+{
+    return NEW(struct columns);
+}
+
+void columns_free(struct columns *columns)
+{
+    if (!columns)
+        return;
+    ZSTD_freeCCtx(columns->compressor);
+    ZSTD_freeDCtx(columns->decompressor);
+    arrfree(columns->plain);
+    arrfree(columns->packed);
+    message_free(columns->message);
+    arrfree(columns->contents.rows);
+    arrfree(columns->contents.vcpus);
+    arrfree(columns->contents.gauges);
+    free(columns);
+}
+
+/* Stores differences where they are usually zero. Adding one wraps NONE to zero. */
+static void flatten(const struct row *row, uint64_t values[ROW_COLUMNS])
+{
+    const struct measure *measure = &row->measure;
+    bool cpu_timed = row->key.event < EVENT_COUNT && event_kinds[row->key.event].cpu_timed_by;
+    values[EVENT] = row->key.event;
+    values[GUEST] = (uint32_t)(row->key.guest + 1);
+    values[VCPU] = (uint32_t)(row->key.vcpu + 1);
+    values[KEY] = (uint32_t)(row->key.key + 1);
+    values[ROW_CLASS] = row->key.row_class;
+    values[CPU] = (uint32_t)(row->key.cpu + 1);
+    values[PEER] = (uint32_t)(row->key.peer + 1);
+    values[COUNT] = measure->count;
+    values[UNFINISHED] = zigzag(measure->count - measure->completed);
+    values[TIME] = measure->time_ns;
+    values[OFF_CPU] = cpu_timed ? measure->time_ns - MIN(measure->cpu_ns, measure->time_ns) : 0;
+    values[UNFINISHED_TIME] = zigzag(measure->time_ns - measure->completed_ns);
+    values[MINIMUM] = measure->min_ns;
+    values[SPREAD] = measure->max_ns - measure->min_ns;
+    values[FIRST_BUCKET] = measure->histogram.first;
+    values[BUCKET_COUNT] = measure->histogram.length;
+}
+
+static struct row inflate(const uint64_t values[ROW_COLUMNS])
+{
+    return (struct row){
+        .key = {values[EVENT], values[GUEST] - 1, values[VCPU] - 1, values[KEY] - 1,
+                values[ROW_CLASS], values[CPU] - 1, values[PEER] - 1},
+        .measure = {.count = values[COUNT],
+                    .time_ns = values[TIME],
+                    .cpu_ns = values[TIME] - values[OFF_CPU],
+                    .completed = values[COUNT] - unzigzag(values[UNFINISHED]),
+                    .completed_ns = values[TIME] - unzigzag(values[UNFINISHED_TIME]),
+                    .min_ns = values[MINIMUM],
+                    .max_ns = values[MINIMUM] + values[SPREAD],
+                    .histogram = {NULL, values[FIRST_BUCKET], values[BUCKET_COUNT]}},
+    };
+}
+
+/* Fills a message with growable arrays, which release_arrays() frees. */
+static void transpose(const struct contents *contents, Wire__Columns *message)
+{
+    array_each(row, contents->rows) {
+        uint64_t values[ROW_COLUMNS];
+        flatten(row, values);
+        for (enum column column = 0; column < ROW_COLUMNS; column++) {
+            arrput(*values_of(message, column), values[column]);
+            if (values[column])
+                *length_of(message, column) = arrlenu(contents->rows);
+        }
+        for (uint32_t index = 0; index < row->measure.histogram.length; index++)
+            arrput(message->buckets, row->measure.histogram.counts[index]);
+    }
+    array_each(vcpu, contents->vcpus) {
+        arrput(message->present_guest, vcpu->guest);
+        arrput(message->present_vcpu, vcpu->vcpu);
+    }
+    array_each(gauge, contents->gauges) {
+        arrput(message->gauge_guest, gauge->guest + 1);
+        arrput(message->gauge_kind, gauge->kind);
+        arrput(message->gauge_value, gauge->value);
+    }
+    message->rows = arrlenu(contents->rows);
+    message->n_buckets = arrlenu(message->buckets);
+    message->n_present_guest = message->n_present_vcpu = arrlenu(contents->vcpus);
+    message->n_gauge_guest = message->n_gauge_kind = message->n_gauge_value =
+        arrlenu(contents->gauges);
+}
+
+static void release_arrays(Wire__Columns *message)
+{
+    for (enum column column = 0; column < ROW_COLUMNS; column++)
+        arrfree(*values_of(message, column));
+    arrfree(message->buckets);
+    arrfree(message->present_guest);
+    arrfree(message->present_vcpu);
+    arrfree(message->gauge_guest);
+    arrfree(message->gauge_kind);
+    arrfree(message->gauge_value);
+}
+
+struct bytes columns_pack(struct columns *columns, const struct contents *contents)
+{
+    SCOPED(release_arrays) Wire__Columns message = WIRE__COLUMNS__INIT;
+    transpose(contents, &message);
+    array_reset(columns->plain);
+    message_pack(&message, &columns->plain);
+
+    if (!columns->compressor)
+        columns->compressor = ZSTD_createCCtx();
+    size_t room = ZSTD_compressBound(arrlenu(columns->plain));
+    arrsetcap(columns->packed, room);
+    size_t size = ZSTD_compressCCtx(columns->compressor, columns->packed, room, columns->plain,
+                                    arrlenu(columns->plain), COMPRESSION_LEVEL);
+    if (ZSTD_isError(size))
+        abort(); /* with this much room, only a lack of memory fails */
+    return (struct bytes){columns->packed, size};
+}
+
+static bool decompress(struct columns *columns, struct bytes packed, struct bytes *plain,
+                       struct error *error)
+{
+    *plain = (struct bytes){0};
+    if (!packed.size)
+        return true;
+    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
+    if (size == ZSTD_CONTENTSIZE_ERROR || size == ZSTD_CONTENTSIZE_UNKNOWN)
+        return FAIL(error, "the columns are not a zstd frame of known size");
+    if (size > LIMIT_COLUMNS_BYTES)
+        return FAIL(error, "the columns take %llu bytes, over the limit of %d", size,
+                    LIMIT_COLUMNS_BYTES);
+
+    if (!columns->decompressor)
+        columns->decompressor = ZSTD_createDCtx();
+    arrsetcap(columns->plain, size);
+    size_t done =
+        ZSTD_decompressDCtx(columns->decompressor, columns->plain, size, packed.data, packed.size);
+    if (ZSTD_isError(done))
+        return FAIL(error, "the columns do not decompress: %s", ZSTD_getErrorName(done));
+    *plain = (struct bytes){columns->plain, done};
+    return true;
+}
+
+static bool is_sound(const uint64_t values[ROW_COLUMNS], const struct interval *interval)
+{
+    return values[GUEST] <= interval->guest_count && values[PEER] <= interval->guest_count &&
+           values[KEY] <= interval->key_count &&
+           (values[EVENT] | values[VCPU] | values[ROW_CLASS] | values[CPU]) <= UINT32_MAX &&
+           values[OFF_CPU] <= values[TIME] && values[SPREAD] <= UINT64_MAX - values[MINIMUM] &&
+           values[FIRST_BUCKET] <= HISTOGRAM_BUCKETS &&
+           values[BUCKET_COUNT] <= HISTOGRAM_BUCKETS - values[FIRST_BUCKET];
+}
+
+static bool unpack_rows(Wire__Columns *message, const struct interval *interval, struct row **rows,
+                        struct error *error)
+{
+    if (message->rows > LIMIT_INTERVAL_ROWS)
+        return FAIL(error, "%u rows are over the limit of %d", message->rows, LIMIT_INTERVAL_ROWS);
+    const uint64_t *arrays[ROW_COLUMNS];
+    for (enum column column = 0; column < ROW_COLUMNS; column++) {
+        size_t length = *length_of(message, column);
+        if (length && length != message->rows)
+            return FAIL(error, "a column has %zu values for %u rows", length, message->rows);
+        arrays[column] = length ? *values_of(message, column) : NULL;
+    }
+
+    size_t buckets_used = 0;
+    for (uint32_t index = 0; index < message->rows; index++) {
+        uint64_t values[ROW_COLUMNS];
+        for (enum column column = 0; column < ROW_COLUMNS; column++)
+            values[column] = arrays[column] ? arrays[column][index] : 0;
+        if (!is_sound(values, interval) || values[BUCKET_COUNT] > message->n_buckets - buckets_used)
+            return FAIL(error, "row %u has a value out of range", index);
+        struct row row = inflate(values);
+        if (values[BUCKET_COUNT])
+            row.measure.histogram.counts = message->buckets + buckets_used;
+        buckets_used += values[BUCKET_COUNT];
+        arrput(*rows, row);
+    }
+    return true;
+}
+
+static bool unpack_vcpus(const Wire__Columns *message, const struct interval *interval,
+                         struct presence **vcpus, struct error *error)
+{
+    size_t count = message->n_present_guest;
+    if (count != message->n_present_vcpu || count > LIMIT_INTERVAL_ROWS)
+        return FAIL(error, "the list of vCPUs has a bad length");
+    for (size_t index = 0; index < count; index++) {
+        struct presence vcpu = {message->present_guest[index], message->present_vcpu[index]};
+        if (vcpu.guest >= interval->guest_count)
+            return FAIL(error, "a vCPU belongs to an unknown guest");
+        arrput(*vcpus, vcpu);
+    }
+    return true;
+}
+
+static bool unpack_gauges(const Wire__Columns *message, const struct interval *interval,
+                          struct gauge **gauges, struct error *error)
+{
+    size_t count = message->n_gauge_guest;
+    if (count != message->n_gauge_kind || count != message->n_gauge_value ||
+        count > LIMIT_INTERVAL_ROWS)
+        return FAIL(error, "the list of gauges has a bad length");
+    for (size_t index = 0; index < count; index++) {
+        if (message->gauge_guest[index] > interval->guest_count)
+            return FAIL(error, "a gauge belongs to an unknown guest");
+        struct gauge gauge = {message->gauge_guest[index] - 1, message->gauge_kind[index],
+                              message->gauge_value[index]};
+        arrput(*gauges, gauge);
+    }
+    return true;
+}
+
+const struct contents *columns_unpack(struct columns *columns, const struct interval *interval,
+                                      struct error *error)
+{
+    struct contents *contents = &columns->contents;
+    array_reset(contents->rows);
+    array_reset(contents->vcpus);
+    array_reset(contents->gauges);
+
+    struct bytes plain;
+    if (!decompress(columns, interval->columns, &plain, error))
+        return NULL;
+    message_free(columns->message);
+    columns->message = message_unpack(&wire__columns__descriptor, plain, UNPACK_BUDGET, error);
+    bool unpacked = columns->message &&
+                    unpack_rows(columns->message, interval, &contents->rows, error) &&
+                    unpack_vcpus(columns->message, interval, &contents->vcpus, error) &&
+                    unpack_gauges(columns->message, interval, &contents->gauges, error);
+    return unpacked ? contents : NULL;
+}

@@ -1,0 +1,107 @@
+/* The vocabulary of rows: events, classes, probe sets and gauges.
+ * Their numbers are part of the stream format. Add at the end. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/error.h"
+#include "common/model/state.h"
+
+enum probe_set {
+    PROBES_EXITS = 1 << 0,
+    PROBES_TIMING = 1 << 1,
+    PROBES_IO = 1 << 2,
+    PROBES_SCHED = 1 << 3,
+    PROBES_TRACEPOINTS = 1 << 4,
+    PROBES_SLEEPS = 1 << 5,
+    PROBES_HOSTWORK = 1 << 6,
+    /* Context switches were seen, so cpu_ns is known. The sched set implies it; a perf.data file
+     * may have it without the wake-ups that the sched set also needs. */
+    PROBES_SWITCHES = 1 << 7,
+    PROBES_DEFAULT = PROBES_EXITS | PROBES_TIMING | PROBES_IO | PROBES_SCHED | PROBES_SWITCHES,
+};
+
+/* Parses a list such as "exits,timing" into a uint32_t, adding the sets that these depend on.
+ * It is an option_parser. */
+bool probes_parse(const char *list, void *probes, struct error *error);
+/* Returns such a list, which the caller frees. */
+char *probes_describe(uint32_t probes);
+
+enum event {
+    EVENT_VMEXIT,
+    EVENT_MMIO,
+    EVENT_IOPORT,
+    EVENT_MSR,
+    EVENT_USERSPACE,
+    EVENT_TRACEPOINT,
+    EVENT_STATE,
+    EVENT_WAIT,
+    EVENT_SLEEP,
+    EVENT_IRQ,
+    EVENT_SOFTIRQ,
+    EVENT_WORKQUEUE,
+    EVENT_COUNT
+};
+
+/* Each mask names the probe sets that must be on for that part of a row to mean anything.
+ * Zero says that the event never has that part. */
+struct event_kind {
+    const char *name;
+    const char *help;
+    uint32_t counted_by;
+    uint32_t timed_by;
+    uint32_t cpu_timed_by;
+};
+
+extern const struct event_kind event_kinds[EVENT_COUNT];
+
+/* The key of the row that takes what a guest's bounded set of keys has no room for. */
+#define KEY_OTHER "other"
+
+enum row_class {
+    CLASS_NONE,
+    /* Of an exit, whatever the vendor. */
+    CLASS_OTHER,
+    CLASS_HALT,
+    CLASS_PORT_IO,
+    CLASS_MMIO,
+    CLASS_MEMORY_FAULT,
+    CLASS_MSR,
+    CLASS_INTERRUPT,
+    CLASS_SPIN,
+    CLASS_HYPERCALL,
+    CLASS_CPUID,
+    CLASS_APIC,
+    CLASS_REGISTER,
+    CLASS_EXCEPTION,
+    CLASS_INSTRUCTION,
+    CLASS_NESTED,
+    CLASS_FAILURE,
+    /* Of a sleep. */
+    CLASS_SLEEP,
+    CLASS_BLOCK,
+    CLASS_IO_WAIT,
+    /* Of host work: the delay before it ran, as opposed to its run. */
+    CLASS_LATENCY,
+    CLASS_COUNT
+};
+
+/* A class from a newer agent is "other". */
+const char *row_class_name(uint32_t row_class);
+
+/* The keys of EVENT_STATE. Its rows hold only time_ns. */
+extern const char *const state_names[STATE_COUNT];
+
+enum gauge_kind {
+    /* Of the host. Times are those spent during the interval. */
+    GAUGE_CPU_BUSY_NS,
+    GAUGE_MEMORY_AVAILABLE_BYTES,
+    GAUGE_CPU_PRESSURE_NS, /* some task was stalled, as in /proc/pressure */
+    GAUGE_MEMORY_PRESSURE_NS,
+    GAUGE_IO_PRESSURE_NS,
+    /* Of a guest. */
+    GAUGE_MEMORY_BYTES,
+    GAUGE_RESIDENT_BYTES,
+    GAUGE_MAJOR_FAULTS, /* during the interval */
+    GAUGE_COUNT
+};

@@ -1,0 +1,53 @@
+#include "common/model/row.h"
+
+#include <sys/param.h>
+
+struct row_key row_key_of(enum event event, uint32_t guest, uint32_t vcpu, uint32_t key)
+{
+    return (struct row_key){event, guest, vcpu, key, CLASS_NONE, NONE, NONE};
+}
+
+void measure_complete(struct measure *measure, uint64_t length_ns)
+{
+    uint64_t one = 1;
+    measure_merge(measure, &(struct measure){.completed = 1,
+                                             .completed_ns = length_ns,
+                                             .min_ns = length_ns,
+                                             .max_ns = length_ns,
+                                             .histogram = {&one, histogram_bucket(length_ns), 1}});
+}
+
+void measure_merge(struct measure *into, const struct measure *from)
+{
+    if (from->completed) {
+        into->min_ns = into->completed ? MIN(into->min_ns, from->min_ns) : from->min_ns;
+        into->max_ns = MAX(into->max_ns, from->max_ns);
+    }
+    into->count = saturating_add(into->count, from->count);
+    into->time_ns = saturating_add(into->time_ns, from->time_ns);
+    into->cpu_ns = saturating_add(into->cpu_ns, from->cpu_ns);
+    into->completed = saturating_add(into->completed, from->completed);
+    into->completed_ns = saturating_add(into->completed_ns, from->completed_ns);
+    histogram_merge(&into->histogram, &from->histogram);
+}
+
+bool measure_is_empty(const struct measure *measure)
+{
+    return !measure->count && !measure->time_ns && !measure->completed &&
+           !measure->histogram.length;
+}
+
+bool measure_percentile(const struct measure *measure, unsigned percent, uint64_t *value_ns)
+{
+    if (!measure->completed || histogram_total(&measure->histogram) != measure->completed)
+        return false;
+    uint64_t middle_ns = histogram_percentile(&measure->histogram, percent);
+    *value_ns = MIN(MAX(middle_ns, measure->min_ns), measure->max_ns);
+    return true;
+}
+
+void measure_clear(struct measure *measure)
+{
+    histogram_clear(&measure->histogram);
+    *measure = (struct measure){0};
+}

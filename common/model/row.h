@@ -1,0 +1,53 @@
+/* The one kind of measurement. Rows merge in any order, so vCPU to guest to fleet and second to
+ * hour are the same operation. */
+#pragma once
+
+#include "common/model/event.h"
+#include "common/model/histogram.h"
+
+/* In a row_key: this row is not about any one guest, vCPU, key, CPU or peer. */
+#define NONE UINT32_MAX
+
+/* `guest` and `peer` index the interval's guests, and `key` its keys. */
+struct row_key {
+    uint32_t event;
+    uint32_t guest;
+    uint32_t vcpu;
+    uint32_t key;
+    uint32_t row_class;
+    uint32_t cpu;
+    uint32_t peer;
+};
+
+/* A key with no class, CPU or peer. */
+struct row_key row_key_of(enum event event, uint32_t guest, uint32_t vcpu, uint32_t key);
+
+/* A span, such as the handling of an exit, is counted in the interval where it begins, charges
+ * its time to every interval that it covers, and is completed in the one where it ends. */
+struct measure {
+    uint64_t count;
+    uint64_t time_ns;
+    uint64_t cpu_ns; /* the part of time_ns spent on a CPU */
+
+    /* About the whole lengths of the completed spans. */
+    uint64_t completed;
+    uint64_t completed_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    /* Percentiles are known only if it holds exactly `completed` spans. It may have been moved to
+     * a row without a vCPU, which then holds nothing else. */
+    struct histogram histogram;
+};
+
+struct row {
+    struct row_key key;
+    struct measure measure;
+};
+
+/* Notes the end of a span. It leaves count, time_ns and cpu_ns alone. */
+void measure_complete(struct measure *measure, uint64_t length_ns);
+void measure_merge(struct measure *into, const struct measure *from);
+bool measure_is_empty(const struct measure *measure);
+/* Returns false if it is not known. The result lies between min_ns and max_ns. */
+bool measure_percentile(const struct measure *measure, unsigned percent, uint64_t *value_ns);
+void measure_clear(struct measure *measure);

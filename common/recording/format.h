@@ -1,0 +1,23 @@
+/* What a recording format provides. recording.c holds the table of them. */
+#pragma once
+
+#include "common/model/interval.h"
+#include "common/recording/input.h"
+
+/* A format keeps this up to date as it reads. */
+struct recording_status {
+    const Wire__Host *host;
+    bool open_ended;
+    char *warning; /* allocated; the recording frees it */
+};
+
+struct recording_format {
+    /* Given the first eight bytes, or all that there are. */
+    bool (*recognizes)(struct bytes beginning);
+    /* The input and the status outlive the returned state. */
+    void *(*open)(struct input *input, struct recording_status *status, struct error *error);
+    bool (*next)(void *state, const struct interval **interval, struct error *error);
+    void (*close)(void *state);
+};
+
+extern const struct recording_format stream_format;

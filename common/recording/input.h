@@ -1,0 +1,19 @@
+/* Buffered, blocking reads from a file or a pipe, with a look ahead. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+
+struct input {
+    int descriptor;
+    uint64_t offset; /* of the first byte that was not taken */
+    uint8_t *buffer;
+    size_t taken;
+};
+
+/* Shows the bytes that were read and not taken, after waiting until there are `wanted` of them.
+ * Fewer than that mean the end of the input. They are valid until the next input_peek(). */
+bool input_peek(struct input *input, size_t wanted, struct bytes *bytes, struct error *error);
+void input_take(struct input *input, size_t size);
+/* Closes the descriptor too. */
+void input_clear(struct input *input);

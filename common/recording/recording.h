@@ -1,0 +1,25 @@
+/* Reads the intervals of a file or a pipe, in any format that kvmfleet knows. Calls block, and
+ * memory does not grow with the input's length. Errors and warnings name the input. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/model/interval.h"
+
+struct recording;
+
+/* Waits for the first bytes. The path "-" is standard input. */
+struct recording *recording_open(const char *path, struct error *error);
+/* Takes the descriptor over. `name` stands for it in messages. */
+struct recording *recording_adopt(int descriptor, const char *name, struct error *error);
+void recording_close(struct recording *recording);
+
+/* Points `*interval` at the next one, which is valid until the next call, or at NULL at the end. */
+bool recording_next(struct recording *recording, const struct interval **interval,
+                    struct error *error);
+
+/* The facts of the latest host that was described, or NULL. Valid until recording_next(). */
+const Wire__Host *recording_host(const struct recording *recording);
+/* Whether its writer said that it goes on until it is stopped. Known after the first interval. */
+bool recording_is_open_ended(const struct recording *recording);
+/* After the end: what the user should know, such as that it was cut off; or NULL. */
+const char *recording_warning(const struct recording *recording);

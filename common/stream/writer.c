@@ -1,0 +1,106 @@
+#include "common/stream/writer.h"
+
+#include <string.h>
+
+#include "common/model/message.h"
+
+/* Guests come and go for ever, so a long stream starts over once it has named this much. */
+enum { RESTART_NAMES_BYTES = 256 << 10 };
+
+void stream_write_record(struct stream_writer *writer, const Wire__Record *record)
+{
+    if (!writer->opened)
+        frame_append_signature(&writer->output);
+    writer->opened = true;
+    frame_append_record(&writer->output, record);
+}
+
+/* A name is its whole encoding, so changed facts get a new number. */
+static uint32_t write_name(struct stream_writer *writer, struct catalog *known,
+                           const Wire__Record *record)
+{
+    SCOPED(scoped_array) uint8_t *encoding = NULL;
+    message_pack(record, &encoding);
+    uint32_t fresh = catalog_size(known);
+    uint32_t number = catalog_add(known, encoding, arrlenu(encoding));
+    if (number == fresh) {
+        writer->names_bytes += arrlenu(encoding);
+        stream_write_record(writer, record);
+    }
+    return number;
+}
+
+uint32_t stream_write_host(struct stream_writer *writer, const Wire__Host *host)
+{
+    return write_name(writer, &writer->hosts, WIRE_RECORD(HOST, host, host));
+}
+
+static uint32_t *write_keys(struct stream_writer *writer, const struct interval *interval)
+{
+    uint32_t *numbers = NULL;
+    SCOPED(scoped_array) char **texts = NULL;
+    for (size_t index = 0; index < interval->key_count; index++) {
+        uint32_t fresh = catalog_size(&writer->keys);
+        arrput(numbers, catalog_add_text(&writer->keys, interval->keys[index]));
+        if (arrlast(numbers) == fresh) {
+            arrput(texts, (char *)interval->keys[index]);
+            writer->names_bytes += strlen(interval->keys[index]) + sizeof fresh;
+        }
+    }
+    Wire__Keys keys = WIRE__KEYS__INIT;
+    keys.texts = texts;
+    keys.n_texts = arrlenu(texts);
+    if (keys.n_texts)
+        stream_write_record(writer, WIRE_RECORD(KEYS, keys, &keys));
+    return numbers;
+}
+
+void stream_write_interval(struct stream_writer *writer, const struct interval *interval)
+{
+    /* The second test keeps a host with very many live names from resending them each time. */
+    size_t named = catalog_size(&writer->guests) + catalog_size(&writer->keys);
+    size_t needed = interval->guest_count + interval->key_count;
+    if (writer->names_bytes > RESTART_NAMES_BYTES &&
+        (named > 2 * needed || named + needed > LIMIT_NAMES / 2 ||
+         writer->names_bytes > LIMIT_NAMES_BYTES / 4))
+        stream_writer_restart(writer);
+
+    Wire__Interval message = WIRE__INTERVAL__INIT;
+    message.host = stream_write_host(writer, interval->host);
+    SCOPED(scoped_array) uint32_t *guests = NULL;
+    for (size_t index = 0; index < interval->guest_count; index++) {
+        const Wire__Record *record = WIRE_RECORD(GUEST, guest, interval->guests[index]);
+        arrput(guests, write_name(writer, &writer->guests, record));
+    }
+    SCOPED(scoped_array) uint32_t *keys = write_keys(writer, interval);
+
+    message.run = interval->run;
+    message.sequence = interval->sequence;
+    message.start_ns = interval->start_ns;
+    message.duration_ns = interval->duration_ns;
+    message.probes = interval->probes;
+    message.guests = guests;
+    message.n_guests = interval->guest_count;
+    message.keys = keys;
+    message.n_keys = interval->key_count;
+    message.gaps = interval->gaps;
+    message.n_gaps = interval->gap_count;
+    message.columns =
+        (ProtobufCBinaryData){interval->columns.size, (uint8_t *)interval->columns.data};
+    stream_write_record(writer, WIRE_RECORD(INTERVAL, interval, &message));
+}
+
+void stream_writer_restart(struct stream_writer *writer)
+{
+    catalog_clear(&writer->hosts);
+    catalog_clear(&writer->guests);
+    catalog_clear(&writer->keys);
+    writer->names_bytes = 0;
+    writer->opened = false;
+}
+
+void stream_writer_clear(struct stream_writer *writer)
+{
+    stream_writer_restart(writer);
+    arrfree(writer->output);
+}

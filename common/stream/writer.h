@@ -1,0 +1,34 @@
+/* Turns intervals and other records into a stream. It does no I/O: the caller sends or stores
+ * `output` and empties it with array_reset(). A writer starts as zeros. */
+#pragma once
+
+#include "common/base/catalog.h"
+#include "common/model/interval.h"
+#include "common/stream/frame.h"
+
+struct stream_writer {
+    uint8_t *output;
+
+    bool opened;
+    struct catalog hosts;
+    struct catalog guests;
+    struct catalog keys;
+    size_t names_bytes;
+};
+
+/* Writes a host's facts unless they were written already, and returns their number. */
+uint32_t stream_write_host(struct stream_writer *writer, const Wire__Host *host);
+/* Writes the interval, after those of its names that are new. */
+void stream_write_interval(struct stream_writer *writer, const struct interval *interval);
+/* Writes any record but a name or an interval. */
+void stream_write_record(struct stream_writer *writer, const Wire__Record *record);
+
+/* What is written from here on decodes alone. */
+void stream_writer_restart(struct stream_writer *writer);
+void stream_writer_clear(struct stream_writer *writer);
+
+/* For example WIRE_RECORD(END, end, &end). */
+#define WIRE_RECORD(CASE, field, message)                                                          \
+    (&(Wire__Record){.base = PROTOBUF_C_MESSAGE_INIT(&wire__record__descriptor),                   \
+                     .kind_case = WIRE__RECORD__KIND_##CASE,                                       \
+                     .field = (void *)(message)})
