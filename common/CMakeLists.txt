@@ -1,4 +1,5 @@
 add_subdirectory(base)
 add_subdirectory(model)
 add_subdirectory(stream)
+add_subdirectory(trace)
 add_subdirectory(recording)

@@ -151,6 +151,12 @@ static bool fits(const struct row *row, size_t rows_so_far, size_t *bytes_so_far
            *bytes_so_far <= LIMIT_COLUMNS_BYTES - RESERVE_BYTES;
 }
 
+static bool says_something(const struct row *row)
+{
+    return !measure_is_empty(&row->measure) ||
+           (row->key.event == EVENT_TRACEPOINT && row->key.guest == NONE);
+}
+
 static void arrange_rows(struct builder *builder)
 {
     struct row *rows = builder->contents.rows;
@@ -160,7 +166,7 @@ static void arrange_rows(struct builder *builder)
     size_t kept = 0;
     size_t bytes = 0;
     array_each(row, rows) {
-        if (!measure_is_empty(&row->measure) && fits(row, kept, &bytes)) {
+        if (says_something(row) && fits(row, kept, &bytes)) {
             rows[kept++] = *row;
             continue;
         }

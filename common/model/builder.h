@@ -12,7 +12,8 @@ void builder_free(struct builder *builder);
 uint32_t builder_guest(struct builder *builder, const Wire__Guest *guest);
 uint32_t builder_key(struct builder *builder, const char *text);
 
-/* The row's measure so far, to add to. It is valid until the next call. */
+/* The row's measure so far, to add to. It is valid until the next call. A row that stays empty is
+ * dropped, unless it is a tracepoint's without a guest: that says "watched, and did not fire". */
 struct measure *builder_row(struct builder *builder, struct row_key key);
 /* Notes that a vCPU existed, whether or not it has rows. */
 void builder_vcpu(struct builder *builder, uint32_t guest, uint32_t vcpu);

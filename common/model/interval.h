@@ -26,6 +26,7 @@ struct interval {
     int64_t start_ns;
     uint64_t duration_ns;
     uint32_t probes; /* none: nothing was measured, and the interval only declares its gaps */
+    uint32_t events_missing; /* bit N: `enum event` N is unknown although its probe set was on */
     const Wire__Guest *const *guests;
     size_t guest_count;
     const char *const *keys;

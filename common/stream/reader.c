@@ -143,6 +143,7 @@ static bool resolve_interval(struct stream_reader *reader, const Wire__Interval 
         .start_ns = message->start_ns,
         .duration_ns = message->duration_ns,
         .probes = message->probes,
+        .events_missing = message->events_missing,
         .guests = reader->interval_guests,
         .guest_count = message->n_guests,
         .keys = reader->interval_keys,

@@ -79,6 +79,7 @@ void stream_write_interval(struct stream_writer *writer, const struct interval *
     message.start_ns = interval->start_ns;
     message.duration_ns = interval->duration_ns;
     message.probes = interval->probes;
+    message.events_missing = interval->events_missing;
     message.guests = guests;
     message.n_guests = interval->guest_count;
     message.keys = keys;

@@ -1,0 +1,2 @@
+add_library(trace STATIC formats.c keys.c symbols.c)
+target_link_libraries(trace PUBLIC model PkgConfig::libtraceevent PRIVATE Threads::Threads)
