@@ -20,7 +20,7 @@
 //   I  1 msr    write to 0x830: an IPI to the next vCPU, or to itself if alone. Each IPI that is
 //               taken adds a write to 0x80b: all of them if alone, else those that did not merge
 // On top come one final out to port 0xf4 per vCPU, a few first memory faults (npf), and a varying
-// number of host interrupts (intr) and, with capitals, interrupt windows (vintr).
+// number of host interrupts (interrupt) and, with capitals, interrupt windows (vintr).
 // b and F end with a signal or GUEST_LIFETIME_MS. vmm.h lists that and further settings.
 #define _GNU_SOURCE
 #include "vmm.h"
@@ -33,6 +33,7 @@ enum {
     NESTED_ENTRY = 0x900,
     ENTRY = 0x1000,
     HOST_SAVE_AREA = 0x4000,
+    PAGE_DIRECTORY = 0x5000,
     STACKS = 0x8000,
     STACK_BYTES = 0x100,
     VMCBS = 0x10000,
@@ -112,6 +113,7 @@ static void assemble(uint8_t *ram, const char *kinds)
     store(ram, VECTOR * 4, HANDLER, 4);
     emit(ram + HANDLER, handler);
     store(ram, NESTED_ENTRY, 0xa20f, 2); // cpuid
+    store(ram, PAGE_DIRECTORY, 0xe3, 4); // the first 4 MiB, one to one
 }
 
 // KVM allows x2APIC and SVM only to a vCPU whose CPUID has them.
@@ -145,8 +147,10 @@ static void enable_apic(const struct vcpu *vcpu, struct kvm_sregs *special)
 // The offsets are those of the VMCB in the AMD manual, volume 2, appendix B.
 static void enable_nesting(const struct vcpu *vcpu, struct kvm_sregs *special, uint8_t *vmcb)
 {
-    enum { CR0_PE = 1, EFER_SVME = 1 << 12 };
-    special->cr0 |= CR0_PE; // vmrun needs protected mode
+    enum { CR4_PSE = 1 << 4, EFER_SVME = 1 << 12 };
+    special->cr0 |= 0x80000001; // KVM allows vmrun only in protected mode, with paging
+    special->cr3 = PAGE_DIRECTORY;
+    special->cr4 |= CR4_PSE;
     special->efer |= EFER_SVME;
     union {
         struct kvm_msrs list;
