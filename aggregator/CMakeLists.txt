@@ -1,1 +1,2 @@
 # The aggregator and the kvmfleet program.
+add_subdirectory(store)

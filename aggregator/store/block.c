@@ -1,0 +1,126 @@
+#include "aggregator/store/block.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+#include "common/stream/reader.h"
+
+enum {
+    COMPRESSION_LEVEL = 1,
+    /* A block is read whole, and lost whole. */
+    FULL_BYTES = 1 << 20,
+    FULL_INTERVALS = 64,
+    LIMIT_BLOCK_BYTES = FULL_BYTES + LIMIT_FRAME_BYTES + 2 * LIMIT_NAMES_BYTES,
+    NAME_OVERHEAD_BYTES = 96,
+};
+
+#define FULL_SPAN_NS (120 * NS_PER_SECOND)
+/* Starts are on the wall clock and durations on the monotonic one, so neighbours do not meet. */
+#define SEAM_NS (50 * NS_PER_MS)
+
+bool block_accepts(const struct block *block, const struct interval *interval)
+{
+    const struct block_extent *extent = &block->extent;
+    if (!block->host)
+        return true;
+    return interval->run == extent->run && interval->sequence == extent->last + 1 &&
+           (interval->probes != 0) == extent->measured &&
+           llabs(interval->start_ns - extent->end_ns) <= SEAM_NS &&
+           interval_end_ns(interval) - extent->start_ns <= FULL_SPAN_NS &&
+           block_interval_count(extent) < FULL_INTERVALS &&
+           arrlenu(block->stream.output) < FULL_BYTES &&
+           strcmp(interval->host->name, block->host) == 0;
+}
+
+void block_add(struct block *block, const struct interval *interval)
+{
+    struct block_extent *extent = &block->extent;
+    if (!block->host) {
+        block->host = text_copy(interval->host->name);
+        *extent = (struct block_extent){.run = interval->run,
+                                        .first = interval->sequence,
+                                        .start_ns = interval->start_ns,
+                                        .measured = interval->probes != 0};
+    }
+    extent->last = interval->sequence;
+    extent->start_ns = MIN(extent->start_ns, interval->start_ns);
+    extent->end_ns = MAX(extent->end_ns, interval_end_ns(interval));
+    array_reset(block->facts);
+    message_pack(interval->host, &block->facts);
+    stream_write_interval(&block->stream, interval);
+}
+
+size_t block_bytes(const struct block *block)
+{
+    const struct stream_writer *stream = &block->stream;
+    size_t names = catalog_size(&stream->guests) + catalog_size(&stream->keys);
+    return sizeof *block + arrcap(block->facts) + arrcap(stream->output) + stream->names_bytes +
+           names * NAME_OVERHEAD_BYTES;
+}
+
+void block_clear(struct block *block)
+{
+    free(block->host);
+    arrfree(block->facts);
+    stream_writer_clear(&block->stream);
+    *block = (struct block){0};
+}
+
+struct bytes block_pack(struct block_codec *codec, const struct block *block)
+{
+    if (!codec->compressor) {
+        codec->compressor = ZSTD_createCCtx();
+        ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+        ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, 1);
+    }
+    struct bytes plain = buffer_bytes(block->stream.output);
+    size_t room = ZSTD_compressBound(plain.size);
+    arrsetcap(codec->packed, room);
+    size_t size = ZSTD_compress2(codec->compressor, codec->packed, room, plain.data, plain.size);
+    if (ZSTD_isError(size))
+        abort(); /* with this much room, only a lack of memory fails */
+    return (struct bytes){codec->packed, size};
+}
+
+bool block_unpack(struct block_codec *codec, struct bytes packed, struct bytes *stream,
+                  struct error *error)
+{
+    /* zstd's two codes for failure are over the limit too. */
+    unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
+    if (size > LIMIT_BLOCK_BYTES || size == 0)
+        return FAIL(error, "its header is not that of a block");
+    if (!codec->decompressor)
+        codec->decompressor = ZSTD_createDCtx();
+    arrsetcap(codec->plain, size);
+    size_t done =
+        ZSTD_decompressDCtx(codec->decompressor, codec->plain, size, packed.data, packed.size);
+    if (ZSTD_isError(done))
+        return FAIL(error, "%s", ZSTD_getErrorName(done));
+    *stream = (struct bytes){codec->plain, done};
+    return true;
+}
+
+void block_codec_clear(struct block_codec *codec)
+{
+    ZSTD_freeCCtx(codec->compressor);
+    ZSTD_freeDCtx(codec->decompressor);
+    arrfree(codec->packed);
+    arrfree(codec->plain);
+    *codec = (struct block_codec){0};
+}
+
+bool block_walk(struct bytes stream, interval_visitor *visit, void *context, struct error *error)
+{
+    SCOPED(stream_reader_clear) struct stream_reader reader = {0};
+    stream_feed(&reader, stream);
+    struct stream_item item;
+    do {
+        if (!stream_read(&reader, &item, error) ||
+            (item.kind == STREAM_INTERVAL && !visit(context, &item.interval, error)))
+            return false;
+    } while (item.kind != STREAM_NEEDS_MORE);
+    return true;
+}

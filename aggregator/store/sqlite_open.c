@@ -1,0 +1,135 @@
+/* Opens the archive: takes the folder's lock, checks the format, and creates the tables. */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "aggregator/store/sqlite_store.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1 };
+
+/* Payloads stand apart so that index rows are small, and an import is published without a copy. */
+static const char schema[] =
+    "CREATE TABLE hosts(id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, facts BLOB,"
+    "  first_ns INTEGER, last_ns INTEGER, has_agent INTEGER, has_imports INTEGER);"
+    "CREATE TABLE received(host INTEGER, run INTEGER, first INTEGER, last INTEGER,"
+    "  PRIMARY KEY(host, run, first)) WITHOUT ROWID;"
+    "CREATE TABLE payloads(id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB);"
+    "CREATE TABLE blocks(payload INTEGER PRIMARY KEY, run INTEGER, first INTEGER, last INTEGER,"
+    "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, host INTEGER, imported INTEGER,"
+    "  reach INTEGER);"
+    "CREATE INDEX blocks_by_time ON blocks(reach, start_ns);"
+    "CREATE INDEX blocks_by_host ON blocks(host, reach, start_ns);"
+    "CREATE TABLE reaches(seconds INTEGER PRIMARY KEY);"
+    "WITH RECURSIVE powers(seconds) AS (SELECT 2 UNION SELECT seconds * 8 FROM powers LIMIT 10)"
+    "  INSERT INTO reaches SELECT seconds FROM powers;"
+    "CREATE TABLE staged(payload INTEGER PRIMARY KEY, run INTEGER, first INTEGER, last INTEGER,"
+    "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, import INTEGER, host TEXT, facts BLOB);";
+
+/* Only this connection checkpoints. */
+static const char settings[] = "PRAGMA auto_vacuum = INCREMENTAL;"
+                               "PRAGMA journal_mode = WAL;"
+                               "PRAGMA synchronous = FULL;"
+                               "PRAGMA secure_delete = OFF;"
+                               "PRAGMA cache_size = -32768;"
+                               "PRAGMA wal_autocheckpoint = 4096;"
+                               "PRAGMA journal_size_limit = 67108864;";
+
+static const char forget_imports[] = "BEGIN;"
+                                     "DELETE FROM payloads WHERE id IN (SELECT payload FROM staged);"
+                                     "DELETE FROM staged WHERE true;"
+                                     "COMMIT;";
+
+/* SQLite syncs the folder's entries, but not the folder's own entry in its parent. */
+static bool create_folder(const char *folder, struct error *error)
+{
+    if (mkdir(folder, 0750) != 0)
+        return errno == EEXIST || FAIL_ERRNO(error, "cannot create the data folder %s", folder);
+    SCOPED(scoped_free) char *path = text_format("%s/..", folder);
+    SCOPED(scoped_close) int parent = open(path, O_RDONLY | O_CLOEXEC);
+    return (parent >= 0 && fsync(parent) == 0) || FAIL_ERRNO(error, "cannot sync %s", path);
+}
+
+static bool lock_folder(struct store *store, const char *folder, struct error *error)
+{
+    store->lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (store->lock < 0)
+        return FAIL_ERRNO(error, "cannot open the data folder %s", folder);
+    if (flock(store->lock, LOCK_EX | LOCK_NB) == 0)
+        return true;
+    if (errno == EWOULDBLOCK)
+        return FAIL(error, "another aggregator is using %s; stop it, or choose another --data",
+                    folder);
+    return FAIL_ERRNO(error, "cannot lock %s", folder);
+}
+
+/* A connection that can write would checkpoint a stranger's file as it closes. */
+static bool check_format(const char *path, bool *is_new, struct error *error)
+{
+    *is_new = access(path, F_OK) != 0;
+    if (*is_new)
+        return true;
+    SCOPED(database_clear) struct database database = {0};
+    if (!database_open(&database, path, SQLITE_OPEN_READONLY, error))
+        return false;
+    enum { APPLICATION, VERSION, TABLES, COLUMNS };
+    int64_t found[COLUMNS] = {0};
+    static const char sql[] = "SELECT application_id, user_version, (SELECT count(*) FROM"
+                              " sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    database_first(&database, database_prepare(&database, sql, NULL, 0), found);
+    bool is_database = database.failure != SQLITE_NOTADB;
+    if (is_database && !database_check(&database, error))
+        return false;
+
+    *is_new = is_database && !found[APPLICATION] && !found[VERSION] && !found[TABLES];
+    if (!*is_new && found[APPLICATION] != APPLICATION_ID)
+        return FAIL(error, "this is not a kvmfleet archive; move it away, or choose another --data");
+    if (!*is_new && found[VERSION] != ARCHIVE_VERSION)
+        return FAIL(error,
+                    "the archive has format version %" PRId64
+                    " and this program reads version %d; upgrade kvmfleet here",
+                    found[VERSION], ARCHIVE_VERSION);
+    return true;
+}
+
+static bool open_archive(struct store *store, struct error *error)
+{
+    struct database *database = &store->database;
+    bool is_new;
+    if (!check_format(store->path, &is_new, error) ||
+        !database_open(database, store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error))
+        return FAIL_CONTEXT(error, "%s", store->path);
+    database_execute(database, settings);
+    SCOPED(scoped_free) char *create =
+        text_format("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
+                    APPLICATION_ID, ARCHIVE_VERSION, schema);
+    database_execute(database, is_new ? create : forget_imports);
+    return database_check(database, error) || FAIL_CONTEXT(error, "%s", store->path);
+}
+
+struct store *store_open(const char *folder, struct error *error)
+{
+    struct store *store = NEW(struct store);
+    store->lock = -1;
+    store->path = text_format("%s/archive.db", folder);
+    if (create_folder(folder, error) && lock_folder(store, folder, error) &&
+        open_archive(store, error))
+        return store;
+    store_close(store);
+    return NULL;
+}
+
+void store_close(struct store *store)
+{
+    if (!store)
+        return;
+    database_clear(&store->database);
+    block_codec_clear(&store->codec);
+    scoped_close(&store->lock);
+    free(store->path);
+    free(store);
+}

@@ -1,0 +1,313 @@
+/* Commits changes. Exactly-once rests on the table of received ranges, which changes in the same
+ * transaction as the blocks. Nothing is cached, so a rollback leaves nothing to undo.
+ *
+ * A block is usually all new or all known. One that is partly so is placed interval by interval. */
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <time.h>
+
+#include "aggregator/store/sqlite_store.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+#define EXTENT_VALUES(extent)                                                                      \
+    (int64_t)(extent)->run, (int64_t)(extent)->first, (int64_t)(extent)->last, (extent)->start_ns, \
+        (extent)->end_ns, (extent)->measured
+
+/* Where blocks go, and what became of their intervals. */
+struct placement {
+    struct store *store;
+    const char *name;
+    bool imported;
+    int64_t host;
+    bool has_imports;
+
+    uint64_t added;
+    uint64_t known;
+    uint64_t overlapping;
+    int64_t overlap_ns;
+};
+
+enum verdict { ALL_NEW, ALL_KNOWN, OVERLAPPING, MIXED };
+
+static void find_host(struct placement *placement)
+{
+    struct database *database = &placement->store->database;
+    int64_t found[2] = {0};
+    sqlite3_stmt *statement =
+        database_prepare(database, "SELECT id, has_imports FROM hosts WHERE name = ?1", NULL, 0);
+    sqlite3_bind_text(statement, 1, placement->name, -1, SQLITE_STATIC);
+    if (!database_first(database, statement, found)) {
+        statement = DATABASE_PREPARE(database, "INSERT INTO hosts VALUES(NULL, ?2, NULL, ?1, 0, 0, 0)",
+                                     INT64_MAX);
+        sqlite3_bind_text(statement, 2, placement->name, -1, SQLITE_STATIC);
+        database_run(database, statement);
+        found[0] = sqlite3_last_insert_rowid(database->connection);
+    }
+    placement->host = found[0];
+    placement->has_imports = found[1];
+}
+
+/* The received range with the greatest start that is not after `sequence`. */
+static bool find_range(struct placement *placement, uint64_t run, uint64_t sequence,
+                       int64_t range[2])
+{
+    struct database *database = &placement->store->database;
+    static const char sql[] = "SELECT first, last FROM received WHERE host = ?1 AND run = ?2"
+                              " AND first <= ?3 ORDER BY first DESC LIMIT 1";
+    return database_first(database, DATABASE_PREPARE(database, sql, placement->host, run, sequence),
+                          range);
+}
+
+/* Adds a range that is all new, joined to the neighbours that it touches. */
+static void note_received(struct placement *placement, const struct block_extent *extent)
+{
+    struct database *database = &placement->store->database;
+    int64_t first = (int64_t)extent->first;
+    int64_t last = (int64_t)extent->last;
+    int64_t range[2];
+    bool found = find_range(placement, extent->run, last + 1, range);
+    if (found && range[0] == last + 1) {
+        DATABASE_RUN(database, "DELETE FROM received WHERE host = ?1 AND run = ?2 AND first = ?3",
+                     placement->host, extent->run, range[0]);
+        last = range[1];
+        found = find_range(placement, extent->run, first, range);
+    }
+    if (found && range[1] == first - 1)
+        first = range[0];
+    DATABASE_RUN(database, "REPLACE INTO received VALUES(?1, ?2, ?3, ?4)", placement->host,
+                 extent->run, first, last);
+}
+
+/* Two runs of an agent may overlap, when its clock steps back, and still count different exits.
+ * A recording is made beside the agent, and counts the same ones. */
+static bool overlaps(struct placement *placement, const struct block_extent *extent)
+{
+    if (!extent->measured || !(placement->imported || placement->has_imports))
+        return false;
+    struct database *database = &placement->store->database;
+    static const char sql[] = "SELECT max(start_ns, ?1)" BLOCKS_IN_WINDOW(
+        "blocks_by_host") " AND host = ?3 AND run != ?4 AND measured AND (imported OR ?5) LIMIT 1";
+    sqlite3_stmt *statement = DATABASE_PREPARE(database, sql, extent->start_ns, extent->end_ns,
+                                               placement->host, extent->run, placement->imported);
+    return database_first(database, statement, &placement->overlap_ns);
+}
+
+static enum verdict judge(struct placement *placement, const struct block_extent *extent)
+{
+    int64_t range[2];
+    if (find_range(placement, extent->run, extent->last, range) &&
+        range[1] >= (int64_t)extent->first)
+        return range[0] <= (int64_t)extent->first && range[1] >= (int64_t)extent->last ? ALL_KNOWN
+                                                                                       : MIXED;
+    if (!overlaps(placement, extent))
+        return ALL_NEW;
+    return extent->first == extent->last ? OVERLAPPING : MIXED;
+}
+
+static int64_t write_payload(struct store *store, const struct block *block)
+{
+    struct database *database = &store->database;
+    sqlite3_stmt *statement =
+        database_prepare(database, "INSERT INTO payloads VALUES(NULL, ?1)", NULL, 0);
+    database_bind_bytes(statement, 1, block_pack(&store->codec, block));
+    database_run(database, statement);
+    return sqlite3_last_insert_rowid(database->connection);
+}
+
+static void index_block(struct placement *placement, int64_t payload,
+                        const struct block_extent *extent, struct bytes facts)
+{
+    struct database *database = &placement->store->database;
+    DATABASE_RUN(database,
+                 "INSERT INTO blocks VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, (SELECT"
+                 " min(seconds) FROM reaches WHERE seconds > (?6 - ?5) / 1000000000))",
+                 payload, EXTENT_VALUES(extent), placement->host, placement->imported);
+    note_received(placement, extent);
+    sqlite3_stmt *statement = DATABASE_PREPARE(
+        database,
+        "UPDATE hosts SET facts = iif(?3 >= last_ns, ?5, facts), first_ns = min(first_ns, ?2),"
+        " last_ns = max(last_ns, ?3), has_agent = has_agent OR NOT ?4,"
+        " has_imports = has_imports OR ?4 WHERE id = ?1",
+        placement->host, extent->start_ns, extent->end_ns, placement->imported);
+    database_bind_bytes(statement, 5, facts);
+    database_run(database, statement);
+    placement->added += block_interval_count(extent);
+}
+
+/* Returns false, having done nothing, if the block's intervals must be placed one by one. */
+static bool place_whole(struct placement *placement, const struct block *block)
+{
+    enum verdict verdict = judge(placement, &block->extent);
+    if (verdict == ALL_NEW)
+        index_block(placement, write_payload(placement->store, block), &block->extent,
+                    buffer_bytes(block->facts));
+    if (verdict == ALL_KNOWN)
+        placement->known += block_interval_count(&block->extent);
+    if (verdict == OVERLAPPING) {
+        note_received(placement, &block->extent);
+        placement->overlapping++;
+    }
+    return verdict != MIXED;
+}
+
+static bool place_interval(void *placement, const struct interval *interval, struct error *error)
+{
+    (void)error;
+    SCOPED(block_clear) struct block single = {0};
+    block_add(&single, interval);
+    return place_whole(placement, &single);
+}
+
+static bool add(struct store *store, struct change *change, struct error *error)
+{
+    const struct block *block = &change->block;
+    struct placement placement = {.store = store, .name = block->host};
+    find_host(&placement);
+    if (!place_whole(&placement, block) &&
+        !block_walk(buffer_bytes(block->stream.output), place_interval, &placement, error))
+        return false;
+    if (placement.overlapping)
+        log_warning("left out %" PRIu64 " intervals of %s, whose time an import covers already",
+                    placement.overlapping, block->host);
+    return true;
+}
+
+static bool stage(struct store *store, struct change *change, struct error *error)
+{
+    (void)error;
+    const struct block *block = &change->block;
+    int64_t payload = write_payload(store, block);
+    sqlite3_stmt *statement = DATABASE_PREPARE(
+        &store->database, "INSERT INTO staged VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+        payload, EXTENT_VALUES(&block->extent), change->import);
+    sqlite3_bind_text(statement, 9, block->host, -1, SQLITE_STATIC);
+    database_bind_bytes(statement, 10, buffer_bytes(block->facts));
+    database_run(&store->database, statement);
+    return true;
+}
+
+static bool discard(struct store *store, struct change *change, struct error *error)
+{
+    (void)error;
+    DATABASE_RUN(&store->database,
+                 "DELETE FROM payloads WHERE id IN (SELECT payload FROM staged WHERE import = ?1"
+                 " AND NOT EXISTS (SELECT 1 FROM blocks WHERE blocks.payload = staged.payload))",
+                 change->import);
+    DATABASE_RUN(&store->database, "DELETE FROM staged WHERE import = ?1", change->import);
+    return true;
+}
+
+static void forget_results(struct change *change)
+{
+    free(change->refusal);
+    change->refusal = NULL;
+    array_each(host, change->hosts)
+        message_free(*host);
+    arrfree(change->hosts);
+}
+
+void change_clear(struct change *change)
+{
+    forget_results(change);
+    block_clear(&change->block);
+}
+
+/* Blocks come in order of host. */
+static void tally(struct change *change, const struct placement *placement,
+                  const struct block_extent *extent)
+{
+    if (!arrlen(change->hosts) || strcmp(arrlast(change->hosts)->name, placement->name) != 0) {
+        Wire__ImportedHost fresh = WIRE__IMPORTED_HOST__INIT;
+        fresh.name = (char *)placement->name;
+        fresh.start_ns = extent->start_ns;
+        arrput(change->hosts, message_copy(&fresh));
+    }
+    Wire__ImportedHost *host = arrlast(change->hosts);
+    host->start_ns = MIN(host->start_ns, extent->start_ns);
+    host->end_ns = MAX(host->end_ns, extent->end_ns);
+    host->added += placement->added;
+    host->known += placement->known;
+}
+
+static char *describe_overlap(const struct placement *placement)
+{
+    char moment[32];
+    time_t seconds = placement->overlap_ns / NS_PER_SECOND;
+    strftime(moment, sizeof moment, "%F %T UTC", gmtime_r(&seconds, &(struct tm){0}));
+    return text_format("there is other data of host %s at %s, so the same exits would count twice; "
+                       "import it under another name with --as HOST",
+                       placement->name, moment);
+}
+
+static bool publish_block(struct store *store, struct change *change, sqlite3_stmt *row,
+                          struct error *error)
+{
+    int64_t payload = sqlite3_column_int64(row, 0);
+    struct block_extent extent = {sqlite3_column_int64(row, 1), sqlite3_column_int64(row, 2),
+                                  sqlite3_column_int64(row, 3), sqlite3_column_int64(row, 4),
+                                  sqlite3_column_int64(row, 5), sqlite3_column_int(row, 6)};
+    struct placement placement = {
+        .store = store, .name = (const char *)sqlite3_column_text(row, 8), .imported = true};
+    find_host(&placement);
+
+    enum verdict verdict = judge(&placement, &extent);
+    if (verdict == ALL_NEW)
+        index_block(&placement, payload, &extent, database_column_bytes(row, 9));
+    if (verdict == ALL_KNOWN)
+        placement.known = block_interval_count(&extent);
+    struct bytes stream;
+    if (verdict == MIXED &&
+        (payload_read(&store->database, &store->codec, payload, &stream, error) != PAYLOAD_WHOLE ||
+         !block_walk(stream, place_interval, &placement, error)))
+        return false;
+    if (verdict == OVERLAPPING || placement.overlapping)
+        change->refusal = describe_overlap(&placement);
+    tally(change, &placement, &extent);
+    return true;
+}
+
+static bool publish(struct store *store, struct change *change, struct error *error)
+{
+    struct database *database = &store->database;
+    forget_results(change);
+    database_execute(database, "SAVEPOINT import");
+    sqlite3_stmt *rows = DATABASE_PREPARE(
+        database, "SELECT * FROM staged WHERE import = ?1 ORDER BY host, payload", change->import);
+    bool sound = true;
+    while (sound && !change->refusal && database_next(database, rows))
+        sound = publish_block(store, change, rows, error);
+    sqlite3_reset(rows);
+    database_execute(database,
+                     change->refusal ? "ROLLBACK TO import; RELEASE import" : "RELEASE import");
+    return sound && discard(store, change, error);
+}
+
+static bool (*const appliers[])(struct store *store, struct change *change, struct error *error) = {
+    [CHANGE_ADD] = add,
+    [CHANGE_STAGE] = stage,
+    [CHANGE_PUBLISH] = publish,
+    [CHANGE_DISCARD] = discard,
+};
+
+bool store_commit(struct store *store, struct change *const *changes, size_t count,
+                  struct error *error)
+{
+    struct database *database = &store->database;
+    database_execute(database, "BEGIN IMMEDIATE");
+    bool applied = true;
+    for (size_t index = 0; applied && !database->failure && index < count; index++)
+        applied = appliers[changes[index]->kind](store, changes[index], error);
+    if (applied)
+        database_execute(database, "COMMIT");
+    if (database_check(database, error) && applied)
+        return true;
+
+    /* SQLite may have rolled back by itself. A checkpoint lets the log's space be used again. */
+    sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+    sqlite3_wal_checkpoint(database->connection, NULL);
+    return FAIL_CONTEXT(error, "cannot write to %s", store->path);
+}
