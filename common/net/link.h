@@ -78,5 +78,5 @@ void link_set_frame_limit(struct link *link, size_t bytes);
 void link_finish(struct link *link);
 /* The same after a Refusal, if the link was ready to carry one. `closed` gets this reason too. */
 void link_refuse(struct link *link, const char *format, ...) PRINTF_LIKE(2);
-/* Closes at once, and drops what is queued. It accepts NULL. */
+/* Closes at once, even during a graceful close, and drops what is queued. It accepts NULL. */
 void link_close(struct link *link);
