@@ -67,7 +67,7 @@ static const struct code kind_code[128] = {
     ['a'] = CODE("\x26\x88\x04"),                     // mov [es:si], al
     ['r'] = CODE("\x66\xb9\x1b\x00\x00\x00\x0f\x32"), // mov ecx, 0x1b; rdmsr
     ['h'] = CODE("\xf4"),                             // hlt
-    ['b'] = CODE("\xeb\xfe"),                         // jmp $
+    ['b'] = CODE("\xfb\xeb\xfe"),                     // sti, or Bochs starves the host; jmp $
     ['n'] = CODE("\x66\x89\xe8\x67\x0f\x01\xd8"),     // mov eax, ebp; vmrun eax
     ['H'] = CODE("\x66\xb9\x38\x08\x00\x00"           // mov ecx, 0x838
                  "\x66\x89\xe8\x66\x31\xd2\x0f\x30"   // mov eax, ebp; xor edx, edx; wrmsr
@@ -80,8 +80,11 @@ static const struct code kind_code[128] = {
                  "\x66\x89\xfa\x0f\x30"               // mov edx, edi; wrmsr
                  "\xfb\x90\x90\xfa"),                 // sti; nop; nop; cli
 };
+// With several host CPUs, QEMU 7.2 now and then delivers an injected interrupt twice. The copy
+// arrives with interrupts off, and gets no EOI, so that the counts stay exact.
 static const struct code handler =
-    CODE("\x66\xb9\x0b\x08\x00\x00"                   // mov ecx, 0x80b
+    CODE("\x89\xe3\x36\xf6\x47\x05\x02\x74\x0e"       // if the saved IF is clear, go to the iret
+         "\x66\xb9\x0b\x08\x00\x00"                   // mov ecx, 0x80b
          "\x66\x31\xc0\x66\x31\xd2\x0f\x30\xcf");     // xor eax, eax; xor edx, edx; wrmsr; iret
 static const struct code loop_end = CODE("\x66\x4e\x0f\x85"); // dec esi; jnz
 static const struct code finish = CODE("\xe6\xf4");           // out DONE_PORT, al

@@ -71,7 +71,7 @@ def cross_build():
     with open(build / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         run("cmake", "-S", PROJECT, "-B", build, "--toolchain", LAB / "arm64.cmake",
-            f"-DCMAKE_SYSROOT={arm64_sysroot()}", "-DBUILD_TESTING=OFF")
+            f"-DCMAKE_SYSROOT={arm64_sysroot()}")
         run("cmake", "--build", build, "-j", str(os.cpu_count()))
     return build / "bin"
 
@@ -135,7 +135,11 @@ def add_kvm_stat(root):
 
 
 def add_qemu(root):
-    """The linux-guest script: a real QEMU that boots Linux."""
+    """The linux-guest script: a real QEMU that boots Linux.
+
+    It needs a host with one CPU. With more, the emulator delivers some interrupts twice, and Linux
+    deadlocks on the second.
+    """
     folder = root / "linux-guest"
     copy(unpack("amd64", "linux-image-amd64") / "boot/vmlinux", folder / "vmlinux")
     for firmware in ("seabios/bios-256k.bin", "qemu/kvmvapic.bin", "qemu/pvh.bin"):
@@ -156,7 +160,7 @@ def launcher_settings(host, *, cpus, icount, module_btf, append, timeout_s):
     if icount and host.launcher == "hv-intel":
         raise ValueError("icount needs a host that runs on QEMU")
     settings = {
-        "HV_CPUS": cpus or (1 if icount else None),
+        "HV_CPUS": cpus,
         "HV_QEMU_ARGS": "-icount shift=0,sleep=off" if icount else None,
         "HV_NO_BTF": None if module_btf else 1,
         "HV_APPEND": append,
@@ -190,7 +194,7 @@ def boot(host_name, script, results, *, programs=(), files=None, tools=(), cpus=
     programs    further programs, by name ("perf") or path; on arm64 a name means the sysroot's
     files       {name: text, bytes or Path}; a relative name is in `results`, an absolute one is not
     tools       keys of TOOLS
-    cpus        host CPUs; the default is 2 on AMD, and 1 elsewhere or with icount
+    cpus        host CPUs; the default is 2 on AMD, and 1 elsewhere, with icount or with qemu
     icount      the clock advances 1 ns per instruction, and skips ahead when the host is idle
     module_btf  False strips the BTF, and with it the signature, from the kvm modules
     append      kernel arguments, such as "lockdown=confidentiality" or "maxcpus=1"
@@ -199,6 +203,8 @@ def boot(host_name, script, results, *, programs=(), files=None, tools=(), cpus=
     host = HOSTS[host_name]
     if tools and host.architecture != "amd64":
         raise ValueError(f"{host_name} cannot run {', '.join(tools)}")
+    if icount or "qemu" in tools:
+        cpus = cpus or 1
     results = Path(results).resolve()
     results.mkdir(parents=True, exist_ok=True)
     settings = launcher_settings(host, cpus=cpus, icount=icount, module_btf=module_btf,

@@ -30,19 +30,14 @@ TRACE_LINE = re.compile(r"\s*(?P<thread>.*)-(?P<tid>\d+) +\[\d+\] \S+ +(?P<time>
                         r"(?P<event>\w+): (?P<text>.*)")
 
 
-def trace_cases(host, cases, events, folder, then=""):
+def trace_cases(host, cases, events, folder, then="", programs=()):
     script = ["tracing=/sys/kernel/tracing"]
     script += [f"echo 1 >$tracing/events/kvm/{event}/enable" for event in events]
     script += [f"echo >$tracing/trace; {command}; cat $tracing/trace >{name}"
                for name, command in cases.items()]
-    lab.boot(host, "\n".join([*script, then]), folder, programs=["perf"], product=False)
+    lab.boot(host, "\n".join([*script, then]), folder, programs=programs, product=False)
     return {name: [match for line in (folder / name).read_text().splitlines()
                    if (match := TRACE_LINE.match(line))] for name in cases}
-
-
-def trace_x86(host, folder, cases):
-    events = ["kvm_exit", "kvm_pio", "kvm_mmio", "kvm_msr", "kvm_vcpu_wakeup", "kvm_nested_vmexit"]
-    return trace_cases(host, cases, events, folder)
 
 
 def of(trace, event):
@@ -73,7 +68,8 @@ def host(request):
 @pytest.fixture(scope="module")
 def x86(host, tmp_path_factory):
     cases = X86_CASES | (NESTED_CASES if host.startswith("amd") else {})
-    return trace_x86(host, tmp_path_factory.mktemp("x86"), cases)
+    events = ["kvm_exit", "kvm_pio", "kvm_mmio", "kvm_msr", "kvm_vcpu_wakeup", "kvm_nested_vmexit"]
+    return trace_cases(host, cases, events, tmp_path_factory.mktemp("x86"))
 
 
 def test_each_kind_exits_once_a_loop(x86):
@@ -139,8 +135,14 @@ def test_nested_guest_exits_once_a_loop(x86):
     assert sum("reason cpuid" in line["text"] for line in repeated) == 100
 
 
+def test_counts_stay_exact_when_the_emulator_repeats_interrupts(tmp_path):
+    script = "while usleep 500; do :; done & perf stat -x, -o perf -e kvm:kvm_msr guest I 4000"
+    lab.boot("amd-6.1", script, tmp_path, programs=["perf"], product=False)
+    assert "\n8000,,kvm:kvm_msr" in (tmp_path / "perf").read_text()
+
+
 def test_arm64_guest(tmp_path):
-    trace = trace_cases("arm64-6.1", ARM_CASES, ["kvm_exit"], tmp_path,
+    trace = trace_cases("arm64-6.1", ARM_CASES, ["kvm_exit"], tmp_path, programs=["perf"],
                         then="perf stat -x, -o perf -e kvm:kvm_hvc_arm64 guest 100 2")["anonymous"]
     assert {line["thread"] for line in trace} == {"worker"}
     tids = sorted({int(line["tid"]) for line in trace})
