@@ -18,7 +18,7 @@
 //   F  1 hlt    a halt that never ends
 //   D  1 msr    write to 0x6e0 (TSC deadline)
 //   I  1 msr    write to 0x830: an IPI to the next vCPU, or to itself if alone. Each IPI that is
-//               taken adds a write to 0x80b: all of them if alone, else those that did not merge
+//               taken adds a write to 0x80b: all of them if alone, else a varying number
 // On top come one final out to port 0xf4 per vCPU, a few first memory faults (npf), and a varying
 // number of host interrupts (interrupt) and, with capitals, interrupt windows (vintr).
 // b and F end with a signal or GUEST_LIFETIME_MS. vmm.h lists that and further settings.

@@ -11,7 +11,7 @@ X86_CASES = {
     "sweep": "guest sa 300",
     "timer": "GUEST_HALT_US=30000 guest H 10 2",
     "msrs": "guest DI 50",
-    "ipis": "guest I 50 2",
+    "ipis": "GUEST_ONE_THREAD=1 guest Ii 50 2",
     "endless_halt": "GUEST_LIFETIME_MS=1000 guest cF 5 2",
     "busy": "GUEST_LIFETIME_MS=1000 guest cb 5",
     "hotadd": "GUEST_HOTADD_MS=500 guest c 10 2",
@@ -96,9 +96,8 @@ def test_timer_ends_halts_in_the_kernel(x86):
 def test_deadline_writes_and_ipis(x86):
     assert counts(x86["msrs"], 0) == {"msr": 150, "io": 1}
     assert keys(x86["msrs"], "kvm_msr", r"msr_write (\w+)") == {0x6e0: 50, 0x830: 50, 0x80b: 50}
-    between_two = keys(x86["ipis"], "kvm_msr", r"msr_write (\w+)")
-    assert between_two[0x830] == 100
-    assert 1 <= between_two[0x80b] <= 100
+    # Two vCPUs in turn take every IPI but the last, which finds vCPU 0 past its loops.
+    assert keys(x86["ipis"], "kvm_msr", r"msr_write (\w+)") == {0x830: 100, 0x80b: 99}
 
 
 def test_endless_kinds_stop_exiting(x86):
