@@ -70,7 +70,8 @@ def cross_build():
     build.mkdir(exist_ok=True)
     with open(build / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        run("cmake", "-S", PROJECT, "-B", build, "--toolchain", LAB / "arm64.cmake",
+        # --fresh, because CMake would keep the paths of an earlier sysroot.
+        run("cmake", "--fresh", "-S", PROJECT, "-B", build, "--toolchain", LAB / "arm64.cmake",
             f"-DCMAKE_SYSROOT={arm64_sysroot()}")
         run("cmake", "--build", build, "-j", str(os.cpu_count()))
     return build / "bin"
@@ -172,6 +173,8 @@ def launcher_settings(host, *, cpus, icount, module_btf, append, timeout_s):
 
 def launch(command, environment, results):
     log = results / "console.log"
+    for earlier_report in results.glob("sanitizer.*"):
+        earlier_report.unlink()
     with tempfile.TemporaryFile() as console:
         status = subprocess.run(command, env=environment, stdin=subprocess.DEVNULL,
                                 stdout=console, stderr=subprocess.STDOUT).returncode

@@ -14,7 +14,7 @@ X86_CASES = {
     "ipis": "GUEST_ONE_THREAD=1 guest Ii 50 2",
     "endless_halt": "GUEST_LIFETIME_MS=1000 guest cF 5 2",
     "busy": "GUEST_LIFETIME_MS=1000 guest cb 5",
-    "hotadd": "GUEST_HOTADD_MS=500 guest c 10 2",
+    "hotadd": "GUEST_HOTADD_MS=1500 guest c 10 2",
     "one_thread": "GUEST_ONE_THREAD=1 GUEST_STAGGER=1 guest ci 10 2",
     "anonymous": "GUEST_ANONYMOUS=1 GUEST_STAGGER=1 guest c 10 4",
 }
@@ -108,7 +108,7 @@ def test_endless_kinds_stop_exiting(x86):
 
 def test_hot_added_vcpu_starts_later(x86):
     first = {vcpu: float(line["time"]) for vcpu, _, line in reversed(exits(x86["hotadd"]))}
-    assert first[1] > first[0]
+    assert first[1] - first[0] > 0.5
     assert counts(x86["hotadd"], 0) == counts(x86["hotadd"], 1) == {"cpuid": 10, "io": 1}
 
 

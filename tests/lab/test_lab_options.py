@@ -57,3 +57,10 @@ def test_icount_makes_the_cost_of_an_exit_repeat(tmp_path):
              product=False)
     first, second = (int((tmp_path / name).read_text().split()[0]) for name in ("first", "second"))
     assert first == pytest.approx(second, rel=0.02)
+
+
+def test_only_this_boots_sanitizer_report_fails_it(tmp_path):
+    (tmp_path / "sanitizer.1").write_text("earlier report")
+    with pytest.raises(lab.LabError, match="(?s)status 0;.*new report") as raised:
+        lab.boot("amd-6.1", "echo new report >sanitizer.2", tmp_path, product=False)
+    assert "earlier report" not in str(raised.value)
