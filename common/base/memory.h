@@ -8,6 +8,7 @@
  * must be released on every path is declared SCOPED. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdlib.h>

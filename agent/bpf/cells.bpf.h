@@ -1,0 +1,117 @@
+/* Adds closed spans to a slot's table. */
+#pragma once
+
+#include "agent/bpf/slots.bpf.h"
+
+enum { PROBED_CELLS = 16 };
+
+/* The agent advances it at each boundary. */
+__u32 epoch;
+
+struct region {
+    __u32 first;
+    __u32 size;
+};
+
+static __always_inline struct region region_of(__u32 table)
+{
+    if (table == TABLE_EXIT)
+        return (struct region){EXIT_CELLS_FIRST, EXIT_CELLS};
+    if (table == TABLE_WAIT)
+        return (struct region){WAIT_CELLS_FIRST, WAIT_CELLS};
+    return (struct region){ACCESS_CELLS_FIRST, ACCESS_CELLS};
+}
+
+/* A key lives in its home cell or in one of those that follow, all inside its region. */
+static __always_inline __u64 home_of(__u64 key, struct region region)
+{
+    __u64 hash = (key ^ key >> 29) * 0x9e3779b97f4a7c15ULL;
+    return region.first + ((hash >> 32) * (region.size - PROBED_CELLS + 1) >> 32);
+}
+
+/* Finds or claims a key's cell near its home. Returns SLOT_CELLS if there is no room. */
+__noinline __u32 cell_search(__u32 slot_index, __u64 key, __u64 home)
+{
+    struct slot *slot = slot_at(slot_index);
+    if (!slot || home > SLOT_CELLS - PROBED_CELLS)
+        return SLOT_CELLS;
+    __u64 *keys = &slot->keys[home];
+#pragma unroll
+    for (int step = 1; step < PROBED_CELLS; step++)
+        if (keys[step] == key)
+            return home + step;
+#pragma nounroll
+    for (int step = 0; step < PROBED_CELLS; step++)
+        if (!keys[step]) {
+            publish(&keys[step], key);
+            return home + step;
+        }
+    return SLOT_CELLS;
+}
+
+static __always_inline union cell *cell_find(struct slot *slot, __u32 slot_index, __u32 table,
+                                             __u64 key)
+{
+    __u64 cell = home_of(key, region_of(table));
+    barrier_var(cell);
+    if (cell >= SLOT_CELLS)
+        return NULL;
+    if (slot->keys[cell] == key)
+        return &slot->cells[cell];
+    cell = cell_search(slot_index, key, cell);
+    barrier_var(cell);
+    return cell < SLOT_CELLS ? &slot->cells[cell] : NULL;
+}
+
+/* A key without room becomes its table's overflow key, which always has a cell. */
+static __always_inline struct counters *counters_find(struct slot *slot, __u32 slot_index,
+                                                      __u32 table, __u64 *key)
+{
+    union cell *cell = cell_find(slot, slot_index, table, *key);
+    if (cell)
+        return &cell->counters;
+    *key = KEY_OF(table, KEY_OVERFLOW);
+    publish(&slot->keys[table % EXIT_CELLS_FIRST], *key);
+    return &slot->cells[table % EXIT_CELLS_FIRST].counters;
+}
+
+/* histogram_bucket(), without an instruction that counts leading zeros. */
+static __always_inline __u64 bucket_of(__u64 value_ns)
+{
+    __u64 bucket = 0;
+#pragma unroll
+    for (int bits = 32; bits > 0; bits /= 2)
+        if (value_ns >= 4ULL << bits) {
+            value_ns >>= bits;
+            bucket += 4ULL * bits;
+        }
+    return bucket + value_ns;
+}
+
+/* The counters are written before the histogram, and the agent reads them in the other order. So
+ * whatever it finds in a histogram already has its time and its extremes. */
+static __always_inline void counters_complete(struct slot *slot, __u32 slot_index, __u32 table,
+                                              __u64 key, struct counters *counters, __u64 length_ns)
+{
+    __u32 now = *(volatile __u32 *)&epoch;
+    __u64 side = now & 1;
+    counters->completed_ns += length_ns;
+    if (counters->epochs[side] != now) {
+        counters->extremes[side].min_ns = counters->extremes[side].max_ns = length_ns;
+        barrier();
+        counters->epochs[side] = now;
+    } else if (length_ns < counters->extremes[side].min_ns) {
+        counters->extremes[side].min_ns = length_ns;
+    } else if (length_ns > counters->extremes[side].max_ns) {
+        counters->extremes[side].max_ns = length_ns;
+    }
+    slot_order_stores(slot);
+
+    __u64 bucket = bucket_of(length_ns);
+    __u64 line = (bucket / LINE_BUCKETS + 1) << KEY_LINE_SHIFT;
+    union cell *cell = cell_find(slot, slot_index, table, key | line);
+    if (cell)
+        cell->buckets[bucket % LINE_BUCKETS]++;
+    else
+        counters->unbucketed++;
+}

@@ -1,0 +1,113 @@
+/* The few kernel fields that the probes read. libbpf finds their real offsets in the running
+ * kernel's BTF, so a build needs no kernel headers. A name that ends in ___suffix is another
+ * layout of the same type. */
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+#include <bpf/bpf_tracing.h>
+
+enum { TASK_RUNNING = 0, TASK_INTERRUPTIBLE = 1 };
+enum { PF_VCPU = 0x1, PF_EXITING = 0x4 };
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct preempt_notifier {
+    struct hlist_node link;
+};
+
+struct mm_struct {
+    unsigned long arg_start;
+    unsigned long arg_end;
+};
+
+struct cfs_rq {
+    __u64 throttled_clock_pelt_time;
+    __u64 throttled_clock_task_time;
+};
+
+struct sched_entity {
+    struct cfs_rq *cfs_rq;
+};
+
+struct task_struct {
+    unsigned int __state;
+    unsigned int flags;
+    int on_cpu;
+    int wake_cpu;
+    struct sched_entity se;
+    struct hlist_head preempt_notifiers;
+    struct mm_struct *mm;
+    int pid;
+    int tgid;
+    struct task_struct *group_leader;
+    __u64 start_boottime;
+    char comm[16];
+};
+
+struct task_struct___before_5_14 {
+    long state;
+};
+
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+
+struct kvm_vcpu {
+    struct preempt_notifier preempt_notifier;
+    int vcpu_id;
+};
+
+/* Both vendors' structs begin with the kvm_vcpu. */
+struct vmcb_control_area {
+    __u32 exit_code;
+};
+
+struct vmcb {
+    struct vmcb_control_area control;
+};
+
+struct vcpu_svm {
+    struct vmcb *vmcb;
+};
+
+union vmx_exit_reason {
+    __u32 full;
+};
+
+struct vcpu_vt {
+    union vmx_exit_reason exit_reason;
+};
+
+struct vcpu_vmx {
+    union vmx_exit_reason exit_reason;
+    struct vcpu_vt vt;
+};
+
+#pragma clang attribute pop
+
+static __always_inline __u64 task_thread(const struct task_struct *task)
+{
+    return (__u64)BPF_CORE_READ(task, tgid) << 32 | (__u32)BPF_CORE_READ(task, pid);
+}
+
+/* The task must be a pointer whose type the verifier knows. */
+static __always_inline __u32 task_state(const struct task_struct *task)
+{
+    if (bpf_core_field_exists(task->__state))
+        return task->__state;
+    return ((const struct task_struct___before_5_14 *)task)->state;
+}

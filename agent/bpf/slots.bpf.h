@@ -1,0 +1,259 @@
+/* Finds, claims and ends the slot of a thread's vCPU.
+ *
+ * A function that is not static is verified once, on its own, and may only take numbers. The
+ * slow paths are such functions, which keeps the fast ones short and the verifier quick. */
+#pragma once
+
+#include "agent/bpf/kernel_types.h"
+#include "agent/bpf/slot.h"
+
+enum { HINTS = 8192, MAX_SIBLINGS = 64 };
+#define NO_SLOT 0xffffffffU
+
+const volatile struct kernel_settings settings;
+
+/* The agent sets the number of entries of these four. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, struct slot);
+} slots SEC(".maps");
+
+/* Nonzero once a slot has an owner, so that the agent maps only those. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, __u64);
+} claimed SEC(".maps");
+
+/* The agent puts a slot back, zeroed, after its last read. */
+struct {
+    __uint(type, BPF_MAP_TYPE_STACK);
+    __type(value, __u32);
+} free_slots SEC(".maps");
+
+/* From a thread id to the slot of the vCPU that it ran last. */
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __type(key, __u32);
+    __type(value, __u32);
+} threads SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+    __uint(max_entries, 256 << 10);
+} announcements SEC(".maps");
+
+/* From a pid to the start of the process that was announced under it. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 1024);
+    __type(key, __u32);
+    __type(value, __u64);
+} announced SEC(".maps");
+
+/* A direct-mapped cache in front of `threads`. Without users it also answers "not a vCPU", which
+ * is what nearly every context switch asks. */
+static struct hint {
+    __u32 slot;
+    __u32 users;
+} hints[HINTS];
+
+/* Exits of vCPUs that found no slot. */
+__u64 homeless_exits;
+
+static __always_inline struct slot *slot_at(__u32 index)
+{
+    return bpf_map_lookup_elem(&slots, &index);
+}
+
+/* Orders the stores on either side of it, as seen from the agent's CPU. */
+static __always_inline void publish(__u64 *field, __u64 value)
+{
+#ifdef __TARGET_ARCH_x86
+    barrier();
+    *(volatile __u64 *)field = value;
+    barrier();
+#else
+    __sync_lock_test_and_set(field, value); /* BPF's only barrier is an atomic operation */
+#endif
+}
+
+static __always_inline void slot_order_stores(struct slot *slot)
+{
+#ifdef __TARGET_ARCH_x86
+    (void)slot;
+    barrier();
+#else
+    publish(&slot->header.sequence, slot->header.sequence);
+#endif
+}
+
+/* Returns the time. It is read inside the write, so that no change can turn out to lie before a
+ * moment at which the agent saw the slot unchanged. */
+static __always_inline __u64 slot_begin_write(struct slot *slot)
+{
+    publish(&slot->header.sequence, slot->header.sequence | 1);
+    return settings.timing ? bpf_ktime_get_ns() : 0;
+}
+
+static __always_inline void slot_end_write(struct slot *slot)
+{
+    publish(&slot->header.sequence, (slot->header.sequence | 1) + 1);
+}
+
+static __always_inline void slot_enter_state(struct slot *slot, enum state state, __u64 now_ns)
+{
+    struct slot_header *header = &slot->header;
+    __u64 previous = header->state;
+    if (settings.sched && previous < STATE_COUNT) {
+        __u64 length_ns = now_ns - header->since_ns;
+        header->ledger_ns[previous] += length_ns;
+        if (previous >= STATE_IDLE)
+            header->off_cpu_ns += length_ns;
+        header->since_ns = now_ns;
+    }
+    header->state = state;
+}
+
+__noinline __u32 thread_find_slot(__u32 thread_id)
+{
+    __u32 *index = bpf_map_lookup_elem(&threads, &thread_id);
+    if (!index)
+        return NO_SLOT;
+    hints[thread_id % HINTS].slot = *index;
+    return *index;
+}
+
+/* The slot of the vCPU that a thread ran last, or NULL. */
+static __always_inline struct slot *thread_slot(__u32 thread_id, __u32 *index)
+{
+    const struct hint *hint = &hints[thread_id % HINTS];
+    if (!hint->users)
+        return NULL;
+    *index = hint->slot;
+    struct slot *slot = slot_at(*index);
+    if (slot && (__u32)slot->header.thread == thread_id && !slot->header.ended)
+        return slot;
+    *index = thread_find_slot(thread_id);
+    return slot_at(*index);
+}
+
+/* Works only on the current task, whose memory is the one that can be read. */
+static __always_inline void announce(const struct task_struct *task, const struct slot *slot)
+{
+    __u32 pid = slot->header.thread >> 32;
+    __u64 start_ns = slot->header.process_start_ns;
+    const __u64 *known = bpf_map_lookup_elem(&announced, &pid);
+    if (known && *known == start_ns)
+        return;
+    struct announcement *message = bpf_ringbuf_reserve(&announcements, sizeof *message, 0);
+    if (!message)
+        return;
+
+    __u64 address = BPF_CORE_READ(task, mm, arg_start);
+    __u64 size = BPF_CORE_READ(task, mm, arg_end) - address;
+    message->process_start_ns = start_ns;
+    message->pid = pid;
+    message->size = size;
+    if (size > sizeof message->command_line)
+        size = sizeof message->command_line;
+    if (bpf_probe_read_user(message->command_line, size, (const void *)address) != 0) {
+        bpf_ringbuf_discard(message, 0);
+        return;
+    }
+    bpf_ringbuf_submit(message, 0);
+    bpf_map_update_elem(&announced, &pid, &start_ns, BPF_ANY);
+}
+
+/* Gives a task's vCPU a slot, which is the thread's first unless `is_sibling`. */
+__noinline __u32 slot_claim(__u64 task_address, __u32 vcpu, __u32 state, __u32 is_sibling)
+{
+    const struct task_struct *task = (const void *)task_address;
+    __u32 index = NO_SLOT;
+    if (bpf_map_pop_elem(&free_slots, &index) != 0)
+        return NO_SLOT;
+    struct slot *slot = slot_at(index);
+    __u64 *flag = bpf_map_lookup_elem(&claimed, &index);
+    if (!slot || !flag)
+        return NO_SLOT;
+
+    struct slot_header *header = &slot->header;
+    const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    header->vcpu = vcpu;
+    header->state = state;
+    header->resumes = state == STATE_IDLE ? STATE_POLL : STATE_KERNEL;
+    header->claimed_ns = header->since_ns = bpf_ktime_get_ns();
+    header->wait_since_ns = 0;
+    header->sibling = index;
+    header->process_start_ns = BPF_CORE_READ(leader, start_boottime);
+    bpf_core_read(header->process_name, sizeof header->process_name, &leader->comm);
+    header->thread = task_thread(task);
+
+    __u32 thread_id = header->thread;
+    if (!is_sibling) {
+        /* The search for sleeping vCPUs can race with the thread itself. */
+        if (bpf_map_update_elem(&threads, &thread_id, &index, BPF_NOEXIST) != 0) {
+            header->thread = 0;
+            bpf_map_push_elem(&free_slots, &index, 0);
+            return thread_find_slot(thread_id);
+        }
+        __sync_fetch_and_add(&hints[thread_id % HINTS].users, 1);
+    }
+    if (task_address == bpf_get_current_task())
+        announce(task, slot);
+    publish(flag, 1);
+    return index;
+}
+
+/* Finds or adds a vCPU in the ring of the current thread's slots. */
+__noinline __u32 slot_sibling(__u32 first, __u32 vcpu)
+{
+    __u32 index = first;
+    for (int step = 1; step < MAX_SIBLINGS; step++) {
+        struct slot *slot = slot_at(index);
+        if (!slot)
+            break;
+        if (slot->header.vcpu == NO_VCPU)
+            slot->header.vcpu = vcpu;
+        if (slot->header.vcpu == vcpu)
+            return index;
+        index = slot->header.sibling;
+        if (index != first)
+            continue;
+
+        __u32 added = slot_claim(bpf_get_current_task(), vcpu, STATE_KERNEL, true);
+        struct slot *sibling = slot_at(added);
+        if (sibling) {
+            sibling->header.sibling = first;
+            slot->header.sibling = added;
+        }
+        return added;
+    }
+    return NO_SLOT;
+}
+
+/* After `ended` is set the agent may zero a slot at any moment, so that is the last access. */
+__noinline int thread_end(__u32 thread_id)
+{
+    __u32 first = thread_find_slot(thread_id);
+    if (first == NO_SLOT || bpf_map_delete_elem(&threads, &thread_id) != 0)
+        return 0;
+    __sync_fetch_and_add(&hints[thread_id % HINTS].users, -1);
+
+    __u32 index = first;
+    for (int step = 0; step < MAX_SIBLINGS; step++) {
+        struct slot *slot = slot_at(index);
+        if (!slot)
+            break;
+        index = slot->header.sibling;
+        slot_enter_state(slot, STATE_BLOCKED, slot_begin_write(slot));
+        slot->header.ended = true;
+        slot_end_write(slot);
+        if (index == first)
+            break;
+    }
+    return 0;
+}

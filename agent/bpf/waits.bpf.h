@@ -1,0 +1,206 @@
+/* A vCPU's time off a CPU, and who ran while it waited.
+ *
+ * Each CPU logs its last few context switches. When a wait ends, or moves to another run queue, the
+ * log of the CPU that it was queued on says who ran for how much of it. */
+#pragma once
+
+#include "agent/bpf/cells.bpf.h"
+
+enum { LOGGED_RUNS = 16 };
+
+struct process_name {
+    __u64 words[2];
+};
+
+/* A run lasts until the next begins. */
+struct run {
+    __u64 since_ns;
+    __u64 pid;
+    struct process_name name;
+};
+
+struct run_log {
+    __u64 count;
+    struct run runs[LOGGED_RUNS];
+};
+
+/* By CPU. It is not a per-CPU map, since a wait can end on another CPU than it was spent on. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __type(key, __u32);
+    __type(value, struct run_log);
+} run_logs SEC(".maps");
+
+/* By pid. A culprit may be gone before the agent asks. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __uint(max_entries, 4096);
+    __type(key, __u32);
+    __type(value, struct process_name);
+} culprit_names SEC(".maps");
+
+static __always_inline void log_run(const struct task_struct *task, __u64 now_ns)
+{
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct run_log *log = bpf_map_lookup_elem(&run_logs, &cpu);
+    if (!log)
+        return;
+    struct run *run = &log->runs[log->count % LOGGED_RUNS];
+    const __u64 *name = (const __u64 *)task->group_leader->comm;
+    *run = (struct run){now_ns, task->tgid, {{name[0], name[1]}}};
+    barrier();
+    log->count++;
+}
+
+/* How long the task's cgroup has been throttled on its CPU, in all. */
+static __always_inline __u64 throttled_clock_ns(const struct task_struct *task)
+{
+    if (!bpf_core_field_exists(task->se.cfs_rq))
+        return 0;
+    const struct cfs_rq *queue = task->se.cfs_rq;
+    if (bpf_core_field_exists(queue->throttled_clock_pelt_time))
+        return queue->throttled_clock_pelt_time;
+    if (bpf_core_field_exists(queue->throttled_clock_task_time))
+        return queue->throttled_clock_task_time;
+    return 0;
+}
+
+/* Returns whether the culprit is new to the slot. */
+__noinline int wait_blame(__u32 index, __u64 culprit, __u64 length_ns)
+{
+    struct slot *slot = slot_at(index);
+    if (!slot || !length_ns)
+        return false;
+    __u64 key = KEY_OF(TABLE_WAIT, culprit);
+    struct counters *counters = counters_find(slot, index, TABLE_WAIT, &key);
+    counters->part_ns += length_ns;
+    if (length_ns > slot->header.wait_stretch_ns) {
+        slot->header.wait_stretch_ns = length_ns;
+        slot->header.wait_culprit = culprit;
+    }
+    return counters->part_ns == length_ns;
+}
+
+/* Shares out the time from `since_ns` on, walking back through a CPU's log. */
+__noinline int wait_blame_runs(__u32 index, __u32 cpu, __u64 since_ns, __u64 until_ns)
+{
+    const struct run_log *log = bpf_map_lookup_elem(&run_logs, &cpu);
+    if (!log)
+        return 0;
+    __u64 count = log->count;
+    /* The oldest entry is left out: its CPU may be overwriting it. */
+    for (__u64 step = 1; step < LOGGED_RUNS && step <= count && until_ns > since_ns; step++) {
+        const struct run *run = &log->runs[(count - step) % LOGGED_RUNS];
+        __u64 from_ns = run->since_ns > since_ns ? run->since_ns : since_ns;
+        if (from_ns >= until_ns)
+            continue;
+        __u32 pid = run->pid;
+        if (wait_blame(index, pid, until_ns - from_ns))
+            bpf_map_update_elem(&culprit_names, &pid, &run->name, BPF_ANY);
+        until_ns = from_ns;
+    }
+    if (until_ns > since_ns)
+        wait_blame(index, KEY_OVERFLOW, until_ns - since_ns);
+    return 0;
+}
+
+/* Accounts for the wait on the present run queue. Throttling is taken to have come first, since
+ * a throttled queue runs nothing until it is released. */
+static __always_inline void wait_leave_queue(struct slot *slot, __u32 index,
+                                             const struct task_struct *task, __u64 now_ns)
+{
+    const struct slot_header *header = &slot->header;
+    __u64 throttled_ns = 0;
+    __u64 clock_ns = throttled_clock_ns(task);
+    if (clock_ns > header->throttled_clock_ns)
+        throttled_ns = clock_ns - header->throttled_clock_ns;
+    if (throttled_ns > now_ns - header->since_ns)
+        throttled_ns = now_ns - header->since_ns;
+    if (throttled_ns)
+        wait_blame(index, CULPRIT_THROTTLING, throttled_ns);
+    wait_blame_runs(index, header->wait_cpu, header->since_ns + throttled_ns, now_ns);
+}
+
+static __always_inline void wait_begin(struct slot *slot, const struct task_struct *task, __u32 cpu,
+                                       __u64 now_ns)
+{
+    slot_enter_state(slot, STATE_WAIT, now_ns);
+    slot->header.wait_since_ns = now_ns;
+    slot->header.wait_stretch_ns = 0;
+    slot->header.wait_culprit = KEY_OVERFLOW;
+    slot->header.wait_cpu = cpu;
+    slot->header.throttled_clock_ns = throttled_clock_ns(task);
+}
+
+/* A wait's time is shared among its culprits. Its count and length go to the main one. */
+__noinline int wait_complete(__u32 index, __u64 now_ns)
+{
+    struct slot *slot = slot_at(index);
+    if (!slot)
+        return 0;
+    __u64 key = KEY_OF(TABLE_WAIT, slot->header.wait_culprit);
+    struct counters *counters = counters_find(slot, index, TABLE_WAIT, &key);
+    counters->count++;
+    counters_complete(slot, index, TABLE_WAIT, key, counters, now_ns - slot->header.wait_since_ns);
+    slot->header.wait_since_ns = 0;
+    return 0;
+}
+
+/* A task that asked to sleep and found a signal waiting is runnable again by now. */
+static __always_inline void handle_switch_out(const struct task_struct *task, bool preempted)
+{
+    __u32 index;
+    struct slot *slot = thread_slot(task->pid, &index);
+    if (!slot)
+        return;
+    __u64 now_ns = slot_begin_write(slot);
+    if (slot->header.state < STATE_IDLE)
+        slot->header.resumes = slot->header.state;
+    if (preempted || task_state(task) == TASK_RUNNING)
+        wait_begin(slot, task, bpf_get_smp_processor_id(), now_ns);
+    else
+        slot_enter_state(slot, slot->header.resumes == STATE_POLL ? STATE_IDLE : STATE_BLOCKED,
+                         now_ns);
+    slot_end_write(slot);
+}
+
+static __always_inline void handle_switch_in(const struct task_struct *task)
+{
+    __u32 index;
+    struct slot *slot = thread_slot(task->pid, &index);
+    if (!slot)
+        return;
+    __u64 now_ns = slot_begin_write(slot);
+    if (slot->header.state == STATE_WAIT && slot->header.wait_since_ns) {
+        wait_leave_queue(slot, index, task, now_ns);
+        wait_complete(index, now_ns);
+    }
+    if (slot->header.state >= STATE_IDLE)
+        slot_enter_state(slot, slot->header.resumes, now_ns);
+    slot_end_write(slot);
+}
+
+/* The kernel also wakes tasks that have not gone to sleep yet. Those are not ours to write. */
+static __always_inline void handle_wakeup(const struct task_struct *task)
+{
+    __u32 index;
+    struct slot *slot = thread_slot(task->pid, &index);
+    if (!slot || (slot->header.state != STATE_IDLE && slot->header.state != STATE_BLOCKED))
+        return;
+    wait_begin(slot, task, task->wake_cpu, slot_begin_write(slot));
+    slot_end_write(slot);
+}
+
+static __always_inline void handle_migration(const struct task_struct *task, __u32 cpu)
+{
+    __u32 index;
+    struct slot *slot = thread_slot(task->pid, &index);
+    if (!slot || slot->header.state != STATE_WAIT || !slot->header.wait_since_ns)
+        return;
+    __u64 now_ns = slot_begin_write(slot);
+    wait_leave_queue(slot, index, task, now_ns);
+    slot_enter_state(slot, STATE_WAIT, now_ns);
+    slot->header.wait_cpu = cpu;
+    slot->header.throttled_clock_ns = ~0ULL; /* the new queue's clock cannot be read from here */
+    slot_end_write(slot);
+}
