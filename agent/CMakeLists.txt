@@ -1,1 +1,7 @@
 # The programs and libraries that run on a hypervisor.
+add_subdirectory(bpf)
+add_subdirectory(capture)
+add_subdirectory(guests)
+
+add_executable(kvmfleet-agent main.c record.c)
+target_link_libraries(kvmfleet-agent PRIVATE capture stream)

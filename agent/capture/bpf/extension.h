@@ -1,0 +1,15 @@
+/* A probe set that is off by default, with BPF programs of its own that are loaded only while it is
+ * on. method.c holds the table of them. */
+#pragma once
+
+#include "agent/capture/bpf/vcpus.h"
+
+struct extension {
+    enum probe_set set;
+    void *(*open)(const struct capture_context *context, struct error *error);
+    /* Runs after vcpus_collect(), so that vcpus_attribute() knows the interval's threads. */
+    void (*collect)(void *state, const struct vcpus *vcpus, struct boundary boundary);
+    void (*close)(void *state);
+};
+
+extern const struct extension tracepoints_extension;

@@ -1,0 +1,123 @@
+/* The two capture methods that fold events inside the kernel. They differ only in how they attach
+ * to kvm_exit and kvm_entry. */
+#include <sys/param.h>
+
+#include "agent/capture/bpf/extension.h"
+#include "common/base/text.h"
+
+static const struct extension *const extensions[] = {&tracepoints_extension};
+
+struct bpf_capture {
+    const struct capture_context *context;
+    struct vcpus_bpf *skeleton;
+    struct vcpus *vcpus;
+    struct ring_buffer *announcements;
+    uv_poll_t *watcher;
+    void *extension_states[LENGTH(extensions)];
+};
+
+static int on_announcement(void *context, void *data, size_t size)
+{
+    (void)size;
+    const struct bpf_capture *capture = context;
+    const struct announcement *message = data;
+    struct bytes command_line = {(const uint8_t *)message->command_line,
+                                 MIN(message->size, sizeof message->command_line)};
+    guests_announce(capture->context->guests, message->pid, message->process_start_ns, command_line,
+                    command_line.size == message->size);
+    return 0;
+}
+
+static void on_readable(uv_poll_t *watcher, int status, int events)
+{
+    (void)status;
+    (void)events;
+    ring_buffer__consume(watcher->data);
+}
+
+static bool watch_announcements(struct bpf_capture *capture, struct error *error)
+{
+    capture->announcements = ring_buffer__new(bpf_map__fd(capture->skeleton->maps.announcements),
+                                              on_announcement, capture, NULL);
+    if (!capture->announcements)
+        return FAIL_ERRNO(error, "cannot map the ring of new guests");
+    capture->watcher = NEW(uv_poll_t);
+    uv_poll_init(capture->context->loop, capture->watcher,
+                 ring_buffer__epoll_fd(capture->announcements));
+    capture->watcher->data = capture->announcements;
+    uv_poll_start(capture->watcher, UV_READABLE, on_readable);
+    return true;
+}
+
+static void free_handle(uv_handle_t *handle)
+{
+    free(handle);
+}
+
+static void close_capture(void *state)
+{
+    struct bpf_capture *capture = state;
+    for (size_t index = 0; index < LENGTH(extensions); index++)
+        if (capture->extension_states[index])
+            extensions[index]->close(capture->extension_states[index]);
+    if (capture->watcher)
+        uv_close((uv_handle_t *)capture->watcher, free_handle);
+    ring_buffer__free(capture->announcements);
+    vcpus_close(capture->vcpus);
+    vcpus_bpf__destroy(capture->skeleton);
+    free(capture);
+}
+
+static bool open_extensions(struct bpf_capture *capture, struct error *error)
+{
+    for (size_t index = 0; index < LENGTH(extensions); index++) {
+        if (!(capture->context->settings->probes & extensions[index]->set))
+            continue;
+        capture->extension_states[index] = extensions[index]->open(capture->context, error);
+        if (!capture->extension_states[index]) {
+            SCOPED(scoped_free) char *name = probes_describe(extensions[index]->set);
+            return FAIL_CONTEXT(error, "probe set %s", name);
+        }
+    }
+    return true;
+}
+
+static void *open_capture(const struct capture_context *context, enum attachment attachment,
+                          struct error *error)
+{
+    struct bpf_capture *capture = NEW(struct bpf_capture);
+    capture->context = context;
+    capture->skeleton = loader_start(context, attachment, error);
+    capture->vcpus = capture->skeleton ? vcpus_open(context, capture->skeleton, error) : NULL;
+    if (capture->vcpus && open_extensions(capture, error) && watch_announcements(capture, error))
+        return capture;
+    close_capture(capture);
+    return NULL;
+}
+
+static void *open_raw(const struct capture_context *context, struct error *error)
+{
+    return open_capture(context, ATTACH_RAW, error);
+}
+
+static void *open_classic(const struct capture_context *context, struct error *error)
+{
+    return open_capture(context, ATTACH_CLASSIC, error);
+}
+
+static void collect(void *state, struct boundary boundary, struct interval *interval)
+{
+    struct bpf_capture *capture = state;
+    ring_buffer__consume(capture->announcements);
+    vcpus_collect(capture->vcpus, boundary);
+    interval->probes = capture->context->settings->probes & PROBES_DEFAULT;
+    for (size_t index = 0; index < LENGTH(extensions); index++)
+        if (capture->extension_states[index]) {
+            extensions[index]->collect(capture->extension_states[index], capture->vcpus, boundary);
+            interval->probes |= extensions[index]->set;
+        }
+}
+
+const struct capture_method bpf_raw_method = {"bpf-raw", open_raw, collect, close_capture};
+const struct capture_method bpf_classic_method = {"bpf-classic", open_classic, collect,
+                                                  close_capture};

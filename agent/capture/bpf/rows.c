@@ -1,0 +1,74 @@
+#include "agent/capture/bpf/rows.h"
+
+#include <bpf/bpf.h>
+#include <string.h>
+
+#include "common/trace/culprit.h"
+
+static const enum event table_events[TABLE_COUNT] = {
+    [TABLE_EXIT] = EVENT_VMEXIT, [TABLE_MMIO] = EVENT_MMIO,           [TABLE_IOPORT] = EVENT_IOPORT,
+    [TABLE_MSR] = EVENT_MSR,     [TABLE_USERSPACE] = EVENT_USERSPACE, [TABLE_WAIT] = EVENT_WAIT,
+};
+
+static void name_culprit(const struct capture_context *context, const struct vcpus_bpf *skeleton,
+                         uint64_t cell_key, struct row_key *key)
+{
+    uint32_t pid = cell_key & KEY_VALUE;
+    const struct guest *peer = guests_find(context->guests, pid);
+    char name[CULPRIT_NAME_BYTES] = KEY_OTHER;
+    if (cell_key & CULPRIT_THROTTLING) {
+        key->key = builder_key(context->builder, KEY_THROTTLING);
+    } else if (peer) {
+        key->key = builder_key(context->builder, peer->facts.name);
+        key->peer = builder_guest(context->builder, &peer->facts);
+    } else {
+        bpf_map_lookup_elem(bpf_map__fd(skeleton->maps.culprit_names), &pid, name);
+        key->key = builder_key(context->builder, culprit_key(pid, name));
+    }
+}
+
+static void name_key(const struct capture_context *context, const struct vcpus_bpf *skeleton,
+                     uint64_t cell_key, struct row_key *key)
+{
+    uint64_t value = cell_key & KEY_VALUE;
+    bool flag = cell_key & KEY_FLAG;
+    if (cell_key & KEY_OVERFLOW)
+        key->key = builder_key(context->builder, KEY_OTHER);
+    else if (key->event == EVENT_WAIT)
+        name_culprit(context, skeleton, cell_key, key);
+    else
+        key->key = builder_key(context->builder, trace_keys_text(context->keys, key->event,
+                                                                 context->isa, value, flag));
+
+    if (key->event != EVENT_VMEXIT)
+        return;
+    if (cell_key & KEY_OVERFLOW)
+        key->row_class = CLASS_OTHER;
+    else
+        key->row_class = flag ? CLASS_MMIO : trace_keys_class(context->keys, context->isa, value);
+}
+
+void rows_add_reading(const struct capture_context *context, const struct vcpus_bpf *skeleton,
+                      const struct guest *guest, uint32_t vcpu, const struct slot_reading *reading)
+{
+    struct builder *builder = context->builder;
+    uint32_t guest_index = builder_guest(builder, &guest->facts);
+    builder_vcpu(builder, guest_index, vcpu);
+    builder_gap(builder, WIRE__GAP__KIND__LOST_EVENTS, reading->missed);
+
+    array_each(keyed, reading->measures) {
+        enum event event = table_events[KEY_TABLE(keyed->key)];
+        if (!(context->settings->probes & event_kinds[event].counted_by))
+            continue;
+        struct row_key key = row_key_of(event, guest_index, vcpu, NONE);
+        name_key(context, skeleton, keyed->key, &key);
+        measure_merge(builder_row(builder, key), &keyed->measure);
+    }
+    for (enum state state = 0; state < STATE_COUNT; state++) {
+        if (!reading->ledger_ns[state])
+            continue;
+        uint32_t name = builder_key(builder, state_names[state]);
+        builder_row(builder, row_key_of(EVENT_STATE, guest_index, vcpu, name))->time_ns +=
+            reading->ledger_ns[state];
+    }
+}

@@ -1,0 +1,153 @@
+/* The tracepoints probe set: a count of every kvm tracepoint that the kernel has. */
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <glob.h>
+#include <string.h>
+
+#include "agent/bpf/tracepoints.h"
+#include "agent/capture/bpf/extension.h"
+#include "common/base/catalog.h"
+#include "common/base/text.h"
+
+#include "agent/bpf/tracepoints.skel.h"
+
+enum { ENTRIES_PER_VCPU = 64, BATCH = 1024, IDLE_INTERVALS = 30 };
+
+struct tally {
+    uint64_t count;
+    unsigned idle_intervals;
+};
+
+struct tallies {
+    struct catalog keys;
+    struct tally *values;
+};
+
+struct tracepoints {
+    const struct capture_context *context;
+    struct tracepoints_bpf *skeleton;
+    char **names;
+    struct tallies previous;
+    uint64_t uncounted;
+};
+
+static void tallies_clear(struct tallies *tallies)
+{
+    catalog_clear(&tallies->keys);
+    arrfree(tallies->values);
+}
+
+static void close_tracepoints(void *state)
+{
+    struct tracepoints *tracepoints = state;
+    tracepoints_bpf__destroy(tracepoints->skeleton);
+    array_each(name, tracepoints->names)
+        free(*name);
+    arrfree(tracepoints->names);
+    tallies_clear(&tracepoints->previous);
+    free(tracepoints);
+}
+
+static bool list_names(struct tracepoints *tracepoints, struct error *error)
+{
+    SCOPED(scoped_free)
+    char *pattern = text_format("%s/events/kvm/*/id", tracepoints->context->tracefs_path);
+    SCOPED(globfree) glob_t paths = {0};
+    if (glob(pattern, GLOB_ERR, NULL, &paths) != 0)
+        return FAIL(error, "cannot list %s", pattern);
+    if (paths.gl_pathc > MAX_TRACEPOINTS)
+        return FAIL(error, "the kernel has %zu kvm tracepoints, and the limit is %d",
+                    paths.gl_pathc, MAX_TRACEPOINTS);
+    for (size_t index = 0; index < paths.gl_pathc; index++) {
+        *strrchr(paths.gl_pathv[index], '/') = 0;
+        arrput(tracepoints->names, text_copy(basename(paths.gl_pathv[index])));
+    }
+    return true;
+}
+
+/* The skeleton lists its programs in the order of their numbers. */
+static bool start(struct tracepoints *tracepoints, struct error *error)
+{
+    struct tracepoints_bpf *skeleton = tracepoints->skeleton = tracepoints_bpf__open();
+    if (!skeleton)
+        return FAIL_ERRNO(error, "cannot open the BPF programs");
+    const struct bpf_prog_skeleton *programs = skeleton->skeleton->progs;
+    for (size_t index = 0; index < arrlenu(tracepoints->names); index++)
+        bpf_program__set_autoload(*programs[index].prog, true);
+    bpf_map__set_max_entries(skeleton->maps.counts,
+                             ENTRIES_PER_VCPU * tracepoints->context->settings->max_vcpus);
+    if (tracepoints_bpf__load(skeleton) != 0)
+        return FAIL_ERRNO(error, "the kernel refused the programs (--verbose shows why)");
+
+    for (size_t index = 0; index < arrlenu(tracepoints->names); index++) {
+        const char *name = tracepoints->names[index];
+        *programs[index].link = bpf_program__attach_raw_tracepoint(*programs[index].prog, name);
+        if (!*programs[index].link)
+            return FAIL_ERRNO(error, "cannot attach to %s", name);
+    }
+    return true;
+}
+
+static void *open_tracepoints(const struct capture_context *context, struct error *error)
+{
+    struct tracepoints *tracepoints = NEW(struct tracepoints);
+    tracepoints->context = context;
+    if (list_names(tracepoints, error) && start(tracepoints, error))
+        return tracepoints;
+    close_tracepoints(tracepoints);
+    return NULL;
+}
+
+/* Returns by how much an entry grew. One that has long been idle, as those of ended threads are,
+ * leaves the table; the deletion returns its very last value. */
+static uint64_t subtract(struct tracepoints *tracepoints, struct tallies *current,
+                         const struct tracepoint_key *key, uint64_t count)
+{
+    const struct tallies *previous = &tracepoints->previous;
+    uint32_t number = catalog_find(&previous->keys, key, sizeof *key);
+    struct tally before = number == CATALOG_MISSING ? (struct tally){0} : previous->values[number];
+    struct tally now = {count, count == before.count ? before.idle_intervals + 1 : 0};
+
+    int table = bpf_map__fd(tracepoints->skeleton->maps.counts);
+    if (now.idle_intervals < IDLE_INTERVALS ||
+        (bpf_map_lookup_and_delete_elem(table, key, &now.count) != 0 &&
+         bpf_map_delete_elem(table, key) != 0)) {
+        catalog_add(&current->keys, key, sizeof *key);
+        arrput(current->values, now);
+    }
+    return now.count - before.count;
+}
+
+static void collect_tracepoints(void *state, const struct vcpus *vcpus, struct boundary boundary)
+{
+    (void)boundary;
+    struct tracepoints *tracepoints = state;
+    struct builder *builder = tracepoints->context->builder;
+    array_each(name, tracepoints->names)
+        builder_row(builder, row_key_of(EVENT_TRACEPOINT, NONE, NONE, builder_key(builder, *name)));
+
+    struct tallies current = {0};
+    struct tracepoint_key keys[BATCH];
+    uint64_t counts[BATCH];
+    uint32_t cursor = 0;
+    for (int result = 0; result == 0;) {
+        uint32_t length = BATCH;
+        result = bpf_map_lookup_batch(bpf_map__fd(tracepoints->skeleton->maps.counts), &cursor,
+                                      &cursor, keys, counts, &length, NULL);
+        for (uint32_t index = 0; (result == 0 || result == -ENOENT) && index < length; index++) {
+            uint32_t name = builder_key(builder, tracepoints->names[keys[index].tracepoint]);
+            struct row_key key = vcpus_attribute(vcpus, keys[index].thread, EVENT_TRACEPOINT, name);
+            builder_row(builder, key)->count +=
+                subtract(tracepoints, &current, &keys[index], counts[index]);
+        }
+    }
+    tallies_clear(&tracepoints->previous);
+    tracepoints->previous = current;
+
+    uint64_t uncounted = __atomic_load_n(&tracepoints->skeleton->bss->uncounted, __ATOMIC_RELAXED);
+    builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, uncounted - tracepoints->uncounted);
+    tracepoints->uncounted = uncounted;
+}
+
+const struct extension tracepoints_extension = {PROBES_TRACEPOINTS, open_tracepoints,
+                                                collect_tracepoints, close_tracepoints};

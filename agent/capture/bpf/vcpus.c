@@ -1,0 +1,207 @@
+#include "agent/capture/bpf/vcpus.h"
+
+#include <bpf/bpf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "agent/capture/bpf/rows.h"
+#include "agent/guests/process.h"
+#include "common/base/catalog.h"
+#include "common/base/log.h"
+
+struct vcpu {
+    uint32_t index;
+    struct slot *slot;
+    struct slot_reader reader;
+    const struct guest *guest;
+    uint32_t number;
+};
+
+struct vcpus {
+    const struct capture_context *context;
+    struct vcpus_bpf *skeleton;
+    uint64_t *claimed;
+    struct vcpu **by_index;
+    struct slot_reading *reading;
+    uint64_t homeless_exits;
+
+    /* The threads of the last interval, and the vCPU of each. */
+    struct catalog threads;
+    uint32_t *thread_vcpus;
+};
+
+static size_t claimed_bytes(const struct vcpus *vcpus)
+{
+    return arrlenu(vcpus->by_index) * sizeof *vcpus->claimed;
+}
+
+struct vcpus *vcpus_open(const struct capture_context *context, struct vcpus_bpf *skeleton,
+                         struct error *error)
+{
+    struct vcpus *vcpus = NEW(struct vcpus);
+    vcpus->context = context;
+    vcpus->skeleton = skeleton;
+    vcpus->reading = NEW(struct slot_reading);
+    for (uint32_t index = 0; index < context->settings->max_vcpus; index++)
+        arrput(vcpus->by_index, NULL);
+    vcpus->claimed = mmap(NULL, claimed_bytes(vcpus), PROT_READ | PROT_WRITE, MAP_SHARED,
+                          bpf_map__fd(skeleton->maps.claimed), 0);
+    if (vcpus->claimed != MAP_FAILED)
+        return vcpus;
+    error_set_errno(error, "cannot map the list of slots");
+    vcpus_close(vcpus);
+    return NULL;
+}
+
+/* How far into its page a slot begins. Some hosts have pages larger than a slot. */
+static size_t page_offset(uint32_t index)
+{
+    return (size_t)index * SLOT_BYTES % sysconf(_SC_PAGESIZE);
+}
+
+/* Slots are mapped one by one, since the kernel counts all of a mapping as resident. */
+static struct vcpu *vcpu_map(const struct vcpus *vcpus, uint32_t index)
+{
+    size_t offset = page_offset(index);
+    char *mapping = mmap(NULL, offset + SLOT_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED,
+                         bpf_map__fd(vcpus->skeleton->maps.slots),
+                         (off_t)((size_t)index * SLOT_BYTES - offset));
+    if (mapping == MAP_FAILED)
+        return NULL;
+    struct vcpu *vcpu = NEW(struct vcpu);
+    vcpu->index = index;
+    vcpu->slot = (struct slot *)(mapping + offset);
+    vcpu->number = NONE;
+    return vcpu;
+}
+
+static void vcpu_unmap(struct vcpu **place)
+{
+    struct vcpu *vcpu = *place;
+    size_t offset = page_offset(vcpu->index);
+    munmap((char *)vcpu->slot - offset, offset + SLOT_BYTES);
+    slot_reader_clear(&vcpu->reader);
+    free(vcpu);
+    *place = NULL;
+}
+
+void vcpus_close(struct vcpus *vcpus)
+{
+    if (!vcpus)
+        return;
+    if (vcpus->claimed != MAP_FAILED)
+        munmap(vcpus->claimed, claimed_bytes(vcpus));
+    array_each(place, vcpus->by_index)
+        if (*place)
+            vcpu_unmap(place);
+    arrfree(vcpus->by_index);
+    slot_reading_clear(vcpus->reading);
+    free(vcpus->reading);
+    catalog_clear(&vcpus->threads);
+    arrfree(vcpus->thread_vcpus);
+    free(vcpus);
+}
+
+/* The thread goes first, so that a stale hint never matches a slot that is partly zeroed. */
+static void release(struct vcpus *vcpus, uint32_t index)
+{
+    struct slot *slot = vcpus->by_index[index]->slot;
+    __atomic_store_n(&slot->header.thread, 0, __ATOMIC_SEQ_CST);
+    memset(slot, 0, sizeof *slot);
+    __atomic_store_n(&vcpus->claimed[index], 0, __ATOMIC_SEQ_CST);
+    vcpu_unmap(&vcpus->by_index[index]);
+    bpf_map_update_elem(bpf_map__fd(vcpus->skeleton->maps.free_slots), NULL, &index, 0);
+}
+
+/* These fields were set before the slot was marked as claimed. Only the vCPU's number may come
+ * later, when a thread that was found asleep first runs. */
+static void identify(const struct vcpus *vcpus, struct vcpu *vcpu)
+{
+    const struct slot_header *header = &vcpu->slot->header;
+    char program[sizeof header->process_name + 1] = "";
+    memcpy(program, header->process_name, sizeof header->process_name);
+    uint32_t pid = header->thread >> 32;
+    vcpu->guest = guests_identify(vcpus->context->guests, pid, header->process_start_ns, program);
+
+    uint32_t number = __atomic_load_n(&header->vcpu, __ATOMIC_RELAXED);
+    if (number != NO_VCPU)
+        vcpu->number = number;
+    else if (vcpu->number == NONE && vcpu->guest->in_proc)
+        process_thread_vcpu(pid, (uint32_t)header->thread, &vcpu->number);
+}
+
+/* A thread that runs several vCPUs stands for none of them. */
+static void note_thread(struct vcpus *vcpus, const struct vcpu *vcpu)
+{
+    uint64_t thread = vcpu->slot->header.thread;
+    uint32_t position = catalog_add(&vcpus->threads, &thread, sizeof thread);
+    if (position == arrlenu(vcpus->thread_vcpus))
+        arrput(vcpus->thread_vcpus, vcpu->number);
+    else
+        vcpus->thread_vcpus[position] = NONE;
+}
+
+/* All guests are known before any row is made, since one may be the culprit of another's wait. */
+static void find_claimed(struct vcpus *vcpus)
+{
+    catalog_clear(&vcpus->threads);
+    array_reset(vcpus->thread_vcpus);
+    for (uint32_t index = 0; index < arrlenu(vcpus->by_index); index++) {
+        struct vcpu **place = &vcpus->by_index[index];
+        if (!__atomic_load_n(&vcpus->claimed[index], __ATOMIC_ACQUIRE))
+            continue;
+        if (!*place)
+            *place = vcpu_map(vcpus, index);
+        if (!*place) {
+            log_warning("cannot map a vCPU's counters, which are kept until that works: %s",
+                        strerrordesc_np(errno));
+            continue;
+        }
+        identify(vcpus, *place);
+        note_thread(vcpus, *place);
+    }
+}
+
+static void declare_homeless(struct vcpus *vcpus)
+{
+    uint64_t total = __atomic_load_n(&vcpus->skeleton->bss->homeless_exits, __ATOMIC_RELAXED);
+    if (total && !vcpus->homeless_exits)
+        log_warning("this host runs more than %u vCPUs, so some exits show as a gap; raise "
+                    "--max-vcpus",
+                    vcpus->context->settings->max_vcpus);
+    builder_gap(vcpus->context->builder, WIRE__GAP__KIND__TABLE_FULL,
+                total - vcpus->homeless_exits);
+    vcpus->homeless_exits = total;
+}
+
+void vcpus_collect(struct vcpus *vcpus, struct boundary boundary)
+{
+    const struct kernel_settings *settings = &vcpus->skeleton->rodata->settings;
+    uint32_t epoch = __atomic_fetch_add(&vcpus->skeleton->bss->epoch, 1, __ATOMIC_SEQ_CST);
+    struct slot_moment moment = {boundary, epoch, settings->timing, settings->sched};
+
+    find_claimed(vcpus);
+    array_each(place, vcpus->by_index) {
+        struct vcpu *vcpu = *place;
+        if (!vcpu || !slot_read(&vcpu->reader, vcpu->slot, moment, vcpus->reading))
+            continue;
+        rows_add_reading(vcpus->context, vcpus->skeleton, vcpu->guest, vcpu->number,
+                         vcpus->reading);
+        if (vcpus->reading->copy.header.ended)
+            release(vcpus, vcpu->index);
+    }
+    declare_homeless(vcpus);
+}
+
+struct row_key vcpus_attribute(const struct vcpus *vcpus, uint64_t thread, enum event event,
+                               uint32_t key)
+{
+    const struct guest *guest = guests_find(vcpus->context->guests, thread >> 32);
+    if (!guest)
+        return row_key_of(event, NONE, NONE, key);
+    uint32_t position = catalog_find(&vcpus->threads, &thread, sizeof thread);
+    return row_key_of(event, builder_guest(vcpus->context->builder, &guest->facts),
+                      position == CATALOG_MISSING ? NONE : vcpus->thread_vcpus[position], key);
+}

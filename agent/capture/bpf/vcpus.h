@@ -1,0 +1,19 @@
+/* The vCPUs that have a slot: maps each one when it is claimed, turns its readings into rows, and
+ * frees it after its thread's end has been read. */
+#pragma once
+
+#include "agent/capture/bpf/loader.h"
+
+struct vcpus;
+
+/* The context and the skeleton outlive it. */
+struct vcpus *vcpus_open(const struct capture_context *context, struct vcpus_bpf *skeleton,
+                         struct error *error);
+void vcpus_close(struct vcpus *vcpus);
+
+void vcpus_collect(struct vcpus *vcpus, struct boundary boundary);
+
+/* The row key of a thread's events in the interval that was just collected. Its guest and vCPU are
+ * NONE where the thread is neither. `thread` is as in a slot. */
+struct row_key vcpus_attribute(const struct vcpus *vcpus, uint64_t thread, enum event event,
+                               uint32_t key);

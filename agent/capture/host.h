@@ -1,0 +1,18 @@
+/* This host's facts. */
+#pragma once
+
+#include "agent/capture/settings.h"
+#include "common/trace/keys.h"
+#include "proto/interval.pb-c.h"
+
+/* Which KVM is loaded. The error says how to get one. */
+bool host_find_kvm(enum isa *isa, struct error *error);
+
+/* Free the result with message_free(). */
+Wire__Host *host_describe(enum isa isa, const struct capture_settings *settings);
+/* Brings the facts that change with hot-plugging up to date. */
+void host_refresh(Wire__Host *host);
+
+/* The value on the first line of a /proc file that reads "NAME: value", or NULL. It points into
+ * the text, and ends at the next newline. */
+const char *host_proc_value(const char *text, const char *name);

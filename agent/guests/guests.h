@@ -1,0 +1,34 @@
+/* The guests of this host. Each is looked up once, when it is first seen. */
+#pragma once
+
+#include "common/base/memory.h"
+#include "proto/interval.pb-c.h"
+
+struct guest {
+    Wire__Guest facts;
+    uint64_t memory_bytes; /* as configured, or zero */
+    bool in_proc;          /* /proc shows it under the same pid */
+};
+
+struct guests;
+
+struct guests *guests_new(void);
+void guests_free(struct guests *guests);
+
+/* Takes a command line that was caught in the kernel, for a guest that may be gone before /proc can
+ * be read. If it is not `whole`, /proc is tried first. `start_ns` counts from boot. */
+void guests_announce(struct guests *guests, uint32_t pid, uint64_t start_ns,
+                     struct bytes command_line, bool whole);
+
+/* Returns the guest that this process is. Without a name of its own it is called PROGRAM-PID. The
+ * result stays valid as long as it is asked for again between every two calls of guests_sweep(). */
+const struct guest *guests_identify(struct guests *guests, uint32_t pid, uint64_t start_ns,
+                                    const char *program);
+
+/* The newest guest with this pid, if it was identified since the last sweep; else NULL. */
+const struct guest *guests_find(const struct guests *guests, uint32_t pid);
+/* All such guests, in a growable array that the caller frees. */
+const struct guest **guests_current(const struct guests *guests);
+
+/* Forgets the guests that nobody has asked for. Call it once an interval. */
+void guests_sweep(struct guests *guests);

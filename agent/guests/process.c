@@ -1,0 +1,83 @@
+#include "agent/guests/process.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+enum { COMMAND_LINE_LIMIT = 2 << 20 };
+
+/* Numbered as in proc(5). */
+enum { FIELD_STATE = 3, FIELD_MAJOR_FAULTS = 12, FIELD_START = 22, FIELD_RESIDENT = 24 };
+
+/* The root pid namespace has this inode number on every kernel. */
+#define ROOT_PID_NAMESPACE 0xeffffffcU
+
+static uint64_t tick_ns(void)
+{
+    return NS_PER_SECOND / sysconf(_SC_CLK_TCK);
+}
+
+uint64_t process_round_start(uint64_t start_ns)
+{
+    return start_ns - start_ns % tick_ns();
+}
+
+bool process_read_status(uint32_t pid, struct process_status *status)
+{
+    SCOPED(scoped_free) char *text = file_text("/proc/%u/stat", pid);
+    /* The name may hold spaces and parentheses of its own. */
+    char *name = text ? strchr(text, '(') : NULL;
+    char *rest = text ? strrchr(text, ')') : NULL;
+    if (!name || !rest)
+        return false;
+    snprintf(status->name, sizeof status->name, "%.*s", (int)(rest - name - 1), name + 1);
+
+    uint64_t fields[FIELD_RESIDENT + 1];
+    for (int field = FIELD_STATE; field <= FIELD_RESIDENT; field++) {
+        rest = strchr(rest + 1, ' ');
+        if (!rest)
+            return false;
+        fields[field] = strtoull(rest, NULL, 10);
+    }
+    status->start_ns = fields[FIELD_START] * tick_ns();
+    status->resident_bytes = fields[FIELD_RESIDENT] * sysconf(_SC_PAGESIZE);
+    status->major_faults = fields[FIELD_MAJOR_FAULTS];
+    return true;
+}
+
+bool process_read_command_line(uint32_t pid, uint8_t **buffer)
+{
+    SCOPED(scoped_free) char *path = text_format("/proc/%u/cmdline", pid);
+    struct error error;
+    return file_read(path, COMMAND_LINE_LIMIT, buffer, &error) && arrlen(*buffer) > 0;
+}
+
+bool process_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *vcpu)
+{
+    static const char prefix[] = "anon_inode:kvm-vcpu:";
+    SCOPED(scoped_free) char *call = file_text("/proc/%u/task/%u/syscall", pid, thread_id);
+    char *arguments;
+    if (!call || strtol(call, &arguments, 10) != SYS_ioctl)
+        return false;
+
+    SCOPED(scoped_free)
+    char *path = text_format("/proc/%u/fd/%lu", pid, strtoul(arguments, NULL, 16));
+    char target[64] = "";
+    if (readlink(path, target, sizeof target - 1) < 0 ||
+        strncmp(target, prefix, strlen(prefix)) != 0)
+        return false;
+    *vcpu = strtoul(target + strlen(prefix), NULL, 10);
+    return true;
+}
+
+bool process_sees_kernel_pids(void)
+{
+    struct stat status;
+    return stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == ROOT_PID_NAMESPACE;
+}

@@ -1,0 +1,24 @@
+/* What /proc says about a process. Pids are those of the agent's own pid namespace. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct process_status {
+    uint64_t start_ns; /* since boot, as process_round_start() leaves it */
+    uint64_t resident_bytes;
+    uint64_t major_faults;
+    char name[64];
+};
+
+/* Returns false if the process is gone. */
+bool process_read_status(uint32_t pid, struct process_status *status);
+/* Fills a buffer with the arguments, each ended by a zero byte. */
+bool process_read_command_line(uint32_t pid, uint8_t **buffer);
+/* The vCPU that a sleeping thread is running, judged by the ioctl that it is in. */
+bool process_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *vcpu);
+
+/* Rounds the kernel's start time of a process down to the ticks that /proc shows. */
+uint64_t process_round_start(uint64_t start_ns);
+/* Whether the pids in /proc are the ones that the kernel uses itself. */
+bool process_sees_kernel_pids(void);

@@ -1,0 +1,4 @@
+#pragma once
+
+/* `kvmfleet-agent record`, whose name is argv[0]. Returns the exit status. */
+int record_command(int argc, char **argv);
