@@ -1,0 +1,14 @@
+/* Values as people read them. The caller frees each text, which is safe on a terminal. */
+#pragma once
+
+#include "aggregator/query/column.h"
+
+/* Names in full, whole counts, "12.3k" for a rate, "4.56us", "12.3%", "1.5GiB"; "-" for null. */
+char *cell_text(const struct column *column, const Wire__Row *row);
+char *cell_of_value(enum unit unit, struct value value);
+/* Figures stand to the right, and names to the left. */
+bool cell_is_right_aligned(const struct column *column);
+/* "2026-03-01 14:00:05 CET", in the local zone. */
+char *cell_of_moment(int64_t time_ns);
+/* One line that sums up a table's gaps and coverage, or NULL if it has no gaps. */
+char *cell_of_gaps(const Wire__Table *table);

@@ -1,0 +1,79 @@
+/* The kvmfleet program: finds the command and runs it. */
+#include <errno.h>
+#include <locale.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "aggregator/cli/commands.h"
+#include "common/base/text.h"
+
+static const struct command {
+    const char *name;
+    command_function *run;
+    const char *help;
+} commands[] = {
+    {0},
+};
+
+static void print_usage(FILE *stream)
+{
+    fputs("usage: kvmfleet COMMAND [OPTION...]\n\n", stream);
+    for (const struct command *command = commands; command->name; command++)
+        fprintf(stream, "  %-8s %s\n", command->name, command->help);
+    fputs("\n`kvmfleet COMMAND --help` lists a command's options.\n", stream);
+}
+
+static bool run_command(int argc, char **argv, struct error *error)
+{
+    const char *nearest = NULL;
+    unsigned best = TEXT_FAR;
+    for (const struct command *command = commands; command->name; command++) {
+        if (strcmp(command->name, argv[0]) == 0)
+            return command->run(argc, argv, error);
+        unsigned nearness = text_nearness(argv[0], command->name);
+        if (nearness < best) {
+            best = nearness;
+            nearest = command->name;
+        }
+    }
+    if (argv[0][0] == '-')
+        return FAIL_WRONG_CALL(error, "the command comes before its options; see --help");
+    if (nearest)
+        return FAIL_WRONG_CALL(error, "unknown command '%s'; did you mean '%s'?", argv[0], nearest);
+    return FAIL_WRONG_CALL(error, "unknown command '%s'; see --help", argv[0]);
+}
+
+static bool run(int argc, char **argv, struct error *error)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return FAIL_WRONG_CALL(error, "name a command");
+    }
+    if (strcmp(argv[1], "--version") == 0)
+        puts("kvmfleet " KVMFLEET_VERSION);
+    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+             strcmp(argv[1], "help") == 0)
+        print_usage(stdout);
+    else
+        return run_command(argc - 1, argv + 1, error);
+    return true;
+}
+
+int main(int argc, char **argv)
+{
+    /* Only the character set: numbers are written the same way everywhere. */
+    setlocale(LC_CTYPE, "");
+    signal(SIGPIPE, SIG_IGN);
+
+    struct error error = {0};
+    if (!run(argc, argv, &error))
+        return error_report(&error);
+    if (fflush(stdout) == 0 && !ferror(stdout))
+        return 0;
+    /* A reader such as head has all that it wants, and needs no message. */
+    if (errno == EPIPE)
+        return 1;
+    error_set_errno(&error, "cannot write to standard output");
+    return error_report(&error);
+}

@@ -1,0 +1,37 @@
+/* The options that every query shares: source, filter, time and output. */
+#pragma once
+
+#include "aggregator/cli/source.h"
+#include "common/base/options.h"
+
+enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
+
+/* Starts as zeros. It points into itself, so it must not be copied. */
+struct query_options {
+    struct source_options source;
+    enum format format;
+
+    /* Filled from the options, and ready to be asked: `query` has `selection` as its one table and
+     * `filter` as its filter. The command sets default_span_ns and, if selection.n_by is zero, its
+     * own grouping. It may point any field elsewhere: nothing is freed through these three. */
+    Wire__Query query;
+    Wire__Filter filter;
+    Wire__Selection selection;
+
+    struct options parsed; /* has the operands, and whether --help was answered */
+    struct typed_options *typed;
+};
+
+struct query_command {
+    const char *usage;
+    bool chooses_rows;             /* it takes --event and --by */
+    const char *operand;           /* the name of its one operand, or NULL if it has none */
+    const struct option_row *rows; /* its own flags, or NULL */
+    void *target;
+};
+
+/* Reads the settings file, the environment and the command line. If parsed.answered is then set,
+ * the command has nothing left to do. */
+bool query_options_parse(struct query_options *options, const struct query_command *command,
+                         int argc, char **argv, struct error *error);
+void query_options_clear(struct query_options *options);

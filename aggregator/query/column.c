@@ -1,0 +1,135 @@
+#include "aggregator/query/column.h"
+
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+
+#include "aggregator/query/label.h"
+
+#define TEXT(name, field, title, need, help)                                                       \
+    {                                                                                              \
+        name, title, UNIT_TEXT, NEEDS_##need, offsetof(Wire__Row, field), 0, help                  \
+    }
+#define NAMED(name, field, title, unit, need, help)                                                \
+    {                                                                                              \
+        name, title, UNIT_##unit, NEEDS_##need, offsetof(Wire__Row, field),                        \
+            offsetof(Wire__Row, has_##field), help                                                 \
+    }
+#define FIGURE(field, title, unit, need, help) NAMED(#field, field, title, unit, need, help)
+
+const struct column column_table[] = {
+    TEXT("host", host, "HOST", NOTHING, "the host's name"),
+    TEXT("guest", guest, "GUEST", NOTHING, "the guest's name"),
+    TEXT("uuid", uuid, "UUID", NOTHING, "the guest's UUID"),
+    FIGURE(pid, "PID", NUMBER, NOTHING, "the process that runs the guest"),
+    FIGURE(vcpu, "VCPU", NUMBER, NOTHING, "the vCPU's number"),
+    FIGURE(cpu, "CPU", NUMBER, NOTHING, "the host CPU"),
+    TEXT("key", key, "KEY", NOTHING, "the exit reason, port, address or name"),
+    TEXT("class", row_class, "CLASS", NOTHING, "the kind of exit, whatever the vendor"),
+    TEXT("meaning", meaning, "MEANING", NOTHING, "what a well-known port, address or MSR is"),
+    TEXT("parent", parent, "PARENT", NOTHING, "the tracepoint that this row is a part of"),
+    TEXT("peer", peer, "PEER", NOTHING, "the guest that ran instead"),
+    FIGURE(peer_pid, "PEER-PID", NUMBER, NOTHING, "the process that runs that guest"),
+    TEXT("origin", origin, "ORIGIN", NOTHING, "marks replayed and generated data"),
+
+    FIGURE(count, "SAMPLES", COUNT, NOTHING, "events in the window"),
+    FIGURE(share, "SAMPLES%", SHARE, NOTHING, "the share of all rows' events"),
+    FIGURE(rate, "RATE/S", RATE, NOTHING, "events a second"),
+    FIGURE(rate_per_vcpu, "RATE/VCPU", RATE, NOTHING, "events a second and vCPU"),
+    FIGURE(time_ns, "TIME", NS, NOTHING, "handling time, sleep and preemption included"),
+    FIGURE(time_share, "TIME%", SHARE, NOTHING, "the share of all rows' time"),
+    FIGURE(cpu_ns, "CPU-TIME", NS, NOTHING, "the part of the time spent on a CPU"),
+    FIGURE(cores, "CORES", CORES, NOTHING, "host cores spent on exits other than halts"),
+    FIGURE(min_ns, "MIN", NS, NOTHING, "the shortest"),
+    FIGURE(max_ns, "MAX", NS, NOTHING, "the longest"),
+    FIGURE(mean_ns, "MEAN", NS, NOTHING, "the mean of those that ended"),
+    FIGURE(p50_ns, "P50", NS, NOTHING, "the median, within 12.5%"),
+    FIGURE(p99_ns, "P99", NS, NOTHING, "the 99th percentile, within 12.5%"),
+    FIGURE(halt_ns, "HALTED", NS, NOTHING, "time in halts"),
+    FIGURE(latency_count, "DELAYS", COUNT, NOTHING, "host work whose delay was measured"),
+    FIGURE(latency_mean_ns, "MEAN-DELAY", NS, NOTHING, "the mean delay before host work ran"),
+    FIGURE(latency_max_ns, "MAX-DELAY", NS, NOTHING, "the longest such delay"),
+    FIGURE(guests, "GUESTS", COUNT, NOTHING, "guests seen in the window"),
+    FIGURE(vcpus, "VCPUS", COUNT, NOTHING, "vCPUs seen in the window"),
+
+    FIGURE(current_rate, "NOW/S", RATE, NOTHING, "the rate in the latest interval"),
+    FIGURE(current_cores, "CORES-NOW", CORES, NOTHING, "the cores spent in the latest interval"),
+    FIGURE(current_guests, "GUESTS-NOW", COUNT, NOTHING, "guests in the latest interval"),
+    FIGURE(current_vcpus, "VCPUS-NOW", COUNT, NOTHING, "vCPUs in the latest interval"),
+    TEXT("leading_key", leading_key, "LEADING", LEADING_KEY, "the most frequent key"),
+
+    FIGURE(guest_share, "GUEST%", SHARE, LEDGER, "vCPU time spent running the guest"),
+    FIGURE(kernel_share, "KERNEL%", SHARE, LEDGER, "vCPU time handling exits in the kernel"),
+    FIGURE(vmm_share, "VMM%", SHARE, LEDGER, "vCPU time handling exits in the VMM"),
+    FIGURE(poll_share, "POLL%", SHARE, LEDGER, "vCPU time polling during halts"),
+    FIGURE(idle_share, "IDLE%", SHARE, LEDGER, "vCPU time asleep during halts"),
+    FIGURE(blocked_share, "BLOCKED%", SHARE, LEDGER, "vCPU time asleep during other exits"),
+    FIGURE(wait_share, "WAIT%", SHARE, LEDGER, "vCPU time waiting for a CPU"),
+    FIGURE(poll_cores, "POLL-CORES", CORES, LEDGER, "host cores spent on halt polling"),
+    FIGURE(current_poll_cores, "POLL-NOW", CORES, LEDGER, "the same in the latest interval"),
+
+    TEXT("state", state, "STATE", FACTS, "reporting, silent or recorded"),
+    NAMED("last_report", last_report_ns, "LAST-REPORT", MOMENT, FACTS,
+          "the end of the host's last interval"),
+    TEXT("connection", connection, "LINK", FACTS, "whether the agent's connection is up or down"),
+    TEXT("capture", capture, "CAPTURE", FACTS, "the capture method"),
+    TEXT("fallback_reason", fallback_reason, "FALLBACK", FACTS,
+         "why a cheaper capture method did not work"),
+    FIGURE(busy_cores, "BUSY-CORES", CORES, FACTS, "the host's busy cores"),
+    FIGURE(memory_available_bytes, "AVAILABLE", BYTES, FACTS, "the host's available memory"),
+    FIGURE(cpu_pressure, "CPU-PSI", SHARE, FACTS, "time when some task waited for a CPU"),
+    FIGURE(memory_pressure, "MEMORY-PSI", SHARE, FACTS, "time when some task waited for memory"),
+    FIGURE(io_pressure, "IO-PSI", SHARE, FACTS, "time when some task waited for I/O"),
+    FIGURE(memory_bytes, "MEMORY", BYTES, FACTS, "the guest's memory size"),
+    FIGURE(resident_bytes, "RESIDENT", BYTES, FACTS, "the guest's resident memory"),
+    FIGURE(major_faults, "MAJOR-FAULTS", COUNT, FACTS, "the guest's major page faults"),
+    {0},
+};
+
+const struct column *column_named(const char *name)
+{
+    const struct column *shortened = NULL;
+    size_t length = strlen(name);
+    for (const struct column *column = column_table; column->name; column++) {
+        if (strncasecmp(column->name, name, length) != 0)
+            continue;
+        if (!column->name[length])
+            return column;
+        if (strcmp(column->name + length, "_ns") == 0)
+            shortened = column;
+    }
+    return shortened;
+}
+
+struct column column_of_label(const char *name)
+{
+    return (struct column){.name = name, .title = name, .unit = UNIT_LABEL, .help = "a label"};
+}
+
+const struct column *column_of_state(unsigned state)
+{
+    /* The table lists the parts in the order of the states. */
+    return column_named("guest_share") + state;
+}
+
+static struct value text_value(const char *text)
+{
+    return (struct value){.kind = text ? VALUE_TEXT : VALUE_NULL, .text = text};
+}
+
+struct value column_value(const struct column *column, const Wire__Row *row)
+{
+    const void *field = (const char *)row + column->offset;
+    if (column->unit == UNIT_LABEL)
+        return text_value(label_find(row->labels, row->n_labels, label_name(column->name)));
+    if (column->unit == UNIT_TEXT)
+        return text_value(*(char *const *)field);
+    if (!*(const protobuf_c_boolean *)((const char *)row + column->has_offset))
+        return (struct value){.kind = VALUE_NULL};
+    if (column->unit < UNIT_RATE) {
+        uint64_t integer = *(const uint64_t *)field;
+        return (struct value){.kind = VALUE_INTEGER, .integer = integer, .real = (double)integer};
+    }
+    double real = *(const double *)field;
+    return (struct value){.kind = isfinite(real) ? VALUE_REAL : VALUE_NULL, .real = real};
+}

@@ -1,0 +1,52 @@
+/* The one table of columns, for tables, JSON, CSV, sorting and help. */
+#pragma once
+
+#include "proto/answer.pb-c.h"
+
+#include <stdbool.h>
+
+enum unit {
+    UNIT_TEXT,
+    UNIT_LABEL,
+    UNIT_NUMBER, /* it names something, as a pid does */
+    UNIT_COUNT,
+    UNIT_NS,
+    UNIT_BYTES,
+    UNIT_MOMENT,
+    /* These hold real numbers. */
+    UNIT_RATE,
+    UNIT_SHARE,
+    UNIT_CORES,
+};
+
+/* What a selection must ask for to have the column filled. */
+enum column_need { NEEDS_NOTHING, NEEDS_LEADING_KEY, NEEDS_LEDGER, NEEDS_FACTS };
+
+struct column {
+    const char *name;  /* in JSON, CSV and --sort */
+    const char *title; /* above a table */
+    enum unit unit;
+    enum column_need need;
+    size_t offset; /* in Wire__Row */
+    size_t has_offset;
+    const char *help;
+};
+
+/* Ends with a row of zeros. */
+extern const struct column column_table[];
+
+/* The column of that name, which may leave out "_ns"; or NULL. */
+const struct column *column_named(const char *name);
+/* The column of a label. It borrows the name, which may start with "label:". */
+struct column column_of_label(const char *name);
+/* The part of the ledger for an `enum state`. */
+const struct column *column_of_state(unsigned state);
+
+struct value {
+    enum { VALUE_NULL, VALUE_TEXT, VALUE_INTEGER, VALUE_REAL } kind;
+    const char *text; /* untrusted, and borrowed from the row */
+    uint64_t integer;
+    double real; /* set for an integer too */
+};
+
+struct value column_value(const struct column *column, const Wire__Row *row);

@@ -1,0 +1,53 @@
+/* The one query: filter, window, group-by, sort and limit. It does no I/O. The holder of the data
+ * tells it what is known, adds intervals in any order, and takes the answer. One thread may use it
+ * at a time. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/model/interval.h"
+#include "proto/answer.pb-c.h"
+#include "proto/query.pb-c.h"
+
+struct query;
+
+/* From start_ns up to, but not including, end_ns. */
+struct span {
+    int64_t start_ns;
+    int64_t end_ns;
+};
+
+/* In place of the current time: "now" is where the data turns out to end. */
+#define QUERY_NO_CLOCK INT64_C(0)
+
+/* Whether the request has relative times or series, and so cannot do with QUERY_NO_CLOCK. */
+bool query_needs_clock(const Wire__Query *request);
+
+/* Checks and copies an untrusted request. */
+struct query *query_new(const Wire__Query *request, int64_t now_ns, struct error *error);
+void query_free(struct query *query);
+
+/* The query wants every interval that overlaps this span, of the hosts that it wants. Giving it
+ * others does no harm. An open start is 0, and an open end INT64_MAX. */
+struct span query_window(const struct query *query);
+bool query_wants_host(const struct query *query, const char *name);
+
+struct known_host {
+    const Wire__Host *facts; /* the latest */
+    int64_t first_ns;        /* the start of its first interval; 0 if it has sent none */
+    int64_t last_ns;         /* the end of its last */
+    bool connected;
+    int64_t recording_end_ns; /* if set, the host is a recording, and is not missed after this */
+};
+
+/* Note every host, wanted or not, before or after its intervals. That is how silent hosts become
+ * gaps, and a mistyped name gets suggestions. The facts are copied. */
+void query_note_host(struct query *query, const struct known_host *host);
+/* Notes a guest that may have no interval in the window, to tell it from an unknown one. */
+void query_note_guest(struct query *query, const Wire__Guest *guest);
+
+/* An interval whose host, run and sequence were added before is skipped. Fails if the interval is
+ * damaged or the query is past its limits; the query can then only be freed. */
+bool query_add(struct query *query, const struct interval *interval, struct error *error);
+
+/* Call it once. Free the answer with message_free(). Fails on an unknown host, guest or label. */
+Wire__Answer *query_finish(struct query *query, struct error *error);
