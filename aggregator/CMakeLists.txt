@@ -1,2 +1,4 @@
 # The aggregator and the kvmfleet program.
 add_subdirectory(store)
+add_subdirectory(query)
+add_subdirectory(cli)
