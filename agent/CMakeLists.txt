@@ -2,6 +2,7 @@
 add_subdirectory(bpf)
 add_subdirectory(capture)
 add_subdirectory(guests)
+add_subdirectory(uplink)
 
-add_executable(kvmfleet-agent main.c record.c)
-target_link_libraries(kvmfleet-agent PRIVATE capture stream)
+add_executable(kvmfleet-agent main.c record.c serve.c)
+target_link_libraries(kvmfleet-agent PRIVATE capture replay stream uplink)

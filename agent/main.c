@@ -1,14 +1,30 @@
+/* kvmfleet-agent: runs the command that its first word names, or else serves. */
 #include <locale.h>
 #include <signal.h>
 #include <string.h>
 
 #include "agent/record.h"
+#include "agent/serve.h"
+
+/* A command's argv[0] is its name. It returns the exit status. */
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"record", record_command},
+    {0},
+};
 
 int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "");
+    /* A closed peer and a limit on file size are errors of the write, not the agent's end. */
     signal(SIGPIPE, SIG_IGN);
-    if (argc > 1 && strcmp(argv[1], "record") == 0)
-        return record_command(argc - 1, argv + 1);
-    return 2;
+    signal(SIGXFSZ, SIG_IGN);
+
+    for (const struct command *command = commands; argc > 1 && command->name; command++)
+        if (strcmp(command->name, argv[1]) == 0)
+            return command->run(argc - 1, argv + 1);
+    struct error error = {0};
+    return serve_command(argc, argv, &error) ? 0 : error_report(&error);
 }

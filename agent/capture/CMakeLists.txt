@@ -2,3 +2,6 @@ add_library(capture STATIC capture.c gauges.c host.c settings.c
                            bpf/loader.c bpf/method.c bpf/rows.c bpf/slot_reader.c bpf/tracepoints.c
                            bpf/vcpus.c)
 target_link_libraries(capture PUBLIC guests trace PkgConfig::libuv PRIVATE bpf_programs)
+
+add_library(replay STATIC replay.c)
+target_link_libraries(replay PUBLIC recording PkgConfig::libuv)

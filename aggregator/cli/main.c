@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/pki.h"
 #include "common/base/text.h"
 
 static const struct command {
@@ -13,6 +14,7 @@ static const struct command {
     command_function *run;
     const char *help;
 } commands[] = {
+    {"pki", pki_command, "make the fleet's certificate authority and identities"},
     {0},
 };
 

@@ -53,17 +53,6 @@ static bool publish(const char *path, const uint8_t *content, mode_t mode, bool 
     return done;
 }
 
-static bool make_directories(const char *path, struct error *error)
-{
-    SCOPED(scoped_free) char *parents = text_copy(path);
-    for (char *slash = parents; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
-        *slash = 0;
-        mkdir(parents, 0755);
-        *slash = '/';
-    }
-    return mkdir(path, 0700) == 0 || errno == EEXIST || FAIL_ERRNO(error, "cannot create %s", path);
-}
-
 static bool run_init(struct settings *settings, char **operands, struct error *error)
 {
     (void)settings;
@@ -78,7 +67,8 @@ static bool run_init(struct settings *settings, char **operands, struct error *e
 
     SCOPED(scoped_array) uint8_t *secret = NULL;
     SCOPED(scoped_array) uint8_t *public = NULL;
-    if (!make_directories(directory, error) || !authority_create(&secret, &public, error) ||
+    if (!file_make_directory(directory, 0700, error) ||
+        !authority_create(&secret, &public, error) ||
         !publish(secret_path, secret, 0600, false, error) ||
         !publish(public_path, public, 0644, false, error))
         return false;
@@ -174,19 +164,16 @@ static bool run_action(const struct action *action, int argc, char **argv, struc
     return done;
 }
 
-int pki_command(int argc, char **argv)
+bool pki_command(int argc, char **argv, struct error *error)
 {
     const char *word = argc > 1 ? argv[1] : "";
-    struct error error;
     for (const struct action *action = actions; action < actions + LENGTH(actions); action++)
         if (strcmp(word, action->name) == 0)
-            return run_action(action, argc - 1, argv + 1, &error) ? 0 : error_report(&error);
+            return run_action(action, argc - 1, argv + 1, error);
 
     bool asked = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
-    if (!asked && *word)
-        log_line("pki has no command '%s'", word);
     for (const struct action *action = actions; action < actions + LENGTH(actions); action++)
         fprintf(asked ? stdout : stderr, "usage: kvmfleet pki %s %s\n    %s\n", action->name,
                 action->arguments, action->help);
-    return asked ? 0 : 2;
+    return asked || FAIL_WRONG_CALL(error, "pki must be followed by init or issue");
 }

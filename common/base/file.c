@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "common/base/text.h"
@@ -63,6 +64,18 @@ bool file_write_all(int descriptor, struct bytes bytes)
         done += size;
     }
     return true;
+}
+
+bool file_make_directory(const char *path, unsigned mode, struct error *error)
+{
+    SCOPED(scoped_free) char *parents = text_copy(path);
+    for (char *slash = parents; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+        *slash = 0;
+        if (mkdir(parents, 0755) != 0 && errno != EEXIST)
+            return FAIL_ERRNO(error, "cannot create %s", parents);
+        *slash = '/';
+    }
+    return mkdir(path, mode) == 0 || errno == EEXIST || FAIL_ERRNO(error, "cannot create %s", path);
 }
 
 void scoped_close(const int *descriptor)

@@ -15,4 +15,7 @@ char *file_text(const char *path_format, ...) PRINTF_LIKE(1);
 /* Writes all the bytes, or returns false with errno set. */
 bool file_write_all(int descriptor, struct bytes bytes);
 
+/* Like mkdir -p. The mode is that of the last part alone, if it is new. */
+bool file_make_directory(const char *path, unsigned mode, struct error *error);
+
 void scoped_close(const int *descriptor);

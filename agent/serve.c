@@ -1,0 +1,152 @@
+#include "agent/serve.h"
+
+#include "agent/capture/replay.h"
+#include "agent/uplink/uplink.h"
+#include "common/base/log.h"
+
+enum { FAREWELL_MS = 2000 }; /* for the last acknowledgements */
+
+static const int stop_signals[] = {SIGTERM, SIGINT};
+
+struct settings {
+    struct uplink_settings uplink;
+    const char *replay;
+    bool loop;
+};
+
+struct service {
+    uv_loop_t loop;
+    uv_signal_t signals[LENGTH(stop_signals)];
+    uv_timer_t farewell;
+    struct uplink *uplink;
+    struct feed *feed;
+    bool failed;
+    struct error *error;
+};
+
+static const struct option_row replay_rows[] = {
+    {"replay", "RECORDING", "ship a recording in real time, in place of this host's exits",
+     option_text, offsetof(struct settings, replay), 0, NULL},
+    {"loop", NULL, "start the recording over when it ends", option_switch,
+     offsetof(struct settings, loop), 0, NULL},
+    {0},
+};
+
+/* The loop ends once these have closed. */
+static void shut_down(void *context)
+{
+    struct service *service = context;
+    uplink_close(service->uplink);
+    uv_close((uv_handle_t *)&service->farewell, NULL);
+    for (size_t index = 0; index < LENGTH(stop_signals); index++)
+        uv_close((uv_handle_t *)&service->signals[index], NULL);
+}
+
+static void on_farewell_over(uv_timer_t *timer)
+{
+    log_line("stopping; what the aggregator has not acknowledged stays in the spool");
+    shut_down(timer->data);
+}
+
+static void close_feed(struct service *service)
+{
+    if (!service->feed)
+        return;
+    service->feed->close(service->feed);
+    service->feed = NULL;
+    uplink_when_settled(service->uplink, shut_down, service);
+}
+
+static void stop(struct service *service)
+{
+    close_feed(service);
+    uv_update_time(&service->loop);
+    if (!uv_is_active((uv_handle_t *)&service->farewell))
+        uv_timer_start(&service->farewell, on_farewell_over, FAREWELL_MS, 0);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    (void)number;
+    stop(handle->data);
+}
+
+static void on_interval(void *context, const struct interval *interval)
+{
+    struct service *service = context;
+    uplink_submit(service->uplink, interval);
+}
+
+static void on_ended(void *context, const struct error *failure)
+{
+    struct service *service = context;
+    if (failure) {
+        service->failed = true;
+        *service->error = *failure;
+        stop(service);
+    } else {
+        close_feed(service);
+    }
+}
+
+static struct feed *open_feed(struct service *service, const struct settings *settings)
+{
+    struct feed_sink sink = {on_interval, on_ended, service};
+    return replay_open(&service->loop, settings->replay, settings->loop, sink, service->error);
+}
+
+static bool serve(const struct settings *settings, struct error *error)
+{
+    struct service service = {.error = error};
+    int status = uv_loop_init(&service.loop);
+    if (status)
+        return FAIL(error, "cannot start the event loop: %s", uv_strerror(status));
+    uv_timer_init(&service.loop, &service.farewell);
+    service.farewell.data = &service;
+    for (size_t index = 0; index < LENGTH(stop_signals); index++) {
+        uv_signal_init(&service.loop, &service.signals[index]);
+        service.signals[index].data = &service;
+        uv_signal_start(&service.signals[index], on_signal, stop_signals[index]);
+    }
+
+    service.uplink = uplink_open(&service.loop, &settings->uplink, error);
+    service.feed = service.uplink ? open_feed(&service, settings) : NULL;
+    if (!service.feed) {
+        service.failed = true;
+        shut_down(&service);
+    }
+    uv_run(&service.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&service.loop);
+    return !service.failed;
+}
+
+bool serve_command(int argc, char **argv, struct error *error)
+{
+    struct settings settings = {.uplink = uplink_defaults};
+    const struct option_group groups[] = {
+        {"Delivery", uplink_rows, &settings.uplink, IN_BOTH},
+        {"Replay", replay_rows, &settings, IN_FLAGS},
+        {0},
+    };
+    SCOPED(options_clear)
+    struct options options = {
+        .usage =
+            "usage: kvmfleet-agent --server HOST:PORT --identity FILE --spool DIR [OPTION...]\n"
+            "       kvmfleet-agent record -o FILE|- [OPTION...] [-- COMMAND...]\n\n"
+            "Ships this host's intervals to an aggregator, or records them.",
+        .groups = groups,
+        .settings_path = AGENT_SETTINGS_PATH,
+    };
+    if (!options_parse(&options, argc, argv, error))
+        return false;
+    if (options.answered)
+        return true;
+    if (options.operand_count)
+        return FAIL_WRONG_CALL(error, "unexpected '%s'; a command comes first, see --help",
+                               options.operands[0]);
+    if (!uplink_settings_check(&settings.uplink, error))
+        return false;
+    if (!settings.replay)
+        return FAIL_WRONG_CALL(error, "give --replay RECORDING");
+    return serve(&settings, error);
+}

@@ -1,0 +1,99 @@
+#include "agent/uplink/segment.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/model/message.h"
+
+enum { INTERVAL_OVERHEAD_BYTES = 64 };
+
+struct segment *segment_new(uint64_t number)
+{
+    struct segment *segment = NEW(struct segment);
+    segment->number = number;
+    snprintf(segment->name, sizeof segment->name, "%012" PRIu64 ".segment", number);
+    return segment;
+}
+
+struct segment *segment_from_name(const char *name)
+{
+    struct segment *segment = segment_new(strtoull(name, NULL, 10));
+    if (strcmp(segment->name, name) == 0)
+        return segment;
+    segment_free(segment);
+    return NULL;
+}
+
+void segment_free(struct segment *segment)
+{
+    if (!segment)
+        return;
+    message_free(segment->host);
+    arrfree(segment->entries);
+    free(segment);
+}
+
+struct entry *segment_add(struct segment *segment, const struct interval *interval)
+{
+    if (!segment->host)
+        segment->host = message_copy(interval->host);
+    struct entry entry = {
+        .run = interval->run,
+        .sequence = interval->sequence,
+        .start_ns = interval->start_ns,
+        .end_ns = interval_end_ns(interval),
+        .bytes = INTERVAL_OVERHEAD_BYTES + interval->columns.size,
+        .delivery = WAITING,
+    };
+    arrput(segment->entries, entry);
+    segment->counts[WAITING]++;
+    segment->end_ns = MAX(segment->end_ns, entry.end_ns);
+    return &arrlast(segment->entries);
+}
+
+struct entry *segment_find(const struct segment *segment, const struct interval *interval)
+{
+    array_each(entry, segment->entries)
+        if (entry->run == interval->run && entry->sequence == interval->sequence)
+            return entry;
+    return NULL;
+}
+
+void segment_mark(struct segment *segment, struct entry *entry, enum delivery delivery)
+{
+    segment->counts[entry->delivery]--;
+    segment->counts[delivery]++;
+    entry->delivery = delivery;
+}
+
+size_t segment_acknowledge(struct segment *segment, const Wire__Acknowledgement *range)
+{
+    size_t before = segment->counts[SETTLED];
+    array_each(entry, segment->entries)
+        if (entry->run == range->run && entry->sequence >= range->first &&
+            entry->sequence <= range->last)
+            segment_mark(segment, entry, SETTLED);
+    return segment->counts[SETTLED] - before;
+}
+
+bool segment_is_settled(const struct segment *segment)
+{
+    return segment->surveyed && segment->counts[SETTLED] == arrlenu(segment->entries);
+}
+
+void segment_survey(struct segment *segment, struct salvage *file)
+{
+    array_each(entry, segment->entries)
+        entry->found = false;
+    for (struct stream_item item; salvage_next(file, &item);) {
+        if (item.kind == STREAM_INTERVAL) {
+            struct entry *entry = segment_find(segment, &item.interval);
+            (entry ? entry : segment_add(segment, &item.interval))->found = true;
+        } else if (item.record->kind_case == WIRE__RECORD__KIND_ACKNOWLEDGEMENT) {
+            segment_acknowledge(segment, item.record->acknowledgement);
+        }
+    }
+    segment->surveyed = true;
+}

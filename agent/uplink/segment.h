@@ -1,0 +1,46 @@
+/* What the spool knows of one of its files: which intervals belong there, and how far each has
+ * come. A file is a stream of intervals, and of the acknowledgements that arrived while it grew. */
+#pragma once
+
+#include "agent/uplink/salvage.h"
+
+enum delivery { WAITING, SENT, SETTLED, DELIVERY_COUNT }; /* settled: acknowledged or given up */
+
+struct entry {
+    uint64_t run;
+    uint64_t sequence;
+    int64_t start_ns;
+    int64_t end_ns;
+    uint64_t sent_ns;
+    uint32_t bytes; /* about what sending it takes */
+    uint8_t delivery;
+    bool found; /* in the file, by the last survey */
+};
+
+struct segment {
+    uint64_t number;
+    char name[32];
+    uint64_t bytes;
+    bool surveyed;   /* the rest is known; an earlier run's file is read only when it is due */
+    bool unreadable; /* it is passed over until the next connection */
+    Wire__Host *host;
+    struct entry *entries;
+    size_t counts[DELIVERY_COUNT];
+    int64_t end_ns;
+};
+
+struct segment *segment_new(uint64_t number);
+/* Returns NULL for a file that is no segment. */
+struct segment *segment_from_name(const char *name);
+void segment_free(struct segment *segment);
+
+/* Entries are valid until the next is added. A new one is waiting. */
+struct entry *segment_add(struct segment *segment, const struct interval *interval);
+struct entry *segment_find(const struct segment *segment, const struct interval *interval);
+void segment_mark(struct segment *segment, struct entry *entry, enum delivery delivery);
+/* Settles the entries in the range, and returns how many had not been. */
+size_t segment_acknowledge(struct segment *segment, const Wire__Acknowledgement *range);
+bool segment_is_settled(const struct segment *segment);
+
+/* Reads the file's content to its end, learns its entries and notes which of them it holds. */
+void segment_survey(struct segment *segment, struct salvage *file);

@@ -1,0 +1,101 @@
+#include "agent/uplink/sender.h"
+
+#include <sys/param.h>
+
+void sender_connected(struct sender *sender, struct stream_writer *output, uint64_t now_ns)
+{
+    sender->output = output;
+    sender->connected_ns = now_ns;
+}
+
+uint64_t sender_disconnected(struct sender *sender, const char *reason, uint64_t now_ns)
+{
+    sender->output = NULL;
+    sender->welcomed = false;
+    spool_rewind(sender->spool);
+
+    if (now_ns - sender->noticed_ns >= SENDER_REMINDER_NS)
+        notices_clear(&sender->notices);
+    if (notices_say(&sender->notices, "%s: %s (spooling, and trying again)", sender->server,
+                    reason))
+        sender->noticed_ns = now_ns;
+
+    /* Jitter keeps a fleet that lost its aggregator at one moment from returning at one. */
+    sender->backoff_ns = MAX(2 * sender->backoff_ns, (uint64_t)SENDER_FIRST_BACKOFF_NS);
+    sender->backoff_ns = MIN(sender->backoff_ns, (uint64_t)SENDER_LONGEST_BACKOFF_NS);
+    return (uint64_t)((double)sender->backoff_ns * (1 + erand48(sender->random)) / 2);
+}
+
+static void send_backlog(struct sender *sender, uint64_t now_ns)
+{
+    if (!sender->welcomed)
+        return;
+    struct spool_flight flight = spool_flight(sender->spool);
+    struct interval interval;
+    while (flight.bytes < SENDER_WINDOW_BYTES && flight.intervals < SENDER_WINDOW_INTERVALS &&
+           spool_take(sender->spool, now_ns, &interval)) {
+        size_t before = arrlenu(sender->output->output);
+        stream_write_interval(sender->output, &interval);
+        flight.bytes += arrlenu(sender->output->output) - before;
+        flight.intervals++;
+    }
+}
+
+void sender_submit(struct sender *sender, const struct interval *interval, uint64_t now_ns)
+{
+    spool_add(sender->spool, interval);
+    if (!sender->welcomed || spool_flight(sender->spool).bytes >= SENDER_LIVE_WINDOW_BYTES)
+        return;
+    stream_write_interval(sender->output, interval);
+    spool_mark_sent(sender->spool, now_ns);
+}
+
+/* Only delivery ends a trouble. A Welcome does not: the same refusal may follow each one. */
+static void settle(struct sender *sender, const Wire__Acknowledgement *range, uint64_t now_ns)
+{
+    if (!spool_acknowledge(sender->spool, range))
+        return;
+    if (!*range->rejection) {
+        notices_clear(&sender->notices);
+    } else if (now_ns >= sender->quiet_until_ns) {
+        notices_clear(&sender->notices);
+        notices_say(&sender->notices, "warning: %s stores intervals as gaps: %s", sender->server,
+                    range->rejection);
+        sender->quiet_until_ns = now_ns + SENDER_REMINDER_NS;
+    }
+}
+
+void sender_receive(struct sender *sender, const struct stream_item *item, uint64_t now_ns)
+{
+    if (item->kind != STREAM_RECORD)
+        return;
+    const Wire__Record *record = item->record;
+    if (record->kind_case == WIRE__RECORD__KIND_WELCOME) {
+        sender->welcomed = true;
+        sender->backoff_ns = 0;
+        notices_say(&sender->notices, "connected to %s", sender->server);
+    }
+    if (record->kind_case == WIRE__RECORD__KIND_ACKNOWLEDGEMENT)
+        settle(sender, record->acknowledgement, now_ns);
+    send_backlog(sender, now_ns);
+}
+
+bool sender_tick(struct sender *sender, uint64_t now_ns, int64_t wall_ns, struct error *error)
+{
+    spool_maintain(sender->spool, wall_ns);
+    if (sender->output && !sender->welcomed && now_ns - sender->connected_ns >= SENDER_WELCOME_NS)
+        return FAIL(error, "the aggregator sent no welcome within %d seconds",
+                    (int)(SENDER_WELCOME_NS / NS_PER_SECOND));
+    struct spool_flight flight = spool_flight(sender->spool);
+    if (flight.intervals && now_ns - flight.oldest_sent_ns >= SENDER_ACKNOWLEDGEMENT_NS)
+        return FAIL(
+            error, "the aggregator has left an interval unacknowledged for %d seconds; see its log",
+            (int)(SENDER_ACKNOWLEDGEMENT_NS / NS_PER_SECOND));
+    send_backlog(sender, now_ns);
+    return true;
+}
+
+void sender_clear(struct sender *sender)
+{
+    notices_clear(&sender->notices);
+}

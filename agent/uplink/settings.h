@@ -1,0 +1,21 @@
+/* The uplink's flags and settings. A command that shares the agent's settings file and has no
+ * uplink lists these rows as IN_SETTINGS, and ignores the result. */
+#pragma once
+
+#include "agent/uplink/spool.h"
+#include "common/net/address.h"
+
+#define AGENT_SETTINGS_PATH "/etc/kvmfleet/agent.conf"
+
+struct uplink_settings {
+    struct address server;
+    const char *identity;
+    const char *spool;
+    struct spool_limits limits;
+};
+
+extern const struct uplink_settings uplink_defaults;
+extern const struct option_row uplink_rows[];
+
+/* Fails, as a wrong call, if something that has no default is missing. */
+bool uplink_settings_check(const struct uplink_settings *settings, struct error *error);

@@ -1,0 +1,441 @@
+#include "agent/uplink/spool.h"
+
+#include <endian.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "agent/uplink/losses.h"
+#include "common/base/clock.h"
+#include "common/stream/writer.h"
+
+#define LOSSES_FILE "losses"
+#define SEGMENT_NS (60 * NS_PER_SECOND)
+
+enum {
+    SEGMENT_BYTES = 1 << 20,
+    SEGMENT_INTERVALS = 1024,
+    SEGMENTS_AT_LEAST = 8, /* within the limits, so that a drop takes only a part of the spool */
+    DROPS_AT_ONCE = 16,
+    LIMIT_FILE_BYTES = 64 << 20,
+};
+
+struct spool {
+    struct disk *disk;
+    struct spool_limits limits;
+    struct segment **segments; /* oldest first */
+    uint64_t next_number;
+    struct losses losses;
+
+    struct segment *growing; /* the last segment, or NULL if that takes no more */
+    struct stream_writer writer;
+    struct segment *reading;
+    struct salvage cursor;
+
+    struct notices write_notices; /* cleared when writing works again */
+    struct notices other_notices; /* cleared when the backlog is gone */
+};
+
+static bool check_format(struct disk *disk, const char *name, struct error *error)
+{
+    SCOPED(scoped_array) uint8_t *head = NULL;
+    if (!disk->read(disk, name, FRAME_HEADER_BYTES, &head, error))
+        return error->code == EIO; /* the other files are still of use */
+    uint16_t version;
+    if (arrlen(head) < FRAME_HEADER_BYTES || !frame_is_signature(buffer_bytes(head)))
+        return true;
+    memcpy(&version, head + FRAME_HEADER_BYTES - sizeof version, sizeof version);
+    return be16toh(version) <= STREAM_VERSION ||
+           FAIL(error,
+                "%s has format version %u and this agent reads version %d; upgrade the agent, or "
+                "move the file away",
+                name, be16toh(version), STREAM_VERSION);
+}
+
+static void note_write_failure(struct spool *spool, const struct error *error)
+{
+    if (!catalog_size(&spool->write_notices.said))
+        notices_say(&spool->write_notices,
+                    "warning: %s; intervals are still sent, but those that miss the aggregator "
+                    "become gaps until the spool can be written again",
+                    error->message);
+}
+
+static void save_losses(struct spool *spool)
+{
+    if (!spool->losses.changed)
+        return;
+    struct disk *disk = spool->disk;
+    struct error error;
+    SCOPED(scoped_array) uint8_t *content = losses_encode(&spool->losses);
+    if (content ? disk->replace(disk, LOSSES_FILE, buffer_bytes(content), &error)
+                : disk->remove(disk, LOSSES_FILE, &error))
+        spool->losses.changed = false;
+    else
+        note_write_failure(spool, &error);
+}
+
+static void stop_reading(struct spool *spool)
+{
+    spool->reading = NULL;
+    salvage_clear(&spool->cursor);
+}
+
+static void remove_segment(struct spool *spool, size_t index)
+{
+    struct segment *segment = spool->segments[index];
+    struct error error;
+    if (!spool->disk->remove(spool->disk, segment->name, &error))
+        note_write_failure(spool, &error);
+    if (spool->reading == segment)
+        stop_reading(spool);
+    if (spool->growing == segment)
+        spool->growing = NULL;
+    segment_free(segment);
+    arrdel(spool->segments, index);
+}
+
+static void remove_settled(struct spool *spool)
+{
+    for (size_t index = arrlenu(spool->segments); index-- > 0;)
+        if (spool->segments[index] != spool->growing && segment_is_settled(spool->segments[index]))
+            remove_segment(spool, index);
+}
+
+/* While the aggregator keeps up, a segment is settled by now and the disk is never waited for. */
+static void seal(struct spool *spool)
+{
+    const struct segment *segment = spool->growing;
+    struct error error;
+    if (segment && segment->bytes && !segment_is_settled(segment) &&
+        !spool->disk->sync(spool->disk, segment->name, &error))
+        note_write_failure(spool, &error);
+    spool->growing = NULL;
+    remove_settled(spool);
+}
+
+static void give_up(struct spool *spool, struct segment *segment, struct entry *entry)
+{
+    losses_add(&spool->losses, segment->host, entry);
+    segment_mark(segment, entry, SETTLED);
+}
+
+/* Brings a segment's entries into line with its file, and points the cursor at the file's start. */
+static bool start_reading(struct spool *spool, struct segment *segment)
+{
+    stop_reading(spool);
+    SCOPED(salvage_clear) struct salvage file = {0};
+    struct error error;
+    if (!spool->disk->read(spool->disk, segment->name, LIMIT_FILE_BYTES, &file.content, &error) &&
+        error.code != ENOENT) {
+        notices_say(&spool->other_notices, "warning: %s", error.message);
+        segment->unreadable = true;
+        return false;
+    }
+    segment_survey(segment, &file);
+    if (file.damaged)
+        notices_say(&spool->other_notices,
+                    "warning: the spool's %s is cut off or damaged; what is whole in it is used",
+                    segment->name);
+    array_each(entry, segment->entries) {
+        /* A loss is saved before its segment is removed, and a crash may come between. */
+        if (entry->delivery == WAITING && losses_cover(&spool->losses, entry))
+            segment_mark(segment, entry, SETTLED);
+        if (entry->delivery == WAITING && !entry->found)
+            give_up(spool, segment, entry);
+    }
+    spool->reading = segment;
+    spool->cursor.content = file.content;
+    file.content = NULL;
+    return true;
+}
+
+static int compare_segments(const void *left, const void *right)
+{
+    uint64_t first = (*(struct segment *const *)left)->number;
+    uint64_t second = (*(struct segment *const *)right)->number;
+    return (first > second) - (first < second);
+}
+
+static bool load_losses(struct spool *spool, struct error *error)
+{
+    SCOPED(salvage_clear) struct salvage file = {0};
+    if (!spool->disk->read(spool->disk, LOSSES_FILE, LIMIT_FILE_BYTES, &file.content, error))
+        return error->code == ENOENT || error->code == EIO;
+    losses_decode(&spool->losses, &file);
+    return check_format(spool->disk, LOSSES_FILE, error);
+}
+
+static bool load(struct spool *spool, struct error *error)
+{
+    SCOPED(scoped_array) struct disk_file *files = NULL;
+    if (!spool->disk->list(spool->disk, &files, error) || !load_losses(spool, error))
+        return false;
+    array_each(file, files) {
+        struct segment *segment = segment_from_name(file->name);
+        if (!segment)
+            continue;
+        segment->bytes = file->size;
+        spool->next_number = MAX(spool->next_number, segment->number + 1);
+        arrput(spool->segments, segment);
+        if (!check_format(spool->disk, file->name, error))
+            return false;
+    }
+    if (!spool->segments)
+        return true;
+    qsort(spool->segments, arrlenu(spool->segments), sizeof *spool->segments, compare_segments);
+    /* Only the oldest can be left over from a drop, and its loss must still be on the list. */
+    start_reading(spool, spool->segments[0]);
+    remove_settled(spool);
+    return true;
+}
+
+static void spool_free(struct spool *spool)
+{
+    array_each(segment, spool->segments)
+        segment_free(*segment);
+    arrfree(spool->segments);
+    losses_clear(&spool->losses);
+    stream_writer_clear(&spool->writer);
+    salvage_clear(&spool->cursor);
+    notices_clear(&spool->write_notices);
+    notices_clear(&spool->other_notices);
+    free(spool);
+}
+
+struct spool *spool_open(struct disk *disk, struct spool_limits limits, struct audience audience,
+                         struct error *error)
+{
+    struct spool *spool = NEW(struct spool);
+    spool->disk = disk;
+    spool->limits = limits;
+    spool->write_notices.audience = spool->other_notices.audience = audience;
+    if (load(spool, error))
+        return spool;
+    spool_free(spool);
+    return NULL;
+}
+
+void spool_close(struct spool *spool)
+{
+    if (!spool)
+        return;
+    /* The next run could not know of the intervals that the disk did not take. */
+    array_each(segment, spool->segments)
+        array_each(entry, (*segment)->entries)
+            if (entry->delivery != SETTLED && !entry->found)
+                give_up(spool, *segment, entry);
+    save_losses(spool);
+    seal(spool);
+    spool_free(spool);
+}
+
+static bool is_full(const struct spool *spool, const struct segment *segment, int64_t start_ns)
+{
+    uint64_t age_ns = llabs(start_ns - segment->entries[0].start_ns);
+    return age_ns >= MIN((uint64_t)SEGMENT_NS, spool->limits.retention_ns / SEGMENTS_AT_LEAST) ||
+           segment->bytes >= MIN(SEGMENT_BYTES, spool->limits.size_bytes / SEGMENTS_AT_LEAST) ||
+           arrlen(segment->entries) >= SEGMENT_INTERVALS;
+}
+
+/* After a failure the file's end is unknown, so nothing may follow in it. */
+static bool append_output(struct spool *spool)
+{
+    struct segment *segment = spool->growing;
+    struct bytes output = buffer_bytes(spool->writer.output);
+    struct error error;
+    bool written = spool->disk->append(spool->disk, segment->name, output, &error);
+    array_reset(spool->writer.output);
+    if (written) {
+        segment->bytes += output.size;
+        return true;
+    }
+    note_write_failure(spool, &error);
+    stream_writer_restart(&spool->writer);
+    if (!segment->bytes && !spool->disk->remove(spool->disk, segment->name, &error))
+        segment->bytes = output.size;
+    return false;
+}
+
+void spool_add(struct spool *spool, const struct interval *interval)
+{
+    if (spool->growing && is_full(spool, spool->growing, interval->start_ns))
+        seal(spool);
+    if (!spool->growing)
+        stream_writer_restart(&spool->writer);
+    stream_write_interval(&spool->writer, interval);
+
+    /* The writer also starts over by itself, and a signature must begin a file. */
+    if (spool->growing && spool->growing->bytes &&
+        frame_is_signature(buffer_bytes(spool->writer.output)))
+        seal(spool);
+    if (!spool->growing) {
+        spool->growing = segment_new(spool->next_number++);
+        spool->growing->surveyed = true;
+        arrput(spool->segments, spool->growing);
+    }
+    bool written = append_output(spool);
+    segment_add(spool->growing, interval)->found = written;
+    /* One write may fit into a nearly full disk; a segment's worth shows that there is room. */
+    if (written && catalog_size(&spool->write_notices.said) && spool->growing->entries[0].found &&
+        is_full(spool, spool->growing, interval_end_ns(interval))) {
+        notices_say(&spool->write_notices, "the spool can be written again");
+        notices_clear(&spool->write_notices);
+    }
+}
+
+static void mark_sent(struct segment *segment, struct entry *entry, uint64_t now_ns)
+{
+    segment_mark(segment, entry, SENT);
+    entry->sent_ns = now_ns;
+}
+
+void spool_mark_sent(struct spool *spool, uint64_t now_ns)
+{
+    mark_sent(spool->growing, &arrlast(spool->growing->entries), now_ns);
+}
+
+static bool take_from_cursor(struct spool *spool, uint64_t now_ns, struct interval *interval)
+{
+    struct stream_item item;
+    while (spool->reading && spool->reading->counts[WAITING] &&
+           salvage_next(&spool->cursor, &item)) {
+        struct entry *entry =
+            item.kind == STREAM_INTERVAL ? segment_find(spool->reading, &item.interval) : NULL;
+        if (entry && entry->delivery == WAITING) {
+            mark_sent(spool->reading, entry, now_ns);
+            *interval = item.interval;
+            return true;
+        }
+    }
+    stop_reading(spool);
+    return false;
+}
+
+static struct segment *oldest_waiting(const struct spool *spool)
+{
+    array_each(segment, spool->segments)
+        if (!(*segment)->unreadable && (!(*segment)->surveyed || (*segment)->counts[WAITING]))
+            return *segment;
+    return NULL;
+}
+
+bool spool_take(struct spool *spool, uint64_t now_ns, struct interval *interval)
+{
+    while (!losses_take(&spool->losses, now_ns, interval) &&
+           !take_from_cursor(spool, now_ns, interval)) {
+        struct segment *segment = oldest_waiting(spool);
+        if (!segment)
+            return false;
+        start_reading(spool, segment);
+        save_losses(spool);
+        remove_settled(spool);
+    }
+    return true;
+}
+
+bool spool_acknowledge(struct spool *spool, const Wire__Acknowledgement *range)
+{
+    size_t settled = losses_acknowledge(&spool->losses, range);
+    array_each(each, spool->segments) {
+        struct segment *segment = *each;
+        size_t fresh = segment->counts[SENT] ? segment_acknowledge(segment, range) : 0;
+        settled += fresh;
+        /* So that the next run neither sends these again nor declares them lost. */
+        if (fresh && segment == spool->growing && spool->writer.opened) {
+            stream_write_record(&spool->writer,
+                                WIRE_RECORD(ACKNOWLEDGEMENT, acknowledgement, range));
+            append_output(spool);
+        }
+    }
+    remove_settled(spool);
+    if (spool_is_settled(spool))
+        notices_clear(&spool->other_notices);
+    return settled;
+}
+
+void spool_rewind(struct spool *spool)
+{
+    stop_reading(spool);
+    array_each(loss, spool->losses.list)
+        loss->stretch.delivery = WAITING;
+    array_each(each, spool->segments) {
+        struct segment *segment = *each;
+        segment->unreadable = false;
+        for (struct entry *entry = segment->entries; segment->counts[SENT]; entry++)
+            if (entry->delivery == SENT)
+                segment_mark(segment, entry, WAITING);
+    }
+}
+
+/* Returns the setting that the oldest segment is past, or NULL. */
+static const char *exceeded_limit(struct spool *spool, int64_t wall_ns)
+{
+    struct segment *oldest = spool->segments[0];
+    if (!oldest->surveyed && !oldest->unreadable)
+        start_reading(spool, oldest);
+    uint64_t bytes = 0;
+    array_each(segment, spool->segments)
+        bytes += (*segment)->bytes;
+    if (bytes > spool->limits.size_bytes)
+        return "--spool-size";
+
+    /* A file that cannot be read is at least as old as the next. */
+    int64_t end_ns = oldest->end_ns;
+    for (size_t index = 1; !end_ns && index < arrlenu(spool->segments); index++)
+        end_ns = spool->segments[index]->end_ns;
+    bool old =
+        end_ns && wall_ns > end_ns && (uint64_t)(wall_ns - end_ns) > spool->limits.retention_ns;
+    return old ? "--spool-retention" : NULL;
+}
+
+void spool_maintain(struct spool *spool, int64_t wall_ns)
+{
+    for (int drops = 0; drops < DROPS_AT_ONCE && arrlen(spool->segments); drops++) {
+        const char *limit = exceeded_limit(spool, wall_ns);
+        struct segment *oldest = spool->segments[0];
+        /* What is under way is soon either acknowledged or waiting again. */
+        if (!limit || oldest->counts[SENT])
+            break;
+        if (!segment_is_settled(oldest))
+            notices_say(&spool->other_notices,
+                        "warning: the spool has reached %s; its oldest intervals are dropped, and "
+                        "will show as a gap",
+                        limit);
+        array_each(entry, oldest->entries)
+            if (entry->delivery == WAITING)
+                give_up(spool, oldest, entry);
+        save_losses(spool);
+        remove_segment(spool, 0);
+    }
+    save_losses(spool);
+}
+
+static void add_to_flight(struct spool_flight *flight, const struct entry *entry)
+{
+    if (entry->delivery != SENT)
+        return;
+    flight->intervals++;
+    flight->bytes += entry->bytes;
+    flight->oldest_sent_ns = MIN(flight->oldest_sent_ns, entry->sent_ns);
+}
+
+struct spool_flight spool_flight(const struct spool *spool)
+{
+    struct spool_flight flight = {.oldest_sent_ns = UINT64_MAX};
+    array_each(loss, spool->losses.list)
+        add_to_flight(&flight, &loss->stretch);
+    array_each(segment, spool->segments)
+        if ((*segment)->counts[SENT])
+            array_each(entry, (*segment)->entries)
+                add_to_flight(&flight, entry);
+    return flight;
+}
+
+bool spool_is_settled(const struct spool *spool)
+{
+    array_each(segment, spool->segments)
+        if (!segment_is_settled(*segment))
+            return false;
+    return !arrlen(spool->losses.list);
+}
