@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/log.h"
 
@@ -13,8 +14,11 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *error, c
 {
     char message[sizeof error->message];
     size_t length = vsnprintf(message, sizeof message, format, arguments);
-    if (cause && length < sizeof message)
+    if (cause) {
+        /* A long context, such as a path, yields up to half of the room to the cause. */
+        length = MIN(length, sizeof message - sizeof ": " - strnlen(cause, sizeof message / 2));
         snprintf(message + length, sizeof message - length, ": %s", cause);
+    }
     memcpy(error->message, message, sizeof message);
 }
 

@@ -151,13 +151,16 @@ static void parser_clear(struct parser *parser)
     free(parser->letters);
 }
 
+/* `word` is the argument that getopt has just finished, or "" if it is in the middle of one. */
 static bool fail_unknown(const struct options *options, const char *word, struct error *error)
 {
     if (optopt && strncmp(word, "--", 2) != 0)
         return FAIL_WRONG_CALL(error, "unknown option -%c; see --help", optopt);
     if (optopt)
         return FAIL_WRONG_CALL(error, "%s: this option takes no value", word);
-    const struct option_row *near = options_nearest(options, IN_FLAGS, word + strspn(word, "-"));
+    const char *typed = word + strspn(word, "-");
+    SCOPED(scoped_free) char *name = text_format("%.*s", (int)strcspn(typed, "="), typed);
+    const struct option_row *near = options_nearest(options, IN_FLAGS, name);
     if (near)
         return FAIL_WRONG_CALL(error, "unknown option %s; did you mean --%s?", word, near->name);
     return FAIL_WRONG_CALL(error, "unknown option %s; see --help", word);
@@ -168,9 +171,11 @@ static bool collect_flags(struct parser *parser, struct options *options, int ar
 {
     optind = 0;
     int code;
-    while ((code = getopt_long(argc, argv, parser->letters, parser->long_flags, NULL)) != -1) {
+    for (int before = 1;
+         (code = getopt_long(argc, argv, parser->letters, parser->long_flags, NULL)) != -1;
+         before = optind) {
         if (code == '?')
-            return fail_unknown(options, argv[optind - 1], error);
+            return fail_unknown(options, optind > before ? argv[optind - 1] : "", error);
         if (code == ':')
             return FAIL_WRONG_CALL(error, "%s needs a value", argv[optind - 1]);
         if (code == FLAG_HELP)

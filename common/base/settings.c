@@ -58,6 +58,19 @@ static int on_line(void *context, const char *section, const char *key, const ch
     return !reading->failed;
 }
 
+/* inih would take the rest of an overlong line for another line. */
+static bool check_lines(const char *text, const char *path, struct error *error)
+{
+    for (int line = 1; *text; line++) {
+        size_t length = strcspn(text, "\n");
+        if (length > LINE_LIMIT)
+            return FAIL(error, "%s:%d: the line is longer than the limit of %d bytes", path, line,
+                        LINE_LIMIT);
+        text += length + (text[length] != 0);
+    }
+    return true;
+}
+
 bool settings_read(struct options *options, const char *path, struct error *error)
 {
     SCOPED(scoped_array) uint8_t *content = NULL;
@@ -65,11 +78,13 @@ bool settings_read(struct options *options, const char *path, struct error *erro
         return false;
     if (strlen((char *)content) != arrlenu(content))
         return FAIL(error, "%s is not plain text; save it as UTF-8", path);
+    if (!check_lines((char *)content, path, error))
+        return false;
 
     /* Debian's inih takes its options at run time. An indented line is a key like any other. */
     ini_allow_multiline = false;
     ini_inline_comment_prefixes = ";#";
-    ini_max_line = LINE_LIMIT;
+    ini_max_line = LINE_LIMIT + sizeof "\n";
     ini_stop_on_first_error = true;
 
     struct reading reading = {options, error, false};

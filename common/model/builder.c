@@ -1,16 +1,21 @@
 #include "common/model/builder.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/catalog.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
+
+/* One interval's keys must fit into a frame, and beside the other names of a stream. */
+enum { KEYS_BYTES = 4 << 20 };
 
 /* What a finished interval points to. */
 struct names {
     Wire__Guest **guests;
     struct catalog keys;
     const char **key_texts;
+    size_t key_bytes;
     Wire__Gap **gaps;
 };
 
@@ -83,11 +88,14 @@ uint32_t builder_key(struct builder *builder, const char *text)
     if (number != CATALOG_MISSING)
         return number;
 
-    bool full = catalog_size(&names->keys) >= LIMIT_INTERVAL_KEYS - 1;
+    bool full =
+        catalog_size(&names->keys) >= LIMIT_INTERVAL_KEYS - 1 || names->key_bytes > KEYS_BYTES;
     SCOPED(scoped_free) char *valid = text_utf8(full ? KEY_OTHER : text, LIMIT_KEY_BYTES);
     number = catalog_add_text(&names->keys, valid);
-    if (number == arrlenu(names->key_texts))
+    if (number == arrlenu(names->key_texts)) {
         arrput(names->key_texts, catalog_key(&names->keys, number));
+        names->key_bytes += strlen(valid);
+    }
     return number;
 }
 
@@ -170,7 +178,9 @@ static void arrange_rows(struct builder *builder)
             rows[kept++] = *row;
             continue;
         }
-        builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, row->measure.count);
+        /* A row that holds only time is a loss too. */
+        if (!measure_is_empty(&row->measure))
+            builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, MAX(row->measure.count, 1));
         measure_clear(&row->measure);
     }
     arrsetlen(builder->contents.rows, kept);

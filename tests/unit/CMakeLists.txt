@@ -5,3 +5,8 @@ function(unit_test name)
     add_test(NAME ${name} COMMAND test_${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/tests/data)
 endfunction()
 
+unit_test(base model)
+unit_test(options model)
+unit_test(model model PkgConfig::libzstd)
+unit_test(stream stream)
+unit_test(store store PkgConfig::sqlite3)

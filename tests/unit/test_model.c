@@ -1,0 +1,280 @@
+/* Histograms, rows, columns and the builder. */
+#include <zstd.h>
+
+#include "common/base/text.h"
+#include "common/model/builder.h"
+#include "common/model/message.h"
+#include "tests/unit/sample.h"
+
+struct fixture {
+    struct builder *builder;
+    struct columns *columns;
+    struct interval interval;
+    struct error error;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *fixture = *state = NEW(struct fixture);
+    fixture->builder = builder_new();
+    fixture->columns = columns_new();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *fixture = *state;
+    builder_free(fixture->builder);
+    columns_free(fixture->columns);
+    free(fixture);
+    return 0;
+}
+
+static uint32_t add_guest(struct builder *builder, uint32_t pid)
+{
+    Wire__Guest guest = WIRE__GUEST__INIT;
+    guest.pid = pid;
+    return builder_guest(builder, &guest);
+}
+
+static const struct contents *finish(struct fixture *fixture)
+{
+    builder_finish(fixture->builder, &fixture->interval);
+    const struct contents *contents =
+        columns_unpack(fixture->columns, &fixture->interval, &fixture->error);
+    assert_non_null(contents);
+    return contents;
+}
+
+static uint64_t any_magnitude(uint64_t *seed)
+{
+    uint64_t high = sample_below(seed, UINT32_MAX);
+    uint64_t bits = high << 32 | sample_below(seed, UINT32_MAX);
+    return bits >> sample_below(seed, 64);
+}
+
+static void bucket_edges_are_those_of_the_format(void **state)
+{
+    (void)state;
+    for (uint32_t bucket = 1; bucket < HISTOGRAM_BUCKETS; bucket++) {
+        assert_int_equal(histogram_bucket(histogram_bucket_start(bucket)), bucket);
+        assert_int_equal(histogram_bucket(histogram_bucket_start(bucket) - 1), bucket - 1);
+    }
+    assert_int_equal(histogram_bucket_start(37), 1280);
+    assert_int_equal(histogram_bucket(UINT64_MAX), HISTOGRAM_BUCKETS - 1);
+}
+
+static int compare_values(const void *left, const void *right)
+{
+    return (*(const uint64_t *)left > *(const uint64_t *)right) -
+           (*(const uint64_t *)left < *(const uint64_t *)right);
+}
+
+static void merged_percentiles_are_within_an_eighth(void **state)
+{
+    (void)state;
+    for (uint64_t round = 1; round <= 50; round++) {
+        uint64_t seed = round;
+        uint64_t values[200];
+        struct measure halves[2] = {0};
+        for (size_t index = 0; index < LENGTH(values); index++) {
+            values[index] = any_magnitude(&seed);
+            measure_complete(&halves[sample_below(&seed, 2)], values[index]);
+        }
+        measure_merge(&halves[0], &halves[1]);
+        qsort(values, LENGTH(values), sizeof *values, compare_values);
+        assert_int_equal(halves[0].min_ns, values[0]);
+        assert_int_equal(halves[0].max_ns, values[199]);
+        for (unsigned percent = 1; percent <= 100; percent++) {
+            uint64_t truth = values[2 * percent - 1];
+            uint64_t found;
+            assert_true(measure_percentile(&halves[0], percent, &found));
+            assert_true((found > truth ? found - truth : truth - found) <= truth / 8);
+        }
+        measure_clear(&halves[0]);
+        measure_clear(&halves[1]);
+    }
+}
+
+static void sums_stick_and_partial_histograms_give_no_percentile(void **state)
+{
+    (void)state;
+    SCOPED(measure_clear) struct measure sum = {.count = UINT64_MAX - 1};
+    measure_complete(&sum, 10);
+    measure_merge(&sum, &(struct measure){.count = 5, .completed = 1, .min_ns = 7, .max_ns = 7});
+    assert_int_equal(sum.count, UINT64_MAX);
+    assert_int_equal(sum.min_ns, 7);
+    assert_false(measure_percentile(&sum, 50, &(uint64_t){0}));
+}
+
+static void any_row_survives_packing(void **state)
+{
+    struct fixture *fixture = *state;
+    uint64_t seed = 1;
+    struct measure expected[300] = {0};
+    uint32_t guest = add_guest(fixture->builder, 7);
+    for (uint32_t vcpu = 0; vcpu < LENGTH(expected); vcpu++) {
+        struct measure *measure = &expected[vcpu];
+        measure->count = any_magnitude(&seed) | 1;
+        measure->time_ns = any_magnitude(&seed);
+        measure->cpu_ns = measure->time_ns >> sample_below(&seed, 64);
+        for (uint32_t spans = sample_below(&seed, 4); spans; spans--)
+            measure_complete(measure, any_magnitude(&seed));
+        struct row_key key = {EVENT_VMEXIT, guest, vcpu, NONE, CLASS_MSR, vcpu + 1, guest};
+        measure_merge(builder_row(fixture->builder, key), measure);
+    }
+    builder_vcpu(fixture->builder, guest, NONE);
+    builder_gauge(fixture->builder, (struct gauge){NONE, GAUGE_CPU_BUSY_NS, UINT64_MAX});
+
+    const struct contents *contents = finish(fixture);
+    assert_int_equal(arrlen(contents->rows), LENGTH(expected));
+    array_each(row, contents->rows) {
+        struct measure *measure = &expected[row->key.vcpu];
+        struct row_key key = {EVENT_VMEXIT,      0, row->key.vcpu, NONE, CLASS_MSR,
+                              row->key.vcpu + 1, 0};
+        assert_memory_equal(&row->key, &key, sizeof key);
+        assert_memory_equal(&row->measure, measure, offsetof(struct measure, histogram));
+        assert_int_equal(row->measure.histogram.first, measure->histogram.first);
+        assert_int_equal(row->measure.histogram.length, measure->histogram.length);
+        assert_memory_equal(row->measure.histogram.counts, measure->histogram.counts,
+                            measure->histogram.length * sizeof(uint64_t));
+        measure_clear(measure);
+    }
+    assert_int_equal(contents->vcpus[0].vcpu, NONE);
+    assert_int_equal(contents->gauges[0].guest, NONE);
+    assert_int_equal(contents->gauges[0].value, UINT64_MAX);
+    contents = finish(fixture);
+    assert_int_equal(arrlen(contents->rows), 0);
+}
+
+static void assert_refused(struct fixture *fixture, const Wire__Columns *message,
+                           const char *reason)
+{
+    SCOPED(scoped_array) uint8_t *plain = NULL;
+    message_pack(message, &plain);
+    uint8_t packed[256];
+    size_t size = ZSTD_compress(packed, sizeof packed, plain, arrlenu(plain), 1);
+    struct interval interval = {.guest_count = 1, .key_count = 1, .columns = {packed, size}};
+    assert_null(columns_unpack(fixture->columns, &interval, &fixture->error));
+    assert_contains(fixture->error.message, reason);
+}
+#define COLUMNS(...)                                                                               \
+    (&(Wire__Columns){.base = PROTOBUF_C_MESSAGE_INIT(&wire__columns__descriptor), __VA_ARGS__})
+#define ONE(field, value)                                                                          \
+    .n_##field = 1, .field = (void *)&(__typeof__(*COLUMNS()->field))                              \
+    {                                                                                              \
+        value                                                                                      \
+    }
+
+static void unsound_columns_are_refused(void **state)
+{
+    const char *range = "row 0 has a value out of range";
+    assert_refused(*state, COLUMNS(.rows = LIMIT_INTERVAL_ROWS + 1), "over the limit");
+    assert_refused(*state, COLUMNS(.rows = 2, ONE(count, 1)), "1 values for 2 rows");
+    assert_refused(*state, COLUMNS(.rows = 1, ONE(guest, 2)), range);
+    assert_refused(*state, COLUMNS(.rows = 1, ONE(peer, 2)), range);
+    assert_refused(*state, COLUMNS(.rows = 1, ONE(key, 2)), range);
+    assert_refused(*state, COLUMNS(.rows = 1, ONE(off_cpu_ns, 1)), range);
+    assert_refused(*state, COLUMNS(.rows = 1, ONE(bucket_count, 1)), range);
+    assert_refused(
+        *state, COLUMNS(.rows = 1, ONE(first_bucket, 252), ONE(bucket_count, 1), ONE(buckets, 1)),
+        range);
+    assert_refused(*state, COLUMNS(ONE(present_guest, 1), ONE(present_vcpu, 0)), "unknown guest");
+    assert_refused(*state, COLUMNS(ONE(gauge_guest, 0)), "bad length");
+}
+
+static void sharing_histograms_keeps_every_total(void **state)
+{
+    struct fixture *fixture = *state;
+    uint32_t guest = add_guest(fixture->builder, 7);
+    uint32_t key = builder_key(fixture->builder, "HLT");
+    for (uint32_t vcpu = 0; vcpu < 2; vcpu++) {
+        builder_vcpu(fixture->builder, guest, vcpu);
+        struct measure *measure =
+            builder_row(fixture->builder, row_key_of(EVENT_VMEXIT, guest, vcpu, key));
+        measure->count = 1;
+        measure_complete(measure, 1000 << vcpu);
+    }
+    builder_gap(fixture->builder, WIRE__GAP__KIND__LOST_EVENTS, 3);
+    finish(fixture);
+
+    struct builder *sharer = builder_new();
+    struct interval shared;
+    assert_true(builder_share_histograms(sharer, &fixture->interval, &shared, &fixture->error));
+    SCOPED(measure_clear) struct measure total = {0};
+    const struct contents *contents = columns_unpack(fixture->columns, &shared, &fixture->error);
+    array_each(row, contents->rows) {
+        assert_int_equal(histogram_total(&row->measure.histogram), row->key.vcpu == NONE ? 2 : 0);
+        measure_merge(&total, &row->measure);
+    }
+    assert_int_equal(total.count, 2);
+    assert_int_equal(total.completed_ns, 3000);
+    assert_true(measure_percentile(&total, 50, &(uint64_t){0}));
+    assert_int_equal(shared.gaps[0]->count, 3);
+    builder_free(sharer);
+}
+
+static void what_is_past_the_limits_is_a_gap(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint32_t cpu = 0; cpu < LIMIT_INTERVAL_ROWS + 10; cpu++) {
+        struct row_key key = {EVENT_STATE, NONE, NONE, NONE, CLASS_NONE, cpu, NONE};
+        builder_row(fixture->builder, key)->time_ns = 1;
+    }
+    const struct contents *contents = finish(fixture);
+    assert_int_equal(arrlen(contents->rows), LIMIT_INTERVAL_ROWS);
+    assert_int_equal(fixture->interval.gap_count, 1);
+    assert_int_equal(fixture->interval.gaps[0]->count, 10);
+}
+
+/* A reader refuses an interval whose names are over its limits, so none may be built. */
+static void keys_past_the_limits_become_other(void **state)
+{
+    struct fixture *fixture = *state;
+    static const int widths[] = {1, 8000};
+    for (size_t index = 0; index < LENGTH(widths); index++) {
+        for (int number = 0; number < (widths[index] == 1 ? 70000 : 3000); number++) {
+            SCOPED(scoped_free) char *text = text_format("%0*d", widths[index], number);
+            builder_key(fixture->builder, text);
+        }
+        finish(fixture);
+        const struct interval *interval = &fixture->interval;
+        size_t bytes = 0;
+        for (size_t key = 0; key < interval->key_count; key++)
+            bytes += strlen(interval->keys[key]);
+        assert_in_range(interval->key_count, 100, LIMIT_INTERVAL_KEYS);
+        assert_in_range(bytes, 1, 8 << 20);
+        assert_string_equal(interval->keys[interval->key_count - 1], KEY_OTHER);
+    }
+}
+
+static void probe_sets_bring_what_they_need(void **state)
+{
+    struct fixture *fixture = *state;
+    uint32_t probes;
+    assert_true(probes_parse("Sched, io", &probes, &fixture->error));
+    assert_int_equal(probes, PROBES_DEFAULT);
+    SCOPED(scoped_free) char *list = probes_describe(probes);
+    assert_string_equal(list, "exits,timing,io,sched");
+    assert_false(probes_parse("exits,nope", &probes, &fixture->error));
+    assert_contains(fixture->error.message, "unknown probe set 'nope'");
+    assert_false(probes_parse(",", &probes, &fixture->error));
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(bucket_edges_are_those_of_the_format),
+        TEST(merged_percentiles_are_within_an_eighth),
+        TEST(sums_stick_and_partial_histograms_give_no_percentile),
+        TEST(any_row_survives_packing),
+        TEST(unsound_columns_are_refused),
+        TEST(sharing_histograms_keeps_every_total),
+        TEST(what_is_past_the_limits_is_a_gap),
+        TEST(keys_past_the_limits_become_other),
+        TEST(probe_sets_bring_what_they_need),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
