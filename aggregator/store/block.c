@@ -31,8 +31,17 @@ bool block_accepts(const struct block *block, const struct interval *interval)
            llabs(interval->start_ns - extent->end_ns) <= SEAM_NS &&
            interval_end_ns(interval) - extent->start_ns <= FULL_SPAN_NS &&
            block_interval_count(extent) < FULL_INTERVALS &&
-           arrlenu(block->stream.output) < FULL_BYTES &&
+           arrlenu(block->stream.output) + arrlenu(block->guests) < FULL_BYTES &&
            strcmp(interval->host->name, block->host) == 0;
+}
+
+static void list_guests(struct block *block, const struct interval *interval)
+{
+    for (size_t index = 0; index < interval->guest_count; index++) {
+        const Wire__Guest *guest = interval->guests[index];
+        buffer_append(&block->guests, guest->name, strlen(guest->name) + 1);
+        buffer_append(&block->guests, guest->uuid, strlen(guest->uuid) + 1);
+    }
 }
 
 void block_add(struct block *block, const struct interval *interval)
@@ -50,21 +59,25 @@ void block_add(struct block *block, const struct interval *interval)
     extent->end_ns = MAX(extent->end_ns, interval_end_ns(interval));
     array_reset(block->facts);
     message_pack(interval->host, &block->facts);
+    uint32_t named = catalog_size(&block->stream.guests);
     stream_write_interval(&block->stream, interval);
+    if (catalog_size(&block->stream.guests) != named)
+        list_guests(block, interval);
 }
 
 size_t block_bytes(const struct block *block)
 {
     const struct stream_writer *stream = &block->stream;
     size_t names = catalog_size(&stream->guests) + catalog_size(&stream->keys);
-    return sizeof *block + arrcap(block->facts) + arrcap(stream->output) + stream->names_bytes +
-           names * NAME_OVERHEAD_BYTES;
+    return sizeof *block + arrcap(block->facts) + arrcap(block->guests) + arrcap(stream->output) +
+           stream->names_bytes + names * NAME_OVERHEAD_BYTES;
 }
 
 void block_clear(struct block *block)
 {
     free(block->host);
     arrfree(block->facts);
+    arrfree(block->guests);
     stream_writer_clear(&block->stream);
     *block = (struct block){0};
 }

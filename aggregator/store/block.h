@@ -20,7 +20,8 @@ struct block_extent {
 /* A block starts as zeros. */
 struct block {
     char *host;
-    uint8_t *facts; /* the encoded Host of its last interval */
+    uint8_t *facts;  /* the encoded Host of its last interval */
+    uint8_t *guests; /* a name and a UUID for each, every text with its zero byte */
     struct block_extent extent;
     struct stream_writer stream;
 };

@@ -15,7 +15,10 @@ enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1 };
 /* Payloads stand apart so that index rows are small, and an import is published without a copy. */
 static const char schema[] =
     "CREATE TABLE hosts(id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, facts BLOB,"
-    "  first_ns INTEGER, last_ns INTEGER, has_agent INTEGER, has_imports INTEGER);"
+    "  first_ns INTEGER, last_ns INTEGER, has_agent INTEGER, has_imports INTEGER,"
+    "  guests_checksum INTEGER);"
+    "CREATE TABLE guests(name TEXT, uuid TEXT, PRIMARY KEY(name, uuid)) WITHOUT ROWID;"
+    "CREATE INDEX guests_by_uuid ON guests(uuid);"
     "CREATE TABLE received(host INTEGER, run INTEGER, first INTEGER, last INTEGER,"
     "  PRIMARY KEY(host, run, first)) WITHOUT ROWID;"
     "CREATE TABLE payloads(id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB);"
@@ -28,7 +31,8 @@ static const char schema[] =
     "WITH RECURSIVE powers(seconds) AS (SELECT 2 UNION SELECT seconds * 8 FROM powers LIMIT 10)"
     "  INSERT INTO reaches SELECT seconds FROM powers;"
     "CREATE TABLE staged(payload INTEGER PRIMARY KEY, run INTEGER, first INTEGER, last INTEGER,"
-    "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, import INTEGER, host TEXT, facts BLOB);";
+    "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, import INTEGER, host TEXT, facts BLOB,"
+    "  guests BLOB);";
 
 /* Only this connection checkpoints. */
 static const char settings[] = "PRAGMA auto_vacuum = INCREMENTAL;"
@@ -39,10 +43,11 @@ static const char settings[] = "PRAGMA auto_vacuum = INCREMENTAL;"
                                "PRAGMA wal_autocheckpoint = 4096;"
                                "PRAGMA journal_size_limit = 67108864;";
 
-static const char forget_imports[] = "BEGIN;"
-                                     "DELETE FROM payloads WHERE id IN (SELECT payload FROM staged);"
-                                     "DELETE FROM staged WHERE true;"
-                                     "COMMIT;";
+static const char forget_imports[] =
+    "BEGIN;"
+    "DELETE FROM payloads WHERE id IN (SELECT payload FROM staged);"
+    "DELETE FROM staged WHERE true;"
+    "COMMIT;";
 
 /* SQLite syncs the folder's entries, but not the folder's own entry in its parent. */
 static bool create_folder(const char *folder, struct error *error)
@@ -87,7 +92,8 @@ static bool check_format(const char *path, bool *is_new, struct error *error)
 
     *is_new = is_database && !found[APPLICATION] && !found[VERSION] && !found[TABLES];
     if (!*is_new && found[APPLICATION] != APPLICATION_ID)
-        return FAIL(error, "this is not a kvmfleet archive; move it away, or choose another --data");
+        return FAIL(error,
+                    "this is not a kvmfleet archive; move it away, or choose another --data");
     if (!*is_new && found[VERSION] != ARCHIVE_VERSION)
         return FAIL(error,
                     "the archive has format version %" PRId64
@@ -104,7 +110,8 @@ static bool open_archive(struct store *store, struct error *error)
         !database_open(database, store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error))
         return FAIL_CONTEXT(error, "%s", store->path);
     database_execute(database, settings);
-    SCOPED(scoped_free) char *create =
+    SCOPED(scoped_free)
+    char *create =
         text_format("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
                     APPLICATION_ID, ARCHIVE_VERSION, schema);
     database_execute(database, is_new ? create : forget_imports);

@@ -59,8 +59,8 @@ static bool check_reading(struct store_view *view, struct error *error)
 static Wire__Host *read_facts(sqlite3_stmt *row)
 {
     struct error error;
-    Wire__Host *facts =
-        message_unpack(&wire__host__descriptor, database_column_bytes(row, 1), FACTS_BUDGET, &error);
+    Wire__Host *facts = message_unpack(&wire__host__descriptor, database_column_bytes(row, 1),
+                                       FACTS_BUDGET, &error);
     if (!facts)
         facts = message_copy(&(Wire__Host)WIRE__HOST__INIT);
     message_set_text(&facts->name, (const char *)sqlite3_column_text(row, 0));
@@ -80,6 +80,23 @@ bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
         arrput(view->hosts, host);
     }
     *hosts = view->hosts;
+    return check_reading(view, error);
+}
+
+bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
+                       void *context, struct error *error)
+{
+    static const char all[] = "SELECT name, uuid FROM guests";
+    static const char some[] = "SELECT name, uuid FROM guests WHERE name = ?1 OR uuid = ?1";
+    sqlite3_stmt *rows = database_prepare(&view->database, wanted ? some : all, NULL, 0);
+    if (wanted)
+        sqlite3_bind_text(rows, 1, wanted, -1, SQLITE_STATIC);
+    while (database_next(&view->database, rows)) {
+        Wire__Guest guest = WIRE__GUEST__INIT;
+        guest.name = (char *)sqlite3_column_text(rows, 0);
+        guest.uuid = (char *)sqlite3_column_text(rows, 1);
+        visit(context, &guest);
+    }
     return check_reading(view, error);
 }
 
@@ -195,7 +212,8 @@ bool store_view_scan(struct store_view *view, const struct store_scan *scan, str
     if (blocks)
         qsort(blocks, arrlenu(blocks), sizeof *blocks, compare_blocks);
     array_each(block, blocks)
-        if (!scan->may_go_on(scan->context, error) || !visit_block(view, scan, block->payload, error))
+        if (!scan->may_go_on(scan->context, error) ||
+            !visit_block(view, scan, block->payload, error))
             return false;
     return true;
 }

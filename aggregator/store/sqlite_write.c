@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/param.h>
 #include <time.h>
+#include <zlib.h>
 
 #include "aggregator/store/sqlite_store.h"
 #include "common/base/clock.h"
@@ -24,6 +25,7 @@ struct placement {
     bool imported;
     int64_t host;
     bool has_imports;
+    int64_t guests_checksum;
 
     uint64_t added;
     uint64_t known;
@@ -36,19 +38,20 @@ enum verdict { ALL_NEW, ALL_KNOWN, OVERLAPPING, MIXED };
 static void find_host(struct placement *placement)
 {
     struct database *database = &placement->store->database;
-    int64_t found[2] = {0};
-    sqlite3_stmt *statement =
-        database_prepare(database, "SELECT id, has_imports FROM hosts WHERE name = ?1", NULL, 0);
+    int64_t found[3] = {0};
+    sqlite3_stmt *statement = database_prepare(
+        database, "SELECT id, has_imports, guests_checksum FROM hosts WHERE name = ?1", NULL, 0);
     sqlite3_bind_text(statement, 1, placement->name, -1, SQLITE_STATIC);
     if (!database_first(database, statement, found)) {
-        statement = DATABASE_PREPARE(database, "INSERT INTO hosts VALUES(NULL, ?2, NULL, ?1, 0, 0, 0)",
-                                     INT64_MAX);
+        statement = DATABASE_PREPARE(
+            database, "INSERT INTO hosts VALUES(NULL, ?2, NULL, ?1, 0, 0, 0, 0)", INT64_MAX);
         sqlite3_bind_text(statement, 2, placement->name, -1, SQLITE_STATIC);
         database_run(database, statement);
         found[0] = sqlite3_last_insert_rowid(database->connection);
     }
     placement->host = found[0];
     placement->has_imports = found[1];
+    placement->guests_checksum = found[2];
 }
 
 /* The received range with the greatest start that is not after `sequence`. */
@@ -118,8 +121,29 @@ static int64_t write_payload(struct store *store, const struct block *block)
     return sqlite3_last_insert_rowid(database->connection);
 }
 
+/* A host's guests seldom change, and a checksum spares a lookup for each of them every second. */
+static void note_guests(struct placement *placement, struct bytes guests)
+{
+    struct database *database = &placement->store->database;
+    int64_t checksum = (int64_t)crc32_z(0, guests.data, guests.size);
+    if (checksum == placement->guests_checksum)
+        return;
+    placement->guests_checksum = checksum;
+    for (size_t at = 0; at < guests.size;) {
+        sqlite3_stmt *statement =
+            database_prepare(database, "INSERT OR IGNORE INTO guests VALUES(?1, ?2)", NULL, 0);
+        for (int position = 1; position <= 2 && at < guests.size; position++) {
+            const char *text = (const char *)guests.data + at;
+            size_t length = strnlen(text, guests.size - at);
+            sqlite3_bind_text(statement, position, text, (int)length, SQLITE_STATIC);
+            at += length + 1;
+        }
+        database_run(database, statement);
+    }
+}
+
 static void index_block(struct placement *placement, int64_t payload,
-                        const struct block_extent *extent, struct bytes facts)
+                        const struct block_extent *extent, struct bytes facts, struct bytes guests)
 {
     struct database *database = &placement->store->database;
     DATABASE_RUN(database,
@@ -127,13 +151,15 @@ static void index_block(struct placement *placement, int64_t payload,
                  " min(seconds) FROM reaches WHERE seconds > (?6 - ?5) / 1000000000))",
                  payload, EXTENT_VALUES(extent), placement->host, placement->imported);
     note_received(placement, extent);
+    note_guests(placement, guests);
     sqlite3_stmt *statement = DATABASE_PREPARE(
         database,
-        "UPDATE hosts SET facts = iif(?3 >= last_ns, ?5, facts), first_ns = min(first_ns, ?2),"
+        "UPDATE hosts SET facts = iif(?3 >= last_ns, ?6, facts), first_ns = min(first_ns, ?2),"
         " last_ns = max(last_ns, ?3), has_agent = has_agent OR NOT ?4,"
-        " has_imports = has_imports OR ?4 WHERE id = ?1",
-        placement->host, extent->start_ns, extent->end_ns, placement->imported);
-    database_bind_bytes(statement, 5, facts);
+        " has_imports = has_imports OR ?4, guests_checksum = ?5 WHERE id = ?1",
+        placement->host, extent->start_ns, extent->end_ns, placement->imported,
+        placement->guests_checksum);
+    database_bind_bytes(statement, 6, facts);
     database_run(database, statement);
     placement->added += block_interval_count(extent);
 }
@@ -144,7 +170,7 @@ static bool place_whole(struct placement *placement, const struct block *block)
     enum verdict verdict = judge(placement, &block->extent);
     if (verdict == ALL_NEW)
         index_block(placement, write_payload(placement->store, block), &block->extent,
-                    buffer_bytes(block->facts));
+                    buffer_bytes(block->facts), buffer_bytes(block->guests));
     if (verdict == ALL_KNOWN)
         placement->known += block_interval_count(&block->extent);
     if (verdict == OVERLAPPING) {
@@ -182,10 +208,11 @@ static bool stage(struct store *store, struct change *change, struct error *erro
     const struct block *block = &change->block;
     int64_t payload = write_payload(store, block);
     sqlite3_stmt *statement = DATABASE_PREPARE(
-        &store->database, "INSERT INTO staged VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+        &store->database, "INSERT INTO staged VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11)",
         payload, EXTENT_VALUES(&block->extent), change->import);
     sqlite3_bind_text(statement, 9, block->host, -1, SQLITE_STATIC);
     database_bind_bytes(statement, 10, buffer_bytes(block->facts));
+    database_bind_bytes(statement, 11, buffer_bytes(block->guests));
     database_run(&store->database, statement);
     return true;
 }
@@ -256,7 +283,8 @@ static bool publish_block(struct store *store, struct change *change, sqlite3_st
 
     enum verdict verdict = judge(&placement, &extent);
     if (verdict == ALL_NEW)
-        index_block(&placement, payload, &extent, database_column_bytes(row, 9));
+        index_block(&placement, payload, &extent, database_column_bytes(row, 9),
+                    database_column_bytes(row, 10));
     if (verdict == ALL_KNOWN)
         placement.known = block_interval_count(&extent);
     struct bytes stream;

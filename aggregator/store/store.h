@@ -66,6 +66,11 @@ void store_view_close(struct store_view *view);
 /* Points `*hosts` at a growable array in order of name, which is valid until the next call. */
 bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
                       struct error *error);
+/* Visits the guests that ever had this name or UUID. With NULL it visits all.
+ * Only the name and the UUID are set. */
+typedef void guest_visitor(void *context, const Wire__Guest *guest);
+bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
+                       void *context, struct error *error);
 /* Visits every interval that overlaps the window, block by block in order of their starts. In
  * place of a damaged block comes one interval that declares a gap. */
 bool store_view_scan(struct store_view *view, const struct store_scan *scan, struct error *error);
