@@ -2,3 +2,4 @@
 add_subdirectory(store)
 add_subdirectory(query)
 add_subdirectory(cli)
+add_subdirectory(ingest)

@@ -1,0 +1,28 @@
+/* Commits the intake's batches on the store's own thread. A batch that fails is logged and tried
+ * again until it succeeds; meanwhile nothing is acknowledged, and back pressure sets in. */
+#pragma once
+
+#include "aggregator/ingest/intake.h"
+#include "aggregator/ingest/worker.h"
+
+/* The owner sets the first five fields. */
+struct committer {
+    struct store *store;
+    struct intake *intake;
+    sender_callback *notify;
+    void (*made_room)(void *context);
+    void *context;
+
+    struct worker *worker;
+    uv_timer_t timer;
+    uint64_t due_ms;
+    uint64_t failures;
+    bool committed;
+    struct error error;
+};
+
+void committer_start(struct committer *committer, uv_loop_t *loop);
+/* Says that the intake has grown. If a sender is held back, the commit does not wait for more. */
+void committer_wake(struct committer *committer, bool urgent);
+/* Keep the committer until the loop has ended. */
+void committer_stop(struct committer *committer);

@@ -1,0 +1,111 @@
+#include "aggregator/ingest/desk.h"
+
+#include "aggregator/ingest/worker.h"
+
+enum { LIMIT_WAITING = 64 };
+
+struct seat {
+    struct desk *desk;
+    struct worker *worker;
+    struct store_view *view;
+    struct question *question;
+};
+
+struct desk {
+    struct seat **seats;
+    struct question **waiting;
+    desk_callback *answered;
+};
+
+static void seat_next(struct desk *desk)
+{
+    array_each(seat, desk->seats)
+        if (!(*seat)->question && arrlen(desk->waiting)) {
+            (*seat)->question = desk->waiting[0];
+            arrdel(desk->waiting, 0);
+            worker_start((*seat)->worker);
+        }
+}
+
+static void deliver(struct desk *desk, struct question *question)
+{
+    if (!question->abandoned)
+        desk->answered(question->asker, buffer_bytes(question->frames));
+    question_free(question);
+}
+
+static void work(void *context)
+{
+    struct seat *seat = context;
+    question_answer(seat->question, seat->view);
+}
+
+static void on_done(void *context)
+{
+    struct seat *seat = context;
+    deliver(seat->desk, seat->question);
+    seat->question = NULL;
+    seat_next(seat->desk);
+}
+
+struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned threads,
+                       desk_callback *answered, struct error *error)
+{
+    struct desk *desk = NEW(struct desk);
+    desk->answered = answered;
+    for (unsigned index = 0; index < threads; index++) {
+        struct store_view *view = store_view_open(store, error);
+        if (!view) {
+            desk_close(desk);
+            return NULL;
+        }
+        struct seat *seat = NEW(struct seat);
+        *seat = (struct seat){desk, worker_new(loop, work, on_done, seat), view, NULL};
+        arrput(desk->seats, seat);
+    }
+    return desk;
+}
+
+void desk_close(struct desk *desk)
+{
+    if (!desk)
+        return;
+    array_each(seat, desk->seats) {
+        if ((*seat)->question)
+            (*seat)->question->abandoned = true;
+        worker_close((*seat)->worker);
+        question_free((*seat)->question);
+        store_view_close((*seat)->view);
+        free(*seat);
+    }
+    array_each(question, desk->waiting)
+        question_free(*question);
+    arrfree(desk->seats);
+    arrfree(desk->waiting);
+    free(desk);
+}
+
+void desk_ask(struct desk *desk, struct question *question)
+{
+    if (arrlen(desk->waiting) < LIMIT_WAITING) {
+        arrput(desk->waiting, question);
+        seat_next(desk);
+        return;
+    }
+    struct error error;
+    error_set(&error, "the aggregator is busy: %d queries are waiting; try again", LIMIT_WAITING);
+    question_fail(question, &error);
+    deliver(desk, question);
+}
+
+void desk_forget(struct desk *desk, const void *asker)
+{
+    array_each(seat, desk->seats)
+        if ((*seat)->question && (*seat)->question->asker == asker)
+            (*seat)->question->abandoned = true;
+    for (ptrdiff_t index = arrlen(desk->waiting) - 1; index >= 0; index--)
+        if (desk->waiting[index]->asker == asker) {
+            question_free(desk->waiting[index]);
+            arrdel(desk->waiting, index);
+        }
+}

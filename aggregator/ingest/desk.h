@@ -1,0 +1,22 @@
+/* Where questions wait for one of a few threads, each with its own view of the archive. */
+#pragma once
+
+#include <uv.h>
+
+#include "aggregator/ingest/question.h"
+
+struct desk;
+
+/* Gets the answer's frames, which are valid during the call. */
+typedef void desk_callback(void *asker, struct bytes frames);
+
+/* The store must outlive the desk. */
+struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned threads,
+                       desk_callback *answered, struct error *error);
+/* Abandons every question, and waits for the threads. */
+void desk_close(struct desk *desk);
+
+/* Takes the question over. If too many are waiting, the answer comes during the call. */
+void desk_ask(struct desk *desk, struct question *question);
+/* The asker has left, and is not called again. */
+void desk_forget(struct desk *desk, const void *asker);

@@ -1,0 +1,142 @@
+#include "aggregator/ingest/question.h"
+
+#include <string.h>
+
+#include "aggregator/query/answer.h"
+#include "aggregator/query/query.h"
+#include "common/base/clock.h"
+#include "common/model/message.h"
+
+struct work {
+    struct question *question;
+    struct query *query;
+    bool guest_found;
+};
+
+struct question *question_new(const Wire__Query *request, uint64_t deadline_ns, void *asker)
+{
+    struct question *question = NEW(struct question);
+    question->request = message_copy(request);
+    question->deadline_ns = deadline_ns;
+    question->asker = asker;
+    return question;
+}
+
+void question_free(struct question *question)
+{
+    if (!question)
+        return;
+    message_free(question->request);
+    catalog_clear(&question->connected);
+    arrfree(question->frames);
+    free(question);
+}
+
+static bool may_go_on(void *context, struct error *error)
+{
+    const struct work *work = context;
+    if (work->question->abandoned)
+        return FAIL(error, "the query was abandoned");
+    return clock_monotonic_ns() < work->question->deadline_ns ||
+           FAIL(error, "the query ran past the aggregator's --query-timeout; ask for a shorter "
+                       "window, or for fewer hosts");
+}
+
+static bool add_interval(void *context, const struct interval *interval, struct error *error)
+{
+    const struct work *work = context;
+    return query_add(work->query, interval, error);
+}
+
+static void note_hosts(const struct work *work, const struct stored_host *hosts)
+{
+    const struct catalog *connected = &work->question->connected;
+    SCOPED(scoped_free) bool *is_stored = memory_zeroed(catalog_size(connected), sizeof(bool));
+    array_each(host, hosts) {
+        uint32_t number = catalog_find(connected, host->facts->name, strlen(host->facts->name));
+        struct known_host known = {.facts = host->facts,
+                                   .first_ns = host->first_ns,
+                                   .last_ns = host->last_ns,
+                                   .connected = number != CATALOG_MISSING,
+                                   .recording_end_ns = host->has_agent ? 0 : host->last_ns};
+        query_note_host(work->query, &known);
+        if (known.connected)
+            is_stored[number] = true;
+    }
+    for (uint32_t number = 0; number < catalog_size(connected); number++) {
+        Wire__Host facts = WIRE__HOST__INIT;
+        facts.name = (char *)catalog_key(connected, number);
+        if (!is_stored[number])
+            query_note_host(work->query, &(struct known_host){.facts = &facts, .connected = true});
+    }
+}
+
+static void note_guest(void *context, const Wire__Guest *guest)
+{
+    struct work *work = context;
+    work->guest_found = true;
+    query_note_guest(work->query, guest);
+}
+
+/* Only a name that is unknown needs all the others, for suggestions. */
+static bool note_guests(struct work *work, struct store_view *view, struct error *error)
+{
+    const Wire__Filter *filter = work->question->request->filter;
+    for (size_t index = 0; filter && index < filter->n_guests; index++) {
+        work->guest_found = false;
+        if (!store_view_guests(view, filter->guests[index], note_guest, work, error))
+            return false;
+        if (!work->guest_found)
+            return store_view_guests(view, NULL, note_guest, work, error);
+    }
+    return true;
+}
+
+static bool feed(struct work *work, struct store_view *view, struct error *error)
+{
+    const struct stored_host *hosts;
+    if (!may_go_on(work, error) || !note_guests(work, view, error) ||
+        !store_view_hosts(view, &hosts, error))
+        return false;
+    note_hosts(work, hosts);
+
+    SCOPED(scoped_array) const char **wanted = NULL;
+    array_each(host, hosts)
+        if (query_wants_host(work->query, host->facts->name))
+            arrput(wanted, host->facts->name);
+    struct span window = query_window(work->query);
+    struct store_scan scan = {.hosts = arrlen(wanted) < arrlen(hosts) ? wanted : NULL,
+                              .host_count = arrlenu(wanted),
+                              .since_ns = window.start_ns,
+                              .until_ns = window.end_ns,
+                              .visit = add_interval,
+                              .may_go_on = may_go_on,
+                              .context = work};
+    return !wanted || store_view_scan(view, &scan, error);
+}
+
+static void append_frame(void *question, const Wire__Record *record)
+{
+    frame_append_record(&((struct question *)question)->frames, record);
+}
+
+void question_fail(struct question *question, const struct error *error)
+{
+    SCOPED(scoped_message) Wire__Answer *answer = answer_of_error(error);
+    answer_split(answer, append_frame, question);
+}
+
+void question_answer(struct question *question, struct store_view *view)
+{
+    struct error error;
+    struct work work = {.question = question,
+                        .query = query_new(question->request, clock_wall_ns(), &error)};
+    SCOPED(scoped_message) Wire__Answer *answer = NULL;
+    if (work.query && feed(&work, view, &error))
+        answer = query_finish(work.query, &error);
+    query_free(work.query);
+    if (answer)
+        answer_split(answer, append_frame, question);
+    else
+        question_fail(question, &error);
+}

@@ -1,0 +1,23 @@
+/* Answers one query from the archive. It blocks, so it runs on a thread of its own. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "aggregator/store/store.h"
+
+struct question {
+    Wire__Query *request;
+    struct catalog connected; /* the names of the agents that are connected */
+    uint64_t deadline_ns;     /* on the monotonic clock */
+    atomic_bool abandoned;    /* any thread may set it, to end the work early */
+    void *asker;
+
+    uint8_t *frames; /* the answer, which may be an error, ready to follow a Welcome */
+};
+
+/* Copies the request. */
+struct question *question_new(const Wire__Query *request, uint64_t deadline_ns, void *asker);
+void question_free(struct question *question);
+
+void question_answer(struct question *question, struct store_view *view);
+void question_fail(struct question *question, const struct error *error);

@@ -1,0 +1,153 @@
+#include "aggregator/ingest/session.h"
+
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+enum { READER_FRAME_BYTES = 256 << 10 };
+
+/* Data from the future would be counted again when that time comes. */
+#define LIMIT_AHEAD_NS (600 * NS_PER_SECOND)
+#define QUIET_NS (60 * NS_PER_SECOND)
+
+static const struct rights {
+    bool reports;
+    bool queries;
+    bool imports;
+    const char *summary;
+} rights_of[ROLE_COUNT] = {
+    [ROLE_AGENT] = {true, false, false, "an agent may only send its intervals"},
+    [ROLE_READER] = {false, true, false, "a reader may only query; to import, be an operator"},
+    [ROLE_OPERATOR] = {false, true, true, "an operator may only query and import"},
+};
+
+bool session_start(struct session *session, int64_t now_ns, struct error *error)
+{
+    if (!rights_of[session->peer->role].summary)
+        return FAIL(error,
+                    "the certificate of %s has the role %s; connect with an agent's, a reader's or "
+                    "an operator's",
+                    session->peer->name, role_names[session->peer->role]);
+    Wire__Welcome welcome = WIRE__WELCOME__INIT;
+    welcome.time_ns = now_ns;
+    welcome.version = KVMFLEET_VERSION;
+    stream_write_record(session->sender.output, WIRE_RECORD(WELCOME, welcome, &welcome));
+    return true;
+}
+
+size_t session_frame_limit(const struct session *session)
+{
+    const struct rights *rights = &rights_of[session->peer->role];
+    return rights->reports || rights->imports ? LIMIT_FRAME_BYTES : READER_FRAME_BYTES;
+}
+
+static bool is_ahead(const struct interval *interval, int64_t now_ns)
+{
+    return interval_end_ns(interval) - now_ns > LIMIT_AHEAD_NS;
+}
+
+static bool check_interval(struct session *session, const struct interval *interval, int64_t now_ns,
+                           struct error *error)
+{
+    if (is_ahead(interval, now_ns))
+        return FAIL(error,
+                    "interval %" PRIu64 " ends %" PRId64
+                    " seconds in the future; set the clocks of its host and of the aggregator",
+                    interval->sequence, (interval_end_ns(interval) - now_ns) / NS_PER_SECOND);
+    return columns_unpack(session->columns, interval, error) ||
+           FAIL_CONTEXT(error, "interval %" PRIu64 " is malformed", interval->sequence);
+}
+
+static void reject(struct session *session, const struct interval *interval, int64_t now_ns,
+                   const char *reason)
+{
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = WIRE__GAP__KIND__REJECTED;
+    gap.count = 1;
+    struct interval stand_in = {.host = interval->host,
+                                .run = interval->run,
+                                .sequence = interval->sequence,
+                                .start_ns = interval->start_ns,
+                                .duration_ns = interval->duration_ns,
+                                .gaps = (Wire__Gap *[]){&gap},
+                                .gap_count = 1};
+    if (is_ahead(interval, now_ns)) {
+        stand_in.duration_ns = MIN(interval->duration_ns, (uint64_t)LIMIT_AHEAD_NS);
+        stand_in.start_ns = MAX(now_ns - (int64_t)stand_in.duration_ns, 0);
+    }
+    intake_add(session->intake, &session->sender, 0, &stand_in, reason);
+    if (now_ns >= session->quiet_until_ns) {
+        log_warning("storing a gap for host %s: %s", session->peer->name, reason);
+        session->quiet_until_ns = now_ns + QUIET_NS;
+    }
+}
+
+static void report(struct session *session, struct interval interval, int64_t now_ns)
+{
+    Wire__Host host = *interval.host;
+    host.name = (char *)session->peer->name;
+    interval.host = &host;
+    struct error error;
+    if (check_interval(session, &interval, now_ns, &error))
+        intake_add(session->intake, &session->sender, 0, &interval, NULL);
+    else
+        reject(session, &interval, now_ns, error.message);
+}
+
+static uint64_t current_import(struct session *session)
+{
+    if (!session->import)
+        session->import = ++session->intake->imports;
+    return session->import;
+}
+
+static bool import(struct session *session, const struct interval *interval, int64_t now_ns,
+                   struct error *error)
+{
+    if (!subject_check_name(interval->host->name, error))
+        return FAIL_CONTEXT(error, "name the host with --as HOST");
+    if (!check_interval(session, interval, now_ns, error))
+        return false;
+    intake_add(session->intake, &session->sender, current_import(session), interval, NULL);
+    return true;
+}
+
+bool session_receive(struct session *session, const struct stream_item *item, int64_t now_ns,
+                     const Wire__Query **query, struct error *error)
+{
+    const struct rights *rights = &rights_of[session->peer->role];
+    Wire__Record__KindCase kind =
+        item->kind == STREAM_INTERVAL ? WIRE__RECORD__KIND_INTERVAL : item->record->kind_case;
+    *query = NULL;
+    if (kind == WIRE__RECORD__KIND_INTERVAL && rights->reports) {
+        report(session, item->interval, now_ns);
+        return true;
+    }
+    if (kind == WIRE__RECORD__KIND_INTERVAL && rights->imports)
+        return import(session, &item->interval, now_ns, error);
+    if (kind == WIRE__RECORD__KIND_END && rights->imports) {
+        intake_end_import(session->intake, &session->sender, current_import(session),
+                          CHANGE_PUBLISH);
+        session->import = 0;
+        return true;
+    }
+    if (kind == WIRE__RECORD__KIND_QUERY && rights->queries) {
+        *query = item->record->query;
+        return true;
+    }
+    /* A writer may send a recording as it is. */
+    bool is_framing = kind == WIRE__RECORD__KIND_HOST || kind == WIRE__RECORD__KIND_BEGIN ||
+                      kind == WIRE__RECORD__KIND_END;
+    return (is_framing && (rights->reports || rights->imports)) ||
+           FAIL(error, "%s", rights->summary);
+}
+
+void session_end(struct session *session)
+{
+    if (session->import)
+        intake_end_import(session->intake, &session->sender, session->import, CHANGE_DISCARD);
+    session->import = 0;
+    intake_forget(session->intake, &session->sender);
+}

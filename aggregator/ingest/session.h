@@ -1,0 +1,35 @@
+/* What the aggregator does with one peer's records. It does no I/O, and takes time as an argument.
+ *
+ * An agent sends intervals and gets acknowledgements. A reader sends queries. An operator may also
+ * send intervals and then End, which imports all of them or none.
+ *
+ * An agent sends an interval until it is acknowledged, so refusing one would stop that host for
+ * good. One that cannot be accepted is therefore stored as a gap, and acknowledged with the
+ * reason. Anything else that is out of order fails, and the caller closes the connection. */
+#pragma once
+
+#include "aggregator/ingest/intake.h"
+#include "common/model/columns.h"
+#include "common/net/identity.h"
+#include "common/stream/reader.h"
+
+/* The owner sets the first four fields. What they point to outlives the session. */
+struct session {
+    struct intake *intake;
+    struct columns *columns;
+    const struct subject *peer;
+    struct sender sender;
+
+    uint64_t import; /* the one in progress, or zero */
+    int64_t quiet_until_ns;
+};
+
+/* Writes the Welcome, or fails if the peer's role has no business here. */
+bool session_start(struct session *session, int64_t now_ns, struct error *error);
+/* The largest frame that the peer has a use for. */
+size_t session_frame_limit(const struct session *session);
+/* Points `*query` at one for the caller to answer, or at NULL. */
+bool session_receive(struct session *session, const struct stream_item *item, int64_t now_ns,
+                     const Wire__Query **query, struct error *error);
+/* Gives up an unfinished import. */
+void session_end(struct session *session);
