@@ -13,6 +13,7 @@ from pathlib import Path
 import streams
 
 BIN = Path(os.environ.get("KVMFLEET_BIN") or Path(__file__).parents[2] / "build/bin").resolve()
+GENERATOR = BIN.parent / "tests/generator"
 TIMEOUT = 60
 
 

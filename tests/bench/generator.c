@@ -1,0 +1,177 @@
+/* Plays reference hosts to an aggregator, each on its own TLS connection, and prints as JSON what
+ * was sent once all of it is acknowledged. It fails if any connection ends before that. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/net/link.h"
+#include "tests/bench/workload.h"
+
+enum {
+    TICK_MS = 10,
+    UNSENT_BYTES = 128 << 10,
+    /* More than a block holds, so that the archive cannot profit from a repeat. */
+    VARIANTS = 67,
+};
+
+struct host {
+    struct generator *generator;
+    struct identity *identity;
+    struct link *link;
+    bool welcomed;
+    uint64_t sent;
+    uint64_t acknowledged;
+};
+
+struct generator {
+    struct address server;
+    uint32_t seed;
+    uint32_t intervals;
+    uint32_t backlog;
+
+    struct workload *workload;
+    struct host *hosts;
+    uv_timer_t timer;
+    int64_t first_second;
+    uint64_t run;
+    size_t open_links;
+    bool failed;
+    uint64_t exits;
+    uint64_t wire_bytes;
+};
+
+#define AT(field) .offset = offsetof(struct generator, field)
+static const struct option_row rows[] = {
+    {"server", "HOST:PORT", "the aggregator", address_parse, AT(server)},
+    {"seed", "N", "decides the hosts and their figures (1)", option_number, AT(seed)},
+    {"intervals", "N", "how many each host sends (10)", option_number, AT(intervals)},
+    {"backlog", "N", "start this many seconds ago, and catch up at full speed (0)", option_number,
+     AT(backlog)},
+    {0},
+};
+
+static void send_due(void *context)
+{
+    struct host *host = context;
+    struct generator *generator = host->generator;
+    int64_t ended = clock_wall_ns() / NS_PER_SECOND - generator->first_second;
+    while (host->welcomed && (int64_t)host->sent < MIN(ended, (int64_t)generator->intervals) &&
+           link_queued_bytes(host->link) < UNSENT_BYTES) {
+        struct interval interval;
+        generator->exits += workload_interval(
+            generator->workload, host - generator->hosts, host->identity->subject.name,
+            generator->first_second + (int64_t)host->sent, &interval);
+        interval.run = generator->run;
+        interval.sequence = host->sent++;
+        /* The queue holds encrypted bytes, and shrinks only when the loop turns. */
+        size_t before = link_queued_bytes(host->link);
+        link_send_interval(host->link, &interval);
+        generator->wire_bytes += link_queued_bytes(host->link) - before;
+    }
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct generator *generator = timer->data;
+    array_each(host, generator->hosts)
+        send_due(host);
+}
+
+static void on_item(void *context, const struct stream_item *item)
+{
+    struct host *host = context;
+    if (item->kind != STREAM_RECORD)
+        return;
+    host->welcomed |= item->record->kind_case == WIRE__RECORD__KIND_WELCOME;
+    if (item->record->kind_case != WIRE__RECORD__KIND_ACKNOWLEDGEMENT)
+        return;
+    const Wire__Acknowledgement *range = item->record->acknowledgement;
+    if (*range->rejection) {
+        link_refuse(host->link, "%s", range->rejection);
+        return;
+    }
+    host->acknowledged += range->last - range->first + 1;
+    if (host->acknowledged == host->generator->intervals)
+        link_finish(host->link);
+}
+
+static void on_closed(void *context, enum link_end end, const char *reason)
+{
+    (void)end;
+    struct host *host = context;
+    struct generator *generator = host->generator;
+    host->link = NULL;
+    host->welcomed = false;
+    if (host->acknowledged < generator->intervals && !generator->failed) {
+        log_line("%s: %s", host->identity->subject.name, reason);
+        generator->failed = true;
+        array_each(other, generator->hosts)
+            link_close(other->link);
+    }
+    if (--generator->open_links == 0)
+        uv_close((uv_handle_t *)&generator->timer, NULL);
+}
+
+static bool play(struct generator *generator, struct error *error)
+{
+    static const struct link_events events = {NULL, on_item, send_due, on_closed};
+    uv_loop_t *loop = uv_default_loop();
+    generator->workload = workload_new(generator->seed, MIN(VARIANTS, generator->intervals));
+    generator->run = clock_wall_ns();
+    generator->first_second = clock_wall_ns() / NS_PER_SECOND - generator->backlog;
+    generator->open_links = arrlenu(generator->hosts);
+    uv_update_time(loop);
+    array_each(host, generator->hosts)
+        host->link = link_connect(loop, host->identity, &generator->server, &events, host);
+    uv_timer_init(loop, &generator->timer);
+    generator->timer.data = generator;
+    uv_timer_start(&generator->timer, on_tick, TICK_MS, TICK_MS);
+    uv_run(loop, UV_RUN_DEFAULT);
+    uv_loop_close(loop);
+    if (generator->failed)
+        return FAIL(error, "not every interval was stored");
+
+    printf("{\"intervals\": %zu, \"exits\": %" PRIu64 ", \"wire_bytes\": %" PRIu64 "}\n",
+           arrlenu(generator->hosts) * generator->intervals, generator->exits,
+           generator->wire_bytes);
+    return true;
+}
+
+static bool run(struct generator *generator, char **identities, struct error *error)
+{
+    if (!*generator->server.text || !*identities || !generator->intervals)
+        return FAIL_WRONG_CALL(error, "give --server, an identity and some intervals; see --help");
+    for (char **path = identities; *path; path++) {
+        struct host host = {.generator = generator,
+                            .identity = identity_open(*path, ROLE_BIT(ROLE_AGENT), error)};
+        if (!host.identity)
+            return false;
+        arrput(generator->hosts, host);
+    }
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return play(generator, error);
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGPIPE, SIG_IGN);
+    struct generator generator = {.seed = 1, .intervals = 10};
+    const struct option_group groups[] = {{"Options", rows, &generator, IN_FLAGS}, {0}};
+    SCOPED(options_clear)
+    struct options options = {.usage = "usage: generator --server HOST:PORT AGENT_IDENTITY...",
+                              .groups = groups};
+    struct error error = {0};
+    bool done = options_parse(&options, argc, argv, &error) &&
+                (options.answered || run(&generator, options.operands, &error));
+    array_each(host, generator.hosts)
+        identity_close(host->identity);
+    arrfree(generator.hosts);
+    workload_free(generator.workload);
+    return done ? 0 : error_report(&error);
+}

@@ -1,0 +1,264 @@
+#include "tests/bench/workload.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/model/builder.h"
+
+enum { GUESTS = 20, VCPUS = 4, CULPRITS = 3, HOST_CPUS = 64 };
+/* One guest in twenty is replaced each day. */
+#define GUEST_LIFE_SECONDS (20 * INT64_C(86400))
+
+static const struct reason {
+    const char *key;
+    enum row_class row_class;
+    enum event access; /* what else such an exit is counted as, under one of two keys */
+    const char *access_keys[2];
+    double rate;
+    double median_ns;
+    double sigma;
+} reasons[] = {
+    {"HLT", CLASS_HALT, EVENT_VMEXIT, {0}, 450, 600000, 1.0},
+    {"MSR_WRITE", CLASS_MSR, EVENT_MSR, {"0x6e0:W", "0x830:W"}, 700, 1200, 0.5},
+    {"EXTERNAL_INTERRUPT", CLASS_INTERRUPT, EVENT_VMEXIT, {0}, 350, 2500, 0.7},
+    {"EPT_MISCONFIG", CLASS_MMIO, EVENT_MMIO, {"0xfe003000:W", "0xfe007000:W"}, 200, 3000, 0.5},
+    {"PREEMPTION_TIMER", CLASS_INTERRUPT, EVENT_VMEXIT, {0}, 150, 900, 0.4},
+    {"EPT_VIOLATION", CLASS_MEMORY_FAULT, EVENT_VMEXIT, {0}, 60, 8000, 0.9},
+    {"IO_INSTRUCTION", CLASS_PORT_IO, EVENT_IOPORT, {"0x3f8:POUT", "0x608:PIN"}, 50, 12000, 0.6},
+    {"PAUSE_INSTRUCTION", CLASS_SPIN, EVENT_VMEXIT, {0}, 40, 2000, 0.8},
+};
+
+struct variant {
+    uint8_t *columns;
+    char **keys;
+    uint64_t exits;
+};
+
+struct workload {
+    uint64_t seed;
+    unsigned short random[3];
+    struct builder *builder;
+    struct variant *variants;
+
+    Wire__Host host;
+    char boot_id[40];
+    Wire__Guest guests[GUESTS];
+    const Wire__Guest *guest_list[GUESTS];
+    char guest_names[GUESTS][32];
+    char guest_uuids[GUESTS][40];
+};
+
+/* Box and Muller's transform. */
+static double log_normal(struct workload *workload, double median, double sigma)
+{
+    double radius = sqrt(-2 * log(1 - erand48(workload->random)));
+    return median * exp(sigma * radius * cos(2 * M_PI * erand48(workload->random)));
+}
+
+static void add_span(struct measure *measure, uint64_t length_ns, uint64_t cpu_ns)
+{
+    measure->count++;
+    measure->time_ns += length_ns;
+    measure->cpu_ns += cpu_ns;
+    measure_complete(measure, length_ns);
+}
+
+static void add_row(struct workload *workload, struct row_key key, const char *text,
+                    const struct measure *measure)
+{
+    key.key = builder_key(workload->builder, text);
+    measure_merge(builder_row(workload->builder, key), measure);
+}
+
+/* Adds to the vCPU's ledger, and returns the number of exits. */
+static uint64_t draw_exits(struct workload *workload, struct row_key key,
+                           const struct reason *reason, uint64_t ledger[STATE_COUNT])
+{
+    SCOPED(measure_clear) struct measure exits = {0};
+    struct measure accesses[2] = {0};
+    bool halts = reason->row_class == CLASS_HALT;
+    for (long left = lround(log_normal(workload, reason->rate, 0.2)); left > 0; left--) {
+        uint64_t length_ns = llround(log_normal(workload, reason->median_ns, reason->sigma));
+        bool sleeps = halts || erand48(workload->random) < 0.002;
+        add_span(&exits, length_ns, sleeps ? length_ns / 30 : length_ns);
+        if (reason->access_keys[0])
+            add_span(&accesses[erand48(workload->random) < 0.3], length_ns * 4 / 5, 0);
+    }
+
+    bool reaches_vmm = reason->access == EVENT_IOPORT;
+    for (size_t index = 0; reason->access_keys[0] && index < LENGTH(accesses); index++) {
+        key.event = reason->access;
+        add_row(workload, key, reason->access_keys[index], &accesses[index]);
+        key.event = EVENT_USERSPACE;
+        if (reaches_vmm)
+            add_row(workload, key, "IO", &accesses[index]);
+        measure_clear(&accesses[index]);
+    }
+    key.event = EVENT_VMEXIT;
+    key.row_class = reason->row_class;
+    add_row(workload, key, reason->key, &exits);
+    enum state busy = reaches_vmm ? STATE_VMM : STATE_KERNEL;
+    ledger[halts ? STATE_POLL : busy] += exits.cpu_ns;
+    ledger[halts ? STATE_IDLE : STATE_BLOCKED] += exits.time_ns - exits.cpu_ns;
+    return exits.count;
+}
+
+static uint64_t draw_vcpu(struct workload *workload, uint32_t guest, uint32_t vcpu)
+{
+    builder_vcpu(workload->builder, guest, vcpu);
+    uint64_t ledger[STATE_COUNT] = {0};
+    uint64_t exits = 0;
+    for (size_t index = 0; index < LENGTH(reasons); index++)
+        exits += draw_exits(workload, row_key_of(EVENT_VMEXIT, guest, vcpu, NONE), &reasons[index],
+                            ledger);
+
+    for (uint32_t culprit = 0; culprit < CULPRITS; culprit++) {
+        struct row_key key = row_key_of(EVENT_WAIT, guest, vcpu, NONE);
+        key.peer = culprit ? (guest + 1 + nrand48(workload->random) % (GUESTS - 1)) % GUESTS : NONE;
+        SCOPED(measure_clear) struct measure waits = {0};
+        for (long left = lround(log_normal(workload, 20, 0.5)); left > 0; left--)
+            add_span(&waits, llround(log_normal(workload, 30000, 1)), 0);
+        add_row(workload, key, culprit ? "vcpu" : "kworker", &waits);
+        ledger[STATE_WAIT] += waits.time_ns;
+    }
+
+    uint64_t spent_ns = 0;
+    for (enum state state = 0; state < STATE_COUNT; state++)
+        spent_ns += ledger[state];
+    ledger[STATE_GUEST] = spent_ns < NS_PER_SECOND ? NS_PER_SECOND - spent_ns : 0;
+    for (enum state state = 0; state < STATE_COUNT; state++)
+        add_row(workload, row_key_of(EVENT_STATE, guest, vcpu, NONE), state_names[state],
+                &(struct measure){.time_ns = ledger[state]});
+    return exits;
+}
+
+static void draw_gauge(struct workload *workload, uint32_t guest, enum gauge_kind kind,
+                       double median)
+{
+    builder_gauge(workload->builder,
+                  (struct gauge){guest, kind, llround(log_normal(workload, median, 0.05))});
+}
+
+static struct variant draw_variant(struct workload *workload, struct builder *sharer)
+{
+    struct variant variant = {0};
+    for (uint32_t guest = 0; guest < GUESTS; guest++) {
+        Wire__Guest stand_in = WIRE__GUEST__INIT;
+        stand_in.pid = guest;
+        builder_guest(workload->builder, &stand_in);
+        for (uint32_t vcpu = 0; vcpu < VCPUS; vcpu++)
+            variant.exits += draw_vcpu(workload, guest, vcpu);
+        builder_gauge(workload->builder, (struct gauge){guest, GAUGE_MEMORY_BYTES, 8ULL << 30});
+        draw_gauge(workload, guest, GAUGE_RESIDENT_BYTES, 5e9);
+    }
+    draw_gauge(workload, NONE, GAUGE_CPU_BUSY_NS, 45e9);
+    draw_gauge(workload, NONE, GAUGE_MEMORY_AVAILABLE_BYTES, 120e9);
+    draw_gauge(workload, NONE, GAUGE_CPU_PRESSURE_NS, 2e7);
+
+    struct interval drawn = {0};
+    struct interval shipped;
+    struct error error;
+    builder_finish(workload->builder, &drawn);
+    if (!builder_share_histograms(sharer, &drawn, &shipped, &error))
+        exit(error_report(&error));
+    buffer_append(&variant.columns, shipped.columns.data, shipped.columns.size);
+    for (size_t index = 0; index < shipped.key_count; index++)
+        arrput(variant.keys, text_copy(shipped.keys[index]));
+    return variant;
+}
+
+struct workload *workload_new(uint64_t seed, unsigned variants)
+{
+    struct workload *workload = NEW(struct workload);
+    *workload = (struct workload){
+        .seed = seed, .random = {seed >> 32, seed >> 16, seed}, .builder = builder_new()};
+    struct builder *sharer = builder_new();
+    for (unsigned index = 0; index < variants; index++)
+        arrput(workload->variants, draw_variant(workload, sharer));
+    builder_free(sharer);
+    return workload;
+}
+
+void workload_free(struct workload *workload)
+{
+    if (!workload)
+        return;
+    array_each(variant, workload->variants) {
+        arrfree(variant->columns);
+        array_each(key, variant->keys)
+            free(*key);
+        arrfree(variant->keys);
+    }
+    arrfree(workload->variants);
+    builder_free(workload->builder);
+    free(workload);
+}
+
+/* The finalizer of SplitMix64. */
+static uint64_t mix(uint64_t value)
+{
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+static char *write_uuid(char text[40], uint64_t bits)
+{
+    uint64_t more = mix(bits + 1);
+    snprintf(text, 40, "%08x-%04x-%04x-%04x-%012" PRIx64, (uint32_t)bits, (uint16_t)(bits >> 32),
+             (uint16_t)(bits >> 48), (uint16_t)more, more >> 16);
+    return text;
+}
+
+static void describe_guest(struct workload *workload, uint64_t host_bits, unsigned slot,
+                           int64_t second)
+{
+    uint64_t slot_bits = mix(host_bits + slot + 1);
+    uint64_t bits = mix(slot_bits + (second + slot_bits % GUEST_LIFE_SECONDS) / GUEST_LIFE_SECONDS);
+    Wire__Guest *guest = &workload->guests[slot];
+    wire__guest__init(guest);
+    guest->pid = 1000 + bits % 100000 * GUESTS + slot;
+    guest->start_ns = bits >> 14;
+    guest->name = workload->guest_names[slot];
+    snprintf(guest->name, sizeof workload->guest_names[slot], "instance-%08x",
+             (uint32_t)(bits >> 32));
+    guest->uuid = write_uuid(workload->guest_uuids[slot], mix(bits));
+    workload->guest_list[slot] = guest;
+}
+
+uint64_t workload_interval(struct workload *workload, unsigned host, const char *name,
+                           int64_t second, struct interval *interval)
+{
+    uint64_t host_bits = mix(mix(workload->seed) + host + 1);
+    Wire__Host *facts = &workload->host;
+    wire__host__init(facts);
+    facts->name = facts->hostname = (char *)name;
+    facts->boot_id = write_uuid(workload->boot_id, host_bits);
+    facts->kernel = "6.1.0-generated";
+    facts->architecture = "x86_64";
+    facts->vendor = "intel";
+    facts->cpu_model = "Generated reference processor";
+    facts->cpus_online = facts->cpus_available = HOST_CPUS;
+    facts->memory_bytes = 256ULL << 30;
+    facts->agent_version = KVMFLEET_VERSION;
+    facts->capture = "generated";
+    facts->origin = WIRE__ORIGIN__GENERATED;
+    for (unsigned slot = 0; slot < GUESTS; slot++)
+        describe_guest(workload, host_bits, slot, second);
+
+    const struct variant *variant =
+        &workload->variants[((host_bits >> 1) + second) % arrlenu(workload->variants)];
+    *interval = (struct interval){.host = facts,
+                                  .start_ns = second * NS_PER_SECOND,
+                                  .duration_ns = NS_PER_SECOND,
+                                  .probes = PROBES_DEFAULT,
+                                  .guests = workload->guest_list,
+                                  .guest_count = GUESTS,
+                                  .keys = (const char *const *)variant->keys,
+                                  .key_count = arrlenu(variant->keys),
+                                  .columns = buffer_bytes(variant->columns)};
+    return variant->exits;
+}

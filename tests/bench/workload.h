@@ -1,0 +1,17 @@
+/* The reference host: 20 guests of 4 vCPUs, each vCPU with 8 exit reasons and about 2,000 exits a
+ * second, with every default event. All of it is made up from a seed, and marked GENERATED. */
+#pragma once
+
+#include "common/model/interval.h"
+
+struct workload;
+
+/* Draws the rows of `variants` intervals exit by exit, which takes a while. Hosts then take turns
+ * with them, so that generating costs far less than receiving. */
+struct workload *workload_new(uint64_t seed, unsigned variants);
+void workload_free(struct workload *workload);
+
+/* Sets all of the interval that starts `second` after the Unix epoch, but for its run and sequence.
+ * It is valid until the next call. Returns its number of exits. */
+uint64_t workload_interval(struct workload *workload, unsigned host, const char *name,
+                           int64_t second, struct interval *interval);
