@@ -2,14 +2,14 @@
 find_program(CLANG clang REQUIRED)
 find_program(BPFTOOL bpftool PATHS /usr/sbin REQUIRED)
 
-set(bpf_flags -target bpf -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter
+set(bpf_flags -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall -Wextra -Wno-unused-parameter
               -I${PROJECT_SOURCE_DIR} -ffile-prefix-map=${PROJECT_SOURCE_DIR}=.
               -idirafter ${CMAKE_SYSROOT}/usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
               -idirafter ${CMAKE_SYSROOT}/usr/include)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
-    list(APPEND bpf_flags -D__TARGET_ARCH_arm64 -mcpu=v3)
+    list(APPEND bpf_flags -D__TARGET_ARCH_arm64)
 else()
-    list(APPEND bpf_flags -D__TARGET_ARCH_x86 -mcpu=v2)
+    list(APPEND bpf_flags -D__TARGET_ARCH_x86)
 endif()
 if(KVMFLEET_WERROR)
     list(APPEND bpf_flags -Werror)

@@ -25,7 +25,7 @@ static __always_inline struct region region_of(__u32 table)
 /* A key lives in its home cell or in one of those that follow, all inside its region. */
 static __always_inline __u64 home_of(__u64 key, struct region region)
 {
-    __u64 hash = (key ^ key >> 29) * 0x9e3779b97f4a7c15ULL;
+    __u64 hash = key * 0x9e3779b97f4a7c15ULL;
     return region.first + ((hash >> 32) * (region.size - PROBED_CELLS + 1) >> 32);
 }
 
@@ -56,11 +56,15 @@ static __always_inline union cell *cell_find(struct slot *slot, __u32 slot_index
     barrier_var(cell);
     if (cell >= SLOT_CELLS)
         return NULL;
-    if (slot->keys[cell] == key)
-        return &slot->cells[cell];
-    cell = cell_search(slot_index, key, cell);
-    barrier_var(cell);
-    return cell < SLOT_CELLS ? &slot->cells[cell] : NULL;
+    if (!LIKELY(slot->keys[cell] == key)) {
+        cell = cell_search(slot_index, key, cell);
+        barrier_var(cell);
+        if (cell >= SLOT_CELLS)
+            return NULL;
+    }
+    union cell *found = &slot->cells[cell];
+    __builtin_assume(found != NULL);
+    return found;
 }
 
 /* A key without room becomes its table's overflow key, which always has a cell. */
@@ -68,11 +72,13 @@ static __always_inline struct counters *counters_find(struct slot *slot, __u32 s
                                                       __u32 table, __u64 *key)
 {
     union cell *cell = cell_find(slot, slot_index, table, *key);
-    if (cell)
-        return &cell->counters;
-    *key = KEY_OF(table, KEY_OVERFLOW);
-    publish(&slot->keys[table % EXIT_CELLS_FIRST], *key);
-    return &slot->cells[table % EXIT_CELLS_FIRST].counters;
+    if (!LIKELY(cell)) {
+        *key = KEY_OF(table, KEY_OVERFLOW);
+        publish(&slot->keys[table % EXIT_CELLS_FIRST], *key);
+        cell = &slot->cells[table % EXIT_CELLS_FIRST];
+    }
+    barrier_var(cell); /* or the compiler works the address out again for each field */
+    return &cell->counters;
 }
 
 /* histogram_bucket(), without an instruction that counts leading zeros. */
@@ -84,6 +90,8 @@ static __always_inline __u64 bucket_of(__u64 value_ns)
         if (value_ns >= 4ULL << bits) {
             value_ns >>= bits;
             bucket += 4ULL * bits;
+            barrier_var(
+                bucket); /* a branch is a third as long as the arithmetic that would replace it */
         }
     return bucket + value_ns;
 }
@@ -96,21 +104,23 @@ static __always_inline void counters_complete(struct slot *slot, __u32 slot_inde
     __u32 now = *(volatile __u32 *)&epoch;
     __u64 side = now & 1;
     counters->completed_ns += length_ns;
-    if (counters->epochs[side] != now) {
-        counters->extremes[side].min_ns = counters->extremes[side].max_ns = length_ns;
+    struct extremes *extremes = &counters->extremes[side];
+    barrier_var(extremes);
+    if (!LIKELY(counters->epochs[side] == now)) {
+        extremes->min_ns = extremes->max_ns = length_ns;
         barrier();
         counters->epochs[side] = now;
-    } else if (length_ns < counters->extremes[side].min_ns) {
-        counters->extremes[side].min_ns = length_ns;
-    } else if (length_ns > counters->extremes[side].max_ns) {
-        counters->extremes[side].max_ns = length_ns;
+    } else if (length_ns < extremes->min_ns) {
+        extremes->min_ns = length_ns;
+    } else if (length_ns > extremes->max_ns) {
+        extremes->max_ns = length_ns;
     }
     slot_order_stores(slot);
 
     __u64 bucket = bucket_of(length_ns);
     __u64 line = (bucket / LINE_BUCKETS + 1) << KEY_LINE_SHIFT;
     union cell *cell = cell_find(slot, slot_index, table, key | line);
-    if (cell)
+    if (LIKELY(cell))
         cell->buckets[bucket % LINE_BUCKETS]++;
     else
         counters->unbucketed++;

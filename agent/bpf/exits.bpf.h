@@ -88,19 +88,19 @@ __noinline __u32 vcpu_switch(__u32 vcpu)
 
 static __always_inline struct slot *vcpu_slot(__u32 vcpu, __u32 *index)
 {
-    __u64 thread = bpf_get_current_pid_tgid();
-    *index = hints[(__u32)thread % HINTS].slot;
+    __u32 thread_id = bpf_get_current_pid_tgid();
+    *index = hints[thread_id % HINTS].slot;
     struct slot *slot = slot_at(*index);
-    if (slot && slot->header.thread == thread && slot->header.vcpu == vcpu && !slot->header.ended)
+    if (LIKELY(slot && slot->header.owner == owner_of(vcpu, thread_id)))
         return slot;
     *index = vcpu_switch(vcpu);
     return slot_at(*index);
 }
 
-static __always_inline bool is_halt(__u32 code)
+static __always_inline enum state exit_state(__u64 code)
 {
-    return code == settings.halt_codes[0] || code == settings.halt_codes[1] ||
-           code == settings.halt_codes[2] || code == settings.halt_codes[3];
+    barrier_var(code);
+    return code < sizeof settings.exit_states ? settings.exit_states[code] : STATE_KERNEL;
 }
 
 static __always_inline void handle_exit(__u32 vcpu, __u32 code)
@@ -119,7 +119,7 @@ static __always_inline void handle_exit(__u32 vcpu, __u32 code)
             slot->header.missed++;
     }
     if (settings.timing) {
-        slot_enter_state(slot, is_halt(code) ? STATE_POLL : STATE_KERNEL, now_ns);
+        slot_enter_state(slot, exit_state(code), now_ns);
         slot->header.off_cpu_ns = 0;
     }
     span_open(slot, TABLE_EXIT, code, now_ns);

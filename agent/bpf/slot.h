@@ -56,6 +56,11 @@ enum {
     SLOT_BYTES = 32768,
 };
 
+struct extremes {
+    __u64 min_ns;
+    __u64 max_ns;
+};
+
 struct counters {
     __u32 count;
     __u32 unbucketed; /* completed spans whose line of the histogram found no cell */
@@ -65,10 +70,7 @@ struct counters {
     __u64 part_ns;
     /* Extremes cannot be subtracted, so they alternate between two places by epoch. */
     __u32 epochs[2];
-    struct {
-        __u64 min_ns;
-        __u64 max_ns;
-    } extremes[2];
+    struct extremes extremes[2];
 };
 
 /* One cache line. A key has one cell of counters, and one more for each four octaves in use. */
@@ -85,6 +87,7 @@ struct span {
 
 struct slot_header {
     __u64 sequence; /* odd while a probe writes the slot */
+    __u64 owner;    /* the vCPU in the high half and the thread id in the low; zero once ended */
     __u64 thread; /* the pid in the high half and the thread id in the low, of the root namespace */
     __u32 vcpu;
     __u8 state;     /* enum state */
@@ -133,7 +136,7 @@ struct kernel_settings {
     __u8 sched;
     __u8 is_intel;
     __u8 knows_vcpu_layout;
-    __u32 halt_codes[4];
+    __u8 exit_states[256]; /* by exit code: the state in which it is handled */
     /* Offsets in the records of classic tracepoints. */
     __u32 exit_reason_offset;
     __u32 exit_vcpu_offset;

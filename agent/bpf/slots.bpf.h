@@ -10,6 +10,8 @@
 enum { HINTS = 8192, MAX_SIBLINGS = 64 };
 #define NO_SLOT 0xffffffffU
 
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+
 const volatile struct kernel_settings settings;
 
 /* The agent sets the number of entries of these four. */
@@ -69,6 +71,11 @@ static __always_inline struct slot *slot_at(__u32 index)
     return bpf_map_lookup_elem(&slots, &index);
 }
 
+static __always_inline __u64 owner_of(__u32 vcpu, __u32 thread_id)
+{
+    return (__u64)vcpu << 32 | thread_id;
+}
+
 /* Orders the stores on either side of it, as seen from the agent's CPU. */
 static __always_inline void publish(__u64 *field, __u64 value)
 {
@@ -101,7 +108,7 @@ static __always_inline __u64 slot_begin_write(struct slot *slot)
 
 static __always_inline void slot_end_write(struct slot *slot)
 {
-    publish(&slot->header.sequence, (slot->header.sequence | 1) + 1);
+    publish(&slot->header.sequence, slot->header.sequence + 1);
 }
 
 static __always_inline void slot_enter_state(struct slot *slot, enum state state, __u64 now_ns)
@@ -135,7 +142,7 @@ static __always_inline struct slot *thread_slot(__u32 thread_id, __u32 *index)
         return NULL;
     *index = hint->slot;
     struct slot *slot = slot_at(*index);
-    if (slot && (__u32)slot->header.thread == thread_id && !slot->header.ended)
+    if (LIKELY(slot && (__u32)slot->header.owner == thread_id))
         return slot;
     *index = thread_find_slot(thread_id);
     return slot_at(*index);
@@ -158,8 +165,10 @@ static __always_inline void announce(const struct task_struct *task, const struc
     message->process_start_ns = start_ns;
     message->pid = pid;
     message->size = size;
+    barrier_var(size);
     if (size > sizeof message->command_line)
         size = sizeof message->command_line;
+    barrier_var(size);
     if (bpf_probe_read_user(message->command_line, size, (const void *)address) != 0) {
         bpf_ringbuf_discard(message, 0);
         return;
@@ -193,10 +202,11 @@ __noinline __u32 slot_claim(__u64 task_address, __u32 vcpu, __u32 state, __u32 i
     header->thread = task_thread(task);
 
     __u32 thread_id = header->thread;
+    header->owner = owner_of(vcpu, thread_id);
     if (!is_sibling) {
         /* The search for sleeping vCPUs can race with the thread itself. */
         if (bpf_map_update_elem(&threads, &thread_id, &index, BPF_NOEXIST) != 0) {
-            header->thread = 0;
+            header->owner = 0;
             bpf_map_push_elem(&free_slots, &index, 0);
             return thread_find_slot(thread_id);
         }
@@ -216,8 +226,10 @@ __noinline __u32 slot_sibling(__u32 first, __u32 vcpu)
         struct slot *slot = slot_at(index);
         if (!slot)
             break;
-        if (slot->header.vcpu == NO_VCPU)
+        if (slot->header.vcpu == NO_VCPU) {
             slot->header.vcpu = vcpu;
+            slot->header.owner = owner_of(vcpu, slot->header.thread);
+        }
         if (slot->header.vcpu == vcpu)
             return index;
         index = slot->header.sibling;
@@ -250,6 +262,7 @@ __noinline int thread_end(__u32 thread_id)
             break;
         index = slot->header.sibling;
         slot_enter_state(slot, STATE_BLOCKED, slot_begin_write(slot));
+        slot->header.owner = 0;
         slot->header.ended = true;
         slot_end_write(slot);
         if (index == first)

@@ -52,14 +52,16 @@ static __always_inline __u32 raw_reason(const struct kvm_vcpu *vcpu)
 SEC("tp_btf/kvm_exit")
 int BPF_PROG(raw_exit, const struct kvm_vcpu *vcpu)
 {
-    handle_exit(vcpu->vcpu_id, x86_code(raw_reason(vcpu)));
+    if (vcpu) /* newer verifiers take a module's arguments to be possibly NULL */
+        handle_exit(vcpu->vcpu_id, x86_code(raw_reason(vcpu)));
     return 0;
 }
 
 SEC("tp_btf/kvm_entry")
 int BPF_PROG(raw_entry, const struct kvm_vcpu *vcpu)
 {
-    handle_entry(vcpu->vcpu_id, false);
+    if (vcpu)
+        handle_entry(vcpu->vcpu_id, false);
     return 0;
 }
 
@@ -132,9 +134,9 @@ SEC("tp_btf/sched_switch")
 int BPF_PROG(context_switch, bool preempted, const struct task_struct *previous,
              const struct task_struct *next)
 {
+    log_switch(previous, next);
     handle_switch_out(previous, preempted);
     handle_switch_in(next);
-    log_run(next, bpf_ktime_get_ns());
     return 0;
 }
 

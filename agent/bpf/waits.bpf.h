@@ -1,26 +1,28 @@
 /* A vCPU's time off a CPU, and who ran while it waited.
  *
- * Each CPU logs its last few context switches. When a wait ends, or moves to another run queue, the
- * log of the CPU that it was queued on says who ran for how much of it. */
+ * While a vCPU waits for a CPU, that CPU logs its context switches. When the wait ends, or moves to
+ * another run queue, the log says who ran for how much of it. */
 #pragma once
 
 #include "agent/bpf/cells.bpf.h"
 
-enum { LOGGED_RUNS = 16 };
+enum { LOGGED_RUNS = 32 };
 
 struct process_name {
     __u64 words[2];
 };
 
-/* A run lasts until the next begins. */
+/* A run began when the one before it ended. */
 struct run {
-    __u64 since_ns;
+    __u64 until_ns;
     __u64 pid;
     struct process_name name;
 };
 
 struct run_log {
     __u64 count;
+    __u64 waiting; /* vCPUs on this CPU's run queue */
+    __u64 running; /* the address of the task that has the CPU now */
     struct run runs[LOGGED_RUNS];
 };
 
@@ -39,15 +41,26 @@ struct {
     __type(value, struct process_name);
 } culprit_names SEC(".maps");
 
-static __always_inline void log_run(const struct task_struct *task, __u64 now_ns)
+static __always_inline void count_waiting(__u32 cpu, __u64 change)
+{
+    struct run_log *log = bpf_map_lookup_elem(&run_logs, &cpu);
+    if (log)
+        __sync_fetch_and_add(&log->waiting, change);
+}
+
+static __always_inline void log_switch(const struct task_struct *previous,
+                                       const struct task_struct *next)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     struct run_log *log = bpf_map_lookup_elem(&run_logs, &cpu);
     if (!log)
         return;
-    struct run *run = &log->runs[log->count % LOGGED_RUNS];
-    const __u64 *name = (const __u64 *)task->group_leader->comm;
-    *run = (struct run){now_ns, task->tgid, {{name[0], name[1]}}};
+    log->running = (__u64)next;
+    if (!log->waiting)
+        return;
+    const __u64 *name = (const __u64 *)previous->group_leader->comm;
+    log->runs[log->count % LOGGED_RUNS] =
+        (struct run){bpf_ktime_get_ns(), previous->tgid, {{name[0], name[1]}}};
     barrier();
     log->count++;
 }
@@ -81,23 +94,39 @@ __noinline int wait_blame(__u32 index, __u64 culprit, __u64 length_ns)
     return counters->part_ns == length_ns;
 }
 
-/* Shares out the time from `since_ns` on, walking back through a CPU's log. */
-__noinline int wait_blame_runs(__u32 index, __u32 cpu, __u64 since_ns, __u64 until_ns)
+static __always_inline void wait_blame_run(__u32 index, const struct run *run, __u64 length_ns)
+{
+    __u32 pid = run->pid;
+    if (wait_blame(index, pid, length_ns))
+        bpf_map_update_elem(&culprit_names, &pid, &run->name, BPF_ANY);
+}
+
+/* Shares out a stretch of time, walking back through a CPU's log. It ends with the switch that was
+ * logged last, unless the vCPU is `leaving` a CPU on which another task runs on. */
+__noinline int wait_blame_runs(__u32 index, __u32 cpu, __u64 since_ns, __u64 until_ns,
+                               __u32 leaving)
 {
     const struct run_log *log = bpf_map_lookup_elem(&run_logs, &cpu);
     if (!log)
         return 0;
     __u64 count = log->count;
+    struct run run = log->runs[(count - 1) % LOGGED_RUNS];
+    if (leaving) {
+        const struct task_struct *running = (const void *)log->running;
+        const struct task_struct *leader = BPF_CORE_READ(running, group_leader);
+        run.pid = BPF_CORE_READ(running, tgid);
+        bpf_core_read(&run.name, sizeof run.name, &leader->comm);
+        count++;
+    }
     /* The oldest entry is left out: its CPU may be overwriting it. */
-    for (__u64 step = 1; step < LOGGED_RUNS && step <= count && until_ns > since_ns; step++) {
-        const struct run *run = &log->runs[(count - step) % LOGGED_RUNS];
-        __u64 from_ns = run->since_ns > since_ns ? run->since_ns : since_ns;
-        if (from_ns >= until_ns)
-            continue;
-        __u32 pid = run->pid;
-        if (wait_blame(index, pid, until_ns - from_ns))
-            bpf_map_update_elem(&culprit_names, &pid, &run->name, BPF_ANY);
-        until_ns = from_ns;
+    for (__u64 step = 2; step < LOGGED_RUNS && until_ns > since_ns; step++) {
+        const struct run *earlier = &log->runs[(count - step) % LOGGED_RUNS];
+        __u64 from_ns = earlier->until_ns > since_ns ? earlier->until_ns : since_ns;
+        if (from_ns < until_ns) {
+            wait_blame_run(index, &run, until_ns - from_ns);
+            until_ns = from_ns;
+        }
+        run = *earlier;
     }
     if (until_ns > since_ns)
         wait_blame(index, KEY_OVERFLOW, until_ns - since_ns);
@@ -107,7 +136,8 @@ __noinline int wait_blame_runs(__u32 index, __u32 cpu, __u64 since_ns, __u64 unt
 /* Accounts for the wait on the present run queue. Throttling is taken to have come first, since
  * a throttled queue runs nothing until it is released. */
 static __always_inline void wait_leave_queue(struct slot *slot, __u32 index,
-                                             const struct task_struct *task, __u64 now_ns)
+                                             const struct task_struct *task, __u64 now_ns,
+                                             bool migrates)
 {
     const struct slot_header *header = &slot->header;
     __u64 throttled_ns = 0;
@@ -118,7 +148,8 @@ static __always_inline void wait_leave_queue(struct slot *slot, __u32 index,
         throttled_ns = now_ns - header->since_ns;
     if (throttled_ns)
         wait_blame(index, CULPRIT_THROTTLING, throttled_ns);
-    wait_blame_runs(index, header->wait_cpu, header->since_ns + throttled_ns, now_ns);
+    wait_blame_runs(index, header->wait_cpu, header->since_ns + throttled_ns, now_ns, migrates);
+    count_waiting(header->wait_cpu, -1);
 }
 
 static __always_inline void wait_begin(struct slot *slot, const struct task_struct *task, __u32 cpu,
@@ -129,6 +160,7 @@ static __always_inline void wait_begin(struct slot *slot, const struct task_stru
     slot->header.wait_stretch_ns = 0;
     slot->header.wait_culprit = KEY_OVERFLOW;
     slot->header.wait_cpu = cpu;
+    count_waiting(cpu, 1);
     slot->header.throttled_clock_ns = throttled_clock_ns(task);
 }
 
@@ -172,7 +204,7 @@ static __always_inline void handle_switch_in(const struct task_struct *task)
         return;
     __u64 now_ns = slot_begin_write(slot);
     if (slot->header.state == STATE_WAIT && slot->header.wait_since_ns) {
-        wait_leave_queue(slot, index, task, now_ns);
+        wait_leave_queue(slot, index, task, now_ns, false);
         wait_complete(index, now_ns);
     }
     if (slot->header.state >= STATE_IDLE)
@@ -198,9 +230,10 @@ static __always_inline void handle_migration(const struct task_struct *task, __u
     if (!slot || slot->header.state != STATE_WAIT || !slot->header.wait_since_ns)
         return;
     __u64 now_ns = slot_begin_write(slot);
-    wait_leave_queue(slot, index, task, now_ns);
+    wait_leave_queue(slot, index, task, now_ns, true);
     slot_enter_state(slot, STATE_WAIT, now_ns);
     slot->header.wait_cpu = cpu;
+    count_waiting(cpu, 1);
     slot->header.throttled_clock_ns = ~0ULL; /* the new queue's clock cannot be read from here */
     slot_end_write(slot);
 }

@@ -88,12 +88,10 @@ static bool fill_settings(const struct capture_context *context, enum attachment
     settings->is_intel = context->isa == ISA_INTEL;
     settings->knows_vcpu_layout = attachment == ATTACH_RAW;
 
-    size_t halts = trace_keys_halt_codes(context->keys, context->isa, settings->halt_codes,
-                                         LENGTH(settings->halt_codes));
-    if (!halts)
-        return FAIL(error, "kvm_exit's format names no halt");
-    for (size_t index = halts; index < LENGTH(settings->halt_codes); index++)
-        settings->halt_codes[index] = settings->halt_codes[0];
+    for (uint32_t code = 0; code < LENGTH(settings->exit_states); code++) {
+        bool is_halt = trace_keys_class(context->keys, context->isa, code) == CLASS_HALT;
+        settings->exit_states[code] = is_halt ? STATE_POLL : STATE_KERNEL;
+    }
 
     const struct formats *formats = context->formats;
     return attachment == ATTACH_RAW ||
@@ -117,6 +115,14 @@ static bool check_types(const struct capture_context *context, enum attachment a
     return true;
 }
 
+bool loader_fail(struct error *error)
+{
+    /* From the verifier, EACCES says nothing about privileges. */
+    if (errno == EPERM)
+        return FAIL_ERRNO(error, "BPF is not allowed");
+    return FAIL(error, "the kernel refused the BPF programs, and --verbose shows why");
+}
+
 static bool load(struct vcpus_bpf *skeleton, const struct capture_context *context,
                  enum attachment attachment, struct error *error)
 {
@@ -137,7 +143,7 @@ static bool load(struct vcpus_bpf *skeleton, const struct capture_context *conte
     bpf_map__set_max_entries(skeleton->maps.run_logs, libbpf_num_possible_cpus());
     skeleton->bss->epoch = 1;
     if (vcpus_bpf__load(skeleton) != 0)
-        return FAIL_ERRNO(error, "the kernel refused the programs (--verbose shows why)");
+        return loader_fail(error);
 
     while (slots--)
         if (bpf_map_update_elem(bpf_map__fd(skeleton->maps.free_slots), NULL, &slots, 0) != 0)

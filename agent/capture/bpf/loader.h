@@ -14,3 +14,6 @@ enum attachment {
 /* Every slot starts free. vcpus_bpf__destroy() detaches everything, as does the agent's death. */
 struct vcpus_bpf *loader_start(const struct capture_context *context, enum attachment attachment,
                                struct error *error);
+
+/* Explains a failed load from errno, and returns false. */
+bool loader_fail(struct error *error);

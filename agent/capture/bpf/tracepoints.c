@@ -77,7 +77,7 @@ static bool start(struct tracepoints *tracepoints, struct error *error)
     bpf_map__set_max_entries(skeleton->maps.counts,
                              ENTRIES_PER_VCPU * tracepoints->context->settings->max_vcpus);
     if (tracepoints_bpf__load(skeleton) != 0)
-        return FAIL_ERRNO(error, "the kernel refused the programs (--verbose shows why)");
+        return loader_fail(error);
 
     for (size_t index = 0; index < arrlenu(tracepoints->names); index++) {
         const char *name = tracepoints->names[index];

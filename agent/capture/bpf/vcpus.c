@@ -104,11 +104,9 @@ void vcpus_close(struct vcpus *vcpus)
     free(vcpus);
 }
 
-/* The thread goes first, so that a stale hint never matches a slot that is partly zeroed. */
 static void release(struct vcpus *vcpus, uint32_t index)
 {
     struct slot *slot = vcpus->by_index[index]->slot;
-    __atomic_store_n(&slot->header.thread, 0, __ATOMIC_SEQ_CST);
     memset(slot, 0, sizeof *slot);
     __atomic_store_n(&vcpus->claimed[index], 0, __ATOMIC_SEQ_CST);
     vcpu_unmap(&vcpus->by_index[index]);

@@ -1,0 +1,101 @@
+#!/usr/bin/python3
+"""Instructions that a tool adds to an exit, and to a context switch, on an emulated AMD host.
+
+The host's clock advances 1 ns per instruction, so a workload's time per loop is what the whole
+host ran, the tool's user-space work included. The figure with no tool running is subtracted.
+Exits with status 1 if the agent misses a target.
+"""
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+BENCH = Path(__file__).resolve().parent
+sys.path.insert(0, str(BENCH.parent / "lab"))
+import lab  # noqa: E402
+
+WORKLOADS = {
+    "CPUID exit": "guest c 100000",
+    "port I/O exit": "guest i 50000",
+    "MMIO exit": "guest m 50000",
+    "context switch": "switches",
+}
+AGENT = "kvmfleet-agent record -o /dev/null"
+DEFAULT = "kvmfleet, default probes"
+PEER = "perf kvm stat live"
+TOOLS = {
+    DEFAULT: AGENT,
+    "--probes exits": f"{AGENT} --probes exits",
+    "--probes timing": f"{AGENT} --probes timing",
+    "--probes timing,io": f"{AGENT} --probes timing,io",
+    "--probes default,tracepoints": f"{AGENT} --probes default,tracepoints",
+    "--probes default,sleeps": f"{AGENT} --probes default,sleeps",
+    "--probes default,hostwork": f"{AGENT} --probes default,hostwork",
+    "--capture bpf-classic": f"{AGENT} --capture bpf-classic",
+    PEER: "perf kvm stat live",
+}
+TARGETS = {(DEFAULT, "CPUID exit"): 800, (DEFAULT, "context switch"): 250}
+
+# A tool that died would look free, so it must still be there at the end.
+MEASURE = """
+{tool} >/dev/null </dev/ptmx &
+sleep 5
+{workloads}
+kill -0 $!
+kill $!
+wait $! || true
+"""
+
+
+def script(tools):
+    return "".join(
+        MEASURE.format(tool=tool, workloads="\n".join(
+            f"{workload} >>{number}.txt" for workload in WORKLOADS.values()))
+        for number, tool in enumerate(tools))
+
+
+def measure(host, tools):
+    """Returns the instructions a loop with no tool, and those that each tool adds."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        lab.run("gcc", "-O2", "-static", BENCH / "switches.c", "-o", folder / "switches")
+        commands = ["sleep 1000", *tools.values()]
+        results = lab.boot(host, script(commands), folder / "results", icount=True,
+                           programs=["perf", folder / "switches"], timeout_s=1500)
+        bare, *others = [
+            dict(zip(WORKLOADS, map(int, (results / f"{number}.txt").read_text().split()[::2])))
+            for number in range(len(commands))]
+    return bare, {tool: {workload: loop[workload] - bare[workload] for workload in WORKLOADS}
+                  for tool, loop in zip(tools, others)}
+
+
+def print_row(title, cells):
+    print(f"{title:<44}" + "".join(f"{cell:>16}" for cell in cells))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--host", default="amd-6.1", choices=["amd-6.1", "amd-6.12"])
+    parser.add_argument("--only", default="", metavar="TEXT",
+                        help="besides the default probes, measure only tools whose name has TEXT")
+    options = parser.parse_args()
+    tools = {name: tool for name, tool in TOOLS.items() if name == DEFAULT or options.only in name}
+
+    bare, added = measure(options.host, tools)
+    print_row(f"Instructions, {options.host}", WORKLOADS)
+    print_row("no tool, in all", bare.values())
+    for tool, figures in added.items():
+        print_row(f"added by {tool}", figures.values())
+    if PEER in added:
+        print_row(f"{PEER} / default probes",
+                  [f"{added[PEER][workload] / added[DEFAULT][workload]:.1f}"
+                   for workload in WORKLOADS if "exit" in workload])
+
+    missed = {case: most for case, most in TARGETS.items() if added[case[0]][case[1]] > most}
+    for (tool, workload), most in missed.items():
+        print(f"missed: {tool} may add at most {most} to a {workload}")
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
