@@ -4,8 +4,9 @@
 #include <zstd.h>
 
 #include "common/model/message.h"
+#include "common/model/varints.h"
 
-enum { COMPRESSION_LEVEL = 1, UNPACK_BUDGET = 6 * LIMIT_COLUMNS_BYTES };
+enum { COMPRESSION_LEVEL = 1, LIMIT_VALUES = 12 << 20 };
 
 enum column {
     EVENT,
@@ -25,6 +26,19 @@ enum column {
     FIRST_BUCKET,
     BUCKET_COUNT,
     ROW_COLUMNS
+};
+
+/* The numbers of the fields of Columns. Those of the rows' columns are in the order above. */
+enum field_number {
+    FIELD_ROWS = 1,
+    FIELD_FIRST_COLUMN,
+    FIELD_BUCKETS = 18,
+    FIELD_PRESENT_GUEST,
+    FIELD_PRESENT_VCPU,
+    FIELD_GAUGE_GUEST,
+    FIELD_GAUGE_KIND,
+    FIELD_GAUGE_VALUE,
+    FIELD_NUMBERS
 };
 
 #define FIELD(name)                                                                                \
@@ -58,7 +72,7 @@ struct columns {
     ZSTD_DCtx *decompressor;
     uint8_t *plain;
     uint8_t *packed;
-    Wire__Columns *message; /* the unpacked rows' histograms point into it */
+    uint64_t *unpacked[FIELD_NUMBERS]; /* the unpacked rows' histograms point into it */
     struct contents contents;
 };
 
@@ -95,7 +109,8 @@ void columns_free(struct columns *columns)
     ZSTD_freeDCtx(columns->decompressor);
     arrfree(columns->plain);
     arrfree(columns->packed);
-    message_free(columns->message);
+    for (size_t number = 0; number < FIELD_NUMBERS; number++)
+        arrfree(columns->unpacked[number]);
     arrfree(columns->contents.rows);
     arrfree(columns->contents.vcpus);
     arrfree(columns->contents.gauges);
@@ -235,62 +250,69 @@ static bool is_sound(const uint64_t values[ROW_COLUMNS], const struct interval *
            values[BUCKET_COUNT] <= HISTOGRAM_BUCKETS - values[FIRST_BUCKET];
 }
 
-static bool unpack_rows(Wire__Columns *message, const struct interval *interval, struct row **rows,
-                        struct error *error)
+static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interval,
+                        struct row **rows, struct error *error)
 {
-    if (message->rows > LIMIT_INTERVAL_ROWS)
-        return FAIL(error, "%u rows are over the limit of %d", message->rows, LIMIT_INTERVAL_ROWS);
+    size_t count = arrlen(unpacked[FIELD_ROWS]) ? arrlast(unpacked[FIELD_ROWS]) : 0;
+    if (count > LIMIT_INTERVAL_ROWS)
+        return FAIL(error, "%zu rows are over the limit of %d", count, LIMIT_INTERVAL_ROWS);
     const uint64_t *arrays[ROW_COLUMNS];
     for (enum column column = 0; column < ROW_COLUMNS; column++) {
-        size_t length = *length_of(message, column);
-        if (length && length != message->rows)
-            return FAIL(error, "a column has %zu values for %u rows", length, message->rows);
-        arrays[column] = length ? *values_of(message, column) : NULL;
+        size_t length = arrlenu(unpacked[FIELD_FIRST_COLUMN + column]);
+        if (length && length != count)
+            return FAIL(error, "a column has %zu values for %zu rows", length, count);
+        arrays[column] = length ? unpacked[FIELD_FIRST_COLUMN + column] : NULL;
     }
 
-    size_t buckets_used = 0;
-    for (uint32_t index = 0; index < message->rows; index++) {
+    uint64_t *buckets = unpacked[FIELD_BUCKETS];
+    size_t buckets_left = arrlenu(buckets);
+    arrsetlen(*rows, count);
+    for (size_t index = 0; index < count; index++) {
         uint64_t values[ROW_COLUMNS];
+#pragma GCC unroll 16 /* so that the values stay in registers */
         for (enum column column = 0; column < ROW_COLUMNS; column++)
             values[column] = arrays[column] ? arrays[column][index] : 0;
-        if (!is_sound(values, interval) || values[BUCKET_COUNT] > message->n_buckets - buckets_used)
-            return FAIL(error, "row %u has a value out of range", index);
-        struct row row = inflate(values);
-        if (values[BUCKET_COUNT])
-            row.measure.histogram.counts = message->buckets + buckets_used;
-        buckets_used += values[BUCKET_COUNT];
-        arrput(*rows, row);
+        if (!is_sound(values, interval) || values[BUCKET_COUNT] > buckets_left)
+            return FAIL(error, "row %zu has a value out of range", index);
+        (*rows)[index] = inflate(values);
+        if (values[BUCKET_COUNT]) {
+            (*rows)[index].measure.histogram.counts = buckets;
+            buckets += values[BUCKET_COUNT];
+            buckets_left -= values[BUCKET_COUNT];
+        }
     }
     return true;
 }
 
-static bool unpack_vcpus(const Wire__Columns *message, const struct interval *interval,
+static bool unpack_vcpus(uint64_t *const *unpacked, const struct interval *interval,
                          struct presence **vcpus, struct error *error)
 {
-    size_t count = message->n_present_guest;
-    if (count != message->n_present_vcpu || count > LIMIT_INTERVAL_ROWS)
+    const uint64_t *guests = unpacked[FIELD_PRESENT_GUEST];
+    size_t count = arrlenu(guests);
+    if (count != arrlenu(unpacked[FIELD_PRESENT_VCPU]) || count > LIMIT_INTERVAL_ROWS)
         return FAIL(error, "the list of vCPUs has a bad length");
     for (size_t index = 0; index < count; index++) {
-        struct presence vcpu = {message->present_guest[index], message->present_vcpu[index]};
-        if (vcpu.guest >= interval->guest_count)
+        if (guests[index] >= interval->guest_count)
             return FAIL(error, "a vCPU belongs to an unknown guest");
+        struct presence vcpu = {guests[index], unpacked[FIELD_PRESENT_VCPU][index]};
         arrput(*vcpus, vcpu);
     }
     return true;
 }
 
-static bool unpack_gauges(const Wire__Columns *message, const struct interval *interval,
+static bool unpack_gauges(uint64_t *const *unpacked, const struct interval *interval,
                           struct gauge **gauges, struct error *error)
 {
-    size_t count = message->n_gauge_guest;
-    if (count != message->n_gauge_kind || count != message->n_gauge_value ||
-        count > LIMIT_INTERVAL_ROWS)
+    const uint64_t *guests = unpacked[FIELD_GAUGE_GUEST];
+    size_t count = arrlenu(guests);
+    if (count != arrlenu(unpacked[FIELD_GAUGE_KIND]) ||
+        count != arrlenu(unpacked[FIELD_GAUGE_VALUE]) || count > LIMIT_INTERVAL_ROWS)
         return FAIL(error, "the list of gauges has a bad length");
     for (size_t index = 0; index < count; index++) {
-        if (message->gauge_guest[index] > interval->guest_count)
+        if (guests[index] > interval->guest_count)
             return FAIL(error, "a gauge belongs to an unknown guest");
-        struct gauge gauge = {message->gauge_guest[index] - 1, message->gauge_kind[index],
-                              message->gauge_value[index]};
+        struct gauge gauge = {guests[index] - 1, unpacked[FIELD_GAUGE_KIND][index],
+                              unpacked[FIELD_GAUGE_VALUE][index]};
         arrput(*gauges, gauge);
     }
     return true;
@@ -305,13 +327,10 @@ const struct contents *columns_unpack(struct columns *columns, const struct inte
     array_reset(contents->gauges);
 
     struct bytes plain;
-    if (!decompress(columns, interval->columns, &plain, error))
-        return NULL;
-    message_free(columns->message);
-    columns->message = message_unpack(&wire__columns__descriptor, plain, UNPACK_BUDGET, error);
-    bool unpacked = columns->message &&
-                    unpack_rows(columns->message, interval, &contents->rows, error) &&
-                    unpack_vcpus(columns->message, interval, &contents->vcpus, error) &&
-                    unpack_gauges(columns->message, interval, &contents->gauges, error);
+    bool unpacked = decompress(columns, interval->columns, &plain, error) &&
+                    varints_unpack(plain, columns->unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
+                    unpack_rows(columns->unpacked, interval, &contents->rows, error) &&
+                    unpack_vcpus(columns->unpacked, interval, &contents->vcpus, error) &&
+                    unpack_gauges(columns->unpacked, interval, &contents->gauges, error);
     return unpacked ? contents : NULL;
 }

@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/model/builder.h"
 #include "common/model/message.h"
+#include "common/model/varints.h"
 #include "tests/unit/sample.h"
 
 struct fixture {
@@ -183,6 +184,29 @@ static void unsound_columns_are_refused(void **state)
     assert_refused(*state, COLUMNS(ONE(gauge_guest, 0)), "bad length");
 }
 
+static void varints_take_every_encoding_that_protobuf_allows(void **state)
+{
+    struct fixture *fixture = *state;
+    /* Field 1 packed, fields 9 to 11 of three unknown types, field 1 unpacked, field 2 empty. */
+    static const char valid[] = "\x0a\x03\x01\xac\x02\x4a\x01\xff\x51........\x5d....\x08\x07\x12";
+    uint64_t *fields[3] = {0};
+    struct bytes message = {(const uint8_t *)valid, sizeof valid};
+    assert_true(varints_unpack(message, fields, LENGTH(fields), 3, &fixture->error));
+    assert_int_equal(arrlen(fields[1]), 3);
+    assert_memory_equal(fields[1], ((uint64_t[]){1, 300, 7}), 3 * sizeof(uint64_t));
+    assert_false(varints_unpack(message, fields, LENGTH(fields), 2, &fixture->error));
+
+    static const char *const malformed[] = {
+        "\x08",         "\x08\x80",     "\x0a\x02\x01",
+        "\x0a\x01\x80", "\x0d....",     "\x4b",
+        "\x51...",      "\x02\x01\x01", "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"};
+    for (size_t index = 0; index < LENGTH(malformed); index++) {
+        message = (struct bytes){(const uint8_t *)malformed[index], strlen(malformed[index])};
+        assert_false(varints_unpack(message, fields, LENGTH(fields), 100, &fixture->error));
+    }
+    arrfree(fields[1]);
+}
+
 static void sharing_histograms_keeps_every_total(void **state)
 {
     struct fixture *fixture = *state;
@@ -271,6 +295,7 @@ int main(void)
         TEST(sums_stick_and_partial_histograms_give_no_percentile),
         TEST(any_row_survives_packing),
         TEST(unsound_columns_are_refused),
+        TEST(varints_take_every_encoding_that_protobuf_allows),
         TEST(sharing_histograms_keeps_every_total),
         TEST(what_is_past_the_limits_is_a_gap),
         TEST(keys_past_the_limits_become_other),

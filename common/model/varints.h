@@ -1,0 +1,12 @@
+/* Decodes a protobuf message whose fields are all numbers or arrays of them. Unpacking columns is
+ * most of an aggregator's work, and protobuf-c scans each array twice and allocates it afresh. */
+#pragma once
+
+#include "common/base/error.h"
+#include "common/base/memory.h"
+
+/* `fields` has `count` growable arrays, indexed by field number, which get that field's values in
+ * place of their former ones. Fields with higher numbers are skipped. Fails on a malformed message,
+ * or on more than `limit` values in all. */
+bool varints_unpack(struct bytes message, uint64_t **fields, size_t count, size_t limit,
+                    struct error *error);
