@@ -61,6 +61,8 @@ void block_add(struct block *block, const struct interval *interval)
     message_pack(interval->host, &block->facts);
     uint32_t named = catalog_size(&block->stream.guests);
     stream_write_interval(&block->stream, interval);
+    if (!block->head_bytes)
+        block->head_bytes = arrlenu(block->stream.output) - interval->columns.size;
     if (catalog_size(&block->stream.guests) != named)
         list_guests(block, interval);
 }
@@ -90,12 +92,18 @@ struct bytes block_pack(struct block_codec *codec, const struct block *block)
         ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, 1);
     }
     struct bytes plain = buffer_bytes(block->stream.output);
-    size_t room = ZSTD_compressBound(plain.size);
+    size_t room = ZSTD_compressBound(block->head_bytes) + ZSTD_compressBound(plain.size);
     arrsetcap(codec->packed, room);
-    size_t size = ZSTD_compress2(codec->compressor, codec->packed, room, plain.data, plain.size);
-    if (ZSTD_isError(size))
+    ZSTD_CCtx_setPledgedSrcSize(codec->compressor, plain.size);
+
+    /* The names are coded apart. Mixed with compressed columns, they would not shrink at all. */
+    ZSTD_outBuffer output = {codec->packed, room, 0};
+    ZSTD_inBuffer head = {plain.data, block->head_bytes, 0};
+    ZSTD_inBuffer rest = {plain.data, plain.size, block->head_bytes};
+    if (ZSTD_compressStream2(codec->compressor, &output, &head, ZSTD_e_flush) ||
+        ZSTD_compressStream2(codec->compressor, &output, &rest, ZSTD_e_end))
         abort(); /* with this much room, only a lack of memory fails */
-    return (struct bytes){codec->packed, size};
+    return (struct bytes){codec->packed, output.pos};
 }
 
 bool block_unpack(struct block_codec *codec, struct bytes packed, struct bytes *stream,

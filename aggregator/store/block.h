@@ -24,6 +24,7 @@ struct block {
     uint8_t *guests; /* a name and a UUID for each, every text with its zero byte */
     struct block_extent extent;
     struct stream_writer stream;
+    size_t head_bytes; /* of the stream, up to the columns of its first interval */
 };
 
 /* Whether the interval may be added. An empty block accepts any. */
