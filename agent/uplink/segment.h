@@ -22,7 +22,7 @@ struct segment {
     char name[32];
     uint64_t bytes;
     bool surveyed;   /* the rest is known; an earlier run's file is read only when it is due */
-    bool unreadable; /* it is passed over until the next connection */
+    bool unreadable; /* it is passed over until the next segment is sealed */
     Wire__Host *host;
     struct entry *entries;
     size_t counts[DELIVERY_COUNT];

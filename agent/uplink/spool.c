@@ -112,6 +112,9 @@ static void seal(struct spool *spool)
         note_write_failure(spool, &error);
     spool->growing = NULL;
     remove_settled(spool);
+    array_each(each, spool->segments) {
+        (*each)->unreadable = false;
+    }
 }
 
 static void give_up(struct spool *spool, struct segment *segment, struct entry *entry)
@@ -279,7 +282,7 @@ void spool_add(struct spool *spool, const struct interval *interval)
     /* One write may fit into a nearly full disk; a segment's worth shows that there is room. */
     if (written && catalog_size(&spool->write_notices.said) && spool->growing->entries[0].found &&
         is_full(spool, spool->growing, interval_end_ns(interval))) {
-        notices_say(&spool->write_notices, "the spool can be written again");
+        notices_say(&spool->write_notices, "the spool is being written again");
         notices_clear(&spool->write_notices);
     }
 }
@@ -361,7 +364,6 @@ void spool_rewind(struct spool *spool)
         loss->stretch.delivery = WAITING;
     array_each(each, spool->segments) {
         struct segment *segment = *each;
-        segment->unreadable = false;
         for (struct entry *entry = segment->entries; segment->counts[SENT]; entry++)
             if (entry->delivery == SENT)
                 segment_mark(segment, entry, WAITING);
