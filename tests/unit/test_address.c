@@ -32,8 +32,9 @@ static void addresses_are_read_as_people_type_them(void **state)
 static void anything_else_is_a_wrong_call(void **state)
 {
     (void)state;
-    static const char *const cases[] = {"", "a:", "a:65536", "a:http", "a:-1", "[::1", "[::1]80",
-                                        "a b", "https://a:7420", "a:1:2", "a,b"};
+    static const char *const cases[] = {"",     "a:",      "a:65536", "a:http",         "a:-1",
+                                        "[::1", "[::1]80", "a b",     "https://a:7420", "a:1:2",
+                                        "a,b"};
     for (size_t index = 0; index < LENGTH(cases); index++) {
         struct address address;
         struct error error;

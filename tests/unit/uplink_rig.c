@@ -61,10 +61,11 @@ bool rig_start(struct rig *rig, struct error *error)
     struct audience audience = {keep_message, rig};
     rig->run++;
     rig->sequence = 0;
-    rig->sender = (struct sender){.spool = spool_open(&rig->disk.disk, rig->limits, audience, error),
-                                  .server = "central:7420",
-                                  .random = {1, 2, rig->run},
-                                  .notices.audience = audience};
+    rig->sender =
+        (struct sender){.spool = spool_open(&rig->disk.disk, rig->limits, audience, error),
+                        .server = "central:7420",
+                        .random = {1, 2, rig->run},
+                        .notices.audience = audience};
     return rig->sender.spool;
 }
 

@@ -27,8 +27,8 @@ struct rig {
     struct stream_writer wire;
     struct stream_reader reader;
     Wire__Acknowledgement *owed;
-    unsigned *arrivals;      /* the seconds of the measured intervals, repeats included */
-    struct catalog stored;   /* runs and sequence numbers */
+    unsigned *arrivals;            /* the seconds of the measured intervals, repeats included */
+    struct catalog stored;         /* runs and sequence numbers */
     uint8_t measured[RIG_SECONDS]; /* how many distinct intervals hold each second */
     uint8_t declared[RIG_SECONDS]; /* how many distinct gaps span it */
 };
