@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/capture/capture.h"
+#include "agent/uplink/settings.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -209,9 +210,11 @@ int record_command(int argc, char **argv)
 {
     struct recorder recorder = {.descriptor = -1};
     SCOPED(capture_settings_clear) struct capture_settings capture = capture_settings_default();
+    struct uplink_settings unused = uplink_defaults;
     const struct option_group groups[] = {
         {"Recording", record_options, &recorder.settings, IN_FLAGS},
         {"Capture", capture_options, &capture, IN_BOTH},
+        {"Delivery", uplink_rows, &unused, IN_SETTINGS},
         {0},
     };
     SCOPED(options_clear)
@@ -219,6 +222,7 @@ int record_command(int argc, char **argv)
         .usage = "usage: kvmfleet-agent record -o FILE|- [OPTION...] [-- COMMAND...]\n\n"
                  "Records every guest of this host, until COMMAND ends or a signal arrives.",
         .groups = groups,
+        .settings_path = AGENT_SETTINGS_PATH,
         .command_follows = true,
     };
     if (!options_parse(&options, argc, argv, &recorder.error))

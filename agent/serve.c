@@ -1,5 +1,6 @@
 #include "agent/serve.h"
 
+#include "agent/capture/capture.h"
 #include "agent/capture/replay.h"
 #include "agent/uplink/uplink.h"
 #include "common/base/log.h"
@@ -10,6 +11,7 @@ static const int stop_signals[] = {SIGTERM, SIGINT};
 
 struct settings {
     struct uplink_settings uplink;
+    struct capture_settings capture;
     const char *replay;
     bool loop;
 };
@@ -92,7 +94,9 @@ static void on_ended(void *context, const struct error *failure)
 static struct feed *open_feed(struct service *service, const struct settings *settings)
 {
     struct feed_sink sink = {on_interval, on_ended, service};
-    return replay_open(&service->loop, settings->replay, settings->loop, sink, service->error);
+    if (settings->replay)
+        return replay_open(&service->loop, settings->replay, settings->loop, sink, service->error);
+    return capture_open(&service->loop, &settings->capture, sink, service->error);
 }
 
 static bool serve(const struct settings *settings, struct error *error)
@@ -120,11 +124,17 @@ static bool serve(const struct settings *settings, struct error *error)
     return !service.failed;
 }
 
+static void settings_clear(struct settings *settings)
+{
+    capture_settings_clear(&settings->capture);
+}
+
 bool serve_command(int argc, char **argv, struct error *error)
 {
-    struct settings settings = {.uplink = uplink_defaults};
+    SCOPED(settings_clear) struct settings settings = {.uplink = uplink_defaults, .capture = capture_settings_default()};
     const struct option_group groups[] = {
         {"Delivery", uplink_rows, &settings.uplink, IN_BOTH},
+        {"Capture", capture_options, &settings.capture, IN_BOTH},
         {"Replay", replay_rows, &settings, IN_FLAGS},
         {0},
     };
@@ -146,7 +156,7 @@ bool serve_command(int argc, char **argv, struct error *error)
                                options.operands[0]);
     if (!uplink_settings_check(&settings.uplink, error))
         return false;
-    if (!settings.replay)
-        return FAIL_WRONG_CALL(error, "give --replay RECORDING");
+    if (settings.loop && !settings.replay)
+        return FAIL_WRONG_CALL(error, "--loop goes with --replay");
     return serve(&settings, error);
 }
