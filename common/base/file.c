@@ -78,6 +78,19 @@ bool file_make_directory(const char *path, unsigned mode, struct error *error)
     return mkdir(path, mode) == 0 || errno == EEXIST || FAIL_ERRNO(error, "cannot create %s", path);
 }
 
+bool file_open_temporary(int *descriptor, struct error *error)
+{
+    const char *folder = getenv("TMPDIR");
+    folder = folder && *folder ? folder : P_tmpdir;
+    SCOPED(scoped_free) char *path = text_format("%s/kvmfleet-XXXXXX", folder);
+    *descriptor = mkostemp(path, O_CLOEXEC);
+    if (*descriptor < 0)
+        return FAIL_ERRNO(error, "cannot make a temporary file in %s (TMPDIR names another folder)",
+                          folder);
+    unlink(path);
+    return true;
+}
+
 void scoped_close(const int *descriptor)
 {
     if (*descriptor >= 0)

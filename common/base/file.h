@@ -18,4 +18,7 @@ bool file_write_all(int descriptor, struct bytes bytes);
 /* Like mkdir -p. The mode is that of the last part alone, if it is new. */
 bool file_make_directory(const char *path, unsigned mode, struct error *error);
 
+/* Opens a nameless file in $TMPDIR, or else /tmp, for reading and writing. */
+bool file_open_temporary(int *descriptor, struct error *error);
+
 void scoped_close(const int *descriptor);

@@ -21,3 +21,4 @@ struct recording_format {
 };
 
 extern const struct recording_format stream_format;
+extern const struct recording_format perf_format;

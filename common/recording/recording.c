@@ -10,7 +10,7 @@
 
 enum { SIGNATURE_BYTES = 8 };
 
-static const struct recording_format *const formats[] = {&stream_format};
+static const struct recording_format *const formats[] = {&stream_format, &perf_format};
 
 struct recording {
     char *name;
@@ -35,7 +35,8 @@ static bool start(struct recording *recording, struct error *error)
             recording->state = formats[index]->open(&recording->input, &recording->status, error);
             return recording->state;
         }
-    return FAIL(error, "it is not a recording; make one with `kvmfleet-agent record -o FILE`");
+    return FAIL(error, "it is not a recording; make one with `kvmfleet-agent record -o FILE` "
+                       "or `perf kvm stat record`");
 }
 
 struct recording *recording_adopt(int descriptor, const char *name, struct error *error)

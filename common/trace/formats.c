@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <event-parse.h>
+#include <glob.h>
+#include <libgen.h>
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -115,6 +116,24 @@ bool formats_load(struct formats *formats, const char *tracefs_path, const char 
     SCOPED(scoped_array) uint8_t *text = NULL;
     return file_read(path, LIMIT_FORMAT_BYTES, &text, error) &&
            formats_add(formats, system, (const char *)text, error);
+}
+
+bool formats_load_system(struct formats *formats, const char *tracefs_path, const char *system,
+                         const char ***names, struct error *error)
+{
+    SCOPED(scoped_free) char *pattern = text_format("%s/events/%s/*/format", tracefs_path, system);
+    SCOPED(globfree) glob_t found = {0};
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return FAIL(error, "this kernel has no %s tracepoints", system);
+    for (size_t index = 0; index < found.gl_pathc; index++) {
+        const char *name = basename(dirname(found.gl_pathv[index]));
+        if (!formats_load(formats, tracefs_path, system, name, error))
+            return false;
+        const struct tep_event *event = formats_find(formats, system, name);
+        if (event)
+            arrput(*names, event->name);
+    }
+    return true;
 }
 
 static const struct format *find(const struct formats *formats, const char *system,

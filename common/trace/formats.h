@@ -32,6 +32,11 @@ bool formats_add(struct formats *formats, const char *system, const char *text,
 bool formats_load(struct formats *formats, const char *tracefs_path, const char *system,
                   const char *name, struct error *error);
 
+/* Adds all of a system's. `*names` becomes a growable array of their names, which the formats own.
+ */
+bool formats_load_system(struct formats *formats, const char *tracefs_path, const char *system,
+                         const char ***names, struct error *error);
+
 /* These return what the formats own, or NULL. An event has its id, names and fields, but no print
  * format: that is available only as text. */
 struct tep_event *formats_find(const struct formats *formats, const char *system, const char *name);

@@ -11,6 +11,7 @@
 
 struct trace_keys {
     struct symbol *exits[ISA_ARM + 1];
+    enum row_class *classes[ISA_ARM + 1]; /* beside the exits */
     struct symbol *userspace;
     char text[192];
 };
@@ -43,6 +44,27 @@ static const struct {
                         "inv*|wbinvd|rd*|monitor|mwait*|pushf|popf|rsm|task_switch"},
 };
 
+static bool matches_any(const char *patterns, const char *name)
+{
+    while (*patterns) {
+        char pattern[32];
+        int length = (int)strcspn(patterns, "|");
+        snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+        patterns += length + (patterns[length] == '|');
+    }
+    return false;
+}
+
+static enum row_class class_of_name(const char *name)
+{
+    for (size_t index = 0; index < LENGTH(classes); index++)
+        if (matches_any(classes[index].patterns, name))
+            return classes[index].row_class;
+    return CLASS_OTHER;
+}
+
 static struct symbol *arm_exits(const char *print_text)
 {
     struct symbol *exits = symbols_parse(print_text, "esr_ec", 0);
@@ -63,6 +85,9 @@ struct trace_keys *trace_keys_new(const struct formats *formats)
     keys->exits[ISA_INTEL] = symbols_parse(exit_text, "exit_reason", 0);
     keys->exits[ISA_AMD] = symbols_parse(exit_text, "exit_reason", 1);
     keys->exits[ISA_ARM] = arm_exits(exit_text);
+    for (size_t isa = 0; isa < LENGTH(keys->exits); isa++)
+        array_each(symbol, keys->exits[isa])
+            arrput(keys->classes[isa], class_of_name(symbol->name));
     keys->userspace =
         symbols_parse(formats_print_text(formats, "kvm", "kvm_userspace_exit"), "reason", 0);
     return keys;
@@ -72,8 +97,10 @@ void trace_keys_free(struct trace_keys *keys)
 {
     if (!keys)
         return;
-    for (size_t isa = 0; isa < LENGTH(keys->exits); isa++)
+    for (size_t isa = 0; isa < LENGTH(keys->exits); isa++) {
         symbols_free(keys->exits[isa]);
+        arrfree(keys->classes[isa]);
+    }
     symbols_free(keys->userspace);
     free(keys);
 }
@@ -132,32 +159,15 @@ const char *trace_keys_text(struct trace_keys *keys, enum event event, enum isa 
     }
 }
 
-static bool matches_any(const char *patterns, const char *name)
-{
-    while (*patterns) {
-        char pattern[32];
-        int length = (int)strcspn(patterns, "|");
-        snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
-        if (fnmatch(pattern, name, 0) == 0)
-            return true;
-        patterns += length + (patterns[length] == '|');
-    }
-    return false;
-}
-
-static enum row_class class_of_name(const char *name)
-{
-    for (size_t index = 0; name && index < LENGTH(classes); index++)
-        if (matches_any(classes[index].patterns, name))
-            return classes[index].row_class;
-    return CLASS_OTHER;
-}
-
 enum row_class trace_keys_class(const struct trace_keys *keys, enum isa isa, uint32_t code)
 {
     if (is_failed_entry(isa, code))
         return CLASS_FAILURE;
-    return class_of_name(symbols_name(exits_of(keys, isa), code));
+    const struct symbol *exits = exits_of(keys, isa);
+    array_each(symbol, exits)
+        if (symbol->value == code)
+            return keys->classes[isa][symbol - exits];
+    return CLASS_OTHER;
 }
 
 size_t trace_keys_halt_codes(const struct trace_keys *keys, enum isa isa, uint32_t *codes,
@@ -166,7 +176,7 @@ size_t trace_keys_halt_codes(const struct trace_keys *keys, enum isa isa, uint32
     size_t count = 0;
     const struct symbol *exits = exits_of(keys, isa);
     array_each(symbol, exits)
-        if (count < room && class_of_name(symbol->name) == CLASS_HALT)
+        if (count < room && keys->classes[isa][symbol - exits] == CLASS_HALT)
             codes[count++] = symbol->value;
     return count;
 }

@@ -1,0 +1,193 @@
+#include "common/recording/perf_events.h"
+
+#include <event-parse.h>
+#include <inttypes.h>
+#include <linux/perf_event.h>
+
+#include "common/base/text.h"
+#include "common/model/row.h"
+#include "common/trace/cursor.h"
+
+#define RECORD_COMMAND "`perf record -a -k mono -e 'kvm:*' -- sleep 10`"
+
+enum { ORDER_MEMORY_BYTES = 24 << 20 };
+
+bool perf_events_open(struct perf_events *events, struct input *input, struct error *error)
+{
+    events->file.records.order = order_new(ORDER_MEMORY_BYTES);
+    return perf_file_open(&events->file, input, error);
+}
+
+void perf_events_clear(struct perf_events *events)
+{
+    order_free(events->file.records.order);
+    decoder_free(events->decoder);
+    perf_file_clear(&events->file);
+}
+
+bool perf_events_fail_for_none(const struct perf_events *events, struct error *error)
+{
+    if (events->file.data_cut)
+        return FAIL(error, "it was cut off after %" PRIu64 " bytes, before its first KVM event",
+                    events->file.offset);
+    if (events->probes)
+        return FAIL(error, "it holds no KVM events, since no guest ran where perf looked; while "
+                           "one runs, record with " RECORD_COMMAND);
+    return FAIL(error, "it holds no KVM events; record them with " RECORD_COMMAND);
+}
+
+static bool fail_for_formats(struct error *error)
+{
+    return FAIL(error,
+                "it was cut off, or perf was killed, before the tracepoint formats at its end were "
+                "written, and its events mean nothing without them; read it as root on the host "
+                "that recorded it, before that reboots, or record with `perf record -o - ... > "
+                "FILE`, which writes the formats first");
+}
+
+static bool has_tracepoints(const struct perf_records *records)
+{
+    array_each(source, records->sources)
+        if (source->type == PERF_TYPE_TRACEPOINT)
+            return true;
+    return false;
+}
+
+/* The running kernel's formats stand in for lost ones only if they fit: one of the file's ids must
+ * be that of kvm_exit here, and every record must have its format's size. */
+static bool borrow_formats(struct perf_events *events, struct error *error)
+{
+    const char *tracefs;
+    SCOPED(scoped_array) const char **names = NULL;
+    struct formats *formats = formats_new(NATIVE_IS_BIG_ENDIAN);
+    events->file.features.formats = formats;
+    events->formats_borrowed = true;
+    if (events->file.records.big_endian != NATIVE_IS_BIG_ENDIAN || !tracefs_find(&tracefs, error) ||
+        !formats_load_system(formats, tracefs, "kvm", &names, error) ||
+        !formats_load(formats, tracefs, "sched", "sched_switch", error))
+        return fail_for_formats(error);
+    return true;
+}
+
+static bool watch(struct perf_events *events, struct perf_source *source, struct error *error)
+{
+    const uint64_t needed = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW;
+    const struct tep_event *format = formats_find_id(events->file.features.formats, source->config);
+    if (source->type != PERF_TYPE_TRACEPOINT || !format)
+        return true;
+    bool is_whole = !source->skips_events && (source->sample_type & needed) == needed;
+    bool is_kvm = strcmp(format->system, "kvm") == 0;
+    if (!is_whole && is_kvm)
+        return FAIL(error,
+                    "%s was sampled, or recorded without its threads, times or fields, so counts "
+                    "would be wrong; record with " RECORD_COMMAND,
+                    format->name);
+    /* A recording that follows tasks shows them leave a CPU, but not come back. */
+    if (is_whole && (is_kvm || !events->follows_tasks))
+        source->tracepoint = decoder_watch(events->decoder, format->system, format->name);
+    return true;
+}
+
+/* By the first sample, a pipe has described itself too. */
+static bool start_decoding(struct perf_events *events, struct error *error)
+{
+    struct perf_file *file = &events->file;
+    if (!file->features.formats) {
+        if (!file->features_cut || !has_tracepoints(&file->records))
+            return perf_events_fail_for_none(events, error);
+        if (!borrow_formats(events, error))
+            return false;
+    }
+    events->decoder = decoder_new(file->features.formats);
+    file->records.decoder = events->decoder;
+    array_each(source, file->records.sources)
+        if (!watch(events, source, error))
+            return false;
+    events->probes = decoder_probes(events->decoder);
+    if (!events->formats_borrowed)
+        return events->probes || perf_events_fail_for_none(events, error);
+    decoder_distrust_formats(events->decoder);
+    return (events->probes & PROBES_EXITS) || fail_for_formats(error);
+}
+
+static void note_thread_map(struct perf_events *events, const struct perf_record *record)
+{
+    struct cursor cursor = {record->body, events->file.records.big_endian, false};
+    uint64_t count = cursor_u64(&cursor);
+    events->follows_tasks = count && (uint32_t)cursor_u64(&cursor) != NONE;
+}
+
+static bool end(struct perf_events *events, struct error *error)
+{
+    struct perf_records *records = &events->file.records;
+    events->ended = true;
+    events->whole_ns = events->file.data_cut ? events->safe_ns : UINT64_MAX;
+    events->safe_ns = UINT64_MAX;
+    if (!events->decoder && !start_decoding(events, error))
+        return false;
+    /* A ring that stayed full to the end had no room to tell of its loss. */
+    return records->lost_in_all <= records->lost ||
+           perf_records_lose(records, NONE, records->latest_ns,
+                             records->lost_in_all - records->lost, error);
+}
+
+/* In a round, perf drains each ring once. An event may be older than those of the round before its
+ * own, but not than those of the round before that. */
+static bool read_round(struct perf_events *events, struct error *error)
+{
+    struct perf_file *file = &events->file;
+    for (;;) {
+        struct perf_record record;
+        if (!perf_file_next(file, &record, error))
+            return false;
+        if (!record.type)
+            return end(events, error);
+        if (record.type == PERF_FILE_FINISHED_ROUND && events->decoder) {
+            events->safe_ns = events->round_end_ns;
+            events->round_end_ns = file->records.latest_ns;
+            return true;
+        }
+        if (record.type == PERF_FILE_THREAD_MAP)
+            note_thread_map(events, &record);
+        if (record.type == PERF_RECORD_SAMPLE && !events->decoder && !start_decoding(events, error))
+            return false;
+        if (!perf_records_read(&file->records, &record, error))
+            return events->formats_borrowed && !error->code ? fail_for_formats(error)
+                                                            : perf_file_damaged(file, error);
+    }
+}
+
+bool perf_events_next(struct perf_events *events, const struct trace_event **event,
+                      struct error *error)
+{
+    for (;;) {
+        if (!order_take(events->file.records.order, events->safe_ns, event, error))
+            return false;
+        if (*event || events->ended)
+            return true;
+        if (!read_round(events, error))
+            return false;
+    }
+}
+
+char *perf_events_warning(const struct perf_events *events)
+{
+    const struct perf_file *file = &events->file;
+    char *warning = NULL;
+    if (file->data_cut)
+        text_append(&warning,
+                    "the recording was cut off after %" PRIu64
+                    " bytes; the events before that are whole, and are used",
+                    file->offset);
+    else if (file->features_cut)
+        text_append(&warning, "the recording was cut off after its events, which are all used; "
+                              "facts about its host may be missing");
+    if (events->formats_borrowed)
+        text_append(&warning, "; its tracepoint formats are gone, so this kernel's were used");
+    if (file->records.out_of_sight)
+        text_append(&warning,
+                    "%s%" PRIu64 " exits of guests outside perf's pid namespace are left out; "
+                    "record in the host's",
+                    warning ? "; " : "", file->records.out_of_sight);
+    return warning;
+}

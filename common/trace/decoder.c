@@ -1,0 +1,260 @@
+#include "common/trace/decoder.h"
+
+#include <event-parse.h>
+#include <sys/param.h>
+
+#include "common/model/row.h"
+#include "common/trace/cursor.h"
+#include "common/trace/keys.h"
+
+enum { LIMIT_TRACEPOINTS = 4096 };
+
+/* Turns the fields, as they were read, into what trace_event.h describes. */
+typedef void refiner(struct trace_event *event, uint64_t detail);
+
+struct meaning {
+    const char *system;
+    const char *name;
+    uint32_t probes; /* the sets that need it */
+    enum trace_kind kind;
+    const char *value_field;
+    const char *detail_field;
+    refiner *refine;
+};
+
+struct tracepoint {
+    const struct tep_event *format;
+    const struct meaning *meaning;
+    struct trace_field value, detail, vcpu, kernel_tid; /* one that is absent has no size */
+    size_t fields_end;
+    size_t padded_size;
+};
+
+struct decoder {
+    const struct formats *formats;
+    struct tracepoint *tracepoints;
+    bool big_endian;
+    bool distrustful;
+};
+
+static void refine_x86_exit(struct trace_event *event, uint64_t isa)
+{
+    event->flag = isa == ISA_INTEL || isa == ISA_AMD ? isa : 0;
+    event->value &= isa == ISA_INTEL ? EXIT_CODE_INTEL_MASK : UINT32_MAX;
+}
+
+static void refine_arm_exit(struct trace_event *event, uint64_t ret)
+{
+    event->flag = ISA_ARM;
+    event->value = (uint32_t)(ret == EXIT_ARM_TRAP ? event->value : EXIT_CODE_ARM_NO_TRAP | ret);
+}
+
+static void refine_mmio(struct trace_event *event, uint64_t type)
+{
+    enum { UNSATISFIED_READ, READ, WRITE };
+    event->flag = type == WRITE;
+    if (type == UNSATISFIED_READ)
+        event->kind = TRACE_MMIO_UNSATISFIED;
+}
+
+static void refine_fast_mmio(struct trace_event *event, uint64_t nothing)
+{
+    (void)nothing;
+    event->flag = true;
+}
+
+static void refine_direction(struct trace_event *event, uint64_t write)
+{
+    event->flag = write != 0;
+}
+
+static void refine_userspace(struct trace_event *event, uint64_t result)
+{
+    event->flag = (int32_t)result < 0;
+    if (event->flag)
+        event->value = -(uint32_t)result;
+}
+
+/* The first row whose fields a tracepoint has is its meaning. MMIO also decides an exit's class. */
+static const struct meaning meanings[] = {
+    {"kvm", "kvm_entry", PROBES_EXITS, TRACE_ENTRY, NULL, NULL, NULL},
+    {"kvm", "kvm_exit", PROBES_EXITS, TRACE_EXIT, "exit_reason", "isa", refine_x86_exit},
+    {"kvm", "kvm_exit", PROBES_EXITS, TRACE_EXIT, "esr_ec", "ret", refine_arm_exit},
+    {"kvm", "kvm_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", "type", refine_mmio},
+    {"kvm", "kvm_fast_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", NULL, refine_fast_mmio},
+    {"kvm", "kvm_pio", PROBES_IO, TRACE_IOPORT, "port", "rw", refine_direction},
+    {"kvm", "kvm_msr", PROBES_IO, TRACE_MSR, "ecx", "write", refine_direction},
+    {"kvm", "kvm_userspace_exit", PROBES_IO, TRACE_USERSPACE, "reason", "errno", refine_userspace},
+    {"sched", "sched_switch", PROBES_SWITCHES, TRACE_SWITCH, "next_pid", NULL, NULL},
+    {"kvm", NULL, 0, TRACE_OTHER, NULL, NULL, NULL},
+};
+
+struct decoder *decoder_new(const struct formats *formats)
+{
+    struct decoder *decoder = NEW(struct decoder);
+    decoder->formats = formats;
+    decoder->big_endian = formats_are_big_endian(formats);
+    return decoder;
+}
+
+void decoder_free(struct decoder *decoder)
+{
+    if (!decoder)
+        return;
+    arrfree(decoder->tracepoints);
+    free(decoder);
+}
+
+bool decoder_wanted(uint32_t probes, size_t index, const char **system, const char **name)
+{
+    for (size_t row = 0; row < LENGTH(meanings); row++)
+        if ((meanings[row].probes & probes) && index-- == 0) {
+            *system = meanings[row].system;
+            *name = meanings[row].name;
+            return true;
+        }
+    return false;
+}
+
+/* Asking for no field succeeds. */
+static bool find_field(const struct decoder *decoder, struct tracepoint *tracepoint,
+                       const char *name, struct trace_field *out)
+{
+    const struct tep_event *format = tracepoint->format;
+    struct trace_field field;
+    if (!name)
+        return true;
+    if (!formats_field(decoder->formats, format->system, format->name, name, &field) ||
+        field.size == 0 || field.size > sizeof(uint64_t))
+        return false;
+    *out = field;
+    tracepoint->fields_end = MAX(tracepoint->fields_end, (size_t)field.offset + field.size);
+    return true;
+}
+
+/* perf pads a record so that, with its 32-bit length, it fills whole 64-bit words. The result is
+ * the larger of the sizes that this gives with and without padding at the end of the struct. */
+static size_t padded_size(const struct tep_event *format)
+{
+    size_t end = 0;
+    for (const struct tep_format_field *field = format->format.fields; field; field = field->next)
+        end = MAX(end, (size_t)field->offset + (size_t)field->size);
+    return roundup(end, sizeof(uint64_t)) + sizeof(uint32_t);
+}
+
+static bool bind_fields(const struct decoder *decoder, struct tracepoint *tracepoint)
+{
+    const struct meaning *meaning = tracepoint->meaning;
+    if (strcmp(meaning->system, tracepoint->format->system) != 0 ||
+        (meaning->name && strcmp(meaning->name, tracepoint->format->name) != 0))
+        return false;
+    /* Elsewhere a vcpu_id may be that of another vCPU, such as the target of an interrupt. */
+    if (meaning->kind == TRACE_ENTRY || meaning->kind == TRACE_EXIT)
+        find_field(decoder, tracepoint, "vcpu_id", &tracepoint->vcpu);
+    tracepoint->padded_size = padded_size(tracepoint->format);
+    return find_field(decoder, tracepoint, "common_pid", &tracepoint->kernel_tid) &&
+           find_field(decoder, tracepoint, meaning->value_field, &tracepoint->value) &&
+           find_field(decoder, tracepoint, meaning->detail_field, &tracepoint->detail);
+}
+
+uint32_t decoder_watch(struct decoder *decoder, const char *system, const char *name)
+{
+    const struct tep_event *format = formats_find(decoder->formats, system, name);
+    if (!format || decoder_count(decoder) == LIMIT_TRACEPOINTS)
+        return DECODER_IGNORED;
+    array_each(watched, decoder->tracepoints)
+        if (watched->format == format)
+            return DECODER_IGNORED;
+    for (size_t row = 0; row < LENGTH(meanings); row++) {
+        struct tracepoint tracepoint = {.format = format, .meaning = &meanings[row]};
+        if (bind_fields(decoder, &tracepoint)) {
+            arrput(decoder->tracepoints, tracepoint);
+            return decoder_count(decoder) - 1;
+        }
+    }
+    return DECODER_IGNORED;
+}
+
+uint32_t decoder_count(const struct decoder *decoder)
+{
+    return arrlenu(decoder->tracepoints);
+}
+
+const char *decoder_kvm_name(const struct decoder *decoder, uint32_t tracepoint)
+{
+    const struct tep_event *format = decoder->tracepoints[tracepoint].format;
+    return strcmp(format->system, "kvm") == 0 ? format->name : NULL;
+}
+
+static bool understands(const struct decoder *decoder, const char *name)
+{
+    array_each(tracepoint, decoder->tracepoints)
+        if (tracepoint->meaning->name && strcmp(tracepoint->meaning->name, name) == 0)
+            return true;
+    return false;
+}
+
+static uint32_t accesses_known(const struct decoder *decoder)
+{
+    return (uint32_t)understands(decoder, "kvm_mmio") << EVENT_MMIO |
+           (uint32_t)understands(decoder, "kvm_pio") << EVENT_IOPORT |
+           (uint32_t)understands(decoder, "kvm_msr") << EVENT_MSR |
+           (uint32_t)understands(decoder, "kvm_userspace_exit") << EVENT_USERSPACE;
+}
+
+uint32_t decoder_probes(const struct decoder *decoder)
+{
+    uint32_t probes = accesses_known(decoder) ? PROBES_IO : 0;
+    for (uint32_t tracepoint = 0; tracepoint < decoder_count(decoder); tracepoint++)
+        if (decoder_kvm_name(decoder, tracepoint))
+            probes |= PROBES_TRACEPOINTS;
+    if (understands(decoder, "kvm_exit"))
+        probes |= PROBES_EXITS;
+    if ((probes & PROBES_EXITS) && understands(decoder, "kvm_entry"))
+        probes |= PROBES_TIMING;
+    if ((probes & PROBES_TIMING) && understands(decoder, "sched_switch"))
+        probes |= PROBES_SWITCHES;
+    return probes;
+}
+
+uint32_t decoder_events_missing(const struct decoder *decoder)
+{
+    uint32_t accesses = 1 << EVENT_MMIO | 1 << EVENT_IOPORT | 1 << EVENT_MSR | 1 << EVENT_USERSPACE;
+    return accesses & ~accesses_known(decoder);
+}
+
+void decoder_distrust_formats(struct decoder *decoder)
+{
+    decoder->distrustful = true;
+}
+
+static inline uint64_t read_field(const struct decoder *decoder, struct bytes record,
+                                  struct trace_field field)
+{
+    struct cursor cursor = {{record.data + field.offset, field.size}, decoder->big_endian, false};
+    /* A constant size makes the usual case a single load. */
+    return field.size == sizeof(uint32_t) ? cursor_u32(&cursor)
+                                          : cursor_number(&cursor, field.size);
+}
+
+bool decoder_decode(const struct decoder *decoder, uint32_t tracepoint, struct bytes record,
+                    struct trace_event *event)
+{
+    const struct tracepoint *layout = &decoder->tracepoints[tracepoint];
+    const struct meaning *meaning = layout->meaning;
+    if (record.size < layout->fields_end)
+        return false;
+    if (decoder->distrustful && meaning->name && record.size != layout->padded_size &&
+        record.size != layout->padded_size - sizeof(uint64_t))
+        return false;
+
+    event->tracepoint = tracepoint;
+    event->kind = meaning->kind;
+    event->flag = 0;
+    event->value = read_field(decoder, record, layout->value);
+    event->vcpu = layout->vcpu.size ? read_field(decoder, record, layout->vcpu) : NONE;
+    event->kernel_tid = read_field(decoder, record, layout->kernel_tid);
+    if (meaning->refine)
+        meaning->refine(event, read_field(decoder, record, layout->detail));
+    return true;
+}

@@ -1,0 +1,185 @@
+#include "common/trace/fold.h"
+
+#include <sys/param.h>
+
+#include "common/trace/fold_tasks.h"
+
+/* A loss may cover many intervals, and its size is told only at its end. Each of them declares one
+ * lost event in advance. */
+struct losses {
+    uint32_t open;
+    bool touched_interval;
+    uint64_t count;
+    uint64_t declared_in_advance;
+};
+
+struct fold {
+    const struct decoder *decoder;
+    struct trace_keys *keys;
+    struct span_sink sink;
+    struct tasks tasks;
+    struct cells cells;
+    struct losses losses;
+    uint64_t without_room;
+    uint64_t now_ns;
+};
+
+struct fold *fold_new(const struct formats *formats, const struct decoder *decoder, uint32_t probes,
+                      struct fold_facts facts)
+{
+    struct fold *fold = NEW(struct fold);
+    fold->decoder = decoder;
+    fold->keys = trace_keys_new(formats);
+    fold->sink = (struct span_sink){&fold->cells, fold->keys, probes & decoder_probes(decoder)};
+    fold->tasks.facts = facts;
+    return fold;
+}
+
+void fold_free(struct fold *fold)
+{
+    if (!fold)
+        return;
+    cells_clear(&fold->cells);
+    tasks_clear(&fold->tasks);
+    trace_keys_free(fold->keys);
+    free(fold);
+}
+
+uint32_t fold_probes(const struct fold *fold)
+{
+    return fold->sink.probes;
+}
+
+uint32_t fold_events_missing(const struct fold *fold)
+{
+    return fold->sink.probes & PROBES_IO ? decoder_events_missing(fold->decoder) : 0;
+}
+
+static void count_tracepoint(struct fold *fold, const struct thread *thread,
+                             const struct trace_event *event)
+{
+    if (!(fold->sink.probes & PROBES_TRACEPOINTS))
+        return;
+    struct cell_key key = {.thread = thread,
+                           .value = event->tracepoint,
+                           .vcpu = thread ? thread->vcpu : NONE,
+                           .event = EVENT_TRACEPOINT};
+    cells_measure(&fold->cells, &key)->count++;
+}
+
+static void fold_kvm(struct fold *fold, const struct trace_event *event)
+{
+    /* perf gives the pid 0 to tasks that it cannot see, and -1 to those that are being reaped. */
+    bool has_task = event->pid != 0 && event->pid != NONE;
+    struct thread *thread = has_task ? tasks_thread(&fold->tasks, event) : NULL;
+    if (thread && event->kind != TRACE_OTHER) {
+        if (event->kind == TRACE_ENTRY || event->kind == TRACE_EXIT)
+            tasks_note_vcpu(&fold->tasks, thread, event);
+        else
+            tasks_note_guest(&fold->tasks, thread->process, event->time_ns);
+        thread->cpu = event->cpu;
+        spans_follow(thread, event, &fold->sink);
+    } else if (event->kind != TRACE_OTHER) {
+        fold->without_room++;
+    }
+    count_tracepoint(fold, thread, event);
+}
+
+static void fold_switch(struct fold *fold, const struct trace_event *event)
+{
+    struct thread *previous = tasks_find_vcpu(&fold->tasks, event->kernel_tid);
+    struct thread *next = tasks_find_vcpu(&fold->tasks, event->value);
+    if (previous)
+        spans_switch_out(&previous->spans, event->time_ns);
+    if (next) {
+        spans_switch_in(&next->spans, event->time_ns);
+        next->cpu = event->cpu;
+    }
+}
+
+/* The entry that ends a span may be among the lost, and a later one would make it too long. */
+static void fold_loss(struct fold *fold, const struct trace_event *event)
+{
+    struct losses *losses = &fold->losses;
+    losses->touched_interval = true;
+    if (event->kind == TRACE_LOSS_BEGINS) {
+        losses->open++;
+    } else {
+        losses->open -= losses->open > 0;
+        losses->count = saturating_add(losses->count, event->value);
+    }
+    array_each(thread, fold->tasks.all)
+        if (event->cpu == NONE || (*thread)->cpu == event->cpu)
+            spans_abandon(&(*thread)->spans, &fold->sink);
+}
+
+void fold_event(struct fold *fold, const struct trace_event *event)
+{
+    struct trace_event late;
+    if (event->time_ns < fold->now_ns && event->kind != TRACE_FORK) {
+        late = *event;
+        late.time_ns = fold->now_ns;
+        event = &late;
+    }
+    fold->now_ns = MAX(fold->now_ns, event->time_ns);
+
+    if (trace_event_is_kvm(event))
+        fold_kvm(fold, event);
+    else if (event->kind == TRACE_SWITCH)
+        fold_switch(fold, event);
+    else if (event->kind == TRACE_LOSS_BEGINS || event->kind == TRACE_LOSS_ENDS)
+        fold_loss(fold, event);
+    else
+        tasks_follow(&fold->tasks, event);
+}
+
+static void write_losses(struct losses *losses, struct builder *builder)
+{
+    if (!losses->touched_interval)
+        return;
+    uint64_t repaid = MIN(losses->declared_in_advance, losses->count);
+    uint64_t count = losses->count - repaid;
+    losses->declared_in_advance += !count - repaid;
+    builder_gap(builder, WIRE__GAP__KIND__LOST_EVENTS, MAX(count, 1));
+    losses->count = 0;
+    losses->touched_interval = losses->open;
+}
+
+static void write_thread(struct fold *fold, struct thread *thread, enum fold_ending ending,
+                         struct builder *builder)
+{
+    if (thread->ended || thread->process->superseded)
+        spans_abandon(&thread->spans, &fold->sink);
+    else
+        spans_charge(&thread->spans, fold->now_ns, ending == FOLD_GOES_ON, &fold->sink);
+    array_each(vcpu, thread->vcpus)
+        builder_vcpu(builder, builder_guest(builder, thread->process->guest), *vcpu);
+}
+
+static void write_watched(const struct fold *fold, struct builder *builder)
+{
+    for (uint32_t tracepoint = 0; tracepoint < decoder_count(fold->decoder); tracepoint++) {
+        const char *name = decoder_kvm_name(fold->decoder, tracepoint);
+        if (name)
+            builder_row(builder,
+                        row_key_of(EVENT_TRACEPOINT, NONE, NONE, builder_key(builder, name)));
+    }
+}
+
+void fold_boundary(struct fold *fold, uint64_t boundary_ns, enum fold_ending ending,
+                   struct builder *builder)
+{
+    fold->now_ns = MAX(fold->now_ns, boundary_ns);
+    if (fold->losses.touched_interval)
+        tasks_check_existence(&fold->tasks);
+    tasks_number_vcpus(&fold->tasks);
+    array_each(thread, fold->tasks.all)
+        write_thread(fold, *thread, ending, builder);
+    cells_write(&fold->cells, fold->keys, fold->decoder, builder);
+    if (fold->sink.probes & PROBES_TRACEPOINTS)
+        write_watched(fold, builder);
+    write_losses(&fold->losses, builder);
+    builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, fold->without_room);
+    fold->without_room = 0;
+    tasks_sweep(&fold->tasks);
+}

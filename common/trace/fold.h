@@ -1,0 +1,39 @@
+/* Folds trace events, in time order, into intervals. It does no I/O and reads no clock, and its
+ * rows mean what those of the BPF capture mean. docs/perf-data.md has the rules. */
+#pragma once
+
+#include "common/model/builder.h"
+#include "common/trace/decoder.h"
+
+/* What the caller knows beyond the trace. Any of the functions may be NULL. */
+struct fold_facts {
+    /* Called when a process first shows itself to be a guest. `seen` is what the trace tells, with
+     * the name COMM-PID. Returns that or something better, which is copied at once. */
+    const Wire__Guest *(*guest)(void *context, const Wire__Guest *seen);
+    /* Called for a vCPU thread whose tracepoints carry no number. Returns it, or NONE. */
+    uint32_t (*vcpu_number)(void *context, uint32_t pid, uint32_t tid);
+    /* Called after a loss, which may have hidden the end of a thread. */
+    bool (*thread_exists)(void *context, uint32_t pid, uint32_t tid);
+    void *context;
+};
+
+struct fold;
+
+/* Measures those of `probes` that the decoder's tracepoints allow. The decoder must outlive it. */
+struct fold *fold_new(const struct formats *formats, const struct decoder *decoder, uint32_t probes,
+                      struct fold_facts facts);
+void fold_free(struct fold *fold);
+
+/* An event from before the last one, or before the last boundary, is taken to be at that time. */
+void fold_event(struct fold *fold, const struct trace_event *event);
+
+enum fold_ending { FOLD_GOES_ON, FOLD_ENDS };
+
+/* Puts all that happened since the last boundary into the builder, and begins the next interval at
+ * `boundary_ns`. Once the data ends, nothing is held back. */
+void fold_boundary(struct fold *fold, uint64_t boundary_ns, enum fold_ending ending,
+                   struct builder *builder);
+
+/* For the intervals that it fills. */
+uint32_t fold_probes(const struct fold *fold);
+uint32_t fold_events_missing(const struct fold *fold);

@@ -1,0 +1,68 @@
+/* The processes and threads that a trace has shown, for the fold's own files. */
+#pragma once
+
+#include "common/base/catalog.h"
+#include "common/trace/fold.h"
+#include "common/trace/fold_spans.h"
+
+#define uthash_malloc(size) memory_resize(NULL, size)
+#include <uthash.h>
+
+/* One incarnation of a pid. It lasts as long as any thread points to it. */
+struct process {
+    uint32_t pid;
+    uint64_t start_ns; /* zero if it is older than the trace */
+    char name[TASK_NAME_BYTES];
+    Wire__Guest *guest; /* NULL unless it has run a vCPU */
+    struct catalog vcpu_numbers;
+    uint32_t lowest_free_number;
+    size_t thread_count;
+    bool superseded; /* its pid now means another process */
+    UT_hash_handle hh;
+};
+
+/* A thread that has ended stays until its last rows are written, at the next boundary. */
+struct thread {
+    struct process *process;
+    uint32_t tid;
+    uint32_t kernel_tid; /* zero unless it is a vCPU */
+    char name[TASK_NAME_BYTES];
+    bool is_vcpu;
+    bool ended;
+    uint32_t vcpu;   /* the one that it ran last; NONE until that is known */
+    uint32_t *vcpus; /* all that it has run */
+    uint32_t cpu;
+    struct spans spans;
+    UT_hash_handle hh;
+    UT_hash_handle by_kernel_tid;
+};
+
+struct tasks {
+    struct fold_facts facts;
+    struct thread **all; /* a growable array */
+    struct process *by_pid;
+    struct thread *by_tid;
+    struct thread *by_kernel_tid;
+    struct thread *latest;
+};
+
+void tasks_clear(struct tasks *tasks);
+
+/* The event's thread, which is added if it is new. NULL if there is no room for it. */
+struct thread *tasks_thread(struct tasks *tasks, const struct trace_event *event);
+/* NULL unless it is a vCPU. */
+struct thread *tasks_find_vcpu(const struct tasks *tasks, uint32_t kernel_tid);
+
+/* Takes TRACE_FORK, TRACE_NAME and TRACE_END. */
+void tasks_follow(struct tasks *tasks, const struct trace_event *event);
+/* The event is one that only a guest's process can cause. */
+void tasks_note_guest(struct tasks *tasks, struct process *process, uint64_t time_ns);
+/* The event is an entry or an exit. */
+void tasks_note_vcpu(struct tasks *tasks, struct thread *thread, const struct trace_event *event);
+
+/* Ends the threads that the caller says are gone. */
+void tasks_check_existence(struct tasks *tasks);
+/* Gives a number to each vCPU thread that has none. */
+void tasks_number_vcpus(struct tasks *tasks);
+/* Frees the threads that have ended or that nothing is known about. */
+void tasks_sweep(struct tasks *tasks);

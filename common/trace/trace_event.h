@@ -1,0 +1,51 @@
+/* One thing that happened on a host, reduced to what folding needs. It is small and holds no
+ * pointer, because millions wait to be put in time order. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { TASK_NAME_BYTES = 16 };
+
+enum trace_kind {
+    /* Tracepoints. `value` and `flag` are those of trace_keys_text(). */
+    TRACE_ENTRY,
+    TRACE_EXIT, /* flag: the enum isa */
+    TRACE_MMIO,
+    TRACE_MMIO_UNSATISFIED, /* a read that the VMM must answer; TRACE_MMIO follows */
+    TRACE_IOPORT,
+    TRACE_MSR,
+    TRACE_USERSPACE,
+    TRACE_OTHER,  /* any other kvm tracepoint, which is only counted */
+    TRACE_SWITCH, /* from kernel_tid to the one in `value` */
+    /* The lives of tasks. Those that existed before the trace come with the time zero. */
+    TRACE_FORK, /* value: the parent's tid */
+    TRACE_NAME,
+    TRACE_END,
+    /* Events of one CPU, or of any if `cpu` is NONE, are missing from one to the other. */
+    TRACE_LOSS_BEGINS,
+    TRACE_LOSS_ENDS, /* value: how many */
+};
+
+struct trace_event {
+    uint64_t time_ns;
+    uint32_t pid; /* in the tracer's pid namespace; zero for a task outside it */
+    uint32_t tid;
+    union {
+        struct {
+            uint64_t value;
+            uint32_t vcpu;       /* NONE where the tracepoint does not tell */
+            uint32_t kernel_tid; /* in the root pid namespace, as all tids inside tracepoints are */
+        };
+        char name[TASK_NAME_BYTES];
+    };
+    uint32_t cpu;
+    uint16_t tracepoint; /* the decoder's number for it */
+    uint8_t kind;
+    uint8_t flag;
+};
+
+static inline bool trace_event_is_kvm(const struct trace_event *event)
+{
+    return event->kind <= TRACE_OTHER;
+}
