@@ -28,7 +28,7 @@ uint64_t sender_disconnected(struct sender *sender, const char *reason, uint64_t
 
 static void send_backlog(struct sender *sender, uint64_t now_ns)
 {
-    if (!sender->welcomed)
+    if (!sender->output || !sender->welcomed)
         return;
     struct spool_flight flight = spool_flight(sender->spool);
     struct interval interval;

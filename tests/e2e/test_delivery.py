@@ -124,7 +124,8 @@ def test_a_signal_ends_the_agent_and_keeps_its_spool(aggregator, replay, tmp_pat
     assert counts[:4] == [1, 2, 4, 1]
 
 
-@pytest.mark.parametrize("recorded, shipped", [("MEASURED", "REPLAYED"), ("GENERATED", "GENERATED")])
+@pytest.mark.parametrize("recorded, shipped", [("MEASURED", "REPLAYED"),
+                                               ("GENERATED", "GENERATED")])
 def test_a_replay_is_marked_paced_and_moved_to_now(aggregator, replay, tmp_path, recorded, shipped):
     aggregator.stop()
     started_ns = time.time_ns()
@@ -136,8 +137,8 @@ def test_a_replay_is_marked_paced_and_moved_to_now(aggregator, replay, tmp_path,
     messages = [interval.message for interval in intervals]
     assert {interval.host.origin for interval in intervals} == {getattr(streams.wire, shipped)}
     assert len({message.run for message in messages} - {1}) == 1
-    assert [(message.sequence, message.start_ns - messages[0].start_ns) for message in messages] == [
-        (index, index * 10**8) for index in range(len(messages))]
+    for index, message in enumerate(messages):
+        assert (message.sequence, message.start_ns - messages[0].start_ns) == (index, index * 10**8)
     assert started_ns < messages[0].start_ns + 10**8
     assert messages[-1].start_ns + 10**8 < time.time_ns()
     # The histogram has moved from the vCPU's row to one of the guest.
