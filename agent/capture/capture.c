@@ -13,7 +13,8 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-static const struct capture_method *const methods[] = {&bpf_raw_method, &bpf_classic_method};
+static const struct capture_method *const methods[] = {&bpf_raw_method, &bpf_classic_method,
+                                                       &perf_method};
 
 struct capture {
     struct feed feed;

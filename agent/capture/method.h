@@ -41,3 +41,4 @@ struct capture_method {
 
 extern const struct capture_method bpf_raw_method;
 extern const struct capture_method bpf_classic_method;
+extern const struct capture_method perf_method;

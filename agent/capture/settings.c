@@ -35,6 +35,14 @@ static bool parse_max_vcpus(const char *text, void *field, struct error *error)
             FAIL_WRONG_CALL(error, "'%s' is not between 1 and %d", text, MOST_VCPUS));
 }
 
+static bool parse_percent(const char *text, void *field, struct error *error)
+{
+    const uint32_t *percent = field;
+    return option_number(text, field, error) &&
+           ((*percent >= 1 && *percent <= 100) ||
+            FAIL_WRONG_CALL(error, "'%s' is not between 1 and 100", text));
+}
+
 static bool parse_label(const char *text, void *field, struct error *error)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -59,6 +67,8 @@ const struct option_row capture_options[] = {
      .offset = FIELD(labels)},
     {"max-vcpus", "N", "vCPUs to make room for (8 a CPU, at least 256)", parse_max_vcpus,
      .offset = FIELD(max_vcpus)},
+    {"perf-budget", "PERCENT", "share of one CPU that perf capture may take (50)", parse_percent,
+     .offset = FIELD(perf_budget_percent)},
     {"verbose", NULL, "log libbpf's and the verifier's messages", option_switch,
      .offset = FIELD(verbose)},
     {0},
@@ -71,6 +81,7 @@ struct capture_settings capture_settings_default(void)
         .method = "auto",
         .probes = PROBES_DEFAULT,
         .interval_ns = NS_PER_SECOND,
+        .perf_budget_percent = 50,
         .max_vcpus = MIN(MAX(vcpus, LEAST_DEFAULT_VCPUS), MOST_VCPUS),
     };
 }

@@ -10,7 +10,8 @@ struct capture_settings {
     uint32_t probes;
     uint64_t interval_ns;
     uint32_t max_vcpus;
-    const char **labels; /* NAME=VALUE; a growable array */
+    uint32_t perf_budget_percent; /* of one CPU */
+    const char **labels;          /* NAME=VALUE; a growable array */
     bool verbose;
 };
 

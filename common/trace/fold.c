@@ -97,6 +97,18 @@ static void fold_switch(struct fold *fold, const struct trace_event *event)
     }
 }
 
+static void abandon_spans(struct fold *fold, uint32_t cpu)
+{
+    array_each(thread, fold->tasks.all)
+        if (cpu == NONE || (*thread)->cpu == cpu)
+            spans_abandon(&(*thread)->spans, &fold->sink);
+}
+
+void fold_interrupt(struct fold *fold)
+{
+    abandon_spans(fold, NONE);
+}
+
 /* The entry that ends a span may be among the lost, and a later one would make it too long. */
 static void fold_loss(struct fold *fold, const struct trace_event *event)
 {
@@ -108,9 +120,7 @@ static void fold_loss(struct fold *fold, const struct trace_event *event)
         losses->open -= losses->open > 0;
         losses->count = saturating_add(losses->count, event->value);
     }
-    array_each(thread, fold->tasks.all)
-        if (event->cpu == NONE || (*thread)->cpu == event->cpu)
-            spans_abandon(&(*thread)->spans, &fold->sink);
+    abandon_spans(fold, event->cpu);
 }
 
 void fold_event(struct fold *fold, const struct trace_event *event)
@@ -152,6 +162,9 @@ static void write_thread(struct fold *fold, struct thread *thread, enum fold_end
         spans_abandon(&thread->spans, &fold->sink);
     else
         spans_charge(&thread->spans, fold->now_ns, ending == FOLD_GOES_ON, &fold->sink);
+    const struct fold_facts *facts = &fold->tasks.facts;
+    if (thread->is_vcpu && facts->guest_is_present)
+        facts->guest_is_present(facts->context, thread->process->guest);
     array_each(vcpu, thread->vcpus)
         builder_vcpu(builder, builder_guest(builder, thread->process->guest), *vcpu);
 }

@@ -10,6 +10,8 @@ struct fold_facts {
     /* Called when a process first shows itself to be a guest. `seen` is what the trace tells, with
      * the name COMM-PID. Returns that or something better, which is copied at once. */
     const Wire__Guest *(*guest)(void *context, const Wire__Guest *seen);
+    /* Called at each boundary for each guest that has a vCPU in the interval. */
+    void (*guest_is_present)(void *context, const Wire__Guest *guest);
     /* Called for a vCPU thread whose tracepoints carry no number. Returns it, or NONE. */
     uint32_t (*vcpu_number)(void *context, uint32_t pid, uint32_t tid);
     /* Called after a loss, which may have hidden the end of a thread. */
@@ -27,6 +29,9 @@ void fold_free(struct fold *fold);
 /* An event from before the last one, or before the last boundary, is taken to be at that time. */
 void fold_event(struct fold *fold, const struct trace_event *event);
 
+/* The tracepoints were switched off, so what is under way will not be seen to end. */
+void fold_interrupt(struct fold *fold);
+
 enum fold_ending { FOLD_GOES_ON, FOLD_ENDS };
 
 /* Puts all that happened since the last boundary into the builder, and begins the next interval at
@@ -37,3 +42,6 @@ void fold_boundary(struct fold *fold, uint64_t boundary_ns, enum fold_ending end
 /* For the intervals that it fills. */
 uint32_t fold_probes(const struct fold *fold);
 uint32_t fold_events_missing(const struct fold *fold);
+
+/* The number in a name such as "CPU 1/KVM", or NONE. */
+uint32_t fold_vcpu_of_thread_name(const char *name);

@@ -213,7 +213,7 @@ void tasks_check_existence(struct tasks *tasks)
 }
 
 /* As QEMU, Firecracker, cloud-hypervisor, crosvm and kvmtool name their threads. */
-static uint32_t number_from_name(const char *name)
+uint32_t fold_vcpu_of_thread_name(const char *name)
 {
     static const char *const prefixes[] = {"CPU ", "fc_vcpu ", "vcpu", "crosvm_vcpu", "kvm-vcpu-"};
     for (size_t index = 0; index < LENGTH(prefixes); index++) {
@@ -247,7 +247,7 @@ void tasks_number_vcpus(struct tasks *tasks)
         if (!thread->is_vcpu || thread->vcpu != NONE)
             continue;
         uint32_t number = number_from_caller(tasks, thread);
-        set_vcpu(thread, number != NONE ? number : number_from_name(thread->name));
+        set_vcpu(thread, number != NONE ? number : fold_vcpu_of_thread_name(thread->name));
         if (thread->vcpu == NONE)
             arrput(nameless, thread);
     }

@@ -1,0 +1,203 @@
+/* Capture without BPF: every event crosses a perf ring, and is folded as those of a perf.data file
+ * are. That costs in proportion to the exits, so once an interval's CPU budget is spent, the
+ * tracepoints are off for the rest of it. */
+#include <errno.h>
+#include <event-parse.h>
+#include <signal.h>
+#include <time.h>
+
+#include "agent/capture/method.h"
+#include "agent/capture/perf_rings.h"
+#include "agent/guests/process.h"
+#include "common/base/clock.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+#include "common/trace/cursor.h"
+#include "common/trace/fold.h"
+
+enum {
+    DRAIN_PERIOD_MS = 20,
+    /* An event is stamped before it shows in its ring, so the newest wait for those on other CPUs.
+     */
+    SETTLING_NS = 5 * NS_PER_MS,
+    /* The kernel's work for one record is done in the traced thread, where it cannot be measured.
+     * It is about 3,000 instructions. */
+    KERNEL_COST_NS = 1000,
+};
+
+struct perf_capture {
+    const struct capture_context *context;
+    struct decoder *decoder;
+    uint64_t *tracepoint_ids;
+    struct perf_records records;
+    struct perf_rings *rings;
+    struct fold *fold;
+    uv_timer_t timer;
+    uint64_t spent_ns;  /* in this interval */
+    uint64_t paused_ns; /* since when; zero while the tracepoints are on */
+};
+
+static const Wire__Guest *identify_guest(void *opaque, const Wire__Guest *seen)
+{
+    const struct perf_capture *capture = opaque;
+    struct guests *guests = capture->context->guests;
+    struct process_status status;
+    if (process_read_status(seen->pid, &status))
+        return &guests_identify(guests, seen->pid, status.start_ns, status.name)->facts;
+    SCOPED(scoped_free)
+    char *program = text_format("%.*s", (int)(strrchr(seen->name, '-') - seen->name), seen->name);
+    return &guests_identify(guests, seen->pid, seen->start_ns, program)->facts;
+}
+
+static void keep_guest(void *opaque, const Wire__Guest *guest)
+{
+    const struct perf_capture *capture = opaque;
+    guests_identify(capture->context->guests, guest->pid, guest->start_ns, "pid");
+}
+
+static uint32_t number_vcpu(void *opaque, uint32_t pid, uint32_t tid)
+{
+    (void)opaque;
+    uint32_t number;
+    if (process_thread_vcpu(pid, tid, &number))
+        return number;
+    SCOPED(scoped_free) char *name = file_text("/proc/%u/task/%u/comm", pid, tid);
+    return name ? fold_vcpu_of_thread_name(name) : NONE;
+}
+
+static bool thread_exists(void *opaque, uint32_t pid, uint32_t tid)
+{
+    (void)opaque;
+    return tgkill((pid_t)pid, (pid_t)tid, 0) == 0 || errno != ESRCH;
+}
+
+static uint64_t cpu_time_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static void fold_until(struct perf_capture *capture, uint64_t end_ns)
+{
+    uint64_t start_ns = cpu_time_ns();
+    capture->spent_ns += perf_rings_drain(capture->rings) * KERNEL_COST_NS;
+    const struct trace_event *event;
+    struct error never; /* the order has no limit, and so no file */
+    while (order_take(capture->records.order, end_ns, &event, &never) && event)
+        fold_event(capture->fold, event);
+    capture->spent_ns += cpu_time_ns() - start_ns;
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct perf_capture *capture = timer->data;
+    const struct capture_settings *settings = capture->context->settings;
+    fold_until(capture, clock_monotonic_ns() - SETTLING_NS);
+    if (capture->paused_ns ||
+        capture->spent_ns < settings->interval_ns / 100 * settings->perf_budget_percent)
+        return;
+    capture->paused_ns = clock_monotonic_ns();
+    perf_rings_switch(capture->rings, false);
+    fold_until(capture, clock_monotonic_ns());
+    fold_interrupt(capture->fold);
+}
+
+static void collect(void *opaque, struct boundary boundary, struct interval *interval)
+{
+    struct perf_capture *capture = opaque;
+    struct builder *builder = capture->context->builder;
+    if (capture->paused_ns) {
+        perf_rings_switch(capture->rings, true);
+        builder_gap(builder, WIRE__GAP__KIND__THROTTLED, clock_monotonic_ns() - capture->paused_ns);
+    }
+    bool watched_all = perf_rings_follow_cpus(capture->rings);
+    fold_until(capture, boundary.now_ns);
+    if (!watched_all)
+        fold_event(capture->fold, &(struct trace_event){.kind = TRACE_LOSS_ENDS, .cpu = NONE});
+    fold_boundary(capture->fold, boundary.now_ns, boundary.flush ? FOLD_ENDS : FOLD_GOES_ON,
+                  builder);
+    interval->probes = fold_probes(capture->fold);
+    interval->events_missing = fold_events_missing(capture->fold);
+    capture->spent_ns = capture->paused_ns = 0;
+}
+
+static void watch(struct perf_capture *capture, const char *system, const char *name)
+{
+    if (decoder_watch(capture->decoder, system, name) != DECODER_IGNORED)
+        arrput(capture->tracepoint_ids, formats_find(capture->context->formats, system, name)->id);
+}
+
+static bool choose_tracepoints(struct perf_capture *capture, struct error *error)
+{
+    const struct capture_context *context = capture->context;
+    uint32_t probes = context->settings->probes;
+    const char *system;
+    const char *name;
+    for (size_t index = 0; decoder_wanted(probes, index, &system, &name); index++)
+        if (formats_load(context->formats, context->tracefs_path, system, name, error))
+            watch(capture, system, name);
+        else if (error->code != ENOENT)
+            return false;
+
+    SCOPED(scoped_array) const char **names = NULL;
+    if ((probes & PROBES_TRACEPOINTS) &&
+        !formats_load_system(context->formats, context->tracefs_path, "kvm", &names, error))
+        return false;
+    array_each(each, names)
+        watch(capture, "kvm", *each);
+    return capture->tracepoint_ids ||
+           FAIL(error, "it measures none of these probe sets; add `exits` to --probes");
+}
+
+static void capture_free(struct perf_capture *capture)
+{
+    fold_free(capture->fold);
+    perf_rings_close(capture->rings);
+    order_free(capture->records.order);
+    perf_records_clear(&capture->records);
+    decoder_free(capture->decoder);
+    arrfree(capture->tracepoint_ids);
+    free(capture);
+}
+
+static void *open_perf(const struct capture_context *context, struct error *error)
+{
+    if (!process_sees_kernel_pids()) {
+        error_set(error, "inside a pid namespace, perf cannot tell the host's guests apart; run "
+                         "the agent in the host's (docker run --pid=host, or hostPID: true)");
+        return NULL;
+    }
+    struct perf_capture *capture = NEW(struct perf_capture);
+    capture->context = context;
+    capture->decoder = decoder_new(context->formats);
+    /* The rings bound what waits in the order. */
+    capture->records = (struct perf_records){.big_endian = NATIVE_IS_BIG_ENDIAN,
+                                             .order = order_new(SIZE_MAX),
+                                             .decoder = capture->decoder};
+    if (choose_tracepoints(capture, error))
+        capture->rings = perf_rings_open(capture->tracepoint_ids, &capture->records, error);
+    if (!capture->rings) {
+        capture_free(capture);
+        return NULL;
+    }
+    struct fold_facts facts = {identify_guest, keep_guest, number_vcpu, thread_exists, capture};
+    capture->fold = fold_new(context->formats, capture->decoder, context->settings->probes, facts);
+    uv_timer_init(context->loop, &capture->timer);
+    capture->timer.data = capture;
+    uv_timer_start(&capture->timer, on_timer, DRAIN_PERIOD_MS, DRAIN_PERIOD_MS);
+    return capture;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    capture_free(timer->data);
+}
+
+static void close_perf(void *opaque)
+{
+    struct perf_capture *capture = opaque;
+    uv_close((uv_handle_t *)&capture->timer, on_closed);
+}
+
+const struct capture_method perf_method = {"perf", open_perf, collect, close_perf};
