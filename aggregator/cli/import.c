@@ -1,0 +1,196 @@
+/* Sends the recordings' intervals and then End, and waits for the aggregator to say that they are
+ * durable. If the connection ends before End, for whatever reason, nothing is imported.
+ * Reading a recording blocks, so the loop is turned by hand between intervals. */
+#include "aggregator/cli/import.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "aggregator/cli/cell.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+#include "common/net/link.h"
+#include "common/recording/recording.h"
+
+enum { UNSENT_BYTES = 1 << 20 };
+
+struct settings {
+    const char *server;
+    const char *identity;
+    const char *host;
+};
+
+struct import {
+    uv_loop_t loop;
+    struct link *link; /* NULL once it has closed */
+    bool welcomed;
+    bool refused;
+    Wire__Imported *result;
+    struct error end;
+};
+
+static bool parse_host(const char *text, void *field, struct error *error)
+{
+    if (subject_check_name(text, error))
+        return option_text(text, field, error);
+    error->wrong_call = true;
+    return false;
+}
+
+#define AT(field) .offset = offsetof(struct settings, field)
+static const struct option_row source_rows[] = {
+    {"server", "HOST:PORT", "the aggregator", option_text, AT(server),
+     .environment = "KVMFLEET_SERVER"},
+    {"identity", "FILE", "an operator's key and certificates", option_text, AT(identity),
+     .environment = "KVMFLEET_IDENTITY"},
+    {0},
+};
+static const struct option_row import_rows[] = {
+    {"as", "HOST", "the host's name in the archive, in place of the recorded one", parse_host,
+     AT(host)},
+    {0},
+};
+
+static void on_item(void *context, const struct stream_item *item)
+{
+    struct import *import = context;
+    if (item->kind != STREAM_RECORD)
+        return;
+    import->welcomed |= item->record->kind_case == WIRE__RECORD__KIND_WELCOME;
+    if (item->record->kind_case == WIRE__RECORD__KIND_IMPORTED) {
+        import->result = message_copy(item->record->imported);
+        link_finish(import->link);
+    }
+}
+
+static void on_closed(void *context, enum link_end end, const char *reason)
+{
+    struct import *import = context;
+    error_set(&import->end, "%s: %s", link_address(import->link), reason);
+    import->refused = end == LINK_REFUSED;
+    import->link = NULL;
+}
+
+/* Waits until the aggregator can take more. */
+static bool await_room(struct import *import, struct error *error)
+{
+    uv_run(&import->loop, UV_RUN_NOWAIT);
+    while (import->link && (!import->welcomed || link_queued_bytes(import->link) > UNSENT_BYTES))
+        uv_run(&import->loop, UV_RUN_ONCE);
+    return import->link || FAIL(error, "%s", import->end.message);
+}
+
+static void send_interval(struct import *import, struct interval interval, const char *name)
+{
+    Wire__Host host = *interval.host;
+    if (name || !*host.name)
+        host.name = name ? (char *)name : host.hostname;
+    interval.host = &host;
+    link_send_interval(import->link, &interval);
+}
+
+static void scoped_recording(struct recording **recording)
+{
+    recording_close(*recording);
+}
+
+static bool send_recording(struct import *import, const char *path, const char *name,
+                           struct error *error)
+{
+    SCOPED(scoped_recording) struct recording *recording = recording_open(path, error);
+    if (!recording)
+        return false;
+    for (uint64_t count = 0;; count++) {
+        const struct interval *interval;
+        if (!recording_next(recording, &interval, error))
+            return false;
+        if (!interval && recording_warning(recording))
+            log_warning("%s", recording_warning(recording));
+        if (!interval)
+            return count || FAIL(error, "%s holds no intervals", path);
+        if (!await_room(import, error))
+            return false;
+        send_interval(import, *interval, name);
+    }
+}
+
+static bool send_all(struct import *import, char **paths, const char *name, struct error *error)
+{
+    for (char **path = paths; *path; path++)
+        if (!send_recording(import, *path, name, error))
+            return false;
+    link_send_record(import->link, WIRE_RECORD(END, end, &(Wire__End)WIRE__END__INIT));
+    return true;
+}
+
+static void print_result(const Wire__Imported *result)
+{
+    for (size_t index = 0; index < result->n_hosts; index++) {
+        const Wire__ImportedHost *host = result->hosts[index];
+        SCOPED(scoped_free) char *name = text_printable(host->name, text_locale_repertoire());
+        SCOPED(scoped_free) char *start = cell_of_moment(host->start_ns);
+        SCOPED(scoped_free) char *end = cell_of_moment(host->end_ns);
+        printf("%s: %s to %s: %" PRIu64 " new interval%s, %" PRIu64 " already there\n", name, start,
+               end, host->added, host->added == 1 ? "" : "s", host->known);
+    }
+}
+
+static bool import_files(const struct identity *identity, const struct address *server,
+                         char **paths, const char *name, struct error *error)
+{
+    static const struct link_events events = {.item = on_item, .closed = on_closed};
+    struct import import = {0};
+    int status = uv_loop_init(&import.loop);
+    if (status)
+        return FAIL(error, "cannot start the event loop: %s", uv_strerror(status));
+    import.link = link_connect(&import.loop, identity, server, &events, &import);
+    bool sent = send_all(&import, paths, name, error);
+    if (!sent)
+        link_close(import.link);
+    uv_run(&import.loop, UV_RUN_DEFAULT);
+    uv_loop_close(&import.loop);
+
+    SCOPED(scoped_message) Wire__Imported *result = import.result;
+    if (!sent)
+        return FAIL_CONTEXT(error, "nothing was imported");
+    if (!result && import.refused)
+        return FAIL(error, "nothing was imported: %s", import.end.message);
+    if (!result)
+        return FAIL(error, "the import was not confirmed, and is safe to repeat: %s",
+                    import.end.message);
+    print_result(result);
+    return true;
+}
+
+bool import_command(int argc, char **argv, struct error *error)
+{
+    struct settings settings = {0};
+    const struct option_group groups[] = {{"Options", import_rows, &settings, IN_FLAGS},
+                                          {"Aggregator", source_rows, &settings, IN_BOTH},
+                                          {0}};
+    SCOPED(options_clear)
+    struct options options = {
+        .usage = "usage: kvmfleet import RECORDING... [--as HOST]\n\n"
+                 "Puts recordings into the archive. Importing one again changes nothing.",
+        .groups = groups,
+        .settings_path = "/etc/kvmfleet/kvmfleet.conf",
+    };
+    if (!options_parse(&options, argc, argv, error))
+        return false;
+    if (options.answered)
+        return true;
+    if (!options.operand_count)
+        return FAIL_WRONG_CALL(error, "name a recording to import, or - for standard input");
+    if (!settings.server || !settings.identity)
+        return FAIL_WRONG_CALL(error, "give --server HOST:PORT and an operator's --identity FILE");
+
+    struct address server;
+    if (!address_parse(settings.server, &server, error))
+        return FAIL_CONTEXT(error, "--server");
+    struct identity *identity = identity_open(settings.identity, ROLE_BIT(ROLE_OPERATOR), error);
+    bool imported =
+        identity && import_files(identity, &server, options.operands, settings.host, error);
+    identity_close(identity);
+    return imported;
+}
