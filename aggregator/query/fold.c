@@ -1,0 +1,374 @@
+/* Adds one interval to a table: first who existed, then the rows, then the gauges. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/query/label.h"
+#include "aggregator/query/table.h"
+#include "common/base/text.h"
+
+/* A guest of the interval, or the host itself. */
+struct member {
+    bool passes;
+    bool listed;
+    bool has_vcpus;
+    uint32_t scope_cell; /* of the last vCPU that was asked for, or NONE */
+    uint32_t vcpu;
+};
+
+struct fold {
+    struct table *table;
+    const struct delivery *delivery;
+    const struct interval *interval;
+    unsigned traits;
+    uint64_t covered_ns;
+    size_t first_second; /* the seconds of the series whose middles the interval holds */
+    size_t end_second;
+    struct member *members; /* the guests, then the host */
+    uint32_t *keys;         /* as texts of the roster, plus one; zero until first used */
+};
+
+static bool is_on(const struct interval *interval, enum event event, uint32_t needed)
+{
+    return needed && (interval->probes & needed) == needed &&
+           !(interval->events_missing & 1U << event);
+}
+
+static unsigned interval_traits(const struct interval *interval, enum event event)
+{
+    const struct event_kind *kind = &event_kinds[event];
+    unsigned traits = host_traits(interval->host) | MEASURED;
+    if (!is_on(interval, EVENT_STATE, event_kinds[EVENT_STATE].timed_by))
+        traits |= LEDGER_OFF;
+    if (!is_on(interval, event, kind->counted_by))
+        return traits;
+    return traits | COUNTED | (is_on(interval, event, kind->timed_by) ? TIMED : UNTIMED) |
+           (is_on(interval, event, kind->cpu_timed_by) ? CPU_TIMED : CPU_UNTIMED);
+}
+
+static size_t second_of(const struct table *table, int64_t time_ns)
+{
+    int64_t offset_ns = time_ns - table->series_start_ns + NS_PER_SECOND / 2 - 1;
+    return MIN(MAX(offset_ns, 0) / NS_PER_SECOND, table->selection->series_seconds);
+}
+
+static void tally_add(struct tally *into, struct tally added)
+{
+    into->count = saturating_add(into->count, added.count);
+    into->cpu_ns = saturating_add(into->cpu_ns, added.cpu_ns);
+    into->guests += added.guests;
+    into->vcpus += added.vcpus;
+}
+
+static void cell_add(const struct fold *fold, struct cell *cell, struct tally added)
+{
+    int64_t end_ns = interval_end_ns(fold->interval);
+    tally_add(&cell->whole, added);
+    if (end_ns > cell->latest_ns) {
+        cell->latest_ns = end_ns;
+        cell->latest = (struct tally){0};
+    }
+    if (end_ns == cell->latest_ns)
+        tally_add(&cell->latest, added);
+}
+
+static struct member *member_of(const struct fold *fold, uint32_t guest)
+{
+    return &fold->members[guest == NONE ? fold->interval->guest_count : guest];
+}
+
+static bool passes(const struct fold *fold, uint32_t guest, uint32_t vcpu)
+{
+    const Wire__Pin *pin = &fold->table->pin;
+    return member_of(fold, guest)->passes && filter_passes_vcpu(fold->table->filter, vcpu) &&
+           (!pin->n_vcpus || pin->vcpus[0] == vcpu);
+}
+
+/* Notes that this interval speaks for the scope. The result is valid until the next call. */
+static struct cell *enter_scope(struct fold *fold, uint32_t guest, uint32_t vcpu)
+{
+    struct table *table = fold->table;
+    struct member *member = member_of(fold, guest);
+    if (member->scope_cell != NONE && (!(table->dimensions & BY_VCPU) || member->vcpu == vcpu))
+        return &table->scope_cells[member->scope_cell];
+
+    struct cell *cell =
+        table_scope_cell(table, fold->delivery->host, fold->interval->host,
+                         guest == NONE ? NONE : fold->delivery->guests[guest],
+                         guest == NONE ? NULL : fold->interval->guests[guest], vcpu);
+    member->scope_cell = cell - table->scope_cells;
+    member->vcpu = vcpu;
+    table_supply(table, fold->delivery->host)->relevant = true;
+    struct scope *scope = &table->scopes[cell->owner];
+    scope->traits |= fold->traits;
+    for (size_t second = fold->first_second; second < fold->end_second; second++) {
+        if (!scope->seconds_covered)
+            scope->seconds_covered = memory_zeroed(table->selection->series_seconds, sizeof(bool));
+        scope->seconds_covered[second] = true;
+    }
+    return cell;
+}
+
+static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, uint32_t vcpu)
+{
+    uint32_t key[] = {scope, guest, vcpu};
+    uint32_t fresh = catalog_size(&table->members);
+    return catalog_add(&table->members, key, sizeof key) == fresh;
+}
+
+static void add_presence(struct fold *fold, uint32_t guest, uint32_t vcpu)
+{
+    struct table *table = fold->table;
+    struct member *member = member_of(fold, guest);
+    if (!passes(fold, guest, vcpu) || (vcpu == NONE && table->dimensions & BY_VCPU))
+        return;
+    struct cell *cell = enter_scope(fold, guest, vcpu);
+    struct scope *scope = &table->scopes[cell->owner];
+    uint32_t number = fold->delivery->guests[guest];
+    bool is_first = !member->listed || table->dimensions & BY_VCPU;
+    member->listed = true;
+    cell_add(fold, cell, (struct tally){.guests = is_first, .vcpus = vcpu != NONE});
+    scope->guests += is_first && is_new_member(table, cell->owner, number, NONE);
+    if (vcpu == NONE)
+        return;
+    member->has_vcpus = true;
+    scope->vcpus += is_new_member(table, cell->owner, number, vcpu);
+    if (fold->traits & COUNTED)
+        scope->vcpu_seconds += (double)fold->covered_ns / NS_PER_SECOND;
+}
+
+/* A host has a row even without guests, but not for a label that only its guests carry. */
+static bool host_has_own_scope(const struct fold *fold)
+{
+    array_each(label, fold->table->labels)
+        if (fold->interval->guest_count && !label_value(fold->interval->host, NULL, *label))
+            return false;
+    return !(fold->table->dimensions & BY_GUEST);
+}
+
+static void add_members(struct fold *fold)
+{
+    const struct table *table = fold->table;
+    const struct interval *interval = fold->interval;
+    for (size_t index = 0; index <= interval->guest_count; index++) {
+        const Wire__Guest *guest = index < interval->guest_count ? interval->guests[index] : NULL;
+        uint64_t incarnation =
+            guest ? table->roster->guests[fold->delivery->guests[index]].incarnation : 0;
+        fold->members[index].scope_cell = NONE;
+        fold->members[index].passes =
+            (!table->pin.incarnation || table->pin.incarnation == incarnation) &&
+            filter_passes_guest(table->filter, interval->host, guest);
+    }
+    if (passes(fold, NONE, NONE) && host_has_own_scope(fold))
+        enter_scope(fold, NONE, NONE);
+    array_each(vcpu, fold->delivery->contents->vcpus)
+        add_presence(fold, vcpu->guest, vcpu->vcpu);
+    for (size_t index = 0; index < interval->guest_count; index++)
+        if (!fold->members[index].listed)
+            add_presence(fold, index, NONE);
+}
+
+static void add_state(struct fold *fold, const struct row *row)
+{
+    for (size_t state = 0; state < STATE_COUNT && row->key.key != NONE; state++) {
+        if (strcmp(fold->interval->keys[row->key.key], state_names[state]) != 0)
+            continue;
+        struct cell *cell = enter_scope(fold, row->key.guest, row->key.vcpu);
+        uint64_t *sum_ns = &fold->table->scopes[cell->owner].state_ns[state];
+        *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
+        if (state == STATE_POLL)
+            cell_add(fold, cell, (struct tally){.cpu_ns = row->measure.time_ns});
+    }
+}
+
+/* The tracepoint whose children, in kvm_stat, are this row's event; or NULL. */
+static const char *parent_of(const struct table *table, const struct row *row)
+{
+    if (table->selection->event != EVENT_TRACEPOINT || !(table->dimensions & BY_KEY) ||
+        row->key.key == NONE)
+        return NULL;
+    if (row->key.event == EVENT_VMEXIT)
+        return "kvm_exit";
+    return row->key.event == EVENT_USERSPACE ? "kvm_userspace_exit" : NULL;
+}
+
+static uint32_t key_of(struct fold *fold, const struct row *row, const char *parent)
+{
+    static const char prefix[] = "KVM_EXIT_";
+    struct roster *roster = fold->table->roster;
+    if (row->key.key == NONE)
+        return row->key.peer == NONE
+                   ? NONE
+                   : roster_text(roster, fold->interval->guests[row->key.peer]->name);
+    const char *text = fold->interval->keys[row->key.key];
+    if (parent) {
+        text += strncmp(text, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0;
+        SCOPED(scoped_free) char *child = text_format("%s(%s)", parent, text);
+        return roster_text(roster, child);
+    }
+    if (!fold->keys[row->key.key])
+        fold->keys[row->key.key] = roster_text(roster, text) + 1;
+    return fold->keys[row->key.key] - 1;
+}
+
+static bool passes_key(struct table *table, uint32_t key, uint32_t row_class)
+{
+    const Wire__Pin *pin = &table->pin;
+    if (*pin->row_class && strcmp(pin->row_class, row_class_name(row_class)) != 0)
+        return false;
+    if (*pin->key &&
+        (key == NONE || strcmp(pin->key, catalog_key(&table->roster->texts, key)) != 0))
+        return false;
+    return table->ignores_key_pattern || filter_passes_key(table->filter, table->roster, key);
+}
+
+/* A guest's shared histograms, and the note that a tracepoint was watched, belong to no vCPU or no
+ * guest, and must not make a group of their own. */
+static bool has_no_place(const struct table *table, const struct row *row)
+{
+    return !row->measure.count && !row->measure.time_ns && !row->measure.completed &&
+           ((row->key.vcpu == NONE && table->dimensions & BY_VCPU) ||
+            (row->key.guest == NONE && table->dimensions & BY_GUEST));
+}
+
+static void count_key(struct table *table, uint32_t group, uint32_t key, uint64_t count)
+{
+    uint32_t pair[] = {group, key};
+    uint32_t number = catalog_add(&table->key_pairs, pair, sizeof pair);
+    if (number == arrlenu(table->key_counts))
+        arrput(table->key_counts, 0);
+    table->key_counts[number] = saturating_add(table->key_counts[number], count);
+}
+
+static void add_measure(struct fold *fold, struct cell *cell, const struct row *row, uint32_t key)
+{
+    struct table *table = fold->table;
+    struct group *group = &table->groups[cell->owner];
+    bool is_halt = row->key.row_class == CLASS_HALT;
+    bool is_delay = row->key.row_class == CLASS_LATENCY;
+    group->traits |= fold->traits;
+    measure_merge(is_delay  ? &group->delays
+                  : is_halt ? &group->halts
+                            : &group->work,
+                  &row->measure);
+    if (is_delay && !(table->dimensions & BY_CLASS) && !*table->pin.row_class)
+        return;
+
+    uint64_t count = row->measure.count;
+    cell_add(fold, cell, (struct tally){count, is_halt ? 0 : row->measure.cpu_ns, 0, 0});
+    if (table->wants_leading_key && key != NONE && count)
+        count_key(table, cell->owner, key, count);
+    for (size_t second = fold->first_second; second < fold->end_second; second++) {
+        if (!group->series)
+            group->series = memory_zeroed(table->selection->series_seconds, sizeof(double));
+        group->series[second] += (double)count * NS_PER_SECOND / (double)fold->covered_ns;
+    }
+}
+
+static void add_row(struct fold *fold, const struct row *row, const char *parent)
+{
+    struct table *table = fold->table;
+    uint32_t key = key_of(fold, row, parent);
+    if (has_no_place(table, row) || !passes_key(table, key, row->key.row_class))
+        return;
+    bool by_key = table->dimensions & BY_KEY;
+    uint32_t row_class = row->key.row_class < CLASS_COUNT ? row->key.row_class : CLASS_OTHER;
+    struct group_key group_key = {
+        .scope = enter_scope(fold, row->key.guest, row->key.vcpu)->owner,
+        .key = by_key ? key : NONE,
+        .row_class = table->dimensions & BY_CLASS ? row_class : NONE,
+        .cpu = table->dimensions & BY_CPU ? row->key.cpu : NONE,
+        .peer = by_key && row->key.peer != NONE ? fold->delivery->guests[row->key.peer] : NONE,
+        .parent = roster_text(table->roster, parent),
+    };
+    if (row->key.guest != NONE && !member_of(fold, row->key.guest)->has_vcpus)
+        table->scopes[group_key.scope].traits |= VCPUS_UNKNOWN;
+    add_measure(fold, table_group_cell(table, group_key, fold->delivery->host), row, key);
+}
+
+static void add_rows(struct fold *fold)
+{
+    const struct table *table = fold->table;
+    array_each(row, fold->delivery->contents->rows) {
+        const char *parent = parent_of(table, row);
+        bool is_wanted =
+            fold->traits & COUNTED && (parent || row->key.event == table->selection->event);
+        bool is_state = table->wants_ledger && row->key.event == EVENT_STATE;
+        if (!(is_wanted || is_state) || !passes(fold, row->key.guest, row->key.vcpu))
+            continue;
+        if (is_state)
+            add_state(fold, row);
+        if (is_wanted)
+            add_row(fold, row, parent);
+    }
+}
+
+static void add_gauge(struct fold *fold, const struct gauge *gauge)
+{
+    unsigned wanted = gauge->guest == NONE ? BY_HOST : BY_HOST | BY_GUEST;
+    if (fold->table->dimensions != wanted || gauge->kind >= GAUGE_COUNT ||
+        !passes(fold, gauge->guest, NONE))
+        return;
+    uint32_t owner = enter_scope(fold, gauge->guest, NONE)->owner;
+    struct scope *scope = &fold->table->scopes[owner];
+    if (!scope->gauges)
+        scope->gauges = memory_zeroed(GAUGE_COUNT, sizeof *scope->gauges);
+    struct gauge_sum *sum = &scope->gauges[gauge->kind];
+    sum->total = saturating_add(sum->total, gauge->value);
+    sum->duration_ns = saturating_add(sum->duration_ns, fold->interval->duration_ns);
+    if (interval_end_ns(fold->interval) > sum->latest_ns) {
+        sum->latest_ns = interval_end_ns(fold->interval);
+        sum->latest = gauge->value;
+    }
+}
+
+static void add_supply(const struct fold *fold, struct supply *supply)
+{
+    const struct interval *interval = fold->interval;
+    struct stretch span = {interval->start_ns, interval_end_ns(interval), 0};
+    uint64_t running_ns = interval->probes ? interval_covered_ns(interval) : 0;
+    supply->running_ns = saturating_add(supply->running_ns, running_ns);
+    supply->covered_ns = saturating_add(supply->covered_ns, fold->covered_ns);
+    supply->uncovered_ns =
+        saturating_add(supply->uncovered_ns, interval->duration_ns - fold->covered_ns);
+    if (!(fold->traits & COUNTED) && (interval->probes || !interval->gap_count))
+        stretches_add(&supply->probes_off, span, JITTER_NS);
+    if (interval->probes && span.end > supply->latest_ns) {
+        supply->latest_ns = span.end;
+        supply->latest_running_ns = running_ns;
+        supply->latest_covered_ns = fold->covered_ns;
+    }
+}
+
+void table_add(struct table *table, const struct delivery *delivery)
+{
+    const struct interval *interval = delivery->interval;
+    struct supply *supply = table_supply(table, delivery->host);
+    supply->seen |= interval->probes != 0;
+    if (!table_covers_host(table, interval->host))
+        return;
+
+    SCOPED(scoped_free)
+    struct member *members = memory_zeroed(interval->guest_count + 1, sizeof *members);
+    SCOPED(scoped_free) uint32_t *keys = memory_zeroed(interval->key_count + 1, sizeof *keys);
+    struct fold fold = {.table = table,
+                        .delivery = delivery,
+                        .interval = interval,
+                        .traits = interval_traits(interval, table->selection->event),
+                        .members = members,
+                        .keys = keys};
+    fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;
+    if (fold.covered_ns && table->selection->series_seconds) {
+        fold.first_second = second_of(table, interval->start_ns);
+        fold.end_second = second_of(table, interval_end_ns(interval));
+    }
+    add_supply(&fold, supply);
+    if (!interval->probes)
+        return;
+
+    add_members(&fold);
+    supply->relevant |= passes(&fold, NONE, NONE);
+    add_rows(&fold);
+    if (table->wants_facts)
+        array_each(gauge, delivery->contents->gauges)
+            add_gauge(&fold, gauge);
+}

@@ -1,0 +1,152 @@
+/* What a table lacks: silences, declared gaps, probes that were off, and runs that overlap. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/query/label.h"
+#include "aggregator/query/table.h"
+#include "common/base/text.h"
+
+enum { LIMIT_LISTED_GAPS = 10000 };
+
+static const char *const declared_names[GAP_KINDS] = {
+    [WIRE__GAP__KIND__UNSPECIFIED] = "unknown",
+    [WIRE__GAP__KIND__LOST_EVENTS] = "lost-events",
+    [WIRE__GAP__KIND__TABLE_FULL] = "table-full",
+    [WIRE__GAP__KIND__SPOOL_DROPPED] = "spool-dropped",
+    [WIRE__GAP__KIND__THROTTLED] = "throttled",
+};
+
+struct hole {
+    const char *host;
+    const char *kind;
+    struct stretch span;
+};
+
+static void add_holes(struct hole **holes, const struct host *host, const char *kind,
+                      const struct stretch *spans)
+{
+    array_each(span, spans)
+        arrput(*holes, ((struct hole){host_name(host->facts), kind, *span}));
+}
+
+static struct stretch *find_silences(const struct roster *roster, const struct host *host)
+{
+    struct span expected = host_expected(roster, host);
+    /* An interval that straddles an edge of the window may belong to the other side. */
+    int64_t edge_ns = host->reported ? JITTER_NS + host->longest_ns / 2 : 0;
+    struct stretch *silences = NULL;
+    int64_t heard_ns = expected.start_ns;
+    array_each(span, host->reported) {
+        if (span->start - heard_ns > (span == host->reported ? edge_ns : 0))
+            arrput(silences, ((struct stretch){heard_ns, span->start, 0}));
+        heard_ns = span->end;
+    }
+    bool in_flight = !host->recording_end_ns &&
+                     roster->now_ns - MIN(heard_ns, host->last_ns) <= host_grace_ns(host);
+    if (expected.end_ns - heard_ns > edge_ns && !in_flight)
+        arrput(silences, ((struct stretch){heard_ns, expected.end_ns, 0}));
+    return silences;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct stretch *one = left;
+    const struct stretch *other = right;
+    return (one->start > other->start) - (one->start < other->start);
+}
+
+static struct stretch *find_overlaps(const struct host *host)
+{
+    SCOPED(scoped_array) struct stretch *spans = NULL;
+    array_each(run, host->runs)
+        array_each(span, run->measured)
+            arrput(spans, *span);
+    if (!spans)
+        return NULL;
+    qsort(spans, arrlenu(spans), sizeof *spans, compare_starts);
+    struct stretch *overlaps = NULL;
+    int64_t reached_ns = 0;
+    array_each(span, spans) {
+        struct stretch shared = {span->start, MIN(span->end, reached_ns), 0};
+        if (shared.end - shared.start > JITTER_NS)
+            stretches_add(&overlaps, shared, 0);
+        reached_ns = MAX(reached_ns, span->end);
+    }
+    return overlaps;
+}
+
+/* Returns the time for which the host was silent. */
+static double add_host_holes(struct hole **holes, const struct roster *roster,
+                             const struct host *host, const struct supply *supply)
+{
+    SCOPED(scoped_array) struct stretch *silences = find_silences(roster, host);
+    SCOPED(scoped_array) struct stretch *overlaps = find_overlaps(host);
+    add_holes(holes, host, "silent", silences);
+    add_holes(holes, host, "overlap", overlaps);
+    add_holes(holes, host, "probes-off", supply->probes_off);
+    for (size_t kind = 0; kind < GAP_KINDS; kind++)
+        add_holes(holes, host, declared_names[kind], host->declared[kind]);
+    double silent_ns = 0;
+    array_each(span, silences)
+        silent_ns += (double)(span->end - span->start);
+    return silent_ns;
+}
+
+static int compare_holes(const void *left, const void *right)
+{
+    const struct hole *one = left;
+    const struct hole *other = right;
+    int order = compare_starts(&one->span, &other->span);
+    order = order ? order : strcmp(one->host, other->host);
+    return order ? order : strcmp(one->kind, other->kind);
+}
+
+static void list_holes(struct hole *holes, Wire__Table *result)
+{
+    if (!holes)
+        return;
+    qsort(holes, arrlenu(holes), sizeof *holes, compare_holes);
+    result->gap_count = arrlenu(holes);
+    result->n_gaps = MIN(arrlenu(holes), LIMIT_LISTED_GAPS);
+    result->gaps = memory_zeroed(result->n_gaps, sizeof *result->gaps);
+    for (size_t index = 0; index < result->n_gaps; index++) {
+        Wire__Hole *gap = result->gaps[index] = NEW(Wire__Hole);
+        wire__hole__init(gap);
+        gap->host = text_copy(holes[index].host);
+        gap->kind = text_copy(holes[index].kind);
+        gap->start_ns = holes[index].span.start;
+        gap->end_ns = holes[index].span.end;
+        gap->count = holes[index].span.count;
+        gap->has_count = gap->count > 0;
+    }
+}
+
+/* A host that measured nothing in the window is judged by its latest facts. */
+static bool is_missed(const struct table *table, const struct host *host)
+{
+    bool named = *table->pin.host || filter_names_hosts(table->filter);
+    bool existed = host->first_ns < table->roster->window.end_ns || !host->last_ns;
+    return existed && table_covers_host(table, host->facts) &&
+           (named ||
+            (!table->pin.incarnation && filter_passes_guest(table->filter, host->facts, NULL)));
+}
+
+void table_find_gaps(struct table *table, Wire__Table *result)
+{
+    SCOPED(scoped_array) struct hole *holes = NULL;
+    double covered_ns = 0;
+    double missing_ns = 0;
+    for (size_t number = 0; number < arrlenu(table->roster->hosts); number++) {
+        const struct host *host = &table->roster->hosts[number];
+        struct supply *supply = table_supply(table, number);
+        supply->relevant |= !supply->seen && is_missed(table, host);
+        if (!supply->relevant)
+            continue;
+        covered_ns += (double)supply->covered_ns;
+        missing_ns += (double)supply->uncovered_ns;
+        missing_ns += add_host_holes(&holes, table->roster, host, supply);
+    }
+    list_holes(holes, result);
+    result->has_coverage = covered_ns + missing_ns > 0;
+    result->coverage = result->has_coverage ? covered_ns / (covered_ns + missing_ns) : 0;
+}

@@ -1,0 +1,84 @@
+#include "aggregator/query/meaning.h"
+
+#include <string.h>
+
+#include "common/base/memory.h"
+
+/* The first row that holds the number wins. Firmware may move the ACPI ports and the HPET; these
+ * are the places that QEMU's PC machines give them. */
+static const struct meaning {
+    enum event event;
+    uint64_t first;
+    uint64_t last;
+    const char *name;
+} meanings[] = {
+    {EVENT_IOPORT, 0x20, 0x21, "PIC"},
+    {EVENT_IOPORT, 0x40, 0x43, "PIT timer"},
+    {EVENT_IOPORT, 0x60, 0x60, "PS/2 data"},
+    {EVENT_IOPORT, 0x61, 0x61, "PC speaker and NMI status"},
+    {EVENT_IOPORT, 0x64, 0x64, "PS/2 status"},
+    {EVENT_IOPORT, 0x70, 0x70, "RTC index"},
+    {EVENT_IOPORT, 0x71, 0x71, "RTC data"},
+    {EVENT_IOPORT, 0x80, 0x80, "POST code or I/O delay"},
+    {EVENT_IOPORT, 0xa0, 0xa1, "second PIC"},
+    {EVENT_IOPORT, 0x170, 0x177, "second IDE"},
+    {EVENT_IOPORT, 0x1f0, 0x1f7, "IDE"},
+    {EVENT_IOPORT, 0x2f8, 0x2ff, "serial port COM2"},
+    {EVENT_IOPORT, 0x3c0, 0x3df, "VGA"},
+    {EVENT_IOPORT, 0x3f8, 0x3ff, "serial port COM1"},
+    {EVENT_IOPORT, 0x4d0, 0x4d1, "PIC trigger mode"},
+    {EVENT_IOPORT, 0x510, 0x51b, "QEMU fw_cfg"},
+    {EVENT_IOPORT, 0x608, 0x608, "ACPI PM timer"},
+    {EVENT_IOPORT, 0xcf8, 0xcf8, "PCI config address"},
+    {EVENT_IOPORT, 0xcfc, 0xcff, "PCI config data"},
+    {EVENT_IOPORT, 0x5658, 0x5658, "VMware backdoor"},
+    {EVENT_IOPORT, 0xb008, 0xb008, "ACPI PM timer"},
+
+    {EVENT_MMIO, 0xa0000, 0xbffff, "VGA memory"},
+    {EVENT_MMIO, 0xfec00000, 0xfec000ff, "I/O APIC"},
+    {EVENT_MMIO, 0xfed000f0, 0xfed000f7, "HPET counter"},
+    {EVENT_MMIO, 0xfed00000, 0xfed003ff, "HPET"},
+    {EVENT_MMIO, 0xfee00080, 0xfee00080, "APIC task priority"},
+    {EVENT_MMIO, 0xfee000b0, 0xfee000b0, "APIC EOI"},
+    {EVENT_MMIO, 0xfee00300, 0xfee00310, "APIC ICR (IPI)"},
+    {EVENT_MMIO, 0xfee00380, 0xfee00380, "APIC timer count"},
+    {EVENT_MMIO, 0xfee00000, 0xfee00fff, "local APIC"},
+
+    {EVENT_MSR, 0x10, 0x10, "TSC"},
+    {EVENT_MSR, 0x1b, 0x1b, "APIC base"},
+    {EVENT_MSR, 0x3b, 0x3b, "TSC adjust"},
+    {EVENT_MSR, 0x48, 0x48, "speculation control"},
+    {EVENT_MSR, 0x49, 0x49, "branch prediction barrier"},
+    {EVENT_MSR, 0xe7, 0xe7, "MPERF"},
+    {EVENT_MSR, 0xe8, 0xe8, "APERF"},
+    {EVENT_MSR, 0x1d9, 0x1d9, "debug control"},
+    {EVENT_MSR, 0x277, 0x277, "PAT"},
+    {EVENT_MSR, 0x38f, 0x38f, "PMU global control"},
+    {EVENT_MSR, 0x6e0, 0x6e0, "TSC deadline"},
+    {EVENT_MSR, 0x808, 0x808, "x2APIC task priority"},
+    {EVENT_MSR, 0x80b, 0x80b, "x2APIC EOI"},
+    {EVENT_MSR, 0x830, 0x830, "x2APIC ICR (IPI)"},
+    {EVENT_MSR, 0x838, 0x838, "x2APIC timer count"},
+    {EVENT_MSR, 0x83f, 0x83f, "x2APIC self IPI"},
+    {EVENT_MSR, 0x800, 0x8ff, "x2APIC"},
+    {EVENT_MSR, 0x40000020, 0x40000020, "Hyper-V reference time"},
+    {EVENT_MSR, 0x40000070, 0x40000070, "Hyper-V EOI"},
+    {EVENT_MSR, 0x40000071, 0x40000071, "Hyper-V ICR (IPI)"},
+    {EVENT_MSR, 0x400000b0, 0x400000b7, "Hyper-V synthetic timer"},
+    {EVENT_MSR, 0x4b564d00, 0x4b564d01, "kvmclock"},
+    {EVENT_MSR, 0x4b564d03, 0x4b564d03, "KVM steal time"},
+    {EVENT_MSR, 0x4b564d05, 0x4b564d05, "KVM halt-poll control"},
+    {EVENT_MSR, 0xc0000080, 0xc0000080, "EFER"},
+    {EVENT_MSR, 0xc0000103, 0xc0000103, "TSC aux"},
+};
+
+const char *meaning_of(enum event event, const char *key)
+{
+    if (strncmp(key, "0x", 2) != 0)
+        return NULL;
+    uint64_t number = strtoull(key, NULL, 16);
+    for (const struct meaning *row = meanings; row < meanings + LENGTH(meanings); row++)
+        if (row->event == event && row->first <= number && number <= row->last)
+            return row->name;
+    return NULL;
+}

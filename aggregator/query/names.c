@@ -1,0 +1,143 @@
+/* What a row stands for, and the facts and gauges of its host or guest. */
+#include <string.h>
+
+#include "aggregator/query/label.h"
+#include "aggregator/query/meaning.h"
+#include "aggregator/query/table.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+static const struct gauge_column {
+    const char *column;
+    enum { PER_TIME, LATEST, SUMMED } method;
+} gauge_columns[GAUGE_COUNT] = {
+    [GAUGE_CPU_BUSY_NS] = {"busy_cores", PER_TIME},
+    [GAUGE_MEMORY_AVAILABLE_BYTES] = {"memory_available_bytes", LATEST},
+    [GAUGE_CPU_PRESSURE_NS] = {"cpu_pressure", PER_TIME},
+    [GAUGE_MEMORY_PRESSURE_NS] = {"memory_pressure", PER_TIME},
+    [GAUGE_IO_PRESSURE_NS] = {"io_pressure", PER_TIME},
+    [GAUGE_MEMORY_BYTES] = {"memory_bytes", LATEST},
+    [GAUGE_RESIDENT_BYTES] = {"resident_bytes", LATEST},
+    [GAUGE_MAJOR_FAULTS] = {"major_faults", SUMMED},
+};
+
+static char *copy_known(const char *text)
+{
+    return text && *text ? text_copy(text) : NULL;
+}
+
+static const char *text_of(const struct table *table, uint32_t number)
+{
+    return number == NONE ? NULL : catalog_key(&table->roster->texts, number);
+}
+
+void row_set_origin(Wire__Row *row, unsigned traits)
+{
+    if (traits & REPLAYED)
+        text_append(&row->origin, "replayed");
+    if (traits & GENERATED)
+        text_append(&row->origin, "%sgenerated", row->origin ? "," : "");
+}
+
+static void add_label(Wire__Row *row, const char *name, const char *value)
+{
+    if (!value || label_find(row->labels, row->n_labels, name))
+        return;
+    Wire__Label label = WIRE__LABEL__INIT;
+    label.name = (char *)name;
+    label.value = (char *)value;
+    row->labels = memory_resize(row->labels, (row->n_labels + 1) * sizeof *row->labels);
+    row->labels[row->n_labels++] = message_copy(&label);
+}
+
+static void add_labels(Wire__Row *row, Wire__Label *const *labels, size_t count)
+{
+    for (size_t index = 0; index < count; index++)
+        add_label(row, labels[index]->name, labels[index]->value);
+}
+
+static void set_gauges(Wire__Row *row, const struct gauge_sum *gauges)
+{
+    for (size_t kind = 0; gauges && kind < GAUGE_COUNT; kind++) {
+        const struct column *column = column_named(gauge_columns[kind].column);
+        const struct gauge_sum *sum = &gauges[kind];
+        if (!sum->duration_ns)
+            continue;
+        void *field = (char *)row + column->offset;
+        *(protobuf_c_boolean *)((char *)row + column->has_offset) = true;
+        if (gauge_columns[kind].method == PER_TIME)
+            *(double *)field = (double)sum->total / (double)sum->duration_ns;
+        else
+            *(uint64_t *)field = gauge_columns[kind].method == LATEST ? sum->latest : sum->total;
+    }
+}
+
+static void set_facts(const struct roster *roster, const struct host *host, Wire__Row *row)
+{
+    const char *state = host_is_silent(roster, host) ? "silent" : "reporting";
+    row->facts = message_copy(host->facts);
+    row->state = text_copy(host->recording_end_ns ? "recorded" : state);
+    row->has_last_report_ns = host->last_ns > 0;
+    row->last_report_ns = host->last_ns;
+    if (host->noted && !host->recording_end_ns)
+        row->connection = text_copy(host->connected ? "up" : "down");
+    row->capture = copy_known(host->facts->capture);
+    row->fallback_reason = copy_known(host->facts->fallback_reason);
+    for (size_t index = 0; label_automatic(index); index++)
+        add_label(row, label_automatic(index),
+                  label_value(host->facts, NULL, label_automatic(index)));
+    add_labels(row, host->facts->labels, host->facts->n_labels);
+}
+
+static void name_scope(const struct table *table, uint32_t number, Wire__Row *row)
+{
+    const struct scope_key *key = catalog_key(&table->scope_keys, number);
+    for (size_t index = 0; index < arrlenu(table->labels); index++)
+        add_label(row, table->labels[index], text_of(table, key->labels[index]));
+    row->has_vcpu = key->vcpu != NONE;
+    row->vcpu = key->vcpu;
+    if (key->host == NONE)
+        return;
+    const struct host *host = &table->roster->hosts[key->host];
+    row->host = text_copy(host_name(host->facts));
+    if (table->wants_facts) {
+        set_facts(table->roster, host, row);
+        set_gauges(row, table->scopes[number].gauges);
+    }
+    if (key->guest == NONE)
+        return;
+    const struct guest *guest = &table->roster->guests[key->guest];
+    row->guest = text_copy(guest->facts->name);
+    row->uuid = copy_known(guest->facts->uuid);
+    row->has_pid = row->has_incarnation = true;
+    row->pid = guest->facts->pid;
+    row->incarnation = guest->incarnation;
+    if (table->wants_facts)
+        add_labels(row, guest->facts->labels, guest->facts->n_labels);
+}
+
+void table_name_row(const struct table *table, uint32_t group, Wire__Row *row)
+{
+    const struct group_key *key = catalog_key(&table->group_keys, group);
+    unsigned traits = table->groups[group].traits;
+    if (!(table->dimensions & BY_WITHIN_SCOPE))
+        traits |= table->scopes[key->scope].traits;
+    name_scope(table, key->scope, row);
+    row_set_origin(row, traits);
+
+    row->key = copy_known(text_of(table, key->key));
+    row->parent = copy_known(text_of(table, key->parent));
+    row->leading_key = copy_known(text_of(table, table->groups[group].leading_key));
+    if (row->key && !(traits & NOT_X86))
+        row->meaning = copy_known(meaning_of(table->selection->event, row->key));
+    if (key->row_class != NONE)
+        row->row_class = copy_known(row_class_name(key->row_class));
+    row->has_cpu = key->cpu != NONE;
+    row->cpu = key->cpu;
+    if (key->peer != NONE) {
+        const Wire__Guest *peer = table->roster->guests[key->peer].facts;
+        row->peer = text_copy(peer->name);
+        row->has_peer_pid = true;
+        row->peer_pid = peer->pid;
+    }
+}

@@ -1,0 +1,82 @@
+/* The order of rows. It is total, so that it never depends on the order of arrival. */
+#include <string.h>
+
+#include "aggregator/query/table.h"
+#include "common/model/message.h"
+
+struct entry {
+    Wire__Row *row;
+    const Wire__Row *leader; /* its parent, or itself */
+};
+
+static int compare_by(const struct column *column, bool reverse, const Wire__Row *left,
+                      const Wire__Row *right)
+{
+    struct value one = column_value(column, left);
+    struct value other = column_value(column, right);
+    if (one.kind == VALUE_NULL || other.kind == VALUE_NULL)
+        return (one.kind == VALUE_NULL) - (other.kind == VALUE_NULL);
+    int order;
+    if (one.kind == VALUE_TEXT)
+        order = strverscmp(one.text, other.text);
+    else if (one.kind == VALUE_INTEGER)
+        order = (one.integer > other.integer) - (one.integer < other.integer);
+    else
+        order = (one.real > other.real) - (one.real < other.real);
+    return (column->unit > UNIT_NUMBER) != reverse ? -order : order;
+}
+
+static int compare_rows(const struct table *table, const Wire__Row *left, const Wire__Row *right)
+{
+    int order = compare_by(&table->sort, table->selection->reverse, left, right);
+    /* The columns that name a row open the table. */
+    for (const struct column *column = column_table; !order && column->unit <= UNIT_NUMBER;
+         column++)
+        order = compare_by(column, false, left, right);
+    for (size_t index = 0; !order && index < arrlenu(table->labels); index++) {
+        struct column label = column_of_label(table->labels[index]);
+        order = compare_by(&label, false, left, right);
+    }
+    if (order)
+        return order;
+    return (left->incarnation > right->incarnation) - (left->incarnation < right->incarnation);
+}
+
+static int compare_entries(const void *left, const void *right, void *table)
+{
+    const struct entry *one = left;
+    const struct entry *other = right;
+    if (one->leader != other->leader)
+        return compare_rows(table, one->leader, other->leader);
+    int order = (one->row != one->leader) - (other->row != other->leader);
+    return order ? order : compare_rows(table, one->row, other->row);
+}
+
+static uint32_t leader_of(const struct table *table, uint32_t group)
+{
+    struct group_key key = *(const struct group_key *)catalog_key(&table->group_keys, group);
+    if (key.parent == NONE)
+        return group;
+    key.key = key.parent;
+    key.parent = NONE;
+    uint32_t parent = catalog_find(&table->group_keys, &key, sizeof key);
+    return parent == CATALOG_MISSING ? group : parent;
+}
+
+void table_order(const struct table *table, Wire__Table *result)
+{
+    size_t count = result->n_rows;
+    SCOPED(scoped_free) struct entry *entries = memory_zeroed(count + 1, sizeof *entries);
+    for (size_t number = 0; number < count; number++)
+        entries[number] =
+            (struct entry){result->rows[number], result->rows[leader_of(table, number)]};
+    qsort_r(entries, count, sizeof *entries, compare_entries, (void *)table);
+
+    uint32_t limit = table->selection->limit;
+    result->n_rows = limit && limit < count ? limit : count;
+    for (size_t place = 0; place < count; place++)
+        if (place < result->n_rows)
+            result->rows[place] = entries[place].row;
+        else
+            message_free(entries[place].row);
+}

@@ -1,0 +1,269 @@
+#include "aggregator/query/query.h"
+
+#include <sys/param.h>
+
+#include "aggregator/query/label.h"
+#include "aggregator/query/table.h"
+#include "common/model/message.h"
+
+enum {
+    LIMIT_TABLES = 16,
+    LIMIT_GUESTS = 1000000,
+    LIMIT_TEXTS = 1000000,
+    LIMIT_TEXTS_BYTES = 64 << 20
+};
+
+#define LATEST_NS (INT64_C(1) << 62)
+
+struct query {
+    Wire__Query *request;
+    Wire__Selection totals;
+    struct roster roster;
+    struct filter *filter;
+    struct table *tables; /* the request's, then that of the totals */
+    struct columns *columns;
+    uint32_t *guests;
+    struct span extent; /* of the intervals in the window */
+};
+
+bool query_needs_clock(const Wire__Query *request)
+{
+    for (size_t index = 0; index < request->n_tables; index++)
+        if (request->tables[index]->series_seconds)
+            return true;
+    return (request->since && request->since->relative) ||
+           (request->until && request->until->relative) || (request->at && request->at->relative) ||
+           (request->default_span_ns && !request->since && !request->until && !request->at);
+}
+
+static int64_t resolve(const Wire__Moment *moment, int64_t now_ns)
+{
+    int64_t ns = MIN(MAX(moment->ns, 0), LATEST_NS);
+    return moment->relative ? MAX(now_ns - ns, 0) : ns;
+}
+
+static bool find_window(const Wire__Query *request, int64_t now_ns, struct span *window,
+                        struct error *error)
+{
+    if (request->at) {
+        /* "Now" is where the data ends, and no interval holds its own end. */
+        window->start_ns = MAX(resolve(request->at, now_ns) - request->at->relative, 0);
+        window->end_ns = window->start_ns + 1;
+        return true;
+    }
+    *window = (struct span){0, now_ns == QUERY_NO_CLOCK ? INT64_MAX : now_ns};
+    if (request->until)
+        window->end_ns = resolve(request->until, now_ns);
+    if (request->since)
+        window->start_ns = resolve(request->since, now_ns);
+    else if (request->default_span_ns)
+        window->start_ns =
+            window->end_ns - (int64_t)MIN(request->default_span_ns, (uint64_t)window->end_ns);
+    if (request->until && window->start_ns > window->end_ns)
+        return FAIL_WRONG_CALL(error, "--since is later than --until");
+    window->end_ns = MAX(window->end_ns, window->start_ns);
+    return true;
+}
+
+static bool add_table(struct query *query, const Wire__Selection *selection, struct error *error)
+{
+    struct table table = {.selection = selection,
+                          .roster = &query->roster,
+                          .filter = query->filter,
+                          .ignores_key_pattern = selection == &query->totals};
+    arrput(query->tables, table);
+    return table_prepare(&arrlast(query->tables), error);
+}
+
+static bool prepare(struct query *query, int64_t now_ns, struct error *error)
+{
+    const Wire__Query *request = query->request;
+    if (request->n_tables > LIMIT_TABLES)
+        return FAIL(error, "the query is over the limit of %d tables", LIMIT_TABLES);
+    query->roster.now_ns = now_ns;
+    query->filter = filter_new(request->filter, error);
+    if (!query->filter || !find_window(request, now_ns, &query->roster.window, error))
+        return false;
+    for (size_t index = 0; index < request->n_tables; index++)
+        if (!add_table(query, request->tables[index], error))
+            return false;
+    wire__selection__init(&query->totals);
+    query->totals.ledger = true;
+    return !request->totals || add_table(query, &query->totals, error);
+}
+
+struct query *query_new(const Wire__Query *request, int64_t now_ns, struct error *error)
+{
+    struct query *query = NEW(struct query);
+    query->request = message_copy(request);
+    query->columns = columns_new();
+    query->extent.start_ns = INT64_MAX;
+    if (prepare(query, now_ns, error))
+        return query;
+    query_free(query);
+    return NULL;
+}
+
+void query_free(struct query *query)
+{
+    if (!query)
+        return;
+    array_each(table, query->tables)
+        table_clear(table);
+    arrfree(query->tables);
+    arrfree(query->guests);
+    roster_clear(&query->roster);
+    filter_free(query->filter);
+    columns_free(query->columns);
+    message_free(query->request);
+    free(query);
+}
+
+struct span query_window(const struct query *query)
+{
+    return query->roster.window;
+}
+
+bool query_wants_host(const struct query *query, const char *name)
+{
+    return filter_passes_name(query->filter, name);
+}
+
+void query_note_host(struct query *query, const struct known_host *known)
+{
+    /* Facts from an interval of the window are the better ones, being those of the time. */
+    uint32_t number = roster_host(&query->roster, known->facts, 0);
+    struct host *host = &query->roster.hosts[number];
+    filter_note_host(query->filter, known->facts);
+    if (known->last_ns)
+        host->first_ns = MIN(host->first_ns, known->first_ns);
+    host->last_ns = MAX(host->last_ns, known->last_ns);
+    host->recording_end_ns = MAX(host->recording_end_ns, known->recording_end_ns);
+    host->connected |= known->connected;
+    host->noted = true;
+}
+
+void query_note_guest(struct query *query, const Wire__Guest *guest)
+{
+    filter_note_guest(query->filter, guest);
+}
+
+static bool in_window(const struct query *query, const struct interval *interval)
+{
+    struct span window = query->roster.window;
+    if (query->request->at)
+        return interval->start_ns <= window.start_ns && window.start_ns < interval_end_ns(interval);
+    int64_t middle_ns = interval->start_ns + (int64_t)(interval->duration_ns / 2);
+    return window.start_ns <= middle_ns && middle_ns < window.end_ns;
+}
+
+static bool check_limits(const struct query *query, struct error *error)
+{
+    const struct roster *roster = &query->roster;
+    if (arrlenu(roster->guests) > LIMIT_GUESTS || catalog_size(&roster->texts) > LIMIT_TEXTS ||
+        roster->text_bytes > LIMIT_TEXTS_BYTES)
+        return FAIL(error,
+                    "the query is over the limit of %d guests, %d keys or %d bytes of keys; "
+                    "shorten the window or name a host",
+                    LIMIT_GUESTS, LIMIT_TEXTS, LIMIT_TEXTS_BYTES);
+    array_each(table, query->tables)
+        if (!table_check_size(table, error))
+            return false;
+    return filter_check_cost(query->filter, error);
+}
+
+static bool deliver(struct query *query, uint32_t host, const struct interval *interval,
+                    struct error *error)
+{
+    const struct contents *contents = columns_unpack(query->columns, interval, error);
+    if (!contents)
+        return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
+    array_reset(query->guests);
+    for (size_t index = 0; index < interval->guest_count; index++)
+        arrput(query->guests,
+               roster_guest(&query->roster, host, interval, interval->guests[index]));
+    query->extent.start_ns = MIN(query->extent.start_ns, interval->start_ns);
+    query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
+    array_each(table, query->tables)
+        table_add(table, &(struct delivery){interval, contents, host, query->guests});
+    return check_limits(query, error);
+}
+
+bool query_add(struct query *query, const struct interval *interval, struct error *error)
+{
+    bool wanted = in_window(query, interval) && query_wants_host(query, host_name(interval->host));
+    uint32_t number =
+        roster_host(&query->roster, interval->host, wanted ? interval_end_ns(interval) : 0);
+    struct host *host = &query->roster.hosts[number];
+    host->first_ns = MIN(host->first_ns, interval->start_ns);
+    host->last_ns = MAX(host->last_ns, interval_end_ns(interval));
+    filter_note_host(query->filter, interval->host);
+    for (size_t index = 0; index < interval->guest_count; index++)
+        filter_note_guest(query->filter, interval->guests[index]);
+    return !wanted || !host_note_interval(host, interval) ||
+           deliver(query, number, interval, error);
+}
+
+static void describe_window(const struct query *query, Wire__Answer *answer)
+{
+    const struct roster *roster = &query->roster;
+    struct span shown = roster->window;
+    bool has_data = query->extent.end_ns > 0;
+    if (query->request->at && has_data)
+        shown = query->extent;
+    if (!shown.start_ns)
+        shown.start_ns = has_data ? query->extent.start_ns : shown.end_ns;
+    if (shown.end_ns == INT64_MAX)
+        shown.end_ns = MAX(roster->now_ns, shown.start_ns);
+    answer->has_start_ns = answer->has_end_ns = shown.start_ns != INT64_MAX;
+    answer->start_ns = shown.start_ns;
+    answer->end_ns = shown.end_ns;
+    array_each(host, roster->hosts)
+        answer->resolution_ns = MAX(answer->resolution_ns, (uint64_t)host->longest_ns);
+    answer->has_resolution_ns = answer->resolution_ns > 0;
+}
+
+static Wire__Totals *finish_totals(struct table *table)
+{
+    SCOPED(scoped_message) Wire__Table *result = table_finish(table);
+    Wire__Totals *totals = NEW(Wire__Totals);
+    wire__totals__init(totals);
+    totals->row = message_copy(result->total);
+    for (size_t number = 0; number < arrlenu(table->supplies); number++) {
+        bool is_silent = host_is_silent(table->roster, &table->roster->hosts[number]);
+        totals->hosts_silent += table->supplies[number].relevant && is_silent;
+        totals->hosts_reporting += table->supplies[number].relevant && !is_silent;
+    }
+    return totals;
+}
+
+static bool check_names(const struct query *query, Wire__Answer *answer, struct error *error)
+{
+    array_each(table, query->tables)
+        array_each(label, table->labels)
+            if (!filter_check_label(query->filter, &query->roster, *label, error))
+                return FAIL_CONTEXT(
+                    error, "--by takes key, class, host, guest, pid, vcpu, cpu or a label");
+    return filter_check_names(query->filter, &query->roster, answer, error);
+}
+
+Wire__Answer *query_finish(struct query *query, struct error *error)
+{
+    Wire__Answer *answer = NEW(Wire__Answer);
+    wire__answer__init(answer);
+    if (!check_names(query, answer, error)) {
+        message_free(answer);
+        return NULL;
+    }
+    if (query->roster.now_ns == QUERY_NO_CLOCK)
+        array_each(host, query->roster.hosts)
+            query->roster.now_ns = MAX(query->roster.now_ns, host->last_ns);
+    describe_window(query, answer);
+    answer->n_tables = query->request->n_tables;
+    answer->tables = memory_zeroed(answer->n_tables + 1, sizeof *answer->tables);
+    for (size_t index = 0; index < answer->n_tables; index++)
+        answer->tables[index] = table_finish(&query->tables[index]);
+    if (query->request->totals)
+        answer->totals = finish_totals(&arrlast(query->tables));
+    return answer;
+}

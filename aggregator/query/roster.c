@@ -1,0 +1,171 @@
+#include "aggregator/query/roster.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/query/label.h"
+#include "common/model/message.h"
+#include "common/model/row.h"
+
+#define DELIVERY_NS (3 * NS_PER_SECOND)
+
+/* Facts seldom change, and comparing them is far cheaper than copying. */
+static bool same_labels(Wire__Label *const *left, Wire__Label *const *right, size_t count)
+{
+    for (size_t index = 0; index < count; index++)
+        if (strcmp(left[index]->name, right[index]->name) != 0 ||
+            strcmp(left[index]->value, right[index]->value) != 0)
+            return false;
+    return true;
+}
+
+static bool same_guest(const Wire__Guest *left, const Wire__Guest *right)
+{
+    return strcmp(left->name, right->name) == 0 && strcmp(left->uuid, right->uuid) == 0 &&
+           left->n_labels == right->n_labels &&
+           same_labels(left->labels, right->labels, left->n_labels);
+}
+
+uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t as_of_ns)
+{
+    uint32_t number = catalog_add_text(&roster->host_names, host_name(facts));
+    if (number == arrlenu(roster->hosts))
+        arrput(roster->hosts, ((struct host){.first_ns = INT64_MAX}));
+    struct host *host = &roster->hosts[number];
+    if (!host->facts || as_of_ns > host->facts_ns) {
+        message_free(host->facts);
+        host->facts = message_copy(facts);
+        host->facts_ns = as_of_ns;
+    }
+    return number;
+}
+
+/* FNV-1a, with the zero byte, so that "ab", "c" differs from "a", "bc". */
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    do
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    while (*text++);
+    return hash;
+}
+
+static uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+    for (unsigned shift = 0; shift < 64; shift += 8)
+        hash = (hash ^ (uint8_t)(number >> shift)) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
+                      const Wire__Guest *facts)
+{
+    uint64_t hash = hash_text(UINT64_C(0xcbf29ce484222325), host_name(interval->host));
+    hash = hash_text(hash, interval->host->boot_id);
+    hash = hash_number(hash_number(hash, facts->pid), facts->start_ns) | 1;
+    /* With the host's number beside the hash, no host can pass its rows off as another's. */
+    uint64_t identity[] = {host, hash};
+    uint32_t number = catalog_add(&roster->incarnations, identity, sizeof identity);
+    if (number == arrlenu(roster->guests))
+        arrput(roster->guests, ((struct guest){hash, message_copy(facts), interval->start_ns}));
+
+    struct guest *guest = &roster->guests[number];
+    if (interval->start_ns > guest->facts_ns && !same_guest(guest->facts, facts)) {
+        message_free(guest->facts);
+        guest->facts = message_copy(facts);
+    }
+    guest->facts_ns = MAX(guest->facts_ns, interval->start_ns);
+    return number;
+}
+
+uint32_t roster_text(struct roster *roster, const char *text)
+{
+    if (!text)
+        return NONE;
+    uint32_t fresh = catalog_size(&roster->texts);
+    uint32_t number = catalog_add_text(&roster->texts, text);
+    if (number == fresh)
+        roster->text_bytes += strlen(text);
+    return number;
+}
+
+static void host_clear(struct host *host)
+{
+    message_free(host->facts);
+    catalog_clear(&host->run_numbers);
+    array_each(run, host->runs) {
+        arrfree(run->sequences);
+        arrfree(run->measured);
+    }
+    arrfree(host->runs);
+    arrfree(host->reported);
+    for (size_t kind = 0; kind < GAP_KINDS; kind++)
+        arrfree(host->declared[kind]);
+}
+
+void roster_clear(struct roster *roster)
+{
+    array_each(host, roster->hosts)
+        host_clear(host);
+    array_each(guest, roster->guests)
+        message_free(guest->facts);
+    arrfree(roster->hosts);
+    arrfree(roster->guests);
+    catalog_clear(&roster->host_names);
+    catalog_clear(&roster->incarnations);
+    catalog_clear(&roster->texts);
+}
+
+bool host_note_interval(struct host *host, const struct interval *interval)
+{
+    uint32_t number = catalog_add(&host->run_numbers, &interval->run, sizeof interval->run);
+    if (number == arrlenu(host->runs))
+        arrput(host->runs, (struct run){0});
+    struct run *run = &host->runs[number];
+    int64_t sequence = (int64_t)interval->sequence;
+    if (stretches_contain(run->sequences, sequence))
+        return false;
+    stretches_add(&run->sequences, (struct stretch){sequence, sequence + 1, 0}, 0);
+
+    struct stretch span = {interval->start_ns, interval_end_ns(interval), 0};
+    stretches_add(&host->reported, span, JITTER_NS);
+    if (interval->probes) {
+        stretches_add(&run->measured, span, JITTER_NS);
+        host->latest_ns = MAX(host->latest_ns, span.end);
+        host->longest_ns = MAX(host->longest_ns, (int64_t)interval->duration_ns);
+    }
+    for (size_t index = 0; index < interval->gap_count; index++) {
+        unsigned kind = interval->gaps[index]->kind;
+        span.count = interval->gaps[index]->count;
+        stretches_add(&host->declared[kind < GAP_KINDS ? kind : 0], span, JITTER_NS);
+    }
+    return true;
+}
+
+int64_t host_grace_ns(const struct host *host)
+{
+    return DELIVERY_NS + 2 * MAX(host->longest_ns, NS_PER_SECOND);
+}
+
+struct span host_expected(const struct roster *roster, const struct host *host)
+{
+    int64_t end_ns = MIN(roster->window.end_ns, roster->now_ns);
+    return (struct span){MAX(roster->window.start_ns, host->first_ns),
+                         host->recording_end_ns ? MIN(end_ns, host->recording_end_ns) : end_ns};
+}
+
+bool host_is_silent(const struct roster *roster, const struct host *host)
+{
+    /* A window that is too short to hold an interval says nothing against the host. */
+    int64_t heard_ns = host->latest_ns ? host->latest_ns : roster->window.start_ns;
+    int64_t end_ns = host_expected(roster, host).end_ns;
+    return end_ns - MIN(heard_ns, host->last_ns) > host_grace_ns(host);
+}
+
+uint64_t interval_covered_ns(const struct interval *interval)
+{
+    uint64_t covered_ns = interval->duration_ns;
+    for (size_t index = 0; index < interval->gap_count; index++)
+        if (interval->gaps[index]->kind == WIRE__GAP__KIND__THROTTLED)
+            covered_ns -= MIN(covered_ns, interval->gaps[index]->count);
+    return covered_ns;
+}

@@ -1,0 +1,72 @@
+/* The hosts, guests and texts that a query has met, and when each host was heard. */
+#pragma once
+
+#include "aggregator/query/query.h"
+#include "aggregator/query/stretches.h"
+#include "common/base/catalog.h"
+#include "common/base/clock.h"
+
+/* Starts follow the wall clock and durations the monotonic one, so intervals never quite abut. */
+#define JITTER_NS (250 * NS_PER_MS)
+
+enum { GAP_KINDS = WIRE__GAP__KIND__THROTTLED + 1 };
+
+struct run {
+    struct stretch *sequences;
+    struct stretch *measured;
+};
+
+struct host {
+    Wire__Host *facts;
+    int64_t facts_ns;
+    int64_t first_ns;
+    int64_t last_ns;
+    int64_t recording_end_ns;
+    bool noted;
+    bool connected;
+
+    /* In the window. */
+    struct catalog run_numbers;
+    struct run *runs;
+    struct stretch *reported;
+    struct stretch *declared[GAP_KINDS];
+    int64_t latest_ns; /* the end of the latest interval that measured anything */
+    int64_t longest_ns;
+};
+
+struct guest {
+    uint64_t incarnation;
+    Wire__Guest *facts;
+    int64_t facts_ns;
+};
+
+struct roster {
+    struct span window;
+    int64_t now_ns;
+    struct catalog host_names;
+    struct host *hosts;
+    struct catalog incarnations;
+    struct guest *guests;
+    struct catalog texts;
+    size_t text_bytes;
+};
+
+/* Each returns a number that indexes the roster. Facts that are newer replace those held. */
+uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t as_of_ns);
+uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
+                      const Wire__Guest *facts);
+/* NULL is NONE. */
+uint32_t roster_text(struct roster *roster, const char *text);
+void roster_clear(struct roster *roster);
+
+/* Notes an interval of the window. Returns false if it was noted before. */
+bool host_note_interval(struct host *host, const struct interval *interval);
+/* How long after a host's last interval its next may still be on its way. */
+int64_t host_grace_ns(const struct host *host);
+/* Whether it had stopped reporting by the window's end. */
+bool host_is_silent(const struct roster *roster, const struct host *host);
+/* The part of the window in which the host should have reported. It may be empty. */
+struct span host_expected(const struct roster *roster, const struct host *host);
+
+/* The time in which an interval's capture ran. */
+uint64_t interval_covered_ns(const struct interval *interval);

@@ -1,0 +1,41 @@
+#include "aggregator/query/stretches.h"
+
+#include <sys/param.h>
+
+#include "common/base/memory.h"
+#include "common/model/histogram.h"
+
+static size_t first_reaching(const struct stretch *set, int64_t point)
+{
+    size_t low = 0;
+    for (size_t high = arrlenu(set); low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (set[middle].end < point)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void stretches_add(struct stretch **set, struct stretch added, int64_t slack)
+{
+    size_t first = first_reaching(*set, added.start - slack);
+    size_t last = first;
+    for (; last < arrlenu(*set) && (*set)[last].start <= added.end + slack; last++) {
+        added.start = MIN(added.start, (*set)[last].start);
+        added.end = MAX(added.end, (*set)[last].end);
+        added.count = saturating_add(added.count, (*set)[last].count);
+    }
+    if (last == first)
+        arrinsn(*set, first, 1);
+    else if (last > first + 1)
+        arrdeln(*set, first, last - first - 1);
+    (*set)[first] = added;
+}
+
+bool stretches_contain(const struct stretch *set, int64_t point)
+{
+    size_t index = first_reaching(set, point + 1);
+    return index < arrlenu(set) && set[index].start <= point;
+}
