@@ -3,3 +3,6 @@ add_subdirectory(store)
 add_subdirectory(query)
 add_subdirectory(cli)
 add_subdirectory(ingest)
+
+add_executable(kvmfleet-aggregator main.c)
+target_link_libraries(kvmfleet-aggregator PRIVATE ingest)

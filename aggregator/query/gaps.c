@@ -14,6 +14,8 @@ static const char *const declared_names[GAP_KINDS] = {
     [WIRE__GAP__KIND__TABLE_FULL] = "table-full",
     [WIRE__GAP__KIND__SPOOL_DROPPED] = "spool-dropped",
     [WIRE__GAP__KIND__THROTTLED] = "throttled",
+    [WIRE__GAP__KIND__REJECTED] = "rejected",
+    [WIRE__GAP__KIND__DAMAGED] = "damaged",
 };
 
 struct hole {

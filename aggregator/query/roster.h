@@ -9,7 +9,7 @@
 /* Starts follow the wall clock and durations the monotonic one, so intervals never quite abut. */
 #define JITTER_NS (250 * NS_PER_MS)
 
-enum { GAP_KINDS = WIRE__GAP__KIND__THROTTLED + 1 };
+enum { GAP_KINDS = WIRE__GAP__KIND__DAMAGED + 1 };
 
 struct run {
     struct stretch *sequences;
