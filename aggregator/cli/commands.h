@@ -6,4 +6,3 @@
 /* argv[0] is the command's name. The locale's character set is in force and SIGPIPE is ignored.
  * main() reports the error, and checks that standard output was written. */
 typedef bool command_function(int argc, char **argv, struct error *error);
-

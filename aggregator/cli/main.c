@@ -7,6 +7,8 @@
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/pki.h"
+#include "aggregator/cli/portrait.h"
+#include "aggregator/cli/report.h"
 #include "common/base/text.h"
 
 static const struct command {
@@ -14,6 +16,11 @@ static const struct command {
     command_function *run;
     const char *help;
 } commands[] = {
+    {"hosts", hosts_command, "list the hosts and their state"},
+    {"host", host_command, "show one host and its guests"},
+    {"guest", guest_command, "show one guest"},
+    {"report", report_command, "count and time an event, in any grouping"},
+    {"columns", columns_command, "list the events and columns"},
     {"pki", pki_command, "make the fleet's certificate authority and identities"},
     {0},
 };

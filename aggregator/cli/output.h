@@ -1,8 +1,11 @@
 /* Prints answers to standard output, and their notices to standard error. */
 #pragma once
 
+#include <jansson.h>
+
 #include "aggregator/cli/query_options.h"
 #include "aggregator/query/column.h"
+#include "common/base/catalog.h"
 
 /* A table of an answer, with the columns to show. */
 struct listing {
@@ -17,3 +20,32 @@ struct listing {
 
 /* The whole of a one-table answer: its window, rows, gaps and notices. */
 void output_answer(const Wire__Answer *answer, const struct listing *listing, enum format format);
+
+/* The parts of that, for answers of several tables. */
+
+/* Returns a growable array, for the caller to free. The columns borrow from `names`. */
+struct column *listing_columns(const struct listing *listing, enum format format,
+                               struct catalog *names);
+void output_notices(const Wire__Answer *answer);
+
+/* output_text.c */
+void output_window(const Wire__Answer *answer);
+void output_rows(const struct listing *listing);
+void output_gaps(const Wire__Table *table);
+/* A "name  value" line for each fact of the row's host, and for each of the columns that is known.
+ */
+void output_facts(const Wire__Host *facts);
+void output_fields(const Wire__Row *row, const char *columns);
+
+/* output_json.c. Each returns a new reference. */
+json_t *output_json_answer(const Wire__Answer *answer, const struct listing *listing);
+json_t *output_json_table(const struct listing *listing);
+json_t *output_json_rows(const struct listing *listing);
+json_t *output_json_facts(const Wire__Host *facts);
+/* Takes the reference. */
+void output_json(json_t *document);
+/* RFC 3339 in the local zone, with a fraction only if there is one. The caller frees it. */
+char *output_rfc3339(int64_t time_ns);
+
+/* output_csv.c */
+void output_csv(const struct listing *listing);

@@ -1,0 +1,99 @@
+#include "aggregator/cli/cell.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <time.h>
+
+#include "common/base/catalog.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+struct scale {
+    double size;
+    const char *suffix;
+};
+
+static const struct scale rate_scales[] = {{1, ""}, {1e3, "k"}, {1e6, "M"}, {1e9, "G"}, {0, NULL}};
+static const struct scale time_scales[] = {
+    {1e3, "us"}, {1e6, "ms"}, {1e9, "s"}, {3600e9, "h"}, {0, NULL}};
+static const struct scale byte_scales[] = {{1, "B"},        {0x1p10, "KiB"}, {0x1p20, "MiB"},
+                                           {0x1p30, "GiB"}, {0x1p40, "TiB"}, {0, NULL}};
+
+/* Three significant digits, in the largest unit that fits. */
+static char *scaled(double value, const struct scale *scale)
+{
+    while (scale[1].suffix && value >= scale[1].size * 0.9995)
+        scale++;
+    value /= scale->size;
+    if (value < 0.005)
+        return text_format("<0.01%s", scale->suffix);
+    return text_format("%.*f%s", value < 9.995 ? 2 : value < 99.95, value, scale->suffix);
+}
+
+char *cell_of_moment(int64_t time_ns)
+{
+    struct tm fields;
+    char text[64];
+    localtime_r(&(time_t){time_ns / NS_PER_SECOND}, &fields);
+    strftime(text, sizeof text, "%F %T %Z", &fields);
+    return text_printable(text, text_locale_repertoire());
+}
+
+char *cell_of_value(enum unit unit, struct value value)
+{
+    if (value.kind == VALUE_NULL)
+        return text_copy("-");
+    if (value.kind == VALUE_TEXT)
+        return text_printable(value.text, text_locale_repertoire());
+    switch (unit) {
+    case UNIT_NS:
+        return value.real < 1e3 ? text_format("%.0fns", value.real)
+                                : scaled(value.real, time_scales);
+    case UNIT_BYTES:
+        return value.real < 1e3 ? text_format("%.0fB", value.real)
+                                : scaled(value.real, byte_scales);
+    case UNIT_MOMENT:
+        return cell_of_moment((int64_t)value.integer);
+    case UNIT_RATE:
+        return value.real > 0 ? scaled(value.real, rate_scales) : text_copy("0");
+    case UNIT_SHARE:
+        return value.real > 0 && value.real < 0.0005 ? text_copy("<0.1%")
+                                                     : text_format("%.1f%%", 100 * value.real);
+    case UNIT_CORES:
+        return value.real > 0 && value.real < 0.0005 ? text_copy("<0.001")
+                                                     : text_format("%.3f", value.real);
+    default:
+        return text_format("%" PRIu64, value.integer);
+    }
+}
+
+char *cell_text(const struct column *column, const Wire__Row *row)
+{
+    return cell_of_value(column->unit, column_value(column, row));
+}
+
+bool cell_is_right_aligned(const struct column *column)
+{
+    return column->unit >= UNIT_NUMBER && column->unit != UNIT_MOMENT;
+}
+
+char *cell_of_gaps(const Wire__Table *table)
+{
+    if (!table->gap_count)
+        return NULL;
+    SCOPED(catalog_clear) struct catalog kinds = {0};
+    for (size_t index = 0; index < table->n_gaps; index++)
+        catalog_add_text(&kinds, table->gaps[index]->kind);
+    SCOPED(scoped_free)
+    char *line =
+        text_format("%" PRIu64 " gap%s (", table->gap_count, table->gap_count == 1 ? "" : "s");
+    for (uint32_t number = 0; number < catalog_size(&kinds); number++)
+        text_append(&line, "%s%s", number ? ", " : "", (const char *)catalog_key(&kinds, number));
+    text_append(&line, ")");
+    /* Rounded down, so that a gap never reads as 100%. */
+    if (table->has_coverage)
+        text_append(&line, "; coverage %.1f%%", floor(1000 * table->coverage + 1e-9) / 10);
+    return text_printable(line, text_locale_repertoire());
+}

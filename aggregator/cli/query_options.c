@@ -1,0 +1,301 @@
+#include "aggregator/cli/query_options.h"
+
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "aggregator/cli/moment.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/model/event.h"
+#include "common/model/message.h"
+
+struct typed_moment {
+    bool given;
+    Wire__Moment moment;
+};
+
+/* Owns what the query points to. */
+struct typed_options {
+    const char **hosts;
+    const char **guests;
+    uint32_t *pids;
+    uint32_t *vcpus;
+    Wire__Label **labels;
+    const char *key;
+    struct typed_moment since;
+    struct typed_moment until;
+    struct typed_moment at;
+    uint32_t event;
+    char **by;
+    const char *sort;
+    bool reverse;
+    uint32_t limit;
+    enum format format;
+    char *settings_path;
+    Wire__Selection *tables[1];
+};
+
+static bool parse_words(const char *text, void *field, struct error *error)
+{
+    char ***words = field;
+    size_t before = arrlenu(*words);
+    SCOPED(scoped_free) char *list = text_copy(text);
+    char *rest;
+    for (char *word = strtok_r(list, ", ", &rest); word; word = strtok_r(NULL, ", ", &rest))
+        arrput(*words, text_copy(word));
+    return arrlenu(*words) > before || FAIL_WRONG_CALL(error, "the value is empty");
+}
+
+static void free_words(char ***words)
+{
+    array_each(word, *words)
+        free(*word);
+    arrfree(*words);
+}
+
+static bool parse_numbers(const char *text, void *field, struct error *error)
+{
+    SCOPED(free_words) char **words = NULL;
+    if (!parse_words(text, &words, error))
+        return false;
+    array_each(word, words)
+        if (!option_number(*word, arraddnptr(*(uint32_t **)field, 1), error))
+            return false;
+    return true;
+}
+
+static bool parse_label(const char *text, void *field, struct error *error)
+{
+    const char *equals = strchr(text, '=');
+    if (!equals || equals == text)
+        return FAIL_WRONG_CALL(error, "'%s' is not of the form NAME=VALUE", text);
+    Wire__Label *label = NEW(Wire__Label);
+    wire__label__init(label);
+    label->name = text_format("%.*s", (int)(equals - text), text);
+    label->value = text_copy(equals + 1);
+    arrput(*(Wire__Label ***)field, label);
+    return true;
+}
+
+static bool parse_moment(const char *text, void *field, struct error *error)
+{
+    struct typed_moment *typed = field;
+    typed->given = true;
+    return moment_parse(text, clock_wall_ns(), &typed->moment, error);
+}
+
+static bool parse_span(const char *text, void *field, struct error *error)
+{
+    return option_duration(text, field, error) &&
+           (*(uint64_t *)field || FAIL_WRONG_CALL(error, "it must be longer than zero"));
+}
+
+static bool parse_event(const char *text, void *field, struct error *error)
+{
+    SCOPED(scoped_free) char *known = NULL;
+    for (uint32_t event = 0; event < EVENT_COUNT; event++) {
+        *(uint32_t *)field = event;
+        if (strcasecmp(text, event_kinds[event].name) == 0)
+            return true;
+        text_append(&known, "%s%s", known ? ", " : "", event_kinds[event].name);
+    }
+    return FAIL_WRONG_CALL(error, "unknown event '%s'; choose from %s", text, known);
+}
+
+static bool parse_format(const char *text, void *field, struct error *error)
+{
+    static const char *const names[] = {
+        [FORMAT_TABLE] = "table", [FORMAT_JSON] = "json", [FORMAT_CSV] = "csv"};
+    for (size_t format = 0; format < LENGTH(names); format++)
+        if (strcasecmp(text, names[format]) == 0) {
+            *(enum format *)field = format;
+            return true;
+        }
+    return FAIL_WRONG_CALL(error, "unknown format '%s'; choose from table, json, csv", text);
+}
+
+#define SOURCE(field) .offset = offsetof(struct source_options, field)
+#define TYPED(field) .offset = offsetof(struct typed_options, field)
+
+static const struct option_row aggregator_rows[] = {
+    {"server", "HOST:PORT", "the aggregator", option_text, SOURCE(server),
+     .environment = "KVMFLEET_SERVER"},
+    {"identity", "FILE", "a reader's or operator's PEM file", option_text, SOURCE(identity),
+     .environment = "KVMFLEET_IDENTITY"},
+    {0},
+};
+
+static const struct option_row input_rows[] = {
+    {"input", "FILE", "a recording or perf.data; - is a pipe; repeatable", option_texts,
+     SOURCE(inputs), .letter = 'i'},
+    {"local", NULL, "watch this host, with the agent beside this program", option_switch,
+     SOURCE(local)},
+    {"for", "DURATION", "how long to read this host (5s) or a pipe", parse_span, SOURCE(for_ns)},
+    {0},
+};
+
+static const struct option_row filter_rows[] = {
+    {"host", "NAME", "only this host; repeatable", option_texts, TYPED(hosts)},
+    {"guest", "NAME|UUID", "only this guest; repeatable", option_texts, TYPED(guests)},
+    {"pid", "PID,...", "only the guests that these processes run", parse_numbers, TYPED(pids)},
+    {"vcpu", "N,...", "only these vCPUs", parse_numbers, TYPED(vcpus)},
+    {"label", "NAME=VALUE", "only hosts or guests with this label; repeatable", parse_label,
+     TYPED(labels)},
+    {"key", "REGEX", "only keys that match", option_text, TYPED(key)},
+    {0},
+};
+
+static const struct option_row time_rows[] = {
+    {"since", "TIME", "90s, 2h, 7d, a date, or a date and time", parse_moment, TYPED(since)},
+    {"until", "TIME", "the end of the window (now)", parse_moment, TYPED(until)},
+    {"at", "TIME", "look at one moment", parse_moment, TYPED(at)},
+    {0},
+};
+
+static const struct option_row output_rows[] = {
+    {"sort", "COLUMN", "see `kvmfleet columns`", option_text, TYPED(sort)},
+    {"reverse", NULL, "turn the order round", option_switch, TYPED(reverse)},
+    {"limit", "N", "at most this many rows; 0 is all", option_number, TYPED(limit)},
+    {"format", "FORMAT", "table, json or csv", parse_format, TYPED(format)},
+    {0},
+};
+
+static const struct option_row choice_rows[] = {
+    {"event", "EVENT", "what to count (vmexit); see `kvmfleet columns`", parse_event, TYPED(event)},
+    {"by", "COLUMN,...", "key, class, host, guest, pid, vcpu, cpu or a label", parse_words,
+     TYPED(by)},
+    {0},
+};
+
+static char *find_settings(void)
+{
+    const char *folder = getenv("XDG_CONFIG_HOME");
+    const char *home = getenv("HOME");
+    char *path = NULL;
+    if (folder && *folder == '/')
+        path = text_format("%s/kvmfleet/kvmfleet.conf", folder);
+    else if (home && *home)
+        path = text_format("%s/.config/kvmfleet/kvmfleet.conf", home);
+    if (path && access(path, F_OK) == 0)
+        return path;
+    free(path);
+    return text_copy("/etc/kvmfleet/kvmfleet.conf");
+}
+
+static Wire__Moment *given_moment(struct typed_moment *typed)
+{
+    return typed->given ? &typed->moment : NULL;
+}
+
+static void build_query(struct query_options *options)
+{
+    struct typed_options *typed = options->typed;
+    Wire__Filter *filter = &options->filter;
+    wire__filter__init(filter);
+    filter->hosts = (char **)typed->hosts;
+    filter->n_hosts = arrlenu(typed->hosts);
+    filter->guests = (char **)typed->guests;
+    filter->n_guests = arrlenu(typed->guests);
+    filter->pids = typed->pids;
+    filter->n_pids = arrlenu(typed->pids);
+    filter->vcpus = typed->vcpus;
+    filter->n_vcpus = arrlenu(typed->vcpus);
+    filter->labels = typed->labels;
+    filter->n_labels = arrlenu(typed->labels);
+    filter->key_pattern = (char *)typed->key;
+
+    Wire__Selection *selection = typed->tables[0] = &options->selection;
+    wire__selection__init(selection);
+    selection->event = typed->event;
+    selection->by = typed->by;
+    selection->n_by = arrlenu(typed->by);
+    selection->sort = (char *)typed->sort;
+    selection->reverse = typed->reverse;
+    selection->limit = typed->limit;
+
+    wire__query__init(&options->query);
+    options->query.since = given_moment(&typed->since);
+    options->query.until = given_moment(&typed->until);
+    options->query.at = given_moment(&typed->at);
+    options->query.filter = filter;
+    options->query.tables = typed->tables;
+    options->query.n_tables = 1;
+    options->format = typed->format;
+}
+
+/* Only a flag counts: the environment and the settings are defaults, which an input overrides. */
+static bool has_server_flag(const struct query_options *options, char **argv)
+{
+    for (char **word = argv; *word && options->source.server; word++)
+        if ((uintptr_t)options->source.server - (uintptr_t)*word < strlen(*word))
+            return true;
+    return false;
+}
+
+static bool check(const struct query_options *options, const struct query_command *command,
+                  char **argv, struct error *error)
+{
+    const struct options *parsed = &options->parsed;
+    int wanted = command->operand ? 1 : 0;
+    if (parsed->operand_count < wanted)
+        return FAIL_WRONG_CALL(error, "%s needs a %s; see --help", argv[0], command->operand);
+    if (parsed->operand_count > wanted)
+        return FAIL_WRONG_CALL(error, "unexpected argument '%s'; see --help",
+                               parsed->operands[wanted]);
+    if (has_server_flag(options, argv) + options->source.local + (options->source.inputs != NULL) >
+        1)
+        return FAIL_WRONG_CALL(error, "choose one source: --server, -i or --local");
+    int pipes = 0;
+    array_each(input, options->source.inputs)
+        pipes += strcmp(*input, "-") == 0;
+    if (pipes > 1)
+        return FAIL_WRONG_CALL(error, "standard input can be read only once");
+    if (options->query.at && (options->query.since || options->query.until))
+        return FAIL_WRONG_CALL(error, "--at goes with neither --since nor --until");
+    return true;
+}
+
+bool query_options_parse(struct query_options *options, const struct query_command *command,
+                         int argc, char **argv, struct error *error)
+{
+    struct typed_options *typed = options->typed = NEW(struct typed_options);
+    typed->key = typed->sort = "";
+    typed->settings_path = find_settings();
+    const struct option_group groups[] = {
+        {"Options", command->rows ? command->rows : choice_rows, command->target,
+         command->rows ? IN_FLAGS : 0},
+        {"Rows", choice_rows, typed, command->chooses_rows ? IN_FLAGS : 0},
+        {"Source: an aggregator", aggregator_rows, &options->source, IN_BOTH},
+        {"Source: recordings or this host", input_rows, &options->source, IN_FLAGS},
+        {"Filter", filter_rows, typed, IN_FLAGS},
+        {"Time", time_rows, typed, IN_FLAGS},
+        {"Output", output_rows, typed, IN_FLAGS},
+        {0},
+    };
+    options->parsed = (struct options){
+        .usage = command->usage, .groups = groups, .settings_path = typed->settings_path};
+    bool parsed = options_parse(&options->parsed, argc, argv, error);
+    options->parsed.groups = NULL;
+    build_query(options);
+    return parsed && (options->parsed.answered || check(options, command, argv, error));
+}
+
+void query_options_clear(struct query_options *options)
+{
+    struct typed_options *typed = options->typed;
+    if (!typed)
+        return;
+    array_each(label, typed->labels)
+        message_free(*label);
+    arrfree(typed->labels);
+    arrfree(typed->hosts);
+    arrfree(typed->guests);
+    arrfree(typed->pids);
+    arrfree(typed->vcpus);
+    free_words(&typed->by);
+    free(typed->settings_path);
+    free(typed);
+    arrfree(options->source.inputs);
+    options_clear(&options->parsed);
+}

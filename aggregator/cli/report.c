@@ -1,0 +1,184 @@
+#include "aggregator/cli/report.h"
+
+#include <stdio.h>
+#include <strings.h>
+
+#include "aggregator/cli/output.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/model/event.h"
+#include "common/model/message.h"
+
+#define DEFAULT_SPAN_NS (5 * 60 * NS_PER_SECOND)
+
+static bool groups_by(const Wire__Selection *selection, const char *name)
+{
+    for (size_t index = 0; index < selection->n_by; index++)
+        if (strcasecmp(selection->by[index], name) == 0)
+            return true;
+    return false;
+}
+
+char *report_columns(const Wire__Selection *selection, enum format format)
+{
+    const struct event_kind *kind = &event_kinds[selection->event];
+    bool for_people = format == FORMAT_TABLE;
+    if (selection->event == EVENT_STATE)
+        return text_format("%s%s",
+                           for_people ? "time_ns,time_share" : "count,rate,time_ns,time_share",
+                           groups_by(selection, "key") ? "" : "," LEDGER_COLUMNS);
+    char *list = text_copy(for_people ? "count,share" : "count,rate,share,rate_per_vcpu");
+    if (kind->timed_by)
+        text_append(&list, ",time_share,time_ns,min_ns,max_ns,mean_ns,p50_ns,p99_ns");
+    text_append(&list, ",rate");
+    if (kind->cpu_timed_by || (kind->timed_by && !for_people))
+        text_append(&list, ",cpu_ns");
+    if (kind->cpu_timed_by &&
+        !(for_people && (groups_by(selection, "key") || groups_by(selection, "class"))))
+        text_append(&list, ",cores,halt_ns");
+    if (kind->counted_by == PROBES_HOSTWORK)
+        text_append(&list, ",latency_count?,latency_mean_ns?,latency_max_ns?");
+    return list;
+}
+
+Wire__Answer *report_ask(struct query_options *options, struct error *error)
+{
+    options->query.default_span_ns = DEFAULT_SPAN_NS;
+    return source_ask_once(&options->source, SOURCE_ONCE, &options->query, error);
+}
+
+static void print_with_header(const Wire__Answer *answer, const struct listing *listing,
+                              enum format format)
+{
+    const Wire__Table *hosts = answer->tables[1];
+    json_t *facts = json_array();
+    for (size_t index = 0; index < hosts->n_rows; index++) {
+        if (!hosts->rows[index]->facts)
+            continue;
+        json_array_append_new(facts, output_json_facts(hosts->rows[index]->facts));
+        if (format == FORMAT_TABLE) {
+            output_facts(hosts->rows[index]->facts);
+            putchar('\n');
+        }
+    }
+    if (format == FORMAT_TABLE) {
+        json_decref(facts);
+        output_answer(answer, listing, format);
+        return;
+    }
+    json_t *document = output_json_answer(answer, listing);
+    json_object_set_new(document, "hosts", facts);
+    output_notices(answer);
+    output_json(document);
+}
+
+bool report_command(int argc, char **argv, struct error *error)
+{
+    static const struct option_row rows[] = {
+        {"header", NULL, "show each host's facts first", option_switch, .offset = 0},
+        {0},
+    };
+    bool with_header = false;
+    const struct query_command command = {
+        .usage = "usage: kvmfleet report [--event EVENT] [--by COLUMN,...] [OPTION...]\n\n"
+                 "Counts and times an event: over an aggregator's last 5 minutes, or a whole file.",
+        .chooses_rows = true,
+        .rows = rows,
+        .target = &with_header};
+    SCOPED(query_options_clear) struct query_options options = {0};
+    if (!query_options_parse(&options, &command, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    if (with_header && options.format == FORMAT_CSV)
+        return FAIL_WRONG_CALL(error, "CSV has no place for --header; use --format json");
+
+    char *by_key[] = {"key"};
+    if (!options.selection.n_by) {
+        options.selection.by = by_key;
+        options.selection.n_by = 1;
+    }
+    options.selection.ledger = options.selection.event == EVENT_STATE;
+    Wire__Selection hosts = WIRE__SELECTION__INIT;
+    hosts.by = (char *[]){"host"};
+    hosts.n_by = 1;
+    hosts.sort = "host";
+    hosts.facts = true;
+    options.query.tables = (Wire__Selection *[]){&options.selection, &hosts};
+    options.query.n_tables = 1 + with_header;
+    SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
+    if (!answer)
+        return false;
+
+    SCOPED(scoped_free) char *columns = report_columns(&options.selection, options.format);
+    struct listing listing = {&options.selection, answer->tables[0], columns, true};
+    if (with_header)
+        print_with_header(answer, &listing, options.format);
+    else
+        output_answer(answer, &listing, options.format);
+    return true;
+}
+
+/* A host that is reporting shows the guests that it has now; any other, those in the window. */
+static void prefer_current_guests(Wire__Table *table)
+{
+    for (size_t index = 0; index < table->n_rows; index++) {
+        Wire__Row *row = table->rows[index];
+        if (row->connection && row->has_current_guests)
+            row->guests = row->current_guests;
+        if (row->connection && row->has_current_vcpus)
+            row->vcpus = row->current_vcpus;
+    }
+}
+
+bool hosts_command(int argc, char **argv, struct error *error)
+{
+    static const struct query_command command = {
+        .usage = "usage: kvmfleet hosts [OPTION...]\n\n"
+                 "Lists the hosts, with their state, capture method, guests and exit rates."};
+    SCOPED(query_options_clear) struct query_options options = {0};
+    if (!query_options_parse(&options, &command, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    options.selection.by = (char *[]){"host"};
+    options.selection.n_by = 1;
+    options.selection.facts = true;
+    if (!*options.selection.sort)
+        options.selection.sort = "host";
+    SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
+    if (!answer)
+        return false;
+
+    prefer_current_guests(answer->tables[0]);
+    const char *columns = options.format == FORMAT_TABLE
+                              ? "state,capture,agent_version,last_report,guests,vcpus,rate,rate_"
+                                "per_vcpu,cores,fallback_reason?"
+                              : "state,connection,capture,fallback_reason,agent_version,kernel,"
+                                "last_report,guests,vcpus,"
+                                "count,rate,rate_per_vcpu,current_rate,time_ns,cpu_ns,cores";
+    output_answer(answer, &(struct listing){&options.selection, answer->tables[0], columns, false},
+                  options.format);
+    return true;
+}
+
+bool columns_command(int argc, char **argv, struct error *error)
+{
+    SCOPED(options_clear)
+    struct options options = {
+        .usage = "usage: kvmfleet columns\n\nLists the events, and the columns that --sort takes.",
+        .groups = &(struct option_group){0}};
+    if (!options_parse(&options, argc, argv, error))
+        return false;
+    if (options.answered)
+        return true;
+    if (options.operand_count)
+        return FAIL_WRONG_CALL(error, "unexpected argument '%s'", options.operands[0]);
+    puts("Events:");
+    for (size_t event = 0; event < EVENT_COUNT; event++)
+        printf("  %-12s %s\n", event_kinds[event].name, event_kinds[event].help);
+    puts("\nColumns, with their titles in tables:");
+    for (const struct column *column = column_table; column->name; column++)
+        printf("  %-23s %-13s %s\n", column->name, column->title, column->help);
+    return true;
+}

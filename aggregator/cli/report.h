@@ -1,0 +1,17 @@
+/* The commands that print one table: report, hosts and columns. */
+#pragma once
+
+#include "aggregator/cli/commands.h"
+#include "aggregator/cli/query_options.h"
+
+command_function report_command;
+command_function hosts_command;
+command_function columns_command;
+
+#define LEDGER_COLUMNS                                                                             \
+    "guest_share?,kernel_share?,vmm_share?,poll_share?,idle_share?,blocked_share?,wait_share?"
+
+/* The figures worth showing for a selection's event. The caller frees the list. */
+char *report_columns(const Wire__Selection *selection, enum format format);
+/* Asks once, of an aggregator's last 5 minutes by default. The caller frees the answer. */
+Wire__Answer *report_ask(struct query_options *options, struct error *error);

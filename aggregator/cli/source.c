@@ -1,0 +1,83 @@
+#include "aggregator/cli/source_kind.h"
+
+#include "common/base/memory.h"
+#include "common/model/message.h"
+
+struct source *source_open(uv_loop_t *loop, const struct source_options *options,
+                           enum source_mode mode, struct error *error)
+{
+    if (options->inputs || options->local)
+        return recorded_open(loop, options, mode, error);
+    return remote_open(loop, options, error);
+}
+
+void source_ask(struct source *source, const Wire__Query *query, source_callback *callback,
+                void *context)
+{
+    source->query = message_copy(query);
+    source->callback = callback;
+    source->context = context;
+    source->kind->ask(source);
+}
+
+void source_reply(struct source *source, Wire__Answer *answer, const struct error *error)
+{
+    message_free(source->query);
+    source->query = NULL;
+    source->callback(source->context, answer, answer ? NULL : error);
+}
+
+void source_close(struct source *source)
+{
+    if (source)
+        source->kind->close(source);
+}
+
+void source_free(struct source *source)
+{
+    message_free(source->query);
+    free(source->name);
+    free(source);
+}
+
+const char *source_name(const struct source *source)
+{
+    return source->name;
+}
+
+bool source_has_ended(const struct source *source)
+{
+    return source->has_ended;
+}
+
+struct outcome {
+    struct source *source;
+    Wire__Answer *answer;
+    struct error *error;
+};
+
+static void on_only_answer(void *context, Wire__Answer *answer, const struct error *error)
+{
+    struct outcome *outcome = context;
+    outcome->answer = answer;
+    if (!answer)
+        *outcome->error = *error;
+    source_close(outcome->source);
+}
+
+Wire__Answer *source_ask_once(const struct source_options *options, enum source_mode mode,
+                              const Wire__Query *query, struct error *error)
+{
+    uv_loop_t loop;
+    int status = uv_loop_init(&loop);
+    if (status < 0) {
+        error_set(error, "cannot start an event loop: %s", uv_strerror(status));
+        return NULL;
+    }
+    struct outcome outcome = {source_open(&loop, options, mode, error), NULL, error};
+    if (outcome.source)
+        source_ask(outcome.source, query, on_only_answer, &outcome);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    return outcome.answer;
+}
