@@ -3,5 +3,5 @@ add_library(cli STATIC backlog.c cell.c census.c facts.c local_agent.c moment.c 
                        source.c source_recorded.c source_remote.c tap.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)
 
-add_executable(kvmfleet main.c pki.c pki_authority.c)
+add_executable(kvmfleet import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli)

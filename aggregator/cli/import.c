@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "aggregator/cli/cell.h"
+#include "aggregator/cli/query_options.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -166,6 +167,7 @@ static bool import_files(const struct identity *identity, const struct address *
 bool import_command(int argc, char **argv, struct error *error)
 {
     struct settings settings = {0};
+    SCOPED(scoped_free) char *settings_path = query_options_settings_path();
     const struct option_group groups[] = {{"Options", import_rows, &settings, IN_FLAGS},
                                           {"Aggregator", source_rows, &settings, IN_BOTH},
                                           {0}};
@@ -174,7 +176,7 @@ bool import_command(int argc, char **argv, struct error *error)
         .usage = "usage: kvmfleet import RECORDING... [--as HOST]\n\n"
                  "Puts recordings into the archive. Importing one again changes nothing.",
         .groups = groups,
-        .settings_path = "/etc/kvmfleet/kvmfleet.conf",
+        .settings_path = settings_path,
     };
     if (!options_parse(&options, argc, argv, error))
         return false;

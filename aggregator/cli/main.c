@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/import.h"
 #include "aggregator/cli/pki.h"
 #include "aggregator/cli/portrait.h"
 #include "aggregator/cli/report.h"
@@ -21,6 +22,7 @@ static const struct command {
     {"guest", guest_command, "show one guest"},
     {"report", report_command, "count and time an event, in any grouping"},
     {"columns", columns_command, "list the events and columns"},
+    {"import", import_command, "put recordings into an aggregator's archive"},
     {"pki", pki_command, "make the fleet's certificate authority and identities"},
     {0},
 };

@@ -168,7 +168,7 @@ static const struct option_row choice_rows[] = {
     {0},
 };
 
-static char *find_settings(void)
+char *query_options_settings_path(void)
 {
     const char *folder = getenv("XDG_CONFIG_HOME");
     const char *home = getenv("HOME");
@@ -261,7 +261,7 @@ bool query_options_parse(struct query_options *options, const struct query_comma
 {
     struct typed_options *typed = options->typed = NEW(struct typed_options);
     typed->key = typed->sort = "";
-    typed->settings_path = find_settings();
+    typed->settings_path = query_options_settings_path();
     const struct option_group groups[] = {
         {"Options", command->rows ? command->rows : choice_rows, command->target,
          command->rows ? IN_FLAGS : 0},

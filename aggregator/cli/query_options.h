@@ -35,3 +35,6 @@ struct query_command {
 bool query_options_parse(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error);
 void query_options_clear(struct query_options *options);
+
+/* The user's settings file if there is one, or else the machine's. The caller frees the path. */
+char *query_options_settings_path(void);
