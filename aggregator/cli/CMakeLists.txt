@@ -1,6 +1,22 @@
-add_library(cli STATIC backlog.c cell.c census.c facts.c local_agent.c moment.c output.c
-                       output_csv.c output_json.c output_text.c portrait.c query_options.c report.c
-                       source.c source_recorded.c source_remote.c tap.c)
+add_library(cli STATIC
+    backlog.c
+    cell.c
+    census.c
+    facts.c
+    ledger_bar.c
+    local_agent.c
+    moment.c
+    output.c
+    output_csv.c
+    output_json.c
+    output_text.c
+    portrait.c
+    query_options.c
+    report.c
+    source.c
+    source_recorded.c
+    source_remote.c
+    tap.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)
 
 add_executable(kvmfleet import.c main.c pki.c pki_authority.c)
