@@ -30,7 +30,8 @@ struct fold *fold_new(const struct formats *formats, const struct decoder *decod
     struct fold *fold = NEW(struct fold);
     fold->decoder = decoder;
     fold->keys = trace_keys_new(formats);
-    fold->sink = (struct span_sink){&fold->cells, fold->keys, probes & decoder_probes(decoder)};
+    fold->sink = (struct span_sink){
+        .cells = &fold->cells, .keys = fold->keys, .probes = probes & decoder_probes(decoder)};
     fold->tasks.facts = facts;
     return fold;
 }
@@ -43,6 +44,11 @@ void fold_free(struct fold *fold)
     tasks_clear(&fold->tasks);
     trace_keys_free(fold->keys);
     free(fold);
+}
+
+void fold_observe(struct fold *fold, struct observer observer)
+{
+    fold->sink.observer = observer;
 }
 
 uint32_t fold_probes(const struct fold *fold)

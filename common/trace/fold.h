@@ -4,6 +4,7 @@
 
 #include "common/model/builder.h"
 #include "common/trace/decoder.h"
+#include "common/trace/observer.h"
 
 /* What the caller knows beyond the trace. Any of the functions may be NULL. */
 struct fold_facts {
@@ -25,6 +26,8 @@ struct fold;
 struct fold *fold_new(const struct formats *formats, const struct decoder *decoder, uint32_t probes,
                       struct fold_facts facts);
 void fold_free(struct fold *fold);
+/* From now on, each exit, wait, interrupt and work item that ends is shown to the observer too. */
+void fold_observe(struct fold *fold, struct observer observer);
 
 /* An event from before the last one, or before the last boundary, is taken to be at that time. */
 void fold_event(struct fold *fold, const struct trace_event *event);

@@ -52,14 +52,35 @@ void spans_abandon(struct spans *spans, const struct span_sink *sink)
         abandon(spans, __builtin_ctz(spans->open), sink);
 }
 
+static void show_exit(const struct spans *spans, uint64_t length_ns, const struct span_sink *sink)
+{
+    const struct cell_key *key = &spans->of[SPAN_EXIT].key;
+    struct single_event exit = {
+        .event = EVENT_VMEXIT,
+        .row_class =
+            key->saw_mmio ? CLASS_MMIO : trace_keys_class(sink->keys, key->flag, key->value),
+        .key = trace_keys_text(sink->keys, EVENT_VMEXIT, key->flag, key->value, key->flag),
+        .start_ns = spans->of[SPAN_EXIT].start_ns,
+        .delay_ns = TIME_UNKNOWN,
+        .run_ns = length_ns,
+        .cpu = spans->cpu,
+        .guest = key->thread->process->guest,
+        .vcpu = key->vcpu == NONE ? key->thread->vcpu : key->vcpu,
+    };
+    sink->observer.see(sink->observer.context, &exit);
+}
+
 static void complete_all(struct spans *spans, uint64_t time_ns, const struct span_sink *sink)
 {
     for (; spans->open; spans->open &= spans->open - 1) {
         enum span_kind kind = __builtin_ctz(spans->open);
         uint64_t length_ns = length_at(&spans->of[kind], time_ns);
         struct measure *measure = settle(spans, kind, length_ns, spans->off_cpu_ns, sink);
-        if (spans->of[kind].timed)
-            measure_complete(measure, length_ns);
+        if (!spans->of[kind].timed)
+            continue;
+        measure_complete(measure, length_ns);
+        if (kind == SPAN_EXIT && sink->observer.see)
+            show_exit(spans, length_ns, sink);
     }
 }
 
@@ -119,6 +140,7 @@ static void begin_exit(struct thread *thread, const struct trace_event *event,
     struct spans *spans = &thread->spans;
     spans_abandon(spans, sink);
     begin(thread, SPAN_EXIT, EVENT_VMEXIT, event, sink);
+    spans->cpu = event->cpu;
     spans->off_cpu_ns = spans->off_cpu_charged_ns = spans->held_ns = spans->held_off_cpu_ns = 0;
 }
 

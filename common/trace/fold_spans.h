@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/trace/fold_cells.h"
+#include "common/trace/observer.h"
 
 enum span_kind {
     SPAN_EXIT,
@@ -29,6 +30,7 @@ struct spans {
     struct span of[SPAN_KINDS];
 
     /* Of the exit. */
+    uint32_t cpu; /* where it happened */
     uint64_t off_cpu_ns;
     uint64_t off_cpu_charged_ns;
     uint64_t switched_out_ns; /* since when it is off its CPU; zero while it is on one */
@@ -39,8 +41,9 @@ struct spans {
 /* Where spans go, and which of them are wanted. */
 struct span_sink {
     struct cells *cells;
-    const struct trace_keys *keys;
+    struct trace_keys *keys;
     uint32_t probes;
+    struct observer observer;
 };
 
 /* Takes any kvm tracepoint that the thread fired. */
