@@ -3,15 +3,13 @@
  * tracepoints are off for the rest of it. */
 #include <errno.h>
 #include <event-parse.h>
-#include <signal.h>
 #include <time.h>
 
 #include "agent/capture/method.h"
+#include "agent/capture/perf_facts.h"
 #include "agent/capture/perf_rings.h"
 #include "agent/guests/process.h"
 #include "common/base/clock.h"
-#include "common/base/file.h"
-#include "common/base/text.h"
 #include "common/trace/cursor.h"
 #include "common/trace/fold.h"
 
@@ -36,40 +34,6 @@ struct perf_capture {
     uint64_t spent_ns;  /* in this interval */
     uint64_t paused_ns; /* since when; zero while the tracepoints are on */
 };
-
-static const Wire__Guest *identify_guest(void *opaque, const Wire__Guest *seen)
-{
-    const struct perf_capture *capture = opaque;
-    struct guests *guests = capture->context->guests;
-    struct process_status status;
-    if (process_read_status(seen->pid, &status))
-        return &guests_identify(guests, seen->pid, status.start_ns, status.name)->facts;
-    SCOPED(scoped_free)
-    char *program = text_format("%.*s", (int)(strrchr(seen->name, '-') - seen->name), seen->name);
-    return &guests_identify(guests, seen->pid, seen->start_ns, program)->facts;
-}
-
-static void keep_guest(void *opaque, const Wire__Guest *guest)
-{
-    const struct perf_capture *capture = opaque;
-    guests_identify(capture->context->guests, guest->pid, guest->start_ns, "pid");
-}
-
-static uint32_t number_vcpu(void *opaque, uint32_t pid, uint32_t tid)
-{
-    (void)opaque;
-    uint32_t number;
-    if (process_thread_vcpu(pid, tid, &number))
-        return number;
-    SCOPED(scoped_free) char *name = file_text("/proc/%u/task/%u/comm", pid, tid);
-    return name ? fold_vcpu_of_thread_name(name) : NONE;
-}
-
-static bool thread_exists(void *opaque, uint32_t pid, uint32_t tid)
-{
-    (void)opaque;
-    return tgkill((pid_t)pid, (pid_t)tid, 0) == 0 || errno != ESRCH;
-}
 
 static uint64_t cpu_time_ns(void)
 {
@@ -100,7 +64,7 @@ static void on_timer(uv_timer_t *timer)
     capture->paused_ns = clock_monotonic_ns();
     perf_rings_switch(capture->rings, false);
     fold_until(capture, clock_monotonic_ns());
-    fold_interrupt(capture->fold);
+    fold_interrupt(capture->fold, capture->paused_ns);
 }
 
 static void collect(void *opaque, struct boundary boundary, struct interval *interval)
@@ -181,8 +145,9 @@ static void *open_perf(const struct capture_context *context, struct error *erro
         capture_free(capture);
         return NULL;
     }
-    struct fold_facts facts = {identify_guest, keep_guest, number_vcpu, thread_exists, capture};
-    capture->fold = fold_new(context->formats, capture->decoder, context->settings->probes, facts);
+    capture->fold = fold_new(context->formats, capture->decoder, context->settings->probes,
+                             perf_facts(context->guests));
+    perf_facts_find_vcpus(capture->fold);
     uv_timer_init(context->loop, &capture->timer);
     capture->timer.data = capture;
     uv_timer_start(&capture->timer, on_timer, DRAIN_PERIOD_MS, DRAIN_PERIOD_MS);

@@ -64,7 +64,7 @@ static bool borrow_formats(struct perf_events *events, struct error *error)
     events->formats_borrowed = true;
     if (events->file.records.big_endian != NATIVE_IS_BIG_ENDIAN || !tracefs_find(&tracefs, error) ||
         !formats_load_system(formats, tracefs, "kvm", &names, error) ||
-        !formats_load(formats, tracefs, "sched", "sched_switch", error))
+        !formats_load_system(formats, tracefs, "sched", &names, error))
         return fail_for_formats(error);
     return true;
 }

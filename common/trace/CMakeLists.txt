@@ -1,3 +1,3 @@
-add_library(trace STATIC culprit.c decoder.c fold.c fold_cells.c fold_spans.c fold_tasks.c formats.c
-                         keys.c order.c perf_features.c perf_records.c symbols.c)
+add_library(trace STATIC culprit.c decoder.c fold.c fold_cells.c fold_ledger.c fold_spans.c
+                         fold_tasks.c formats.c keys.c order.c perf_features.c perf_records.c symbols.c)
 target_link_libraries(trace PUBLIC model PkgConfig::libtraceevent PRIVATE Threads::Threads)

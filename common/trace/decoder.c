@@ -33,6 +33,7 @@ struct tracepoint {
 struct decoder {
     const struct formats *formats;
     struct tracepoint *tracepoints;
+    uint64_t kinds; /* bit N: a tracepoint of `enum trace_kind` N is watched */
     bool big_endian;
     bool distrustful;
 };
@@ -75,6 +76,17 @@ static void refine_userspace(struct trace_event *event, uint64_t result)
         event->value = -(uint32_t)result;
 }
 
+/* The bit above these marks a preemption, and has moved between kernels. */
+static void refine_switch(struct trace_event *event, uint64_t state)
+{
+    event->flag = state & UINT8_MAX;
+}
+
+static void refine_placement(struct trace_event *event, uint64_t cpu)
+{
+    event->target_cpu = cpu;
+}
+
 /* The first row whose fields a tracepoint has is its meaning. MMIO also decides an exit's class. */
 static const struct meaning meanings[] = {
     {"kvm", "kvm_entry", PROBES_EXITS, TRACE_ENTRY, NULL, NULL, NULL},
@@ -84,8 +96,14 @@ static const struct meaning meanings[] = {
     {"kvm", "kvm_fast_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", NULL, refine_fast_mmio},
     {"kvm", "kvm_pio", PROBES_IO, TRACE_IOPORT, "port", "rw", refine_direction},
     {"kvm", "kvm_msr", PROBES_IO, TRACE_MSR, "ecx", "write", refine_direction},
-    {"kvm", "kvm_userspace_exit", PROBES_IO, TRACE_USERSPACE, "reason", "errno", refine_userspace},
-    {"sched", "sched_switch", PROBES_SWITCHES, TRACE_SWITCH, "next_pid", NULL, NULL},
+    {"kvm", "kvm_userspace_exit", PROBES_IO | PROBES_SCHED, TRACE_USERSPACE, "reason", "errno",
+     refine_userspace},
+    {"sched", "sched_switch", PROBES_SWITCHES, TRACE_SWITCH, "next_pid", "prev_state",
+     refine_switch},
+    {"sched", "sched_waking", 0, TRACE_WAKING, "pid", "target_cpu", refine_placement},
+    {"sched", "sched_wakeup", PROBES_SCHED, TRACE_WAKEUP, "pid", "target_cpu", refine_placement},
+    {"sched", "sched_migrate_task", PROBES_SCHED, TRACE_MIGRATION, "pid", "dest_cpu",
+     refine_placement},
     {"kvm", NULL, 0, TRACE_OTHER, NULL, NULL, NULL},
 };
 
@@ -169,6 +187,7 @@ uint32_t decoder_watch(struct decoder *decoder, const char *system, const char *
         struct tracepoint tracepoint = {.format = format, .meaning = &meanings[row]};
         if (bind_fields(decoder, &tracepoint)) {
             arrput(decoder->tracepoints, tracepoint);
+            decoder->kinds |= UINT64_C(1) << meanings[row].kind;
             return decoder_count(decoder) - 1;
         }
     }
@@ -194,6 +213,21 @@ static bool understands(const struct decoder *decoder, const char *name)
     return false;
 }
 
+static bool watches(const struct decoder *decoder, enum trace_kind kind)
+{
+    return decoder->kinds >> kind & 1;
+}
+
+enum trace_kind decoder_wakeup_kind(const struct decoder *decoder)
+{
+    return watches(decoder, TRACE_WAKEUP) ? TRACE_WAKEUP : TRACE_WAKING;
+}
+
+bool decoder_sees_run_queues(const struct decoder *decoder)
+{
+    return watches(decoder, TRACE_WAKEUP) && watches(decoder, TRACE_MIGRATION);
+}
+
 static uint32_t accesses_known(const struct decoder *decoder)
 {
     return (uint32_t)understands(decoder, "kvm_mmio") << EVENT_MMIO |
@@ -214,6 +248,8 @@ uint32_t decoder_probes(const struct decoder *decoder)
         probes |= PROBES_TIMING;
     if ((probes & PROBES_TIMING) && understands(decoder, "sched_switch"))
         probes |= PROBES_SWITCHES;
+    if ((probes & PROBES_SWITCHES) && watches(decoder, decoder_wakeup_kind(decoder)))
+        probes |= PROBES_SCHED;
     return probes;
 }
 

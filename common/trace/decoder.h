@@ -28,6 +28,10 @@ const char *decoder_kvm_name(const struct decoder *decoder, uint32_t tracepoint)
 /* What the watched tracepoints give: `probes` and `events_missing` of an interval. */
 uint32_t decoder_probes(const struct decoder *decoder);
 uint32_t decoder_events_missing(const struct decoder *decoder);
+/* TRACE_WAKEUP if that is watched, and else TRACE_WAKING, which `perf sched record` takes. */
+enum trace_kind decoder_wakeup_kind(const struct decoder *decoder);
+/* Whether it shows exactly which run queue holds a task. */
+bool decoder_sees_run_queues(const struct decoder *decoder);
 
 /* For formats that did not come with the records: a record must have just its format's size. */
 void decoder_distrust_formats(struct decoder *decoder);

@@ -19,6 +19,7 @@ struct fold {
     struct span_sink sink;
     struct tasks tasks;
     struct cells cells;
+    struct ledgers ledgers;
     struct losses losses;
     uint64_t without_room;
     uint64_t now_ns;
@@ -33,6 +34,7 @@ struct fold *fold_new(const struct formats *formats, const struct decoder *decod
     fold->sink = (struct span_sink){
         .cells = &fold->cells, .keys = fold->keys, .probes = probes & decoder_probes(decoder)};
     fold->tasks.facts = facts;
+    fold->ledgers = (struct ledgers){&fold->tasks, &fold->cells, fold->keys, decoder, NULL};
     return fold;
 }
 
@@ -40,6 +42,7 @@ void fold_free(struct fold *fold)
 {
     if (!fold)
         return;
+    ledgers_clear(&fold->ledgers);
     cells_clear(&fold->cells);
     tasks_clear(&fold->tasks);
     trace_keys_free(fold->keys);
@@ -61,6 +64,11 @@ uint32_t fold_events_missing(const struct fold *fold)
     return fold->sink.probes & PROBES_IO ? decoder_events_missing(fold->decoder) : 0;
 }
 
+static bool keeps_ledgers(const struct fold *fold)
+{
+    return fold->sink.probes & PROBES_SCHED;
+}
+
 static void count_tracepoint(struct fold *fold, const struct thread *thread,
                              const struct trace_event *event)
 {
@@ -79,6 +87,8 @@ static void fold_kvm(struct fold *fold, const struct trace_event *event)
     bool has_task = event->pid != 0 && event->pid != NONE;
     struct thread *thread = has_task ? tasks_thread(&fold->tasks, event) : NULL;
     if (thread && event->kind != TRACE_OTHER) {
+        if (keeps_ledgers(fold))
+            ledger_follow(&fold->ledgers, thread, event);
         if (event->kind == TRACE_ENTRY || event->kind == TRACE_EXIT)
             tasks_note_vcpu(&fold->tasks, thread, event);
         else
@@ -103,16 +113,32 @@ static void fold_switch(struct fold *fold, const struct trace_event *event)
     }
 }
 
-static void abandon_spans(struct fold *fold, uint32_t cpu)
+static void abandon_thread(struct fold *fold, struct thread *thread)
+{
+    spans_abandon(&thread->spans, &fold->sink);
+    ledger_reset(&fold->ledgers, thread, STATE_UNKNOWN, fold->now_ns);
+}
+
+static void abandon_cpu(struct fold *fold, uint32_t cpu)
 {
     array_each(thread, fold->tasks.all)
         if (cpu == NONE || (*thread)->cpu == cpu)
-            spans_abandon(&(*thread)->spans, &fold->sink);
+            abandon_thread(fold, *thread);
+    ledgers_forget_cpu(&fold->ledgers, cpu);
 }
 
-void fold_interrupt(struct fold *fold)
+void fold_interrupt(struct fold *fold, uint64_t time_ns)
 {
-    abandon_spans(fold, NONE);
+    fold->now_ns = MAX(fold->now_ns, time_ns);
+    abandon_cpu(fold, NONE);
+}
+
+void fold_add_vcpu(struct fold *fold, uint32_t pid, uint32_t tid)
+{
+    struct trace_event found = {.pid = pid, .tid = tid, .vcpu = NONE, .kernel_tid = tid};
+    struct thread *thread = tasks_thread(&fold->tasks, &found);
+    if (thread)
+        tasks_note_vcpu(&fold->tasks, thread, &found);
 }
 
 /* The entry that ends a span may be among the lost, and a later one would make it too long. */
@@ -126,7 +152,7 @@ static void fold_loss(struct fold *fold, const struct trace_event *event)
         losses->open -= losses->open > 0;
         losses->count = saturating_add(losses->count, event->value);
     }
-    abandon_spans(fold, event->cpu);
+    abandon_cpu(fold, event->cpu);
 }
 
 void fold_event(struct fold *fold, const struct trace_event *event)
@@ -139,13 +165,15 @@ void fold_event(struct fold *fold, const struct trace_event *event)
     }
     fold->now_ns = MAX(fold->now_ns, event->time_ns);
 
+    if (keeps_ledgers(fold) && (trace_event_is_scheduling(event) || event->kind == TRACE_END))
+        ledgers_follow_scheduler(&fold->ledgers, event);
     if (trace_event_is_kvm(event))
         fold_kvm(fold, event);
     else if (event->kind == TRACE_SWITCH)
         fold_switch(fold, event);
     else if (event->kind == TRACE_LOSS_BEGINS || event->kind == TRACE_LOSS_ENDS)
         fold_loss(fold, event);
-    else
+    else if (!trace_event_is_scheduling(event))
         tasks_follow(&fold->tasks, event);
 }
 
@@ -161,13 +189,26 @@ static void write_losses(struct losses *losses, struct builder *builder)
     losses->touched_interval = losses->open;
 }
 
+/* One that runs will soon show its state. One that sleeps may not for hours. */
+static void write_ledger(struct fold *fold, struct thread *thread)
+{
+    const struct fold_facts *facts = &fold->tasks.facts;
+    ledger_charge(&fold->ledgers, thread, fold->now_ns);
+    if (thread->ledger.state == STATE_UNKNOWN && !thread->ended && facts->sleep_state)
+        ledger_reset(&fold->ledgers, thread,
+                     facts->sleep_state(facts->context, thread->process->pid, thread->tid),
+                     fold->now_ns);
+}
+
 static void write_thread(struct fold *fold, struct thread *thread, enum fold_ending ending,
                          struct builder *builder)
 {
     if (thread->ended || thread->process->superseded)
-        spans_abandon(&thread->spans, &fold->sink);
+        abandon_thread(fold, thread);
     else
         spans_charge(&thread->spans, fold->now_ns, ending == FOLD_GOES_ON, &fold->sink);
+    if (thread->is_vcpu && keeps_ledgers(fold))
+        write_ledger(fold, thread);
     const struct fold_facts *facts = &fold->tasks.facts;
     if (thread->is_vcpu && facts->guest_is_present)
         facts->guest_is_present(facts->context, thread->process->guest);

@@ -17,6 +17,12 @@ struct fold_facts {
     uint32_t (*vcpu_number)(void *context, uint32_t pid, uint32_t tid);
     /* Called after a loss, which may have hidden the end of a thread. */
     bool (*thread_exists)(void *context, uint32_t pid, uint32_t tid);
+    /* Called for a task that is older than the trace. Sets its pid and the name of that, if it can.
+     */
+    void (*process_of)(void *context, uint32_t tid, uint32_t *pid, char name[TASK_NAME_BYTES]);
+    /* Called at a boundary for a vCPU thread whose state is not known. Returns STATE_IDLE or
+     * STATE_BLOCKED if it sleeps, and else STATE_COUNT. */
+    enum state (*sleep_state)(void *context, uint32_t pid, uint32_t tid);
     void *context;
 };
 
@@ -32,8 +38,11 @@ void fold_observe(struct fold *fold, struct observer observer);
 /* An event from before the last one, or before the last boundary, is taken to be at that time. */
 void fold_event(struct fold *fold, const struct trace_event *event);
 
+/* Adds a vCPU thread that was there first, and may not fire a tracepoint for a long time. */
+void fold_add_vcpu(struct fold *fold, uint32_t pid, uint32_t tid);
+
 /* The tracepoints were switched off, so what is under way will not be seen to end. */
-void fold_interrupt(struct fold *fold);
+void fold_interrupt(struct fold *fold, uint64_t time_ns);
 
 enum fold_ending { FOLD_GOES_ON, FOLD_ENDS };
 

@@ -4,14 +4,23 @@
 
 #include "common/base/catalog.h"
 #include "common/model/builder.h"
+#include "common/trace/culprit.h"
 #include "common/trace/decoder.h"
 #include "common/trace/keys.h"
 
+struct process;
 struct thread;
+
+/* What ran while a vCPU waited. With the pid NONE the name is a key, or empty if it is not known.
+ */
+struct culprit {
+    uint32_t pid;
+    char name[sizeof KEY_THROTTLING];
+};
 
 struct cell_key {
     const struct thread *thread; /* NULL for the idle task and tasks outside the pid namespace */
-    uint64_t value;              /* of EVENT_TRACEPOINT: the decoder's number */
+    uint64_t value;              /* or the number of a tracepoint, a state or a culprit */
     uint32_t vcpu;               /* NONE: the number that the thread turns out to have */
     uint8_t event;
     uint8_t flag; /* as in trace_event.h */
@@ -34,12 +43,17 @@ struct cells {
     struct catalog guest_keys;
     struct catalog allowances;
     uint32_t *keys_used; /* beside the allowances */
+    struct catalog culprits;
     struct measure homeless;
 };
 
 /* The measure to add to, valid until the next call. Past a guest's bound on keys it is that of
  * KEY_OTHER, and past the bound on all rows one that becomes a gap. */
 struct measure *cells_measure(struct cells *cells, const struct cell_key *key);
+
+/* The value of this interval's keys for a culprit. Its process may be NULL. */
+uint64_t cells_culprit(struct cells *cells, const struct process *process,
+                       const struct culprit *culprit);
 
 /* Moves everything into the builder. */
 void cells_write(struct cells *cells, struct trace_keys *keys, const struct decoder *decoder,

@@ -8,14 +8,14 @@
 
 enum { LIMIT_THREADS = 262144, LIMIT_VCPUS_OF_THREAD = 4096 };
 
-static struct process *find_process(const struct tasks *tasks, uint32_t pid)
+struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid)
 {
     struct process *process;
     HASH_FIND(hh, tasks->by_pid, &pid, sizeof pid, process);
     return process;
 }
 
-static struct thread *find_thread(const struct tasks *tasks, uint32_t tid)
+struct thread *tasks_find_thread(const struct tasks *tasks, uint32_t tid)
 {
     struct thread *thread;
     HASH_FIND(hh, tasks->by_tid, &tid, sizeof tid, thread);
@@ -67,8 +67,15 @@ static void free_thread(struct tasks *tasks, struct thread *thread)
     free(process);
 }
 
+static void forget_strangers(struct tasks *tasks)
+{
+    catalog_clear(&tasks->strangers);
+    arrfree(tasks->stranger_culprits);
+}
+
 void tasks_clear(struct tasks *tasks)
 {
+    forget_strangers(tasks);
     array_each(thread, tasks->all)
         free_thread(tasks, *thread);
     arrfree(tasks->all);
@@ -78,7 +85,7 @@ static struct thread *add_thread(struct tasks *tasks, uint32_t pid, uint32_t tid
 {
     if (arrlen(tasks->all) == LIMIT_THREADS)
         return NULL;
-    struct process *process = find_process(tasks, pid);
+    struct process *process = tasks_find_process(tasks, pid);
     if (!process) {
         process = NEW(struct process);
         process->pid = pid;
@@ -90,6 +97,7 @@ static struct thread *add_thread(struct tasks *tasks, uint32_t pid, uint32_t tid
     thread->process = process;
     thread->tid = tid;
     thread->vcpu = NONE;
+    thread->ledger.state = thread->ledger.resumes = STATE_UNKNOWN;
     HASH_ADD(hh, tasks->by_tid, tid, sizeof tid, thread);
     arrput(tasks->all, thread);
     return thread;
@@ -99,13 +107,58 @@ struct thread *tasks_thread(struct tasks *tasks, const struct trace_event *event
 {
     struct thread *thread = tasks->latest;
     if (!thread || thread->tid != event->tid)
-        thread = find_thread(tasks, event->tid);
+        thread = tasks_find_thread(tasks, event->tid);
     if (!thread || thread->process->pid != event->pid || thread->process->superseded) {
         end_thread(tasks, thread);
         thread = add_thread(tasks, event->pid, event->tid);
     }
     tasks->latest = thread;
     return thread;
+}
+
+static struct culprit culprit_of(const struct process *process)
+{
+    struct culprit culprit = {.pid = process->pid};
+    memcpy(culprit.name, process->name, strlen(process->name));
+    return culprit;
+}
+
+/* Valid until the next call. */
+static struct culprit *stranger(struct tasks *tasks, uint32_t tid, bool *is_new)
+{
+    uint32_t number = catalog_add(&tasks->strangers, &tid, sizeof tid);
+    *is_new = number == arrlenu(tasks->stranger_culprits);
+    if (*is_new)
+        arrput(tasks->stranger_culprits, (struct culprit){.pid = NONE});
+    return &tasks->stranger_culprits[number];
+}
+
+struct culprit tasks_culprit(struct tasks *tasks, uint32_t pid, uint32_t kernel_tid)
+{
+    const struct thread *thread = tasks_find_vcpu(tasks, kernel_tid);
+    if (!thread && !tasks->is_namespaced)
+        thread = tasks_find_thread(tasks, kernel_tid);
+    const struct process *process = thread ? thread->process : tasks_find_process(tasks, pid);
+    if (process && (process->guest || *process->name))
+        return culprit_of(process);
+    if (tasks->is_namespaced || kernel_tid == NONE)
+        return (struct culprit){.pid = NONE};
+
+    bool is_new;
+    struct culprit *culprit = stranger(tasks, kernel_tid, &is_new);
+    if (is_new && tasks->facts.process_of)
+        tasks->facts.process_of(tasks->facts.context, kernel_tid, &culprit->pid, culprit->name);
+    return *culprit;
+}
+
+/* A task runs on for a moment after its end, and perf then no longer tells whose it is. */
+static void follow_end(struct tasks *tasks, const struct trace_event *event)
+{
+    struct thread *thread = tasks_find_thread(tasks, event->tid);
+    bool is_new;
+    if (thread && (thread->process->guest || *thread->process->name))
+        *stranger(tasks, event->tid, &is_new) = culprit_of(thread->process);
+    end_thread(tasks, thread);
 }
 
 static void set_name(struct thread *thread, const char name[TASK_NAME_BYTES])
@@ -121,15 +174,17 @@ static void follow_fork(struct tasks *tasks, const struct trace_event *event)
     if (!event->time_ns)
         return;
     bool is_process = event->pid == event->tid;
-    struct process *former = is_process ? find_process(tasks, event->pid) : NULL;
+    struct process *former = is_process ? tasks_find_process(tasks, event->pid) : NULL;
     if (former)
         supersede(tasks, former);
-    end_thread(tasks, find_thread(tasks, event->tid));
+    end_thread(tasks, tasks_find_thread(tasks, event->tid));
 
-    const struct thread *parent = find_thread(tasks, event->value);
+    const struct thread *parent = tasks_find_thread(tasks, event->value);
     struct thread *thread = add_thread(tasks, event->pid, event->tid);
     if (thread && parent)
         set_name(thread, parent->name);
+    if (thread && is_process && !*thread->name)
+        set_name(thread, tasks_culprit(tasks, NONE, event->value).name);
     if (thread && is_process)
         thread->process->start_ns = event->time_ns;
 }
@@ -139,7 +194,7 @@ void tasks_follow(struct tasks *tasks, const struct trace_event *event)
     if (event->kind == TRACE_FORK) {
         follow_fork(tasks, event);
     } else if (event->kind == TRACE_END) {
-        end_thread(tasks, find_thread(tasks, event->tid));
+        follow_end(tasks, event);
     } else {
         struct thread *thread = tasks_thread(tasks, event);
         if (thread)
@@ -198,6 +253,7 @@ void tasks_note_vcpu(struct tasks *tasks, struct thread *thread, const struct tr
     if (former)
         forget_kernel_tid(tasks, former);
     thread->kernel_tid = event->kernel_tid;
+    tasks->is_namespaced |= thread->kernel_tid != thread->tid;
     if (thread->kernel_tid)
         HASH_ADD(by_kernel_tid, tasks->by_kernel_tid, kernel_tid, sizeof(uint32_t), thread);
 }
@@ -259,6 +315,7 @@ void tasks_number_vcpus(struct tasks *tasks)
 
 void tasks_sweep(struct tasks *tasks)
 {
+    forget_strangers(tasks);
     size_t kept = 0;
     array_each(each, tasks->all) {
         struct thread *thread = *each;

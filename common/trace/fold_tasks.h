@@ -3,6 +3,7 @@
 
 #include "common/base/catalog.h"
 #include "common/trace/fold.h"
+#include "common/trace/fold_ledger.h"
 #include "common/trace/fold_spans.h"
 
 #define uthash_malloc(size) memory_resize(NULL, size)
@@ -31,8 +32,9 @@ struct thread {
     bool ended;
     uint32_t vcpu;   /* the one that it ran last; NONE until that is known */
     uint32_t *vcpus; /* all that it has run */
-    uint32_t cpu;
+    uint32_t cpu;    /* on which it runs, waits or ran last */
     struct spans spans;
+    struct ledger ledger;
     UT_hash_handle hh;
     UT_hash_handle by_kernel_tid;
 };
@@ -44,14 +46,24 @@ struct tasks {
     struct thread *by_tid;
     struct thread *by_kernel_tid;
     struct thread *latest;
+    bool is_namespaced; /* the tids in tracepoints are not those of the samples */
+    /* This interval's, by kernel tid: tasks that have ended, or that the caller was asked about. */
+    struct catalog strangers;
+    struct culprit *stranger_culprits;
 };
 
 void tasks_clear(struct tasks *tasks);
 
 /* The event's thread, which is added if it is new. NULL if there is no room for it. */
 struct thread *tasks_thread(struct tasks *tasks, const struct trace_event *event);
+/* These return NULL for one that is not known. */
+struct process *tasks_find_process(const struct tasks *tasks, uint32_t pid);
+struct thread *tasks_find_thread(const struct tasks *tasks, uint32_t tid);
 /* NULL unless it is a vCPU. */
 struct thread *tasks_find_vcpu(const struct tasks *tasks, uint32_t kernel_tid);
+
+/* Names the process of any task. Its pid is 0 or NONE where the event does not tell. */
+struct culprit tasks_culprit(struct tasks *tasks, uint32_t pid, uint32_t kernel_tid);
 
 /* Takes TRACE_FORK, TRACE_NAME and TRACE_END. */
 void tasks_follow(struct tasks *tasks, const struct trace_event *event);

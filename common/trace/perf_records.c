@@ -8,7 +8,7 @@
 #include "common/model/row.h"
 #include "common/trace/cursor.h"
 
-enum { LIMIT_SOURCES = 8192, LIMIT_IDS = 1 << 20, LIMIT_CPUS = 65536, WORD = sizeof(uint64_t) };
+enum { LIMIT_SOURCES = 8192, LIMIT_IDS = 1 << 20, WORD = sizeof(uint64_t) };
 #define LIMIT_TIME_NS (UINT64_C(1) << 62)
 /* Every second between two events becomes an interval, so a damaged time must not be believed. */
 #define LIMIT_SILENCE_NS (24 * 3600 * (uint64_t)NS_PER_SECOND)
@@ -163,7 +163,7 @@ static bool check_time(struct perf_records *records, uint64_t time_ns, struct er
 
 static void note_cpu(struct perf_records *records, const struct trace_event *event)
 {
-    if (event->cpu >= LIMIT_CPUS)
+    if (event->cpu >= LIMIT_TRACED_CPUS)
         return;
     while (arrlenu(records->latest_on_cpu_ns) <= event->cpu)
         arrput(records->latest_on_cpu_ns, 0);

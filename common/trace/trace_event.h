@@ -5,7 +5,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { TASK_NAME_BYTES = 16 };
+enum { TASK_NAME_BYTES = 16, LIMIT_TRACED_CPUS = 65536 };
+/* How a task leaves its CPU, as sched_switch has it. There are further ways to sleep. */
+enum { TASK_STATE_RUNNABLE, TASK_STATE_SLEEPING, TASK_STATE_UNINTERRUPTIBLE };
 
 enum trace_kind {
     /* Tracepoints. `value` and `flag` are those of trace_keys_text(). */
@@ -17,7 +19,11 @@ enum trace_kind {
     TRACE_MSR,
     TRACE_USERSPACE,
     TRACE_OTHER,  /* any other kvm tracepoint, which is only counted */
-    TRACE_SWITCH, /* from kernel_tid to the one in `value` */
+    TRACE_SWITCH, /* from kernel_tid to the one in `value`; flag: a TASK_STATE */
+    /* value: the kernel tid that goes to target_cpu. */
+    TRACE_WAKING, /* a wake-up begins, and has yet to choose the CPU */
+    TRACE_WAKEUP,
+    TRACE_MIGRATION,
     /* The lives of tasks. Those that existed before the trace come with the time zero. */
     TRACE_FORK, /* value: the parent's tid */
     TRACE_NAME,
@@ -34,7 +40,10 @@ struct trace_event {
     union {
         struct {
             uint64_t value;
-            uint32_t vcpu;       /* NONE where the tracepoint does not tell */
+            union {
+                uint32_t vcpu; /* NONE where the tracepoint does not tell */
+                uint32_t target_cpu;
+            };
             uint32_t kernel_tid; /* in the root pid namespace, as all tids inside tracepoints are */
         };
         char name[TASK_NAME_BYTES];
@@ -48,4 +57,9 @@ struct trace_event {
 static inline bool trace_event_is_kvm(const struct trace_event *event)
 {
     return event->kind <= TRACE_OTHER;
+}
+
+static inline bool trace_event_is_scheduling(const struct trace_event *event)
+{
+    return event->kind >= TRACE_SWITCH && event->kind <= TRACE_MIGRATION;
 }

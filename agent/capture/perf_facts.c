@@ -1,0 +1,89 @@
+#include "agent/capture/perf_facts.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "agent/capture/host.h"
+#include "agent/guests/process.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+static const Wire__Guest *identify_guest(void *opaque, const Wire__Guest *seen)
+{
+    struct guests *guests = opaque;
+    struct process_status status;
+    if (process_read_status(seen->pid, &status))
+        return &guests_identify(guests, seen->pid, status.start_ns, status.name)->facts;
+    SCOPED(scoped_free)
+    char *program = text_format("%.*s", (int)(strrchr(seen->name, '-') - seen->name), seen->name);
+    return &guests_identify(guests, seen->pid, seen->start_ns, program)->facts;
+}
+
+static void keep_guest(void *opaque, const Wire__Guest *guest)
+{
+    guests_identify(opaque, guest->pid, guest->start_ns, "pid");
+}
+
+static uint32_t number_vcpu(void *opaque, uint32_t pid, uint32_t tid)
+{
+    (void)opaque;
+    uint32_t number;
+    if (process_thread_vcpu(pid, tid, &number))
+        return number;
+    SCOPED(scoped_free) char *name = file_text("/proc/%u/task/%u/comm", pid, tid);
+    return name ? fold_vcpu_of_thread_name(name) : NONE;
+}
+
+static bool thread_exists(void *opaque, uint32_t pid, uint32_t tid)
+{
+    (void)opaque;
+    return tgkill((pid_t)pid, (pid_t)tid, 0) == 0 || errno != ESRCH;
+}
+
+static void process_of(void *opaque, uint32_t tid, uint32_t *pid, char name[TASK_NAME_BYTES])
+{
+    (void)opaque;
+    SCOPED(scoped_free) char *text = file_text("/proc/%u/status", tid);
+    const char *leader = host_proc_value(text, "Tgid");
+    struct process_status status;
+    if (!leader || !process_read_status(strtoul(leader, NULL, 10), &status))
+        return;
+    *pid = strtoul(leader, NULL, 10);
+    snprintf(name, TASK_NAME_BYTES, "%.*s", TASK_NAME_BYTES - 1, status.name);
+}
+
+/* A halt is the only interruptible sleep inside KVM_RUN. */
+static enum state sleep_state(void *opaque, uint32_t pid, uint32_t tid)
+{
+    (void)opaque;
+    SCOPED(scoped_free) char *text = file_text("/proc/%u/task/%u/status", pid, tid);
+    const char *state = host_proc_value(text, "State");
+    uint32_t number;
+    if (!state || *state == 'R')
+        return STATE_COUNT;
+    return *state == 'S' && process_thread_vcpu(pid, tid, &number) ? STATE_IDLE : STATE_BLOCKED;
+}
+
+struct fold_facts perf_facts(struct guests *guests)
+{
+    return (struct fold_facts){identify_guest, keep_guest,  number_vcpu, thread_exists,
+                               process_of,     sleep_state, guests};
+}
+
+void perf_facts_find_vcpus(struct fold *fold)
+{
+    SCOPED(globfree) glob_t found = {0};
+    if (glob("/proc/[0-9]*/task/[0-9]*", GLOB_NOSORT, NULL, &found) != 0)
+        return;
+    for (size_t index = 0; index < found.gl_pathc; index++) {
+        const char *path = found.gl_pathv[index];
+        uint32_t pid = strtoul(path + strlen("/proc/"), NULL, 10);
+        uint32_t tid = strtoul(strrchr(path, '/') + 1, NULL, 10);
+        uint32_t number;
+        if (process_thread_vcpu(pid, tid, &number))
+            fold_add_vcpu(fold, pid, tid);
+    }
+}
