@@ -131,7 +131,8 @@ static void settings_clear(struct settings *settings)
 
 bool serve_command(int argc, char **argv, struct error *error)
 {
-    SCOPED(settings_clear) struct settings settings = {.uplink = uplink_defaults, .capture = capture_settings_default()};
+    SCOPED(settings_clear)
+    struct settings settings = {.uplink = uplink_defaults, .capture = capture_settings_default()};
     const struct option_group groups[] = {
         {"Delivery", uplink_rows, &settings.uplink, IN_BOTH},
         {"Capture", capture_options, &settings.capture, IN_BOTH},

@@ -169,14 +169,3 @@ enum row_class trace_keys_class(const struct trace_keys *keys, enum isa isa, uin
             return keys->classes[isa][symbol - exits];
     return CLASS_OTHER;
 }
-
-size_t trace_keys_halt_codes(const struct trace_keys *keys, enum isa isa, uint32_t *codes,
-                             size_t room)
-{
-    size_t count = 0;
-    const struct symbol *exits = exits_of(keys, isa);
-    array_each(symbol, exits)
-        if (count < room && keys->classes[isa][symbol - exits] == CLASS_HALT)
-            codes[count++] = symbol->value;
-    return count;
-}

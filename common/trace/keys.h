@@ -38,7 +38,3 @@ const char *trace_keys_text(struct trace_keys *keys, enum event event, enum isa 
 
 /* The class that the code alone gives. An MMIO access during the exit overrides it. */
 enum row_class trace_keys_class(const struct trace_keys *keys, enum isa isa, uint32_t code);
-
-/* Stores at most `room` of the codes whose class is halt, and returns how many it stored. */
-size_t trace_keys_halt_codes(const struct trace_keys *keys, enum isa isa, uint32_t *codes,
-                             size_t room);

@@ -67,14 +67,14 @@ static bool choose_probe(const struct capture_context *context, const struct pro
     return true;
 }
 
-static bool find_offset(const struct formats *formats, const char *tracepoint, const char *name,
+static bool find_offset(const struct formats *formats, const char *tracepoint, const char *field,
                         __u32 *offset, struct error *error)
 {
     /* A wider field would do: the low half comes first on every architecture that is supported. */
-    struct trace_field field;
-    if (!formats_field(formats, "kvm", tracepoint, name, &field) || field.size < sizeof *offset)
-        return FAIL(error, "%s has no field %s on this kernel", tracepoint, name);
-    *offset = field.offset;
+    struct trace_field found;
+    if (!formats_field(formats, "kvm", tracepoint, field, &found) || found.size < sizeof *offset)
+        return FAIL(error, "%s has no field %s on this kernel", tracepoint, field);
+    *offset = found.offset;
     return true;
 }
 

@@ -1,0 +1,36 @@
+"""The cross-built agent on arm64, whose tracepoints carry no vCPU number."""
+import pytest
+
+import lab
+import recorded
+from recorded import counts, only
+
+SCRIPT = """
+GUEST_STAGGER=1 GUEST_ANONYMOUS=1 kvmfleet-agent record -o main.kvmf --interval 200ms \\
+    --probes default,tracepoints -- guest 300 3 -name guest=arm-1
+kvmfleet report -i main.kvmf --by key --format csv >native.csv
+"""
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    return lab.boot("arm64-6.1", SCRIPT, tmp_path_factory.mktemp("arm64")) / "main.kvmf"
+
+
+def test_exception_classes_are_exact_for_each_vcpu(recording):
+    assert only(counts(recording, "guest,vcpu,key"), {"HVC64", "DABT_LOW"}) == {
+        ("arm-1", vcpu, key): 300 * (vcpu + 1) + (key == "DABT_LOW")
+        for vcpu in range(3) for key in ("HVC64", "DABT_LOW")}
+    assert "\nHVC64,1800," in (recording.parent / "native.csv").read_text()
+
+
+def test_classes_accesses_and_tracepoints(recording):
+    assert only(counts(recording, "class"), {"mmio", "hypercall"}) == {"mmio": 1803,
+                                                                       "hypercall": 1800}
+    assert counts(recording, "key", "--event", "mmio") == {"0xd0000:W": 1800, "0xe0000:W": 3}
+    assert counts(recording, "key", "--event", "tracepoint")["kvm_mmio"] == 1803
+
+
+def test_the_host_is_described(recording):
+    host = recorded.intervals(recording)[0].host
+    assert (host.architecture, host.vendor, host.capture) == ("aarch64", "arm", "bpf-raw")
