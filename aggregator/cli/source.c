@@ -6,9 +6,14 @@
 struct source *source_open(uv_loop_t *loop, const struct source_options *options,
                            enum source_mode mode, struct error *error)
 {
-    if (options->inputs || options->local)
-        return recorded_open(loop, options, mode, error);
-    return remote_open(loop, options, error);
+    struct source *source = options->inputs || options->local
+                                ? recorded_open(loop, options, mode, error)
+                                : remote_open(loop, options, error);
+    if (source) {
+        source->loop = loop;
+        source->options = options;
+    }
+    return source;
 }
 
 void source_ask(struct source *source, const Wire__Query *query, source_callback *callback,
@@ -29,8 +34,10 @@ void source_reply(struct source *source, Wire__Answer *answer, const struct erro
 
 void source_close(struct source *source)
 {
-    if (source)
-        source->kind->close(source);
+    if (!source)
+        return;
+    source_stop_probes(source);
+    source->kind->close(source);
 }
 
 void source_free(struct source *source)

@@ -10,6 +10,11 @@ struct source {
     Wire__Query *query; /* the open question, or NULL */
     source_callback *callback;
     void *context;
+
+    /* Set by source_open(). */
+    uv_loop_t *loop;
+    const struct source_options *options;
+    struct probing **probings;
 };
 
 struct source_kind {
@@ -27,3 +32,4 @@ struct source *recorded_open(uv_loop_t *loop, const struct source_options *optio
 /* Ends the open question. The source may be closed, or asked again, when this returns. */
 void source_reply(struct source *source, Wire__Answer *answer, const struct error *error);
 void source_free(struct source *source);
+void source_stop_probes(struct source *source);

@@ -1,2 +1,2 @@
-add_library(ingest STATIC committer.c desk.c intake.c question.c server.c session.c worker.c)
+add_library(ingest STATIC committer.c desk.c intake.c question.c relay.c server.c session.c worker.c)
 target_link_libraries(ingest PUBLIC net store PRIVATE query)

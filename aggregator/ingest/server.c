@@ -1,9 +1,11 @@
 #include "aggregator/ingest/server.h"
 
+#include <string.h>
 #include <sys/queue.h>
 
 #include "aggregator/ingest/committer.h"
 #include "aggregator/ingest/desk.h"
+#include "aggregator/ingest/relay.h"
 #include "aggregator/ingest/session.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
@@ -11,6 +13,8 @@
 
 /* A peer that does not read what it is sent is not read either. */
 enum { UNSENT_BYTES = 1 << 20 };
+/* Holding an agent back for the sake of a trace would delay its intervals, so the trace ends. */
+enum { UNSENT_TRACE_BYTES = 64 << 20 };
 
 struct connection {
     LIST_ENTRY(connection) siblings;
@@ -31,6 +35,7 @@ struct server {
     struct columns *columns;
     struct intake intake;
     struct committer committer;
+    struct relay relay;
     struct desk *desk; /* NULL once the server stops */
 };
 
@@ -102,6 +107,43 @@ static void ask(struct connection *connection, const Wire__Query *request)
     desk_ask(server->desk, question);
 }
 
+/* The newest connection comes first, and an older one of the same host may be dead. */
+static void *find_agent(void *context, const char *host)
+{
+    struct server *server = context;
+    for (struct connection *each = LIST_FIRST(&server->connections); each;
+         each = LIST_NEXT(each, siblings)) {
+        const struct subject *peer = each->session.peer;
+        if (peer && peer->role == ROLE_AGENT && strcmp(peer->name, host) == 0)
+            return each;
+    }
+    return NULL;
+}
+
+static void send_relayed(void *party, const Wire__Record *record)
+{
+    struct connection *connection = party;
+    if (link_queued_bytes(connection->link) > UNSENT_TRACE_BYTES)
+        refuse(connection, "the trace was not read as fast as it came");
+    else
+        link_send_record(connection->link, record);
+}
+
+static void handle(struct connection *connection, const Wire__Record *request)
+{
+    struct relay *relay = &connection->server->relay;
+    struct error error;
+    if (request->kind_case == WIRE__RECORD__KIND_QUERY)
+        ask(connection, request->query);
+    else if (request->kind_case == WIRE__RECORD__KIND_TRACE_REPORT)
+        relay_report(relay, connection, request->trace_report);
+    else if (request->kind_case == WIRE__RECORD__KIND_TRACE_STOP)
+        relay_stop(relay, connection);
+    else if (!relay_request(relay, connection, connection->session.peer->name,
+                            link_address(connection->link), request->trace_request, &error))
+        refuse(connection, error.message);
+}
+
 static void on_ready(void *context)
 {
     struct connection *connection = context;
@@ -127,14 +169,14 @@ static void on_ready(void *context)
 static void on_item(void *context, const struct stream_item *item)
 {
     struct connection *connection = context;
-    const Wire__Query *query;
+    const Wire__Record *request;
     struct error error;
-    if (!session_receive(&connection->session, item, clock_wall_ns(), &query, &error)) {
+    if (!session_receive(&connection->session, item, clock_wall_ns(), &request, &error)) {
         refuse(connection, error.message);
         return;
     }
-    if (query)
-        ask(connection, query);
+    if (request)
+        handle(connection, request);
     regulate(connection);
     committer_wake(&connection->server->committer, connection->paused);
 }
@@ -170,6 +212,7 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     if (server->desk) {
         log_end(connection, end, reason);
         desk_forget(server->desk, connection);
+        relay_forget(&server->relay, connection);
         committer_wake(&server->committer, false);
     }
     LIST_REMOVE(connection, siblings);
@@ -200,6 +243,8 @@ struct server *server_new(uv_loop_t *loop, const struct identity *identity, stru
                                            .notify = on_settled,
                                            .made_room = on_room,
                                            .context = server};
+    server->relay =
+        (struct relay){.find_agent = find_agent, .send = send_relayed, .context = server};
     committer_start(&server->committer, loop);
     uv_tcp_init(loop, &server->listener);
     server->listener.data = server;
@@ -230,6 +275,7 @@ void server_free(struct server *server)
 {
     if (!server)
         return;
+    relay_clear(&server->relay);
     intake_clear(&server->intake);
     columns_free(server->columns);
     free(server);

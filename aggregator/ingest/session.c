@@ -16,11 +16,13 @@ static const struct rights {
     bool reports;
     bool queries;
     bool imports;
+    bool traces;
     const char *summary;
 } rights_of[ROLE_COUNT] = {
-    [ROLE_AGENT] = {true, false, false, "an agent may only send its intervals"},
-    [ROLE_READER] = {false, true, false, "a reader may only query; to import, be an operator"},
-    [ROLE_OPERATOR] = {false, true, true, "an operator may only query and import"},
+    [ROLE_AGENT] = {true, false, false, false, "an agent may only send its intervals"},
+    [ROLE_READER] = {false, true, false, false,
+                     "a reader may only query; to import, be an operator"},
+    [ROLE_OPERATOR] = {false, true, true, true, "an operator may only query, import and trace"},
 };
 
 bool session_start(struct session *session, int64_t now_ns, struct error *error)
@@ -114,13 +116,21 @@ static bool import(struct session *session, const struct interval *interval, int
     return true;
 }
 
+static bool is_allowed_request(Wire__Record__KindCase kind, const struct rights *rights)
+{
+    if (kind == WIRE__RECORD__KIND_TRACE_REQUEST || kind == WIRE__RECORD__KIND_TRACE_STOP)
+        return rights->traces;
+    return (kind == WIRE__RECORD__KIND_TRACE_REPORT && rights->reports) ||
+           (kind == WIRE__RECORD__KIND_QUERY && rights->queries);
+}
+
 bool session_receive(struct session *session, const struct stream_item *item, int64_t now_ns,
-                     const Wire__Query **query, struct error *error)
+                     const Wire__Record **request, struct error *error)
 {
     const struct rights *rights = &rights_of[session->peer->role];
     Wire__Record__KindCase kind =
         item->kind == STREAM_INTERVAL ? WIRE__RECORD__KIND_INTERVAL : item->record->kind_case;
-    *query = NULL;
+    *request = NULL;
     if (kind == WIRE__RECORD__KIND_INTERVAL && rights->reports) {
         report(session, item->interval, now_ns);
         return true;
@@ -133,10 +143,13 @@ bool session_receive(struct session *session, const struct stream_item *item, in
         session->import = 0;
         return true;
     }
-    if (kind == WIRE__RECORD__KIND_QUERY && rights->queries) {
-        *query = item->record->query;
+    if (is_allowed_request(kind, rights)) {
+        *request = item->record;
         return true;
     }
+    if (kind == WIRE__RECORD__KIND_TRACE_REQUEST)
+        return FAIL(error, "only an operator may trace, and %s has the role %s",
+                    session->peer->name, role_names[session->peer->role]);
     /* A writer may send a recording as it is. */
     bool is_framing = kind == WIRE__RECORD__KIND_HOST || kind == WIRE__RECORD__KIND_BEGIN ||
                       kind == WIRE__RECORD__KIND_END;

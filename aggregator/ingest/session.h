@@ -1,7 +1,8 @@
 /* What the aggregator does with one peer's records. It does no I/O, and takes time as an argument.
  *
  * An agent sends intervals and gets acknowledgements. A reader sends queries. An operator may also
- * send intervals and then End, which imports all of them or none.
+ * send intervals and then End, which imports all of them or none, and ask for traces, on which
+ * agents report.
  *
  * An agent sends an interval until it is acknowledged, so refusing one would stop that host for
  * good. One that cannot be accepted is therefore stored as a gap, and acknowledged with the
@@ -28,8 +29,9 @@ struct session {
 bool session_start(struct session *session, int64_t now_ns, struct error *error);
 /* The largest frame that the peer has a use for. */
 size_t session_frame_limit(const struct session *session);
-/* Points `*query` at one for the caller to answer, or at NULL. */
+/* Points `*request` at a query or a trace's record that the peer may send, for the caller to
+ * handle; or at NULL. */
 bool session_receive(struct session *session, const struct stream_item *item, int64_t now_ns,
-                     const Wire__Query **query, struct error *error);
+                     const Wire__Record **request, struct error *error);
 /* Gives up an unfinished import. */
 void session_end(struct session *session);
