@@ -26,6 +26,7 @@ enum {
 struct perf_capture {
     const struct capture_context *context;
     struct decoder *decoder;
+    struct kallsyms *kallsyms;
     uint64_t *tracepoint_ids;
     struct perf_records records;
     struct perf_rings *rings;
@@ -114,6 +115,19 @@ static bool choose_tracepoints(struct perf_capture *capture, struct error *error
            FAIL(error, "it measures none of these probe sets; add `exits` to --probes");
 }
 
+static bool prepare_phrases(struct perf_capture *capture, struct error *error)
+{
+    uint32_t probes = capture->context->settings->probes;
+    if (probes & PROBES_SLEEPS)
+        decoder_expect_chains(capture->decoder);
+    if (!(probes & (PROBES_SLEEPS | PROBES_HOSTWORK)))
+        return true;
+    struct phrases *phrases = decoder_phrases(capture->decoder);
+    phrases->hides_addresses = true;
+    phrases->kallsyms = capture->kallsyms = kallsyms_read("/proc/kallsyms", error);
+    return capture->kallsyms;
+}
+
 static void capture_free(struct perf_capture *capture)
 {
     fold_free(capture->fold);
@@ -121,6 +135,7 @@ static void capture_free(struct perf_capture *capture)
     order_free(capture->records.order);
     perf_records_clear(&capture->records);
     decoder_free(capture->decoder);
+    kallsyms_free(capture->kallsyms);
     arrfree(capture->tracepoint_ids);
     free(capture);
 }
@@ -139,8 +154,10 @@ static void *open_perf(const struct capture_context *context, struct error *erro
     capture->records = (struct perf_records){.big_endian = NATIVE_IS_BIG_ENDIAN,
                                              .order = order_new(SIZE_MAX),
                                              .decoder = capture->decoder};
-    if (choose_tracepoints(capture, error))
-        capture->rings = perf_rings_open(capture->tracepoint_ids, &capture->records, error);
+    if (choose_tracepoints(capture, error) && prepare_phrases(capture, error))
+        capture->rings =
+            perf_rings_open(capture->tracepoint_ids, context->settings->probes & PROBES_SLEEPS,
+                            &capture->records, error);
     if (!capture->rings) {
         capture_free(capture);
         return NULL;

@@ -65,7 +65,8 @@ static struct perf_event_attr attribute_of(const struct perf_rings *rings, size_
         .type = is_owner ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT,
         .config = is_owner ? PERF_COUNT_SW_DUMMY : rings->tracepoint_ids[source - LEADER],
         .sample_period = 1,
-        .sample_type = SAMPLE_LAYOUT,
+        .sample_type = rings->records->sources[source].sample_type,
+        .exclude_callchain_user = 1,
         .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
         .disabled = source == LEADER,
         .comm = is_owner,
@@ -181,8 +182,8 @@ static bool add_missing(struct perf_rings *rings, struct error *error)
     return true;
 }
 
-struct perf_rings *perf_rings_open(const uint64_t *tracepoint_ids, struct perf_records *records,
-                                   struct error *error)
+struct perf_rings *perf_rings_open(const uint64_t *tracepoint_ids, bool with_chains,
+                                   struct perf_records *records, struct error *error)
 {
     struct perf_rings *rings = NEW(struct perf_rings);
     rings->tracepoint_ids = tracepoint_ids;
@@ -191,6 +192,8 @@ struct perf_rings *perf_rings_open(const uint64_t *tracepoint_ids, struct perf_r
     for (size_t index = 0; index < LEADER + arrlenu(tracepoint_ids); index++) {
         struct perf_source source = {.sample_type = SAMPLE_LAYOUT, .sample_id_all = true};
         source.tracepoint = index == OWNER ? DECODER_IGNORED : index - LEADER;
+        if (with_chains && decoder_uses_chains(records->decoder, source.tracepoint))
+            source.sample_type |= PERF_SAMPLE_CALLCHAIN;
         arrput(records->sources, source);
     }
     if (add_missing(rings, error))

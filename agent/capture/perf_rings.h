@@ -8,8 +8,8 @@ struct perf_rings;
 
 /* `tracepoint_ids` is a growable array of the kernel's ids, in the order of the decoder's numbers.
  * It and the records, which must have no sources yet, outlive the rings. They start switched on. */
-struct perf_rings *perf_rings_open(const uint64_t *tracepoint_ids, struct perf_records *records,
-                                   struct error *error);
+struct perf_rings *perf_rings_open(const uint64_t *tracepoint_ids, bool with_chains,
+                                   struct perf_records *records, struct error *error);
 void perf_rings_close(struct perf_rings *rings);
 
 /* Passes all that the rings hold to the records, and returns how many records that was. */

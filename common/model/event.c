@@ -35,8 +35,8 @@ const struct event_kind event_kinds[EVENT_COUNT] = {
     [EVENT_STATE] = {"state", "where each vCPU's time went", PROBES_SCHED, PROBES_SCHED, 0},
     [EVENT_WAIT] = {"wait", "run-queue wait, by what ran instead", PROBES_SCHED, PROBES_SCHED, 0},
     [EVENT_SLEEP] = {"sleep", "sleeps, by kernel call chain", PROBES_SLEEPS, PROBES_SLEEPS, 0},
-    [EVENT_IRQ] = {"irq", "interrupt handlers", PROBES_HOSTWORK, PROBES_HOSTWORK, 0},
-    [EVENT_SOFTIRQ] = {"softirq", "softirqs", PROBES_HOSTWORK, PROBES_HOSTWORK, 0},
+    [EVENT_IRQ] = {"irq", "interrupt handlers", PROBES_HOSTWORK, PROBES_HOSTWORK, PROBES_HOSTWORK},
+    [EVENT_SOFTIRQ] = {"softirq", "softirqs", PROBES_HOSTWORK, PROBES_HOSTWORK, PROBES_HOSTWORK},
     [EVENT_WORKQUEUE] = {"workqueue", "work items", PROBES_HOSTWORK, PROBES_HOSTWORK, 0},
 };
 

@@ -6,6 +6,7 @@
 
 /* A format keeps this up to date as it reads. */
 struct recording_status {
+    const struct kallsyms *kallsyms; /* the caller's, or NULL; known by the first interval */
     const Wire__Host *host;
     bool open_ended;
     char *warning; /* allocated; the recording frees it */

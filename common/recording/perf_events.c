@@ -85,6 +85,9 @@ static bool watch(struct perf_events *events, struct perf_source *source, struct
     /* A recording that follows tasks shows them leave a CPU, but not come back. */
     if (is_whole && (is_kvm || !events->follows_tasks))
         source->tracepoint = decoder_watch(events->decoder, format->system, format->name);
+    if ((source->sample_type & PERF_SAMPLE_CALLCHAIN) &&
+        decoder_uses_chains(events->decoder, source->tracepoint))
+        decoder_expect_chains(events->decoder);
     return true;
 }
 
@@ -99,6 +102,7 @@ static bool start_decoding(struct perf_events *events, struct error *error)
             return false;
     }
     events->decoder = decoder_new(file->features.formats);
+    decoder_phrases(events->decoder)->kallsyms = events->kallsyms;
     file->records.decoder = events->decoder;
     array_each(source, file->records.sources)
         if (!watch(events, source, error))
@@ -115,6 +119,25 @@ static void note_thread_map(struct perf_events *events, const struct perf_record
     struct cursor cursor = {record->body, events->file.records.big_endian, false};
     uint64_t count = cursor_u64(&cursor);
     events->follows_tasks = count && (uint32_t)cursor_u64(&cursor) != NONE;
+}
+
+/* perf notes where one of the kernel's symbols was, which changes with each boot. */
+static bool check_kallsyms(const struct perf_events *events, const struct perf_record *record,
+                           struct error *error)
+{
+    static const char kernel[] = "[kernel.kallsyms]";
+    struct cursor cursor = {record->body, events->file.records.big_endian, false};
+    cursor_skip(&cursor, 3, sizeof(uint64_t));
+    uint64_t address = cursor_u64(&cursor);
+    cursor_skip(&cursor, record->type == PERF_RECORD_MMAP2 ? 4 : 0, sizeof(uint64_t));
+    const char *name = cursor_string(&cursor);
+    if (!events->kallsyms || !address || strncmp(name, kernel, strlen(kernel)) != 0)
+        return true;
+    uint64_t listed = kallsyms_address(events->kallsyms, name + strlen(kernel));
+    return !listed || listed == address ||
+           FAIL(error,
+                "the symbols of --kallsyms are of another host or boot, and would give wrong "
+                "names; copy /proc/kallsyms from the boot that made the recording");
 }
 
 static bool end(struct perf_events *events, struct error *error)
@@ -149,6 +172,9 @@ static bool read_round(struct perf_events *events, struct error *error)
         }
         if (record.type == PERF_FILE_THREAD_MAP)
             note_thread_map(events, &record);
+        if ((record.type == PERF_RECORD_MMAP || record.type == PERF_RECORD_MMAP2) &&
+            !check_kallsyms(events, &record, error))
+            return false;
         if (record.type == PERF_RECORD_SAMPLE && !events->decoder && !start_decoding(events, error))
             return false;
         if (!perf_records_read(&file->records, &record, error))

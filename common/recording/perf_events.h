@@ -6,6 +6,7 @@
 /* It starts as zeros. */
 struct perf_events {
     struct perf_file file;
+    const struct kallsyms *kallsyms; /* borrowed; may be NULL */
     /* From the first event on. */
     struct decoder *decoder;
     uint32_t probes;

@@ -1,5 +1,5 @@
 /* perf.data as a recording: its events, folded into intervals that end on whole seconds. The first
- * begins with the first KVM event, and the last ends with the last event. */
+ * begins with the first KVM event or host work, and the last ends with the last event. */
 #include <sys/param.h>
 
 #include "common/base/clock.h"
@@ -74,10 +74,11 @@ static void fold_waiting(struct timeline *timeline)
     timeline->waiting = NULL;
 }
 
-/* Follows the tasks up to the first KVM event. */
+/* Follows the tasks up to the first KVM event or host work. */
 static bool begin(struct timeline *timeline, struct error *error)
 {
-    const struct perf_events *events = &timeline->events;
+    struct perf_events *events = &timeline->events;
+    events->kallsyms = timeline->status->kallsyms;
     for (;;) {
         if (!read_event(timeline, error))
             return false;
@@ -86,7 +87,7 @@ static bool begin(struct timeline *timeline, struct error *error)
         if (!timeline->fold)
             timeline->fold = fold_new(events->file.features.formats, events->decoder,
                                       events->probes, (struct fold_facts){0});
-        if (trace_event_is_kvm(timeline->waiting))
+        if (trace_event_is_kvm(timeline->waiting) || trace_event_is_host_work(timeline->waiting))
             break;
         fold_waiting(timeline);
     }

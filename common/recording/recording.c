@@ -81,6 +81,11 @@ void recording_close(struct recording *recording)
     free(recording);
 }
 
+void recording_use_kallsyms(struct recording *recording, const struct kallsyms *kallsyms)
+{
+    recording->status.kallsyms = kallsyms;
+}
+
 bool recording_next(struct recording *recording, const struct interval **interval,
                     struct error *error)
 {

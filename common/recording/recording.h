@@ -5,6 +5,7 @@
 #include "common/base/error.h"
 #include "common/model/interval.h"
 
+struct kallsyms;
 struct recording;
 
 /* Waits for the first bytes. The path "-" is standard input. */
@@ -12,6 +13,10 @@ struct recording *recording_open(const char *path, struct error *error);
 /* Takes the descriptor over. `name` stands for it in messages. */
 struct recording *recording_adopt(int descriptor, const char *name, struct error *error);
 void recording_close(struct recording *recording);
+
+/* Names the kernel's functions in a perf.data file, which holds only their addresses. Call it
+ * before the first interval. The symbols, which may be NULL, must outlive the recording. */
+void recording_use_kallsyms(struct recording *recording, const struct kallsyms *kallsyms);
 
 /* Points `*interval` at the next one, which is valid until the next call, or at NULL at the end. */
 bool recording_next(struct recording *recording, const struct interval **interval,

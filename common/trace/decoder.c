@@ -34,6 +34,8 @@ struct decoder {
     const struct formats *formats;
     struct tracepoint *tracepoints;
     uint64_t kinds; /* bit N: a tracepoint of `enum trace_kind` N is watched */
+    struct phrases *phrases;
+    bool has_chains;
     bool big_endian;
     bool distrustful;
 };
@@ -98,12 +100,23 @@ static const struct meaning meanings[] = {
     {"kvm", "kvm_msr", PROBES_IO, TRACE_MSR, "ecx", "write", refine_direction},
     {"kvm", "kvm_userspace_exit", PROBES_IO | PROBES_SCHED, TRACE_USERSPACE, "reason", "errno",
      refine_userspace},
-    {"sched", "sched_switch", PROBES_SWITCHES, TRACE_SWITCH, "next_pid", "prev_state",
-     refine_switch},
+    {"sched", "sched_switch", PROBES_SWITCHES | PROBES_SLEEPS, TRACE_SWITCH, "next_pid",
+     "prev_state", refine_switch},
     {"sched", "sched_waking", 0, TRACE_WAKING, "pid", "target_cpu", refine_placement},
-    {"sched", "sched_wakeup", PROBES_SCHED, TRACE_WAKEUP, "pid", "target_cpu", refine_placement},
+    {"sched", "sched_wakeup", PROBES_SCHED | PROBES_SLEEPS, TRACE_WAKEUP, "pid", "target_cpu",
+     refine_placement},
     {"sched", "sched_migrate_task", PROBES_SCHED, TRACE_MIGRATION, "pid", "dest_cpu",
      refine_placement},
+    {"irq", "irq_handler_entry", PROBES_HOSTWORK, TRACE_IRQ_BEGINS, "irq", "name", NULL},
+    {"irq", "irq_handler_exit", PROBES_HOSTWORK, TRACE_IRQ_ENDS, "irq", NULL, NULL},
+    {"irq", "softirq_raise", PROBES_HOSTWORK, TRACE_SOFTIRQ_RAISED, "vec", NULL, NULL},
+    {"irq", "softirq_entry", PROBES_HOSTWORK, TRACE_SOFTIRQ_BEGINS, "vec", NULL, NULL},
+    {"irq", "softirq_exit", PROBES_HOSTWORK, TRACE_SOFTIRQ_ENDS, "vec", NULL, NULL},
+    {"workqueue", "workqueue_activate_work", PROBES_HOSTWORK, TRACE_WORK_ACTIVATED, "work", NULL,
+     NULL},
+    {"workqueue", "workqueue_execute_start", PROBES_HOSTWORK, TRACE_WORK_BEGINS, "work", "function",
+     NULL},
+    {"workqueue", "workqueue_execute_end", PROBES_HOSTWORK, TRACE_WORK_ENDS, "work", NULL, NULL},
     {"kvm", NULL, 0, TRACE_OTHER, NULL, NULL, NULL},
 };
 
@@ -111,6 +124,7 @@ struct decoder *decoder_new(const struct formats *formats)
 {
     struct decoder *decoder = NEW(struct decoder);
     decoder->formats = formats;
+    decoder->phrases = NEW(struct phrases);
     decoder->big_endian = formats_are_big_endian(formats);
     return decoder;
 }
@@ -120,6 +134,8 @@ void decoder_free(struct decoder *decoder)
     if (!decoder)
         return;
     arrfree(decoder->tracepoints);
+    phrases_clear(decoder->phrases);
+    free(decoder->phrases);
     free(decoder);
 }
 
@@ -236,6 +252,15 @@ static uint32_t accesses_known(const struct decoder *decoder)
            (uint32_t)understands(decoder, "kvm_userspace_exit") << EVENT_USERSPACE;
 }
 
+static uint32_t host_work_known(const struct decoder *decoder)
+{
+    bool irq = watches(decoder, TRACE_IRQ_BEGINS) && watches(decoder, TRACE_IRQ_ENDS);
+    bool softirq = watches(decoder, TRACE_SOFTIRQ_BEGINS) && watches(decoder, TRACE_SOFTIRQ_ENDS);
+    bool work = watches(decoder, TRACE_WORK_BEGINS) && watches(decoder, TRACE_WORK_ENDS);
+    return (uint32_t)irq << EVENT_IRQ | (uint32_t)softirq << EVENT_SOFTIRQ |
+           (uint32_t)work << EVENT_WORKQUEUE;
+}
+
 uint32_t decoder_probes(const struct decoder *decoder)
 {
     uint32_t probes = accesses_known(decoder) ? PROBES_IO : 0;
@@ -250,13 +275,36 @@ uint32_t decoder_probes(const struct decoder *decoder)
         probes |= PROBES_SWITCHES;
     if ((probes & PROBES_SWITCHES) && watches(decoder, decoder_wakeup_kind(decoder)))
         probes |= PROBES_SCHED;
+    if ((probes & PROBES_EXITS) && decoder->has_chains &&
+        watches(decoder, decoder_wakeup_kind(decoder)))
+        probes |= PROBES_SLEEPS;
+    if (host_work_known(decoder))
+        probes |= PROBES_HOSTWORK;
     return probes;
 }
 
-uint32_t decoder_events_missing(const struct decoder *decoder)
+uint32_t decoder_events_missing(const struct decoder *decoder, uint32_t probes)
 {
     uint32_t accesses = 1 << EVENT_MMIO | 1 << EVENT_IOPORT | 1 << EVENT_MSR | 1 << EVENT_USERSPACE;
-    return accesses & ~accesses_known(decoder);
+    uint32_t host_work = 1 << EVENT_IRQ | 1 << EVENT_SOFTIRQ | 1 << EVENT_WORKQUEUE;
+    return (probes & PROBES_IO ? accesses & ~accesses_known(decoder) : 0) |
+           (probes & PROBES_HOSTWORK ? host_work & ~host_work_known(decoder) : 0);
+}
+
+struct phrases *decoder_phrases(const struct decoder *decoder)
+{
+    return decoder->phrases;
+}
+
+bool decoder_uses_chains(const struct decoder *decoder, uint32_t tracepoint)
+{
+    return tracepoint != DECODER_IGNORED &&
+           decoder->tracepoints[tracepoint].meaning->kind == TRACE_SWITCH;
+}
+
+void decoder_expect_chains(struct decoder *decoder)
+{
+    decoder->has_chains = true;
 }
 
 void decoder_distrust_formats(struct decoder *decoder)
@@ -271,6 +319,20 @@ static inline uint64_t read_field(const struct decoder *decoder, struct bytes re
     /* A constant size makes the usual case a single load. */
     return field.size == sizeof(uint32_t) ? cursor_u32(&cursor)
                                           : cursor_number(&cursor, field.size);
+}
+
+/* A string lies after the fields. Its own field holds its length above its offset. */
+static bool read_phrase(const struct decoder *decoder, struct bytes record, uint64_t detail,
+                        struct trace_event *event)
+{
+    if (event->kind == TRACE_WORK_BEGINS) {
+        event->phrase = phrases_function(decoder->phrases, detail);
+        return true;
+    }
+    struct cursor cursor = {record, decoder->big_endian, false};
+    cursor_bytes(&cursor, detail & UINT16_MAX);
+    event->phrase = phrases_name(decoder->phrases, cursor_bytes(&cursor, detail >> 16));
+    return !cursor.overrun;
 }
 
 bool decoder_decode(const struct decoder *decoder, uint32_t tracepoint, struct bytes record,
@@ -290,6 +352,8 @@ bool decoder_decode(const struct decoder *decoder, uint32_t tracepoint, struct b
     event->value = read_field(decoder, record, layout->value);
     event->vcpu = layout->vcpu.size ? read_field(decoder, record, layout->vcpu) : NONE;
     event->kernel_tid = read_field(decoder, record, layout->kernel_tid);
+    if (event->kind == TRACE_IRQ_BEGINS || event->kind == TRACE_WORK_BEGINS)
+        return read_phrase(decoder, record, read_field(decoder, record, layout->detail), event);
     if (meaning->refine)
         meaning->refine(event, read_field(decoder, record, layout->detail));
     return true;

@@ -4,6 +4,7 @@
 
 #include "common/base/memory.h"
 #include "common/trace/formats.h"
+#include "common/trace/phrases.h"
 #include "common/trace/trace_event.h"
 
 struct decoder;
@@ -27,11 +28,18 @@ const char *decoder_kvm_name(const struct decoder *decoder, uint32_t tracepoint)
 
 /* What the watched tracepoints give: `probes` and `events_missing` of an interval. */
 uint32_t decoder_probes(const struct decoder *decoder);
-uint32_t decoder_events_missing(const struct decoder *decoder);
+uint32_t decoder_events_missing(const struct decoder *decoder, uint32_t probes);
 /* TRACE_WAKEUP if that is watched, and else TRACE_WAKING, which `perf sched record` takes. */
 enum trace_kind decoder_wakeup_kind(const struct decoder *decoder);
 /* Whether it shows exactly which run queue holds a task. */
 bool decoder_sees_run_queues(const struct decoder *decoder);
+
+/* The phrases of its events, which it owns. */
+struct phrases *decoder_phrases(const struct decoder *decoder);
+/* Whether call chains on the samples of a watched tracepoint are of use: they give the sleeps. */
+bool decoder_uses_chains(const struct decoder *decoder, uint32_t tracepoint);
+/* Says that the samples of that one have them. */
+void decoder_expect_chains(struct decoder *decoder);
 
 /* For formats that did not come with the records: a record must have just its format's size. */
 void decoder_distrust_formats(struct decoder *decoder);

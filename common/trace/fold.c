@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "common/trace/fold_hostwork.h"
+#include "common/trace/fold_sleeps.h"
 #include "common/trace/fold_tasks.h"
 
 /* A loss may cover many intervals, and its size is told only at its end. Each of them declares one
@@ -20,6 +22,8 @@ struct fold {
     struct tasks tasks;
     struct cells cells;
     struct ledgers ledgers;
+    struct stints stints;
+    struct hostwork hostwork;
     struct losses losses;
     uint64_t without_room;
     uint64_t now_ns;
@@ -35,6 +39,8 @@ struct fold *fold_new(const struct formats *formats, const struct decoder *decod
         .cells = &fold->cells, .keys = fold->keys, .probes = probes & decoder_probes(decoder)};
     fold->tasks.facts = facts;
     fold->ledgers = (struct ledgers){&fold->tasks, &fold->cells, fold->keys, decoder, NULL};
+    fold->stints = (struct stints){.tasks = &fold->tasks, .phrases = decoder_phrases(decoder)};
+    fold->hostwork.stints = &fold->stints;
     return fold;
 }
 
@@ -42,6 +48,8 @@ void fold_free(struct fold *fold)
 {
     if (!fold)
         return;
+    hostwork_clear(&fold->hostwork);
+    stints_clear(&fold->stints);
     ledgers_clear(&fold->ledgers);
     cells_clear(&fold->cells);
     tasks_clear(&fold->tasks);
@@ -61,7 +69,7 @@ uint32_t fold_probes(const struct fold *fold)
 
 uint32_t fold_events_missing(const struct fold *fold)
 {
-    return fold->sink.probes & PROBES_IO ? decoder_events_missing(fold->decoder) : 0;
+    return decoder_events_missing(fold->decoder, fold->sink.probes);
 }
 
 static bool keeps_ledgers(const struct fold *fold)
@@ -113,6 +121,14 @@ static void fold_switch(struct fold *fold, const struct trace_event *event)
     }
 }
 
+static void fold_sleep(struct fold *fold, const struct trace_event *event)
+{
+    if (event->kind == TRACE_SWITCH)
+        sleeps_switch(&fold->stints, event);
+    else if (event->kind == decoder_wakeup_kind(fold->decoder))
+        sleeps_wake(&fold->stints, event);
+}
+
 static void abandon_thread(struct fold *fold, struct thread *thread)
 {
     spans_abandon(&thread->spans, &fold->sink);
@@ -125,6 +141,9 @@ static void abandon_cpu(struct fold *fold, uint32_t cpu)
         if (cpu == NONE || (*thread)->cpu == cpu)
             abandon_thread(fold, *thread);
     ledgers_forget_cpu(&fold->ledgers, cpu);
+    /* A sleep or a work item may end on any CPU. */
+    stints_abandon_all(&fold->stints);
+    hostwork_clear(&fold->hostwork);
 }
 
 void fold_interrupt(struct fold *fold, uint64_t time_ns)
@@ -167,8 +186,12 @@ void fold_event(struct fold *fold, const struct trace_event *event)
 
     if (keeps_ledgers(fold) && (trace_event_is_scheduling(event) || event->kind == TRACE_END))
         ledgers_follow_scheduler(&fold->ledgers, event);
+    if (fold->sink.probes & PROBES_SLEEPS)
+        fold_sleep(fold, event);
     if (trace_event_is_kvm(event))
         fold_kvm(fold, event);
+    else if (trace_event_is_host_work(event))
+        hostwork_follow(&fold->hostwork, event, fold->sink.observer);
     else if (event->kind == TRACE_SWITCH)
         fold_switch(fold, event);
     else if (event->kind == TRACE_LOSS_BEGINS || event->kind == TRACE_LOSS_ENDS)
@@ -235,6 +258,7 @@ void fold_boundary(struct fold *fold, uint64_t boundary_ns, enum fold_ending end
     tasks_number_vcpus(&fold->tasks);
     array_each(thread, fold->tasks.all)
         write_thread(fold, *thread, ending, builder);
+    stints_write(&fold->stints, fold->now_ns, builder);
     cells_write(&fold->cells, fold->keys, fold->decoder, builder);
     if (fold->sink.probes & PROBES_TRACEPOINTS)
         write_watched(fold, builder);

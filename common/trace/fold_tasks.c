@@ -214,6 +214,7 @@ void tasks_note_guest(struct tasks *tasks, struct process *process, uint64_t tim
     seen.start_ns = process->start_ns ? process->start_ns : time_ns;
     seen.name = name;
     const struct fold_facts *facts = &tasks->facts;
+    process->guest_since_ns = time_ns;
     process->guest = message_copy(facts->guest ? facts->guest(facts->context, &seen) : &seen);
 }
 

@@ -15,6 +15,7 @@ struct process {
     uint64_t start_ns; /* zero if it is older than the trace */
     char name[TASK_NAME_BYTES];
     Wire__Guest *guest; /* NULL unless it has run a vCPU */
+    uint64_t guest_since_ns;
     struct catalog vcpu_numbers;
     uint32_t lowest_free_number;
     size_t thread_count;

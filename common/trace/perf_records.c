@@ -187,12 +187,14 @@ static bool read_sample(struct perf_records *records, const struct perf_source *
     cursor_bytes(&cursor, size_of(layout, PERF_SAMPLE_PERIOD));
     if (layout & PERF_SAMPLE_READ)
         skip_counters(&cursor, source->read_format);
-    if (layout & PERF_SAMPLE_CALLCHAIN)
-        cursor_skip(&cursor, cursor_u64(&cursor), WORD);
+    uint64_t frames = layout & PERF_SAMPLE_CALLCHAIN ? cursor_u64(&cursor) : 0;
+    struct bytes chain = cursor_bytes(&cursor, MIN(frames, UINT32_MAX) * WORD);
     struct bytes raw = cursor_bytes(&cursor, cursor_u32(&cursor));
 
     if (cursor.overrun || !decoder_decode(records->decoder, source->tracepoint, raw, &event))
         return FAIL(error, "a sample does not fit the format of its tracepoint");
+    if ((layout & PERF_SAMPLE_CALLCHAIN) && trace_event_begins_sleep(&event))
+        event.phrase = phrases_chain(decoder_phrases(records->decoder), chain, records->big_endian);
     note_cpu(records, &event);
     records->out_of_sight += event.kind == TRACE_EXIT && event.pid == 0;
     return check_time(records, event.time_ns, error) && order_add(records->order, &event, error);

@@ -8,6 +8,7 @@
 enum { TASK_NAME_BYTES = 16, LIMIT_TRACED_CPUS = 65536 };
 /* How a task leaves its CPU, as sched_switch has it. There are further ways to sleep. */
 enum { TASK_STATE_RUNNABLE, TASK_STATE_SLEEPING, TASK_STATE_UNINTERRUPTIBLE };
+enum { TASK_STATE_DEAD = 0x10, TASK_STATE_ZOMBIE = 0x20 };
 
 enum trace_kind {
     /* Tracepoints. `value` and `flag` are those of trace_keys_text(). */
@@ -24,6 +25,15 @@ enum trace_kind {
     TRACE_WAKING, /* a wake-up begins, and has yet to choose the CPU */
     TRACE_WAKEUP,
     TRACE_MIGRATION,
+    /* Host work. value: the interrupt's number, the softirq's, or the work item's address. */
+    TRACE_IRQ_BEGINS,
+    TRACE_IRQ_ENDS,
+    TRACE_SOFTIRQ_RAISED,
+    TRACE_SOFTIRQ_BEGINS,
+    TRACE_SOFTIRQ_ENDS,
+    TRACE_WORK_ACTIVATED,
+    TRACE_WORK_BEGINS,
+    TRACE_WORK_ENDS,
     /* The lives of tasks. Those that existed before the trace come with the time zero. */
     TRACE_FORK, /* value: the parent's tid */
     TRACE_NAME,
@@ -43,6 +53,7 @@ struct trace_event {
             union {
                 uint32_t vcpu; /* NONE where the tracepoint does not tell */
                 uint32_t target_cpu;
+                uint32_t phrase; /* of a sleep, a handler or a work item; see phrases.h */
             };
             uint32_t kernel_tid; /* in the root pid namespace, as all tids inside tracepoints are */
         };
@@ -62,4 +73,15 @@ static inline bool trace_event_is_kvm(const struct trace_event *event)
 static inline bool trace_event_is_scheduling(const struct trace_event *event)
 {
     return event->kind >= TRACE_SWITCH && event->kind <= TRACE_MIGRATION;
+}
+
+static inline bool trace_event_is_host_work(const struct trace_event *event)
+{
+    return event->kind >= TRACE_IRQ_BEGINS && event->kind <= TRACE_WORK_ENDS;
+}
+
+static inline bool trace_event_begins_sleep(const struct trace_event *event)
+{
+    return event->kind == TRACE_SWITCH && event->flag != TASK_STATE_RUNNABLE &&
+           !(event->flag & (TASK_STATE_DEAD | TASK_STATE_ZOMBIE));
 }

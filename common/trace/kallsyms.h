@@ -1,0 +1,17 @@
+/* A kernel's function names, from a copy of its /proc/kallsyms. */
+#pragma once
+
+#include <stdint.h>
+
+#include "common/base/error.h"
+
+struct kallsyms;
+
+/* The file is untrusted, and may be a pipe. */
+struct kallsyms *kallsyms_read(const char *path, struct error *error);
+void kallsyms_free(struct kallsyms *kallsyms);
+
+/* The name of the function that holds the address, which the table owns; or NULL. */
+const char *kallsyms_name(const struct kallsyms *kallsyms, uint64_t address);
+/* Where the function of that name begins, or zero. */
+uint64_t kallsyms_address(const struct kallsyms *kallsyms, const char *name);
