@@ -16,6 +16,8 @@ add_library(cli STATIC
     source.c
     source_recorded.c
     source_remote.c
+    stacks.c
+    stacks_tree.c
     source_probes.c tap.c
                        trace_call.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)

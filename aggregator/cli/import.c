@@ -13,6 +13,7 @@
 #include "common/model/message.h"
 #include "common/net/link.h"
 #include "common/recording/recording.h"
+#include "common/trace/kallsyms.h"
 
 enum { UNSENT_BYTES = 1 << 20 };
 
@@ -20,9 +21,16 @@ struct settings {
     const char *server;
     const char *identity;
     const char *host;
+    struct kallsyms *kallsyms;
 };
 
+static void settings_clear(struct settings *settings)
+{
+    kallsyms_free(settings->kallsyms);
+}
+
 struct import {
+    const struct kallsyms *kallsyms;
     uv_loop_t loop;
     struct link *link; /* NULL once it has closed */
     bool welcomed;
@@ -48,6 +56,7 @@ static const struct option_row source_rows[] = {
     {0},
 };
 static const struct option_row import_rows[] = {
+    KALLSYMS_OPTION(offsetof(struct settings, kallsyms)),
     {"as", "HOST", "the host's name in the archive, in place of the recorded one", parse_host,
      AT(host)},
     {0},
@@ -102,6 +111,7 @@ static bool send_recording(struct import *import, const char *path, const char *
     SCOPED(scoped_recording) struct recording *recording = recording_open(path, error);
     if (!recording)
         return false;
+    recording_use_kallsyms(recording, import->kallsyms);
     for (uint64_t count = 0;; count++) {
         const struct interval *interval;
         if (!recording_next(recording, &interval, error))
@@ -138,15 +148,15 @@ static void print_result(const Wire__Imported *result)
 }
 
 static bool import_files(const struct identity *identity, const struct address *server,
-                         char **paths, const char *name, struct error *error)
+                         char **paths, const struct settings *settings, struct error *error)
 {
     static const struct link_events events = {.item = on_item, .closed = on_closed};
-    struct import import = {0};
+    struct import import = {.kallsyms = settings->kallsyms};
     int status = uv_loop_init(&import.loop);
     if (status)
         return FAIL(error, "cannot start the event loop: %s", uv_strerror(status));
     import.link = link_connect(&import.loop, identity, server, &events, &import);
-    bool sent = send_all(&import, paths, name, error);
+    bool sent = send_all(&import, paths, settings->host, error);
     if (!sent)
         link_close(import.link);
     uv_run(&import.loop, UV_RUN_DEFAULT);
@@ -166,7 +176,7 @@ static bool import_files(const struct identity *identity, const struct address *
 
 bool import_command(int argc, char **argv, struct error *error)
 {
-    struct settings settings = {0};
+    SCOPED(settings_clear) struct settings settings = {0};
     SCOPED(scoped_free) char *settings_path = query_options_settings_path();
     const struct option_group groups[] = {{"Options", import_rows, &settings, IN_FLAGS},
                                           {"Aggregator", source_rows, &settings, IN_BOTH},
@@ -191,8 +201,7 @@ bool import_command(int argc, char **argv, struct error *error)
     if (!address_parse(settings.server, &server, error))
         return FAIL_CONTEXT(error, "--server");
     struct identity *identity = identity_open(settings.identity, ROLE_BIT(ROLE_OPERATOR), error);
-    bool imported =
-        identity && import_files(identity, &server, options.operands, settings.host, error);
+    bool imported = identity && import_files(identity, &server, options.operands, &settings, error);
     identity_close(identity);
     return imported;
 }

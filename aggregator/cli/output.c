@@ -3,6 +3,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/stacks.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -87,13 +89,33 @@ void output_notices(const Wire__Answer *answer)
         log_warning("%s", answer->notices[index]);
 }
 
+static void warn_of_addresses(const struct listing *listing)
+{
+    uint32_t event = listing->selection->event;
+    for (size_t index = 0; index < listing->table->n_rows; index++) {
+        const char *key = listing->table->rows[index]->key;
+        if ((event == EVENT_SLEEP || event == EVENT_WORKQUEUE) && key &&
+            strncmp(key, "0x", 2) == 0) {
+            log_warning("functions show as addresses%s; give the recording's --kallsyms FILE",
+                        event == EVENT_SLEEP ? ", and I/O waits as blocks" : "");
+            return;
+        }
+    }
+}
+
 void output_answer(const Wire__Answer *answer, const struct listing *listing, enum format format)
 {
     output_notices(answer);
+    warn_of_addresses(listing);
     if (format == FORMAT_JSON) {
         output_json(output_json_answer(answer, listing));
     } else if (format == FORMAT_CSV) {
         output_csv(listing);
+    } else if (format == FORMAT_FOLDED) {
+        stacks_print_folded(listing);
+        SCOPED(scoped_free) char *gaps = cell_of_gaps(listing->table);
+        if (gaps)
+            log_warning("the data is incomplete: %s", gaps);
     } else {
         output_window(answer);
         output_rows(listing);

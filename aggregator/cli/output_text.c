@@ -8,8 +8,10 @@
 #include "aggregator/cli/cell.h"
 #include "aggregator/cli/facts.h"
 #include "aggregator/cli/output.h"
+#include "aggregator/cli/stacks.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
+#include "common/model/event.h"
 
 enum { SHOWN_GAPS = 5, NAME_WIDTH = 24, WIDEST_PADDING = 64 };
 
@@ -80,7 +82,7 @@ static void print_total(const Wire__Row *total)
         printf("\nTotal: %s\n", line);
 }
 
-void output_rows(const struct listing *listing)
+static void print_columns(const struct listing *listing)
 {
     const Wire__Table *table = listing->table;
     SCOPED(catalog_clear) struct catalog names = {0};
@@ -95,6 +97,15 @@ void output_rows(const struct listing *listing)
         }
     for (size_t line = 0; line <= table->n_rows; line++)
         print_line(columns, widths, line ? table->rows[line - 1] : NULL);
+}
+
+void output_rows(const struct listing *listing)
+{
+    const Wire__Table *table = listing->table;
+    if (listing->selection->event == EVENT_SLEEP && table->n_rows && table->rows[0]->key)
+        stacks_print_tree(listing);
+    else
+        print_columns(listing);
     if (!table->n_rows)
         puts("(no rows)");
     if (table->row_count > table->n_rows)

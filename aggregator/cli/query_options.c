@@ -9,6 +9,7 @@
 #include "common/base/text.h"
 #include "common/model/event.h"
 #include "common/model/message.h"
+#include "common/trace/kallsyms.h"
 
 struct typed_moment {
     bool given;
@@ -105,14 +106,25 @@ static bool parse_event(const char *text, void *field, struct error *error)
 
 static bool parse_format(const char *text, void *field, struct error *error)
 {
-    static const char *const names[] = {
-        [FORMAT_TABLE] = "table", [FORMAT_JSON] = "json", [FORMAT_CSV] = "csv"};
+    static const char *const names[] = {[FORMAT_TABLE] = "table",
+                                        [FORMAT_JSON] = "json",
+                                        [FORMAT_CSV] = "csv",
+                                        [FORMAT_FOLDED] = "folded"};
     for (size_t format = 0; format < LENGTH(names); format++)
         if (strcasecmp(text, names[format]) == 0) {
             *(enum format *)field = format;
             return true;
         }
-    return FAIL_WRONG_CALL(error, "unknown format '%s'; choose from table, json, csv", text);
+    return FAIL_WRONG_CALL(error, "unknown format '%s'; choose from table, json, csv, folded",
+                           text);
+}
+
+bool option_kallsyms(const char *text, void *field, struct error *error)
+{
+    struct kallsyms **kallsyms = field;
+    kallsyms_free(*kallsyms);
+    *kallsyms = kallsyms_read(text, error);
+    return *kallsyms;
 }
 
 #define SOURCE(field) .offset = offsetof(struct source_options, field)
@@ -129,6 +141,7 @@ static const struct option_row aggregator_rows[] = {
 static const struct option_row input_rows[] = {
     {"input", "FILE", "a recording or perf.data; - is a pipe; repeatable", option_texts,
      SOURCE(inputs), .letter = 'i'},
+    KALLSYMS_OPTION(offsetof(struct source_options, kallsyms)),
     {"local", NULL, "watch this host, with the agent beside this program", option_switch,
      SOURCE(local)},
     {"for", "DURATION", "how long to read this host (5s) or a pipe", parse_span, SOURCE(for_ns)},
@@ -157,7 +170,8 @@ static const struct option_row output_rows[] = {
     {"sort", "COLUMN", "see `kvmfleet columns`", option_text, TYPED(sort)},
     {"reverse", NULL, "turn the order round", option_switch, TYPED(reverse)},
     {"limit", "N", "at most this many rows; 0 is all", option_number, TYPED(limit)},
-    {"format", "FORMAT", "table, json or csv", parse_format, TYPED(format)},
+    {"format", "FORMAT", "table, json, csv or, for a report, folded stacks", parse_format,
+     TYPED(format)},
     {0},
 };
 
@@ -246,6 +260,10 @@ static bool check(const struct query_options *options, const struct query_comman
     if (has_server_flag(options, argv) + options->source.local + (options->source.inputs != NULL) >
         1)
         return FAIL_WRONG_CALL(error, "choose one source: --server, -i or --local");
+    if (options->source.kallsyms && !options->source.inputs)
+        return FAIL_WRONG_CALL(error, "--kallsyms goes with -i; an agent names functions itself");
+    if (options->format == FORMAT_FOLDED && !command->prints_stacks)
+        return FAIL_WRONG_CALL(error, "%s has no folded stacks; use `kvmfleet report`", argv[0]);
     int pipes = 0;
     array_each(input, options->source.inputs)
         pipes += strcmp(*input, "-") == 0;
@@ -297,5 +315,6 @@ void query_options_clear(struct query_options *options)
     free(typed->settings_path);
     free(typed);
     arrfree(options->source.inputs);
+    kallsyms_free(options->source.kallsyms);
     options_clear(&options->parsed);
 }

@@ -4,7 +4,7 @@
 #include "aggregator/cli/source.h"
 #include "common/base/options.h"
 
-enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV };
+enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV, FORMAT_FOLDED };
 
 /* Starts as zeros. It points into itself, so it must not be copied. */
 struct query_options {
@@ -25,6 +25,7 @@ struct query_options {
 struct query_command {
     const char *usage;
     bool chooses_rows;             /* it takes --event and --by */
+    bool prints_stacks;            /* it takes --format folded */
     const char *operand;           /* the name of its one operand, or NULL if it has none */
     const struct option_row *rows; /* its own flags, or NULL */
     void *target;
@@ -35,6 +36,14 @@ struct query_command {
 bool query_options_parse(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error);
 void query_options_clear(struct query_options *options);
+
+/* The flag that fills a `struct kallsyms *` at that offset, for kallsyms_free(). */
+#define KALLSYMS_OPTION(place)                                                                     \
+    {                                                                                              \
+        "kallsyms", "FILE", "the /proc/kallsyms of a perf.data's host, to name functions",         \
+            option_kallsyms, .offset = (place)                                                     \
+    }
+option_parser option_kallsyms;
 
 /* The user's settings file if there is one, or else the machine's. The caller frees the path. */
 char *query_options_settings_path(void);

@@ -27,6 +27,9 @@ char *report_columns(const Wire__Selection *selection, enum format format)
         return text_format("%s%s",
                            for_people ? "time_ns,time_share" : "count,rate,time_ns,time_share",
                            groups_by(selection, "key") ? "" : "," LEDGER_COLUMNS);
+    if (kind->counted_by == PROBES_HOSTWORK && for_people)
+        return text_copy(
+            "count,time_ns,time_share,cpu_ns?,mean_ns,max_ns,latency_mean_ns?,latency_max_ns?");
     char *list = text_copy(for_people ? "count,share" : "count,rate,share,rate_per_vcpu");
     if (kind->timed_by)
         text_append(&list, ",time_share,time_ns,min_ns,max_ns,mean_ns,p50_ns,p99_ns");
@@ -37,8 +40,23 @@ char *report_columns(const Wire__Selection *selection, enum format format)
         !(for_people && (groups_by(selection, "key") || groups_by(selection, "class"))))
         text_append(&list, ",cores,halt_ns");
     if (kind->counted_by == PROBES_HOSTWORK)
-        text_append(&list, ",latency_count?,latency_mean_ns?,latency_max_ns?");
+        text_append(&list, ",latency_count,latency_mean_ns,latency_max_ns");
     return list;
+}
+
+void report_set_defaults(Wire__Selection *selection, enum format format)
+{
+    static char *const by_key[] = {"key", "cpu"};
+    static char *const by_class[] = {"class", "key"};
+    uint32_t probes = event_kinds[selection->event].counted_by;
+    bool in_detail = probes & (PROBES_SLEEPS | PROBES_HOSTWORK);
+    if (in_detail && !*selection->sort)
+        selection->sort = "time_ns";
+    if (selection->n_by)
+        return;
+    bool is_tree = probes == PROBES_SLEEPS && format == FORMAT_TABLE;
+    selection->by = (char **)(is_tree ? by_class : by_key);
+    selection->n_by = in_detail && format == FORMAT_TABLE ? 2 : 1;
 }
 
 Wire__Answer *report_ask(struct query_options *options, struct error *error)
@@ -83,6 +101,7 @@ bool report_command(int argc, char **argv, struct error *error)
         .usage = "usage: kvmfleet report [--event EVENT] [--by COLUMN,...] [OPTION...]\n\n"
                  "Counts and times an event: over an aggregator's last 5 minutes, or a whole file.",
         .chooses_rows = true,
+        .prints_stacks = true,
         .rows = rows,
         .target = &with_header};
     SCOPED(query_options_clear) struct query_options options = {0};
@@ -92,12 +111,10 @@ bool report_command(int argc, char **argv, struct error *error)
         return true;
     if (with_header && options.format == FORMAT_CSV)
         return FAIL_WRONG_CALL(error, "CSV has no place for --header; use --format json");
+    if (with_header && options.format == FORMAT_FOLDED)
+        return FAIL_WRONG_CALL(error, "folded stacks have no place for --header");
 
-    char *by_key[] = {"key"};
-    if (!options.selection.n_by) {
-        options.selection.by = by_key;
-        options.selection.n_by = 1;
-    }
+    report_set_defaults(&options.selection, options.format);
     options.selection.ledger = options.selection.event == EVENT_STATE;
     Wire__Selection hosts = WIRE__SELECTION__INIT;
     hosts.by = (char *[]){"host"};

@@ -13,5 +13,8 @@ command_function columns_command;
 
 /* The figures worth showing for a selection's event. The caller frees the list. */
 char *report_columns(const Wire__Selection *selection, enum format format);
+/* Fills in the grouping and the order that the user left open. Rows are by key; a table shows
+ * sleeps by class and host work by CPU as well. */
+void report_set_defaults(Wire__Selection *selection, enum format format);
 /* Asks once, of an aggregator's last 5 minutes by default. The caller frees the answer. */
 Wire__Answer *report_ask(struct query_options *options, struct error *error);

@@ -12,7 +12,8 @@
 struct source_options {
     const char *server;
     const char *identity;
-    const char **inputs; /* a growable array; "-" is standard input */
+    const char **inputs;       /* a growable array; "-" is standard input */
+    struct kallsyms *kallsyms; /* for the inputs that are perf.data; may be NULL */
     bool local;
     uint64_t for_ns; /* how long to read the local host or a pipe; zero if not given */
 };

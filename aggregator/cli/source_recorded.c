@@ -59,6 +59,7 @@ static bool read_file(struct recorded *recorded, const char *path, struct query 
     struct recording *recording = recording_open(path, error);
     if (!recording)
         return false;
+    recording_use_kallsyms(recording, recorded->options->kallsyms);
     SCOPED(census_clear) struct census census = {0};
     const struct interval *interval;
     bool read;
@@ -261,6 +262,7 @@ static void add_tap(struct recorded *recorded, const char *name, int descriptor)
 {
     struct tap tap = {.name = name,
                       .descriptor = descriptor,
+                      .kallsyms = recorded->options->kallsyms,
                       .lock = &recorded->lock,
                       .news = &recorded->news,
                       .is_live = recorded->mode == SOURCE_LIVE};

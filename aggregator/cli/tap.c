@@ -29,6 +29,8 @@ static bool take(struct tap *tap, const struct interval *interval, struct error 
 static bool read_all(struct tap *tap, struct error *error)
 {
     tap->recording = recording_adopt(tap->descriptor, tap->name, error);
+    if (tap->recording)
+        recording_use_kallsyms(tap->recording, tap->kallsyms);
     const struct interval *interval;
     while (tap->recording && recording_next(tap->recording, &interval, error)) {
         if (!interval)

@@ -10,7 +10,8 @@
 struct tap {
     /* Set before tap_start(). */
     const char *name;
-    int descriptor;      /* taken over */
+    int descriptor; /* taken over */
+    const struct kallsyms *kallsyms;
     uv_mutex_t *lock;    /* guards `query` and everything below */
     uv_async_t *news;    /* signalled at the first interval and at the end */
     struct query *query; /* takes each interval as it comes; if NULL, the backlog does */

@@ -33,7 +33,8 @@ static char *copy_bytes(struct bytes bytes)
 /* Only these systems' formats are parsed, so that another's cannot make a file unreadable. */
 static bool is_of_use(const char *system)
 {
-    return strcmp(system, "kvm") == 0 || strcmp(system, "sched") == 0;
+    return strcmp(system, "kvm") == 0 || strcmp(system, "sched") == 0 ||
+           strcmp(system, "irq") == 0 || strcmp(system, "workqueue") == 0;
 }
 
 static bool read_system(struct formats *formats, const char *system, struct cursor *cursor,
