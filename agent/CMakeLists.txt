@@ -2,7 +2,8 @@
 add_subdirectory(bpf)
 add_subdirectory(capture)
 add_subdirectory(guests)
+add_subdirectory(tracing)
 add_subdirectory(uplink)
 
-add_executable(kvmfleet-agent main.c record.c serve.c)
-target_link_libraries(kvmfleet-agent PRIVATE capture replay stream uplink)
+add_executable(kvmfleet-agent main.c record.c serve.c timehist.c)
+target_link_libraries(kvmfleet-agent PRIVATE capture replay stream tracing uplink)

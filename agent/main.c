@@ -5,6 +5,7 @@
 
 #include "agent/record.h"
 #include "agent/serve.h"
+#include "agent/timehist.h"
 
 /* A command's argv[0] is its name. It returns the exit status. */
 static const struct command {
@@ -12,6 +13,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"record", record_command},
+    {"timehist", timehist_command},
     {0},
 };
 

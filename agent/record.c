@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "agent/capture/capture.h"
+#include "agent/tracing/settings.h"
 #include "agent/uplink/settings.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
@@ -211,10 +212,12 @@ int record_command(int argc, char **argv)
     struct recorder recorder = {.descriptor = -1};
     SCOPED(capture_settings_clear) struct capture_settings capture = capture_settings_default();
     struct uplink_settings unused = uplink_defaults;
+    struct trace_settings unused_tracing = trace_defaults;
     const struct option_group groups[] = {
         {"Recording", record_options, &recorder.settings, IN_FLAGS},
         {"Capture", capture_options, &capture, IN_BOTH},
         {"Delivery", uplink_rows, &unused, IN_SETTINGS},
+        {"Tracing", trace_rows, &unused_tracing, IN_SETTINGS},
         {0},
     };
     SCOPED(options_clear)

@@ -2,8 +2,10 @@
 
 #include "agent/capture/capture.h"
 #include "agent/capture/replay.h"
+#include "agent/tracing/tracer.h"
 #include "agent/uplink/uplink.h"
 #include "common/base/log.h"
+#include "common/stream/writer.h"
 
 enum { FAREWELL_MS = 2000 }; /* for the last acknowledgements */
 
@@ -12,6 +14,7 @@ static const int stop_signals[] = {SIGTERM, SIGINT};
 struct settings {
     struct uplink_settings uplink;
     struct capture_settings capture;
+    struct trace_settings tracing;
     const char *replay;
     bool loop;
 };
@@ -22,6 +25,7 @@ struct service {
     uv_timer_t farewell;
     struct uplink *uplink;
     struct feed *feed;
+    struct tracer tracer;
     bool failed;
     struct error *error;
 };
@@ -54,6 +58,8 @@ static void close_feed(struct service *service)
 {
     if (!service->feed)
         return;
+    service->tracer.refusal = "its agent is stopping";
+    tracer_stop_all(&service->tracer, service->tracer.refusal);
     service->feed->close(service->feed);
     service->feed = NULL;
     uplink_when_settled(service->uplink, shut_down, service);
@@ -76,7 +82,44 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_interval(void *context, const struct interval *interval)
 {
     struct service *service = context;
-    uplink_submit(service->uplink, interval);
+    uplink_submit(service->uplink, interval,
+                  tracer_is_probing(&service->tracer) ? HISTOGRAMS_PER_VCPU : HISTOGRAMS_PER_GUEST);
+}
+
+static void on_record(void *context, const Wire__Record *record)
+{
+    struct service *service = context;
+    if (record->kind_case == WIRE__RECORD__KIND_TRACE_REQUEST)
+        tracer_start(&service->tracer, record->trace_request);
+    if (record->kind_case == WIRE__RECORD__KIND_TRACE_STOP)
+        tracer_stop(&service->tracer, record->trace_stop->id);
+}
+
+static void on_disconnected(void *context)
+{
+    struct service *service = context;
+    tracer_stop_all(&service->tracer, "the connection to the aggregator ended");
+}
+
+static void on_report(void *context, const Wire__TraceReport *report)
+{
+    struct service *service = context;
+    uplink_send(service->uplink, WIRE_RECORD(TRACE_REPORT, trace_report, report));
+}
+
+static struct tracer tracer_of(struct service *service, const struct settings *settings)
+{
+    return (struct tracer){
+        .loop = &service->loop,
+        .settings = &settings->tracing,
+        .capture_settings = &settings->capture,
+        .capture = settings->replay ? NULL : service->feed,
+        .refusal =
+            settings->replay ? "its agent replays a recording, and has no kernel to probe" : NULL,
+        .is_logged = true,
+        .send = on_report,
+        .context = service,
+    };
 }
 
 static void on_ended(void *context, const struct error *failure)
@@ -113,8 +156,10 @@ static bool serve(const struct settings *settings, struct error *error)
         uv_signal_start(&service.signals[index], on_signal, stop_signals[index]);
     }
 
-    service.uplink = uplink_open(&service.loop, &settings->uplink, error);
+    struct uplink_listener listener = {on_record, on_disconnected, &service};
+    service.uplink = uplink_open(&service.loop, &settings->uplink, listener, error);
     service.feed = service.uplink ? open_feed(&service, settings) : NULL;
+    service.tracer = tracer_of(&service, settings);
     if (!service.feed) {
         service.failed = true;
         shut_down(&service);
@@ -132,10 +177,13 @@ static void settings_clear(struct settings *settings)
 bool serve_command(int argc, char **argv, struct error *error)
 {
     SCOPED(settings_clear)
-    struct settings settings = {.uplink = uplink_defaults, .capture = capture_settings_default()};
+    struct settings settings = {.uplink = uplink_defaults,
+                                .capture = capture_settings_default(),
+                                .tracing = trace_defaults};
     const struct option_group groups[] = {
         {"Delivery", uplink_rows, &settings.uplink, IN_BOTH},
         {"Capture", capture_options, &settings.capture, IN_BOTH},
+        {"Tracing", trace_rows, &settings.tracing, IN_BOTH},
         {"Replay", replay_rows, &settings, IN_FLAGS},
         {0},
     };

@@ -12,6 +12,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
+#include "common/model/trace_request.h"
 
 static const struct capture_method *const methods[] = {&bpf_raw_method, &bpf_classic_method,
                                                        &perf_method};
@@ -19,6 +20,9 @@ static const struct capture_method *const methods[] = {&bpf_raw_method, &bpf_cla
 struct capture {
     struct feed feed;
     struct feed_sink sink;
+    struct capture_settings settings; /* with the probe sets that traces have added */
+    uint32_t own_probes;
+    struct error failure;
     struct capture_context context;
     const struct capture_method *method;
     void *state;
@@ -86,10 +90,7 @@ static void capture_free(struct capture *capture)
 {
     gauges_clear(&capture->gauges);
     message_free(capture->host);
-    builder_free(capture->context.builder);
-    guests_free(capture->context.guests);
-    trace_keys_free(capture->context.keys);
-    formats_free(capture->context.formats);
+    capture_context_clear(&capture->context);
     free(capture);
 }
 
@@ -104,20 +105,6 @@ static void capture_close(struct feed *feed)
     deliver(capture, true);
     capture->method->close(capture->state);
     uv_close((uv_handle_t *)&capture->timer, on_closed);
-}
-
-static bool read_kernel(struct capture_context *context, struct error *error)
-{
-    static const char *const tracepoints[] = {"kvm_exit", "kvm_entry", "kvm_userspace_exit"};
-    if (!host_find_kvm(&context->isa, error) || !tracefs_find(&context->tracefs_path, error))
-        return false;
-    context->formats = formats_new(__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__);
-    for (size_t index = 0; index < LENGTH(tracepoints); index++)
-        if (!formats_load(context->formats, context->tracefs_path, "kvm", tracepoints[index],
-                          error))
-            return false;
-    context->keys = trace_keys_new(context->formats);
-    return true;
 }
 
 static bool is_allowed(const struct capture_method *method, const char *choice)
@@ -161,7 +148,7 @@ static bool start(struct capture *capture, struct error *error)
 {
     if (getrandom(&capture->run, sizeof capture->run, 0) < 0)
         return FAIL_ERRNO(error, "cannot draw a number for this run");
-    if (!read_kernel(&capture->context, error))
+    if (!capture_context_start(&capture->context, error))
         return false;
     capture->host = host_describe(capture->context.isa, capture->context.settings);
     return open_method(capture, error);
@@ -173,8 +160,9 @@ struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settin
     struct capture *capture = NEW(struct capture);
     capture->feed.close = capture_close;
     capture->sink = sink;
-    capture->context = (struct capture_context){
-        .loop = loop, .settings = settings, .guests = guests_new(), .builder = builder_new()};
+    capture->context = (struct capture_context){.loop = loop, .settings = &capture->settings};
+    capture->settings = *settings;
+    capture->own_probes = settings->probes;
     if (!start(capture, error)) {
         capture_free(capture);
         return NULL;
@@ -186,6 +174,69 @@ struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settin
     capture->timer.data = capture;
     await_boundary(capture);
     return &capture->feed;
+}
+
+/* The successor has been capturing since before the boundary, and forgets that part. */
+static void hand_over(struct capture *capture, void *successor)
+{
+    deliver(capture, true);
+    capture->method->close(capture->state);
+    capture->state = successor;
+    struct interval overlap = {0};
+    capture->method->collect(successor, (struct boundary){capture->boundary_ns, true}, &overlap);
+    builder_finish(capture->context.builder, &overlap);
+}
+
+static bool switch_probes(struct capture *capture, uint32_t probes, struct error *error)
+{
+    const struct capture_method *method = capture->method;
+    uint32_t former = capture->settings.probes;
+    capture->settings.probes = probes;
+    void *successor =
+        probes != former && !method->adapt ? method->open(&capture->context, error) : NULL;
+    if (probes != former && !successor &&
+        !(method->adapt && method->adapt(capture->state, error))) {
+        capture->settings.probes = former;
+        return false;
+    }
+    if (successor)
+        hand_over(capture, successor);
+    else
+        deliver(capture, false);
+    await_boundary(capture);
+    return true;
+}
+
+bool capture_widen(struct feed *feed, uint32_t probes, int64_t *boundary_ns, struct error *error)
+{
+    struct capture *capture = (struct capture *)feed;
+    uint32_t fixed = probes & ~capture->settings.probes & ~PROBES_OPTIONAL;
+    if (fixed) {
+        SCOPED(scoped_free) char *names = probes_describe(fixed);
+        return FAIL(error,
+                    "this needs probe sets that only its agent's own --probes can turn on: %s",
+                    *names ? names : "ones that this version lacks");
+    }
+    if (!switch_probes(capture, capture->settings.probes | probes, error))
+        return false;
+    *boundary_ns = capture->boundary_wall_ns;
+    return true;
+}
+
+static void on_stuck(uv_timer_t *timer)
+{
+    struct capture *capture = timer->data;
+    capture->sink.ended(capture->sink.context, &capture->failure);
+}
+
+int64_t capture_narrow(struct feed *feed, uint32_t kept)
+{
+    struct capture *capture = (struct capture *)feed;
+    if (!switch_probes(capture, capture->own_probes | kept, &capture->failure)) {
+        error_add_context(&capture->failure, "stopping, since a trace's probes stay on otherwise");
+        uv_timer_start(&capture->timer, on_stuck, 0, 0);
+    }
+    return capture->boundary_wall_ns;
 }
 
 const Wire__Host *capture_host(const struct feed *feed)

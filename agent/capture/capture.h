@@ -11,5 +11,12 @@
 struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settings,
                           struct feed_sink sink, struct error *error);
 
+/* For traces. Each ends an interval at once, so that the change falls on a boundary, and gives that
+ * boundary's time by the wall clock. Call neither from inside the sink. */
+/* Turns probe sets on. It fails on one that is off and not optional, and then changes nothing. */
+bool capture_widen(struct feed *feed, uint32_t probes, int64_t *boundary_ns, struct error *error);
+/* Turns off all but these and the settings' own. If it cannot, the feed ends with a failure. */
+int64_t capture_narrow(struct feed *feed, uint32_t kept);
+
 /* The host's facts, which the feed owns. */
 const Wire__Host *capture_host(const struct feed *feed);

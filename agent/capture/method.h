@@ -8,6 +8,7 @@
 #include "agent/guests/guests.h"
 #include "common/model/builder.h"
 #include "common/trace/keys.h"
+#include "common/trace/observer.h"
 
 /* It outlives the method. */
 struct capture_context {
@@ -20,7 +21,12 @@ struct capture_context {
     enum isa isa;
     struct guests *guests;
     struct builder *builder;
+    struct observer observer; /* only perf capture sees single events */
 };
+
+/* Fills in all but the loop, the settings and the observer. Clear it even if that fails. */
+bool capture_context_start(struct capture_context *context, struct error *error);
+void capture_context_clear(struct capture_context *context);
 
 struct boundary {
     uint64_t now_ns; /* CLOCK_MONOTONIC */
@@ -37,6 +43,10 @@ struct capture_method {
     void (*collect)(void *state, struct boundary boundary, struct interval *interval);
     /* The loop runs once more afterwards, so handles may free themselves as they close. */
     void (*close)(void *state);
+    /* The settings' optional probe sets have changed. Attaches those that are new; the next
+     * boundary starts to count them, and detaches those that are gone. If it fails, nothing has
+     * changed. A method without it is opened anew, and hands over at that boundary. */
+    bool (*adapt)(void *state, struct error *error);
 };
 
 extern const struct capture_method bpf_raw_method;

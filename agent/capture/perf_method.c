@@ -164,6 +164,7 @@ static void *open_perf(const struct capture_context *context, struct error *erro
     }
     capture->fold = fold_new(context->formats, capture->decoder, context->settings->probes,
                              perf_facts(context->guests));
+    fold_observe(capture->fold, context->observer);
     perf_facts_find_vcpus(capture->fold);
     uv_timer_init(context->loop, &capture->timer);
     capture->timer.data = capture;
@@ -182,4 +183,4 @@ static void close_perf(void *opaque)
     uv_close((uv_handle_t *)&capture->timer, on_closed);
 }
 
-const struct capture_method perf_method = {"perf", open_perf, collect, close_perf};
+const struct capture_method perf_method = {"perf", open_perf, collect, close_perf, NULL};

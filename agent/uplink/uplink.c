@@ -11,6 +11,7 @@ enum { TICK_MS = 1000, INCOMING_FRAME_BYTES = 64 << 10 };
 
 struct uplink {
     struct address server;
+    struct uplink_listener listener;
     struct identity *identity;
     struct disk *disk;
     struct sender sender;
@@ -67,6 +68,8 @@ static void on_item(void *context, const struct stream_item *item)
     struct uplink *uplink = context;
     sender_receive(&uplink->sender, item, clock_monotonic_ns());
     flush(uplink);
+    if (item->kind == STREAM_RECORD)
+        uplink->listener.record(uplink->listener.context, item->record);
     report_if_settled(uplink);
 }
 
@@ -83,6 +86,7 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     uint64_t delay_ns = sender_disconnected(
         &uplink->sender, end == LINK_CLOSED_HERE ? uplink->given_up : reason, clock_monotonic_ns());
     uv_timer_start(&uplink->retry, on_retry, delay_ns / NS_PER_MS, 0);
+    uplink->listener.disconnected(uplink->listener.context);
 }
 
 static void on_retry(uv_timer_t *timer)
@@ -126,10 +130,11 @@ static bool open_files(struct uplink *uplink, const struct uplink_settings *sett
 }
 
 struct uplink *uplink_open(uv_loop_t *loop, const struct uplink_settings *settings,
-                           struct error *error)
+                           struct uplink_listener listener, struct error *error)
 {
     struct uplink *uplink = NEW(struct uplink);
     uplink->server = settings->server;
+    uplink->listener = listener;
     uplink->sender.server = uplink->server.text;
     uplink->sender.notices.audience.hear = log_notice;
     arc4random_buf(uplink->sender.random, sizeof uplink->sender.random);
@@ -161,15 +166,23 @@ void uplink_close(struct uplink *uplink)
     uv_close((uv_handle_t *)&uplink->retry, on_timer_closed);
 }
 
-void uplink_submit(struct uplink *uplink, const struct interval *interval)
+void uplink_submit(struct uplink *uplink, const struct interval *interval,
+                   enum histograms histograms)
 {
     /* One that does not unpack goes as it is, so that the aggregator accounts for it. */
     struct interval shared;
     struct error error;
-    if (builder_share_histograms(uplink->builder, interval, &shared, &error))
+    if (histograms == HISTOGRAMS_PER_GUEST &&
+        builder_share_histograms(uplink->builder, interval, &shared, &error))
         interval = &shared;
     sender_submit(&uplink->sender, interval, clock_monotonic_ns());
     flush(uplink);
+}
+
+void uplink_send(struct uplink *uplink, const Wire__Record *record)
+{
+    if (uplink->sender.welcomed)
+        link_send_record(uplink->link, record);
 }
 
 void uplink_when_settled(struct uplink *uplink, void (*settled)(void *context), void *context)

@@ -5,18 +5,9 @@
 #include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
 #include "common/base/text.h"
+#include "common/model/gap.h"
 
 enum { LIMIT_LISTED_GAPS = 10000 };
-
-static const char *const declared_names[GAP_KINDS] = {
-    [WIRE__GAP__KIND__UNSPECIFIED] = "unknown",
-    [WIRE__GAP__KIND__LOST_EVENTS] = "lost-events",
-    [WIRE__GAP__KIND__TABLE_FULL] = "table-full",
-    [WIRE__GAP__KIND__SPOOL_DROPPED] = "spool-dropped",
-    [WIRE__GAP__KIND__THROTTLED] = "throttled",
-    [WIRE__GAP__KIND__REJECTED] = "rejected",
-    [WIRE__GAP__KIND__DAMAGED] = "damaged",
-};
 
 struct hole {
     const char *host;
@@ -87,7 +78,7 @@ static double add_host_holes(struct hole **holes, const struct roster *roster,
     add_holes(holes, host, "overlap", overlaps);
     add_holes(holes, host, "probes-off", supply->probes_off);
     for (size_t kind = 0; kind < GAP_KINDS; kind++)
-        add_holes(holes, host, declared_names[kind], host->declared[kind]);
+        add_holes(holes, host, gap_kind_name(kind), host->declared[kind]);
     double silent_ns = 0;
     array_each(span, silences)
         silent_ns += (double)(span->end - span->start);

@@ -25,6 +25,7 @@ struct builder {
     struct catalog row_numbers;
     struct catalog vcpu_numbers;
     struct contents contents;
+    uint32_t dropped_probes;
 
     struct names finished;
     struct columns *columns;
@@ -52,6 +53,7 @@ static void forget_contents(struct builder *builder)
     arrfree(builder->contents.rows);
     arrfree(builder->contents.vcpus);
     arrfree(builder->contents.gauges);
+    builder->dropped_probes = 0;
 }
 
 struct builder *builder_new(void)
@@ -136,6 +138,11 @@ void builder_gap(struct builder *builder, Wire__Gap__Kind kind, uint64_t count)
     arrput(builder->names.gaps, gap);
 }
 
+void builder_drop(struct builder *builder, uint32_t probes)
+{
+    builder->dropped_probes |= probes;
+}
+
 /* Like rows side by side compress best. Exits come first, so they are the last to be cut. */
 static int compare_rows(const void *left_row, const void *right_row)
 {
@@ -174,12 +181,14 @@ static void arrange_rows(struct builder *builder)
     size_t kept = 0;
     size_t bytes = 0;
     array_each(row, rows) {
-        if (says_something(row) && fits(row, kept, &bytes)) {
+        bool is_dropped = row->key.event < EVENT_COUNT &&
+                          event_kinds[row->key.event].counted_by & builder->dropped_probes;
+        if (!is_dropped && says_something(row) && fits(row, kept, &bytes)) {
             rows[kept++] = *row;
             continue;
         }
         /* A row that holds only time is a loss too. */
-        if (!measure_is_empty(&row->measure))
+        if (!is_dropped && !measure_is_empty(&row->measure))
             builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, MAX(row->measure.count, 1));
         measure_clear(&row->measure);
     }

@@ -21,6 +21,9 @@ void builder_gauge(struct builder *builder, struct gauge gauge);
 /* Gaps of one kind add up. A count of zero declares nothing. */
 void builder_gap(struct builder *builder, Wire__Gap__Kind kind, uint64_t count);
 
+/* Leaves out of this interval the rows of all events that these probe sets count. */
+void builder_drop(struct builder *builder, uint32_t probes);
+
 /* Sets the guests, keys, gaps and columns of `interval`; the caller sets the rest. They are valid
  * until the next builder_finish(), and the builder starts on the next interval. Rows and keys past
  * the format's limits are declared as a gap. */

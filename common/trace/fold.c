@@ -38,7 +38,8 @@ struct fold *fold_new(const struct formats *formats, const struct decoder *decod
     fold->sink = (struct span_sink){
         .cells = &fold->cells, .keys = fold->keys, .probes = probes & decoder_probes(decoder)};
     fold->tasks.facts = facts;
-    fold->ledgers = (struct ledgers){&fold->tasks, &fold->cells, fold->keys, decoder, NULL};
+    fold->ledgers = (struct ledgers){&fold->tasks, &fold->cells,         fold->keys,
+                                     decoder,      &fold->sink.observer, NULL};
     fold->stints = (struct stints){.tasks = &fold->tasks, .phrases = decoder_phrases(decoder)};
     fold->hostwork.stints = &fold->stints;
     return fold;

@@ -74,16 +74,19 @@ uint64_t cells_culprit(struct cells *cells, const struct process *process,
                        sizeof(struct blamed));
 }
 
+const char *cells_culprit_key(const struct process *process, struct culprit *culprit)
+{
+    if (process && process->guest)
+        return process->guest->name;
+    return *culprit->name ? culprit_key(culprit->pid, culprit->name) : KEY_OTHER;
+}
+
 static void name_culprit(const struct blamed *blamed, struct row_key *row, struct builder *builder)
 {
     struct culprit culprit = blamed->culprit;
-    if (blamed->process && blamed->process->guest) {
+    if (blamed->process && blamed->process->guest)
         row->peer = builder_guest(builder, blamed->process->guest);
-        row->key = builder_key(builder, blamed->process->guest->name);
-    } else {
-        row->key = builder_key(builder,
-                               *culprit.name ? culprit_key(culprit.pid, culprit.name) : KEY_OTHER);
-    }
+    row->key = builder_key(builder, cells_culprit_key(blamed->process, &culprit));
 }
 
 static const char *key_text(const struct cell_key *key, struct trace_keys *keys,

@@ -55,6 +55,9 @@ struct measure *cells_measure(struct cells *cells, const struct cell_key *key);
 uint64_t cells_culprit(struct cells *cells, const struct process *process,
                        const struct culprit *culprit);
 
+/* The key of its row, which may be the culprit's own name, shortened. */
+const char *cells_culprit_key(const struct process *process, struct culprit *culprit);
+
 /* Moves everything into the builder. */
 void cells_write(struct cells *cells, struct trace_keys *keys, const struct decoder *decoder,
                  struct builder *builder);

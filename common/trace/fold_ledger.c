@@ -113,6 +113,23 @@ static void begin_wait(struct ledgers *ledgers, struct thread *thread, uint32_t 
     join_queue(ledgers, thread, cpu, time_ns);
 }
 
+static void show_wait(const struct ledgers *ledgers, const struct thread *thread, uint64_t time_ns)
+{
+    const struct wait *wait = &thread->ledger.wait;
+    struct culprit culprit = wait->main;
+    struct single_event shown = {
+        .event = EVENT_WAIT,
+        .key = cells_culprit_key(tasks_find_process(ledgers->tasks, culprit.pid), &culprit),
+        .start_ns = wait->since_ns,
+        .delay_ns = time_ns - wait->since_ns,
+        .run_ns = TIME_UNKNOWN,
+        .cpu = thread->cpu,
+        .guest = thread->process->guest,
+        .vcpu = thread->vcpu,
+    };
+    ledgers->observer->see(ledgers->observer->context, &shown);
+}
+
 /* A wait's time is shared among its culprits. Its count and length go to the main one. */
 static void complete_wait(struct ledgers *ledgers, struct thread *thread, uint64_t time_ns)
 {
@@ -121,6 +138,8 @@ static void complete_wait(struct ledgers *ledgers, struct thread *thread, uint64
     struct measure *measure = wait_measure(ledgers, thread, &wait->main);
     measure->count++;
     measure_complete(measure, time_ns - wait->since_ns);
+    if (ledgers->observer->see)
+        show_wait(ledgers, thread, time_ns);
 }
 
 void ledger_reset(struct ledgers *ledgers, struct thread *thread, enum state state,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/trace/fold_cells.h"
+#include "common/trace/observer.h"
 
 struct tasks;
 
@@ -27,12 +28,13 @@ struct ledger {
     struct wait wait;
 };
 
-/* The host's. It starts as zeros, but for the first four. */
+/* The host's. It starts as zeros, but for the first five. */
 struct ledgers {
     struct tasks *tasks;
     struct cells *cells;
     const struct trace_keys *keys;
     const struct decoder *decoder;
+    const struct observer *observer;
     struct run_queue *queues; /* by CPU */
 };
 

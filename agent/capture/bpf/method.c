@@ -14,6 +14,7 @@ struct bpf_capture {
     struct ring_buffer *announcements;
     uv_poll_t *watcher;
     void *extension_states[LENGTH(extensions)];
+    uint32_t counted; /* the extensions that were open at the last boundary */
 };
 
 static int on_announcement(void *context, void *data, size_t size)
@@ -54,12 +55,19 @@ static void free_handle(uv_handle_t *handle)
     free(handle);
 }
 
+static void close_extensions(struct bpf_capture *capture, uint32_t kept)
+{
+    for (size_t index = 0; index < LENGTH(extensions); index++)
+        if (capture->extension_states[index] && !(kept & extensions[index]->set)) {
+            extensions[index]->close(capture->extension_states[index]);
+            capture->extension_states[index] = NULL;
+        }
+}
+
 static void close_capture(void *state)
 {
     struct bpf_capture *capture = state;
-    for (size_t index = 0; index < LENGTH(extensions); index++)
-        if (capture->extension_states[index])
-            extensions[index]->close(capture->extension_states[index]);
+    close_extensions(capture, 0);
     if (capture->watcher)
         uv_close((uv_handle_t *)capture->watcher, free_handle);
     ring_buffer__free(capture->announcements);
@@ -68,14 +76,16 @@ static void close_capture(void *state)
     free(capture);
 }
 
-static bool open_extensions(struct bpf_capture *capture, struct error *error)
+static bool open_extensions(void *state, struct error *error)
 {
+    struct bpf_capture *capture = state;
     for (size_t index = 0; index < LENGTH(extensions); index++) {
-        if (!(capture->context->settings->probes & extensions[index]->set))
+        if (!(capture->context->settings->probes & ~capture->counted & extensions[index]->set))
             continue;
         capture->extension_states[index] = extensions[index]->open(capture->context, error);
         if (!capture->extension_states[index]) {
             SCOPED(scoped_free) char *name = probes_describe(extensions[index]->set);
+            close_extensions(capture, capture->counted);
             return FAIL_CONTEXT(error, "probe set %s", name);
         }
     }
@@ -110,14 +120,22 @@ static void collect(void *state, struct boundary boundary, struct interval *inte
     struct bpf_capture *capture = state;
     ring_buffer__consume(capture->announcements);
     vcpus_collect(capture->vcpus, boundary);
-    interval->probes = capture->context->settings->probes & PROBES_DEFAULT;
-    for (size_t index = 0; index < LENGTH(extensions); index++)
-        if (capture->extension_states[index]) {
-            extensions[index]->collect(capture->extension_states[index], capture->vcpus, boundary);
-            interval->probes |= extensions[index]->set;
-        }
+    uint32_t wanted = 0;
+    for (size_t index = 0; index < LENGTH(extensions); index++) {
+        if (!capture->extension_states[index])
+            continue;
+        wanted |= capture->context->settings->probes & extensions[index]->set;
+        struct boundary its_own = boundary;
+        its_own.flush |= (wanted ^ capture->counted) & extensions[index]->set;
+        extensions[index]->collect(capture->extension_states[index], capture->vcpus, its_own);
+    }
+    interval->probes = (capture->context->settings->probes & PROBES_DEFAULT) | capture->counted;
+    builder_drop(capture->context->builder, wanted & ~capture->counted);
+    close_extensions(capture, wanted);
+    capture->counted = wanted;
 }
 
-const struct capture_method bpf_raw_method = {"bpf-raw", open_raw, collect, close_capture};
+const struct capture_method bpf_raw_method = {"bpf-raw", open_raw, collect, close_capture,
+                                              open_extensions};
 const struct capture_method bpf_classic_method = {"bpf-classic", open_classic, collect,
-                                                  close_capture};
+                                                  close_capture, open_extensions};
