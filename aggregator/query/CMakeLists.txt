@@ -1,3 +1,24 @@
-add_library(query STATIC answer.c column.c figures.c filter.c fold.c gaps.c label.c meaning.c
-                         names.c order.c query.c roster.c stretches.c table.c)
+add_library(query STATIC
+    answer.c
+    column.c
+    figures.c
+    filter.c
+    finish.c
+    fold.c
+    gaps.c
+    gauges.c
+    label.c
+    lineage.c
+    link.c
+    marks.c
+    meaning.c
+    names.c
+    order.c
+    query.c
+    roster.c
+    series.c
+    steps.c
+    stretches.c
+    sums.c
+    table.c)
 target_link_libraries(query PUBLIC stream PRIVATE PkgConfig::libpcre2-8 m)

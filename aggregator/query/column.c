@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "aggregator/query/label.h"
+#include "common/base/text.h"
 
 #define TEXT(name, field, title, need, help)                                                       \
     {                                                                                              \
@@ -51,6 +52,8 @@ const struct column column_table[] = {
     FIGURE(latency_max_ns, "MAX-DELAY", NS, NOTHING, "the longest such delay"),
     FIGURE(guests, "GUESTS", COUNT, NOTHING, "guests seen in the window"),
     FIGURE(vcpus, "VCPUS", COUNT, NOTHING, "vCPUs seen in the window"),
+    FIGURE(vcpu_seconds, "VCPU-SECONDS", RATE, NOTHING, "the time for which vCPUs were watched"),
+    FIGURE(coverage, "COVERAGE", SHARE, NOTHING, "the part of its hosts' time that was measured"),
 
     FIGURE(current_rate, "NOW/S", RATE, NOTHING, "the rate in the latest interval"),
     FIGURE(current_cores, "CORES-NOW", CORES, NOTHING, "the cores spent in the latest interval"),
@@ -75,6 +78,7 @@ const struct column column_table[] = {
     TEXT("capture", capture, "CAPTURE", FACTS, "the capture method"),
     TEXT("fallback_reason", fallback_reason, "FALLBACK", FACTS,
          "why a cheaper capture method did not work"),
+    TEXT("probes", probes, "PROBES", FACTS, "the probe sets that were on throughout"),
     FIGURE(busy_cores, "BUSY-CORES", CORES, FACTS, "the host's busy cores"),
     FIGURE(memory_available_bytes, "AVAILABLE", BYTES, FACTS, "the host's available memory"),
     FIGURE(cpu_pressure, "CPU-PSI", SHARE, FACTS, "time when some task waited for a CPU"),
@@ -101,6 +105,26 @@ const struct column *column_named(const char *name)
     return shortened;
 }
 
+const struct column *column_typed(const char *typed, struct error *error)
+{
+    const struct column *nearest = column_named(typed);
+    if (nearest)
+        return nearest;
+    nearest = column_table;
+    for (const struct column *column = column_table; column->name; column++) {
+        if (strcasecmp(column->title, typed) == 0)
+            return column;
+        if (text_nearness(typed, column->name) < text_nearness(typed, nearest->name))
+            nearest = column;
+    }
+    if (text_nearness(typed, nearest->name) < TEXT_FAR)
+        error_set_wrong_call(error, "unknown column '%s'; did you mean '%s'?", typed,
+                             nearest->name);
+    else
+        error_set_wrong_call(error, "unknown column '%s'; `kvmfleet columns` lists them", typed);
+    return NULL;
+}
+
 struct column column_of_label(const char *name)
 {
     return (struct column){.name = name, .title = name, .unit = UNIT_LABEL, .help = "a label"};
@@ -108,8 +132,11 @@ struct column column_of_label(const char *name)
 
 const struct column *column_of_state(unsigned state)
 {
-    /* The table lists the parts in the order of the states. */
-    return column_named("guest_share") + state;
+    /* The table lists the parts first, in the order of the states. */
+    const struct column *first = column_table;
+    while (first->need != NEEDS_LEDGER)
+        first++;
+    return first + state;
 }
 
 static struct value text_value(const char *text)
@@ -132,4 +159,16 @@ struct value column_value(const struct column *column, const Wire__Row *row)
     }
     double real = *(const double *)field;
     return (struct value){.kind = isfinite(real) ? VALUE_REAL : VALUE_NULL, .real = real};
+}
+
+void column_set(const struct column *column, Wire__Row *row, double figure)
+{
+    void *field = (char *)row + column->offset;
+    bool is_whole = column->unit < UNIT_RATE;
+    bool is_known = isfinite(figure) && (!is_whole || (figure >= 0 && figure < 0x1p64));
+    *(protobuf_c_boolean *)((char *)row + column->has_offset) = is_known;
+    if (!is_whole)
+        *(double *)field = figure;
+    else if (is_known)
+        *(uint64_t *)field = (uint64_t)figure;
 }

@@ -1,9 +1,8 @@
 /* The one table of columns, for tables, JSON, CSV, sorting and help. */
 #pragma once
 
+#include "common/base/error.h"
 #include "proto/answer.pb-c.h"
-
-#include <stdbool.h>
 
 enum unit {
     UNIT_TEXT,
@@ -37,6 +36,8 @@ extern const struct column column_table[];
 
 /* The column of that name, which may leave out "_ns"; or NULL. */
 const struct column *column_named(const char *name);
+/* The same, but it takes a title too, and its error suggests a near name. */
+const struct column *column_typed(const char *typed, struct error *error);
 /* The column of a label. It borrows the name, which may start with "label:". */
 struct column column_of_label(const char *name);
 /* The part of the ledger for an `enum state`. */
@@ -50,3 +51,5 @@ struct value {
 };
 
 struct value column_value(const struct column *column, const Wire__Row *row);
+/* For a column of figures. NaN makes it null. */
+void column_set(const struct column *column, Wire__Row *row, double figure);

@@ -6,12 +6,15 @@
 #include "aggregator/query/table.h"
 #include "common/base/text.h"
 
+/* All is added to the sums of the whole window and, in a history, to those of its step. */
+enum { WHOLE, STEP, LAYERS };
+
 /* A guest of the interval, or the host itself. */
 struct member {
     bool passes;
     bool listed;
     bool has_vcpus;
-    uint32_t scope_cell; /* of the last vCPU that was asked for, or NONE */
+    uint32_t cells[LAYERS]; /* of the last vCPU that was asked for, or NONE */
     uint32_t vcpu;
 };
 
@@ -19,6 +22,9 @@ struct fold {
     struct table *table;
     const struct delivery *delivery;
     const struct interval *interval;
+    struct sums *sums[LAYERS];
+    size_t layers;
+    int64_t step;
     unsigned traits;
     uint64_t covered_ns;
     size_t first_second; /* the seconds of the series whose middles the interval holds */
@@ -83,29 +89,41 @@ static bool passes(const struct fold *fold, uint32_t guest, uint32_t vcpu)
            (!pin->n_vcpus || pin->vcpus[0] == vcpu);
 }
 
-/* Notes that this interval speaks for the scope. The result is valid until the next call. */
-static struct cell *enter_scope(struct fold *fold, uint32_t guest, uint32_t vcpu)
+static struct cell *cell_of(const struct fold *fold, const struct member *member, size_t layer)
+{
+    return &fold->sums[layer]->scope_cells[member->cells[layer]];
+}
+
+static struct scope *scope_of(const struct fold *fold, const struct member *member, size_t layer)
+{
+    return &fold->sums[layer]->scopes[cell_of(fold, member, layer)->owner];
+}
+
+/* Notes that this interval speaks for the scope, and points the member at its cells. */
+static struct member *enter_scope(struct fold *fold, uint32_t guest, uint32_t vcpu)
 {
     struct table *table = fold->table;
     struct member *member = member_of(fold, guest);
-    if (member->scope_cell != NONE && (!(table->dimensions & BY_VCPU) || member->vcpu == vcpu))
-        return &table->scope_cells[member->scope_cell];
+    if (member->cells[WHOLE] != NONE && (!(table->dimensions & BY_VCPU) || member->vcpu == vcpu))
+        return member;
 
     struct cell *cell =
         table_scope_cell(table, fold->delivery->host, fold->interval->host,
                          guest == NONE ? NONE : fold->delivery->guests[guest],
                          guest == NONE ? NULL : fold->interval->guests[guest], vcpu);
-    member->scope_cell = cell - table->scope_cells;
+    member->cells[WHOLE] = cell - table->whole.scope_cells;
+    member->cells[STEP] = table->metrics ? step_scope_cell(table, cell, fold->step) : NONE;
     member->vcpu = vcpu;
     table_supply(table, fold->delivery->host)->relevant = true;
-    struct scope *scope = &table->scopes[cell->owner];
-    scope->traits |= fold->traits;
+    for (size_t layer = 0; layer < fold->layers; layer++)
+        scope_of(fold, member, layer)->traits |= fold->traits;
+    struct scope *scope = scope_of(fold, member, WHOLE);
     for (size_t second = fold->first_second; second < fold->end_second; second++) {
         if (!scope->seconds_covered)
             scope->seconds_covered = memory_zeroed(table->selection->series_seconds, sizeof(bool));
         scope->seconds_covered[second] = true;
     }
-    return cell;
+    return member;
 }
 
 static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, uint32_t vcpu)
@@ -121,19 +139,21 @@ static void add_presence(struct fold *fold, uint32_t guest, uint32_t vcpu)
     struct member *member = member_of(fold, guest);
     if (!passes(fold, guest, vcpu) || (vcpu == NONE && table->dimensions & BY_VCPU))
         return;
-    struct cell *cell = enter_scope(fold, guest, vcpu);
-    struct scope *scope = &table->scopes[cell->owner];
-    uint32_t number = fold->delivery->guests[guest];
+    enter_scope(fold, guest, vcpu);
     bool is_first = !member->listed || table->dimensions & BY_VCPU;
+    bool is_vcpu = vcpu != NONE;
     member->listed = true;
-    cell_add(fold, cell, (struct tally){.guests = is_first, .vcpus = vcpu != NONE});
-    scope->guests += is_first && is_new_member(table, cell->owner, number, NONE);
-    if (vcpu == NONE)
-        return;
-    member->has_vcpus = true;
-    scope->vcpus += is_new_member(table, cell->owner, number, vcpu);
-    if (fold->traits & COUNTED)
-        scope->vcpu_seconds += (double)fold->covered_ns / NS_PER_SECOND;
+    member->has_vcpus |= is_vcpu;
+    for (size_t layer = 0; layer < fold->layers; layer++) {
+        cell_add(fold, cell_of(fold, member, layer),
+                 (struct tally){.guests = is_first, .vcpus = is_vcpu});
+        if (is_vcpu)
+            scope_of(fold, member, layer)->vcpu_seconds += (double)fold->covered_ns / NS_PER_SECOND;
+    }
+    uint32_t owner = cell_of(fold, member, WHOLE)->owner;
+    uint32_t number = fold->delivery->guests[guest];
+    table->whole.scopes[owner].guests += is_first && is_new_member(table, owner, number, NONE);
+    table->whole.scopes[owner].vcpus += is_vcpu && is_new_member(table, owner, number, vcpu);
 }
 
 /* A host has a row even without guests, but not for a label that only its guests carry. */
@@ -153,7 +173,7 @@ static void add_members(struct fold *fold)
         const Wire__Guest *guest = index < interval->guest_count ? interval->guests[index] : NULL;
         uint64_t incarnation =
             guest ? table->roster->guests[fold->delivery->guests[index]].incarnation : 0;
-        fold->members[index].scope_cell = NONE;
+        fold->members[index].cells[WHOLE] = NONE;
         fold->members[index].passes =
             (!table->pin.incarnation || table->pin.incarnation == incarnation) &&
             filter_passes_guest(table->filter, interval->host, guest);
@@ -172,11 +192,14 @@ static void add_state(struct fold *fold, const struct row *row)
     for (size_t state = 0; state < STATE_COUNT && row->key.key != NONE; state++) {
         if (strcmp(fold->interval->keys[row->key.key], state_names[state]) != 0)
             continue;
-        struct cell *cell = enter_scope(fold, row->key.guest, row->key.vcpu);
-        uint64_t *sum_ns = &fold->table->scopes[cell->owner].state_ns[state];
-        *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
-        if (state == STATE_POLL)
-            cell_add(fold, cell, (struct tally){.cpu_ns = row->measure.time_ns});
+        const struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
+        for (size_t layer = 0; layer < fold->layers; layer++) {
+            uint64_t *sum_ns = &scope_of(fold, member, layer)->state_ns[state];
+            *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
+            if (state == STATE_POLL)
+                cell_add(fold, cell_of(fold, member, layer),
+                         (struct tally){.cpu_ns = row->measure.time_ns});
+        }
     }
 }
 
@@ -230,33 +253,27 @@ static bool has_no_place(const struct table *table, const struct row *row)
             (row->key.guest == NONE && table->dimensions & BY_GUEST));
 }
 
-static void count_key(struct table *table, uint32_t group, uint32_t key, uint64_t count)
-{
-    uint32_t pair[] = {group, key};
-    uint32_t number = catalog_add(&table->key_pairs, pair, sizeof pair);
-    if (number == arrlenu(table->key_counts))
-        arrput(table->key_counts, 0);
-    table->key_counts[number] = saturating_add(table->key_counts[number], count);
-}
-
-static void add_measure(struct fold *fold, struct cell *cell, const struct row *row, uint32_t key)
+static void add_measure(struct fold *fold, size_t layer, struct cell *cell, const struct row *row,
+                        uint32_t key)
 {
     struct table *table = fold->table;
-    struct group *group = &table->groups[cell->owner];
+    struct group *group = &fold->sums[layer]->groups[cell->owner];
     bool is_halt = row->key.row_class == CLASS_HALT;
     bool is_delay = row->key.row_class == CLASS_LATENCY;
+    struct measure measure = row->measure;
+    if (layer == STEP && !table->wants_step_percentiles)
+        measure.histogram = (struct histogram){0};
     group->traits |= fold->traits;
-    measure_merge(is_delay  ? &group->delays
-                  : is_halt ? &group->halts
-                            : &group->work,
-                  &row->measure);
+    measure_merge(is_delay ? &group->delays : is_halt ? &group->halts : &group->work, &measure);
     if (is_delay && !(table->dimensions & BY_CLASS) && !*table->pin.row_class)
         return;
 
-    uint64_t count = row->measure.count;
-    cell_add(fold, cell, (struct tally){count, is_halt ? 0 : row->measure.cpu_ns, 0, 0});
+    uint64_t count = measure.count;
+    cell_add(fold, cell, (struct tally){count, is_halt ? 0 : measure.cpu_ns, 0, 0});
+    if (layer == STEP)
+        return;
     if (table->wants_leading_key && key != NONE && count)
-        count_key(table, cell->owner, key, count);
+        table_count_key(table, cell->owner, key, count);
     for (size_t second = fold->first_second; second < fold->end_second; second++) {
         if (!group->series)
             group->series = memory_zeroed(table->selection->series_seconds, sizeof(double));
@@ -272,17 +289,24 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
         return;
     bool by_key = table->dimensions & BY_KEY;
     uint32_t row_class = row->key.row_class < CLASS_COUNT ? row->key.row_class : CLASS_OTHER;
+    const struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
     struct group_key group_key = {
-        .scope = enter_scope(fold, row->key.guest, row->key.vcpu)->owner,
+        .scope = cell_of(fold, member, WHOLE)->owner,
         .key = by_key ? key : NONE,
         .row_class = table->dimensions & BY_CLASS ? row_class : NONE,
         .cpu = table->dimensions & BY_CPU ? row->key.cpu : NONE,
         .peer = by_key && row->key.peer != NONE ? fold->delivery->guests[row->key.peer] : NONE,
         .parent = roster_text(table->roster, parent),
     };
-    if (row->key.guest != NONE && !member_of(fold, row->key.guest)->has_vcpus)
-        table->scopes[group_key.scope].traits |= VCPUS_UNKNOWN;
-    add_measure(fold, table_group_cell(table, group_key, fold->delivery->host), row, key);
+    for (size_t layer = 0; layer < fold->layers; layer++)
+        if (row->key.guest != NONE && !member->has_vcpus)
+            scope_of(fold, member, layer)->traits |= VCPUS_UNKNOWN;
+    struct cell *cell = table_group_cell(table, group_key, fold->delivery->host);
+    add_measure(fold, WHOLE, cell, row, key);
+    if (table->metrics) {
+        uint32_t number = step_group_cell(table, cell, fold->step);
+        add_measure(fold, STEP, &table->steps.group_cells[number], row, key);
+    }
 }
 
 static void add_rows(struct fold *fold)
@@ -304,21 +328,13 @@ static void add_rows(struct fold *fold)
 
 static void add_gauge(struct fold *fold, const struct gauge *gauge)
 {
-    unsigned wanted = gauge->guest == NONE ? BY_HOST : BY_HOST | BY_GUEST;
-    if (fold->table->dimensions != wanted || gauge->kind >= GAUGE_COUNT ||
-        !passes(fold, gauge->guest, NONE))
+    bool has_scope =
+        gauge->guest == NONE ? host_has_own_scope(fold) : !(fold->table->dimensions & BY_VCPU);
+    if (!has_scope || gauge->kind >= GAUGE_COUNT || !passes(fold, gauge->guest, NONE))
         return;
-    uint32_t owner = enter_scope(fold, gauge->guest, NONE)->owner;
-    struct scope *scope = &fold->table->scopes[owner];
-    if (!scope->gauges)
-        scope->gauges = memory_zeroed(GAUGE_COUNT, sizeof *scope->gauges);
-    struct gauge_sum *sum = &scope->gauges[gauge->kind];
-    sum->total = saturating_add(sum->total, gauge->value);
-    sum->duration_ns = saturating_add(sum->duration_ns, fold->interval->duration_ns);
-    if (interval_end_ns(fold->interval) > sum->latest_ns) {
-        sum->latest_ns = interval_end_ns(fold->interval);
-        sum->latest = gauge->value;
-    }
+    const struct member *member = enter_scope(fold, gauge->guest, NONE);
+    for (size_t layer = 0; layer < fold->layers; layer++)
+        cell_add_gauge(cell_of(fold, member, layer), gauge, fold->interval);
 }
 
 static void add_supply(const struct fold *fold, struct supply *supply)
@@ -331,7 +347,9 @@ static void add_supply(const struct fold *fold, struct supply *supply)
     supply->uncovered_ns =
         saturating_add(supply->uncovered_ns, interval->duration_ns - fold->covered_ns);
     if (!(fold->traits & COUNTED) && (interval->probes || !interval->gap_count))
-        stretches_add(&supply->probes_off, span, JITTER_NS);
+        stretches_add(&supply->uncounted, span, JITTER_NS);
+    if (interval->probes)
+        supply->probes_off |= ~interval->probes;
     if (interval->probes && span.end > supply->latest_ns) {
         supply->latest_ns = span.end;
         supply->latest_running_ns = running_ns;
@@ -353,6 +371,8 @@ void table_add(struct table *table, const struct delivery *delivery)
     struct fold fold = {.table = table,
                         .delivery = delivery,
                         .interval = interval,
+                        .sums = {&table->whole, &table->steps},
+                        .layers = table->metrics ? LAYERS : 1,
                         .traits = interval_traits(interval, table->selection->event),
                         .members = members,
                         .keys = keys};
@@ -362,6 +382,11 @@ void table_add(struct table *table, const struct delivery *delivery)
         fold.end_second = second_of(table, interval_end_ns(interval));
     }
     add_supply(&fold, supply);
+    if (table->metrics) {
+        fold.step = steps_number(&table->roster->steps, interval_middle_ns(interval));
+        uint32_t number = step_supply(table, delivery->host, fold.step);
+        add_supply(&fold, &table->steps.supplies[number]);
+    }
     if (!interval->probes)
         return;
 

@@ -70,19 +70,16 @@ static struct stretch *find_overlaps(const struct host *host)
 
 /* Returns the time for which the host was silent. */
 static double add_host_holes(struct hole **holes, const struct roster *roster,
-                             const struct host *host, const struct supply *supply)
+                             const struct host *host, struct supply *supply)
 {
-    SCOPED(scoped_array) struct stretch *silences = find_silences(roster, host);
+    supply->silences = find_silences(roster, host);
     SCOPED(scoped_array) struct stretch *overlaps = find_overlaps(host);
-    add_holes(holes, host, "silent", silences);
+    add_holes(holes, host, "silent", supply->silences);
     add_holes(holes, host, "overlap", overlaps);
-    add_holes(holes, host, "probes-off", supply->probes_off);
+    add_holes(holes, host, "probes-off", supply->uncounted);
     for (size_t kind = 0; kind < GAP_KINDS; kind++)
         add_holes(holes, host, gap_kind_name(kind), host->declared[kind]);
-    double silent_ns = 0;
-    array_each(span, silences)
-        silent_ns += (double)(span->end - span->start);
-    return silent_ns;
+    return (double)stretches_length(supply->silences, 0, INT64_MAX);
 }
 
 static int compare_holes(const void *left, const void *right)

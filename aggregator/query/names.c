@@ -7,20 +7,6 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-static const struct gauge_column {
-    const char *column;
-    enum { PER_TIME, LATEST, SUMMED } method;
-} gauge_columns[GAUGE_COUNT] = {
-    [GAUGE_CPU_BUSY_NS] = {"busy_cores", PER_TIME},
-    [GAUGE_MEMORY_AVAILABLE_BYTES] = {"memory_available_bytes", LATEST},
-    [GAUGE_CPU_PRESSURE_NS] = {"cpu_pressure", PER_TIME},
-    [GAUGE_MEMORY_PRESSURE_NS] = {"memory_pressure", PER_TIME},
-    [GAUGE_IO_PRESSURE_NS] = {"io_pressure", PER_TIME},
-    [GAUGE_MEMORY_BYTES] = {"memory_bytes", LATEST},
-    [GAUGE_RESIDENT_BYTES] = {"resident_bytes", LATEST},
-    [GAUGE_MAJOR_FAULTS] = {"major_faults", SUMMED},
-};
-
 static char *copy_known(const char *text)
 {
     return text && *text ? text_copy(text) : NULL;
@@ -56,22 +42,6 @@ static void add_labels(Wire__Row *row, Wire__Label *const *labels, size_t count)
         add_label(row, labels[index]->name, labels[index]->value);
 }
 
-static void set_gauges(Wire__Row *row, const struct gauge_sum *gauges)
-{
-    for (size_t kind = 0; gauges && kind < GAUGE_COUNT; kind++) {
-        const struct column *column = column_named(gauge_columns[kind].column);
-        const struct gauge_sum *sum = &gauges[kind];
-        if (!sum->duration_ns)
-            continue;
-        void *field = (char *)row + column->offset;
-        *(protobuf_c_boolean *)((char *)row + column->has_offset) = true;
-        if (gauge_columns[kind].method == PER_TIME)
-            *(double *)field = (double)sum->total / (double)sum->duration_ns;
-        else
-            *(uint64_t *)field = gauge_columns[kind].method == LATEST ? sum->latest : sum->total;
-    }
-}
-
 static void set_facts(const struct roster *roster, const struct host *host, Wire__Row *row)
 {
     const char *state = host_is_silent(roster, host) ? "silent" : "reporting";
@@ -102,7 +72,8 @@ static void name_scope(const struct table *table, uint32_t number, Wire__Row *ro
     row->host = text_copy(host_name(host->facts));
     if (table->wants_facts) {
         set_facts(table->roster, host, row);
-        set_gauges(row, table->scopes[number].gauges);
+        const struct supply *supply = &table->whole.supplies[key->host];
+        row->probes = supply->running_ns ? probes_describe(~supply->probes_off) : NULL;
     }
     if (key->guest == NONE)
         return;
@@ -119,15 +90,15 @@ static void name_scope(const struct table *table, uint32_t number, Wire__Row *ro
 void table_name_row(const struct table *table, uint32_t group, Wire__Row *row)
 {
     const struct group_key *key = catalog_key(&table->group_keys, group);
-    unsigned traits = table->groups[group].traits;
+    unsigned traits = table->whole.groups[group].traits;
     if (!(table->dimensions & BY_WITHIN_SCOPE))
-        traits |= table->scopes[key->scope].traits;
+        traits |= table->whole.scopes[key->scope].traits;
     name_scope(table, key->scope, row);
     row_set_origin(row, traits);
 
     row->key = copy_known(text_of(table, key->key));
     row->parent = copy_known(text_of(table, key->parent));
-    row->leading_key = copy_known(text_of(table, table->groups[group].leading_key));
+    row->leading_key = copy_known(text_of(table, table->whole.groups[group].leading_key));
     if (row->key && !(traits & NOT_X86))
         row->meaning = copy_known(meaning_of(table->selection->event, row->key));
     if (key->row_class != NONE)

@@ -2,10 +2,10 @@
 #include <string.h>
 
 #include "aggregator/query/table.h"
-#include "common/model/message.h"
 
 struct entry {
-    Wire__Row *row;
+    uint32_t group;
+    const Wire__Row *row;
     const Wire__Row *leader; /* its parent, or itself */
 };
 
@@ -29,6 +29,8 @@ static int compare_by(const struct column *column, bool reverse, const Wire__Row
 static int compare_rows(const struct table *table, const Wire__Row *left, const Wire__Row *right)
 {
     int order = compare_by(&table->sort, table->selection->reverse, left, right);
+    if (!order && table->sort.unit > UNIT_NUMBER)
+        order = (left->count < right->count) - (left->count > right->count);
     /* The columns that name a row open the table. */
     for (const struct column *column = column_table; !order && column->unit <= UNIT_NUMBER;
          column++)
@@ -63,20 +65,16 @@ static uint32_t leader_of(const struct table *table, uint32_t group)
     return parent == CATALOG_MISSING ? group : parent;
 }
 
-void table_order(const struct table *table, Wire__Table *result)
+uint32_t *table_order(const struct table *table, Wire__Row *const *rows)
 {
-    size_t count = result->n_rows;
-    SCOPED(scoped_free) struct entry *entries = memory_zeroed(count + 1, sizeof *entries);
-    for (size_t number = 0; number < count; number++)
-        entries[number] =
-            (struct entry){result->rows[number], result->rows[leader_of(table, number)]};
-    qsort_r(entries, count, sizeof *entries, compare_entries, (void *)table);
-
-    uint32_t limit = table->selection->limit;
-    result->n_rows = limit && limit < count ? limit : count;
-    for (size_t place = 0; place < count; place++)
-        if (place < result->n_rows)
-            result->rows[place] = entries[place].row;
-        else
-            message_free(entries[place].row);
+    SCOPED(scoped_array) struct entry *entries = NULL;
+    for (uint32_t group = 0; group < arrlenu(table->whole.groups); group++)
+        if (rows[group])
+            arrput(entries, ((struct entry){group, rows[group], rows[leader_of(table, group)]}));
+    if (entries)
+        qsort_r(entries, arrlenu(entries), sizeof *entries, compare_entries, (void *)table);
+    uint32_t *groups = NULL;
+    array_each(entry, entries)
+        arrput(groups, entry->group);
+    return groups;
 }

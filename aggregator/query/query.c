@@ -8,12 +8,14 @@
 
 enum {
     LIMIT_TABLES = 16,
+    LIMIT_STEPS = 25000,
     LIMIT_GUESTS = 1000000,
     LIMIT_TEXTS = 1000000,
     LIMIT_TEXTS_BYTES = 64 << 20
 };
 
 #define LATEST_NS (INT64_C(1) << 62)
+#define LONGEST_STEP_NS (3660 * 86400 * NS_PER_SECOND)
 
 struct query {
     Wire__Query *request;
@@ -65,6 +67,36 @@ static bool find_window(const Wire__Query *request, int64_t now_ns, struct span 
     return true;
 }
 
+static bool count_steps(struct steps *steps, struct span span, struct error *error)
+{
+    if (!steps->length_ns || span.end_ns <= span.start_ns)
+        return true;
+    steps->first = steps_number(steps, span.start_ns);
+    steps->count = steps_number(steps, span.end_ns - 1) + 1 - steps->first;
+    return steps->count <= LIMIT_STEPS ||
+           FAIL_WRONG_CALL(error,
+                           "the window holds %zu steps, over the limit of %d; lengthen --step",
+                           steps->count, LIMIT_STEPS);
+}
+
+static bool lay_out_steps(const Wire__Query *request, struct roster *roster, struct error *error)
+{
+    if (!request->step_ns)
+        return true;
+    if (request->step_ns > (uint64_t)LONGEST_STEP_NS)
+        return FAIL_WRONG_CALL(error, "--step is over the limit of ten years");
+    struct steps *steps = &roster->steps;
+    struct span *window = &roster->window;
+    steps->length_ns = (int64_t)request->step_ns;
+    steps->origin_ns = request->step_origin_ns % steps->length_ns;
+    steps->origin_ns -= steps->origin_ns > 0 ? steps->length_ns : 0;
+    if (!request->at && (!request->since || request->since->relative))
+        window->start_ns =
+            MAX(steps_span(steps, steps_number(steps, window->start_ns)).start_ns, 0);
+    struct steps trial = *steps;
+    return !window->start_ns || window->end_ns == INT64_MAX || count_steps(&trial, *window, error);
+}
+
 static bool add_table(struct query *query, const Wire__Selection *selection, struct error *error)
 {
     struct table table = {.selection = selection,
@@ -82,7 +114,8 @@ static bool prepare(struct query *query, int64_t now_ns, struct error *error)
         return FAIL(error, "the query is over the limit of %d tables", LIMIT_TABLES);
     query->roster.now_ns = now_ns;
     query->filter = filter_new(request->filter, error);
-    if (!query->filter || !find_window(request, now_ns, &query->roster.window, error))
+    if (!query->filter || !find_window(request, now_ns, &query->roster.window, error) ||
+        !lay_out_steps(request, &query->roster, error))
         return false;
     for (size_t index = 0; index < request->n_tables; index++)
         if (!add_table(query, request->tables[index], error))
@@ -124,6 +157,11 @@ struct span query_window(const struct query *query)
     return query->roster.window;
 }
 
+int64_t query_step_ns(const struct query *query)
+{
+    return query->roster.steps.length_ns;
+}
+
 bool query_wants_host(const struct query *query, const char *name)
 {
     return filter_passes_name(query->filter, name);
@@ -153,7 +191,7 @@ static bool in_window(const struct query *query, const struct interval *interval
     struct span window = query->roster.window;
     if (query->request->at)
         return interval->start_ns <= window.start_ns && window.start_ns < interval_end_ns(interval);
-    int64_t middle_ns = interval->start_ns + (int64_t)(interval->duration_ns / 2);
+    int64_t middle_ns = interval_middle_ns(interval);
     return window.start_ns <= middle_ns && middle_ns < window.end_ns;
 }
 
@@ -178,6 +216,8 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
     const struct contents *contents = columns_unpack(query->columns, interval, error);
     if (!contents)
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
+    if (query->request->marks && interval->probes)
+        host_note_era(&query->roster.hosts[host], interval);
     array_reset(query->guests);
     for (size_t index = 0; index < interval->guest_count; index++)
         arrput(query->guests,
@@ -225,14 +265,15 @@ static void describe_window(const struct query *query, Wire__Answer *answer)
 
 static Wire__Totals *finish_totals(struct table *table)
 {
-    SCOPED(scoped_message) Wire__Table *result = table_finish(table);
+    /* Only a table with metrics can fail. */
+    SCOPED(scoped_message) Wire__Table *result = table_finish(table, &(struct error){0});
     Wire__Totals *totals = NEW(Wire__Totals);
     wire__totals__init(totals);
     totals->row = message_copy(result->total);
-    for (size_t number = 0; number < arrlenu(table->supplies); number++) {
+    for (size_t number = 0; number < arrlenu(table->whole.supplies); number++) {
         bool is_silent = host_is_silent(table->roster, &table->roster->hosts[number]);
-        totals->hosts_silent += table->supplies[number].relevant && is_silent;
-        totals->hosts_reporting += table->supplies[number].relevant && !is_silent;
+        totals->hosts_silent += table->whole.supplies[number].relevant && is_silent;
+        totals->hosts_reporting += table->whole.supplies[number].relevant && !is_silent;
     }
     return totals;
 }
@@ -247,23 +288,39 @@ static bool check_names(const struct query *query, Wire__Answer *answer, struct 
     return filter_check_names(query->filter, &query->roster, answer, error);
 }
 
+static bool fill_answer(struct query *query, Wire__Answer *answer, struct error *error)
+{
+    struct roster *roster = &query->roster;
+    if (roster->now_ns == QUERY_NO_CLOCK)
+        array_each(host, roster->hosts)
+            roster->now_ns = MAX(roster->now_ns, host->last_ns);
+    roster_link(roster);
+    describe_window(query, answer);
+    if (!count_steps(&roster->steps, (struct span){answer->start_ns, answer->end_ns}, error))
+        return false;
+    answer->has_first_step_ns = answer->has_step_count = roster->steps.count > 0;
+    answer->first_step_ns = steps_span(&roster->steps, roster->steps.first).start_ns;
+    answer->step_count = roster->steps.count;
+
+    answer->tables = memory_zeroed(query->request->n_tables + 1, sizeof *answer->tables);
+    for (size_t index = 0; index < query->request->n_tables; index++, answer->n_tables++) {
+        answer->tables[index] = table_finish(&query->tables[index], error);
+        if (!answer->tables[index])
+            return false;
+    }
+    if (query->request->totals)
+        answer->totals = finish_totals(&arrlast(query->tables));
+    if (query->request->marks && answer->n_tables)
+        table_find_marks(&query->tables[0], answer);
+    return true;
+}
+
 Wire__Answer *query_finish(struct query *query, struct error *error)
 {
     Wire__Answer *answer = NEW(Wire__Answer);
     wire__answer__init(answer);
-    if (!check_names(query, answer, error)) {
-        message_free(answer);
-        return NULL;
-    }
-    if (query->roster.now_ns == QUERY_NO_CLOCK)
-        array_each(host, query->roster.hosts)
-            query->roster.now_ns = MAX(query->roster.now_ns, host->last_ns);
-    describe_window(query, answer);
-    answer->n_tables = query->request->n_tables;
-    answer->tables = memory_zeroed(answer->n_tables + 1, sizeof *answer->tables);
-    for (size_t index = 0; index < answer->n_tables; index++)
-        answer->tables[index] = table_finish(&query->tables[index]);
-    if (query->request->totals)
-        answer->totals = finish_totals(&arrlast(query->tables));
-    return answer;
+    if (check_names(query, answer, error) && fill_answer(query, answer, error))
+        return answer;
+    message_free(answer);
+    return NULL;
 }

@@ -29,6 +29,8 @@ void query_free(struct query *query);
 /* The query wants every interval that overlaps this span, of the hosts that it wants. Giving it
  * others does no harm. An open start is 0, and an open end INT64_MAX. */
 struct span query_window(const struct query *query);
+/* The length of a history's steps, or zero. Longer intervals than that leave steps empty. */
+int64_t query_step_ns(const struct query *query);
 bool query_wants_host(const struct query *query, const char *name);
 
 struct known_host {

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/label.h"
+#include "aggregator/query/lineage.h"
 #include "common/model/message.h"
 #include "common/model/row.h"
 
@@ -65,10 +66,18 @@ uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interva
     /* With the host's number beside the hash, no host can pass its rows off as another's. */
     uint64_t identity[] = {host, hash};
     uint32_t number = catalog_add(&roster->incarnations, identity, sizeof identity);
-    if (number == arrlenu(roster->guests))
-        arrput(roster->guests, ((struct guest){hash, message_copy(facts), interval->start_ns}));
+    if (number == arrlenu(roster->guests)) {
+        struct guest fresh = {hash, message_copy(facts), interval->start_ns,
+                              host, .cluster = NONE,     .seen.start_ns = INT64_MAX};
+        arrput(roster->guests, fresh);
+    }
 
     struct guest *guest = &roster->guests[number];
+    if (guest->cluster == NONE && *facts->uuid)
+        guest->cluster = roster_text(roster, label_value(interval->host, facts, "cluster"));
+    guest->seen.start_ns = MIN(guest->seen.start_ns, interval->start_ns);
+    guest->seen.end_ns = MAX(guest->seen.end_ns, interval_end_ns(interval));
+    guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval->duration_ns);
     if (interval->start_ns > guest->facts_ns && !same_guest(guest->facts, facts)) {
         message_free(guest->facts);
         guest->facts = message_copy(facts);
@@ -88,6 +97,23 @@ uint32_t roster_text(struct roster *roster, const char *text)
     return number;
 }
 
+void roster_link(struct roster *roster)
+{
+    SCOPED(scoped_array) struct sighting *sightings = NULL;
+    array_each(guest, roster->guests) {
+        struct sighting sighting = {
+            guest->facts->uuid,
+            guest->cluster == NONE ? NULL : catalog_key(&roster->texts, guest->cluster),
+            guest->facts->name, guest->seen, .blur_ns = guest->longest_ns};
+        arrput(sightings, sighting);
+    }
+    lineage_link(sightings, arrlenu(sightings));
+    for (size_t number = 0; number < arrlenu(sightings); number++) {
+        roster->guests[number].first = sightings[number].first;
+        roster->guests[number].previous = sightings[number].previous;
+    }
+}
+
 static void host_clear(struct host *host)
 {
     message_free(host->facts);
@@ -97,6 +123,9 @@ static void host_clear(struct host *host)
         arrfree(run->measured);
     }
     arrfree(host->runs);
+    array_each(era, host->eras)
+        message_free(era->facts);
+    arrfree(host->eras);
     arrfree(host->reported);
     for (size_t kind = 0; kind < GAP_KINDS; kind++)
         arrfree(host->declared[kind]);

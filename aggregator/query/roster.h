@@ -16,6 +16,13 @@ struct run {
     struct stretch *measured;
 };
 
+/* A time during which a host's boot, kernel, agent and capture method stayed the same. */
+struct era {
+    Wire__Host *facts;
+    uint64_t run;
+    int64_t start_ns;
+};
+
 struct host {
     Wire__Host *facts;
     int64_t facts_ns;
@@ -28,6 +35,7 @@ struct host {
     /* In the window. */
     struct catalog run_numbers;
     struct run *runs;
+    struct era *eras; /* noted only for marks */
     struct stretch *reported;
     struct stretch *declared[GAP_KINDS];
     int64_t latest_ns; /* the end of the latest interval that measured anything */
@@ -38,10 +46,38 @@ struct guest {
     uint64_t incarnation;
     Wire__Guest *facts;
     int64_t facts_ns;
+    uint32_t host;
+    uint32_t cluster;   /* a text, or NONE */
+    struct span seen;   /* in the window */
+    int64_t longest_ns; /* of its intervals */
+    /* Set by roster_link(). */
+    uint32_t first;    /* the incarnation that opens its history */
+    uint32_t previous; /* or NONE */
 };
+
+/* The steps of a history. Step N starts at origin_ns + N * length_ns. */
+struct steps {
+    int64_t length_ns; /* zero if the query has none */
+    int64_t origin_ns; /* from -length_ns to zero, so that no step's number is negative */
+    /* Those of the answer, set at the end. */
+    int64_t first;
+    size_t count;
+};
+
+static inline int64_t steps_number(const struct steps *steps, int64_t time_ns)
+{
+    return (time_ns - steps->origin_ns) / steps->length_ns;
+}
+
+static inline struct span steps_span(const struct steps *steps, int64_t step)
+{
+    int64_t start_ns = steps->origin_ns + step * steps->length_ns;
+    return (struct span){start_ns, start_ns + steps->length_ns};
+}
 
 struct roster {
     struct span window;
+    struct steps steps;
     int64_t now_ns;
     struct catalog host_names;
     struct host *hosts;
@@ -57,10 +93,14 @@ uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interva
                       const Wire__Guest *facts);
 /* NULL is NONE. */
 uint32_t roster_text(struct roster *roster, const char *text);
+/* Joins incarnations into histories. */
+void roster_link(struct roster *roster);
 void roster_clear(struct roster *roster);
 
 /* Notes an interval of the window. Returns false if it was noted before. */
 bool host_note_interval(struct host *host, const struct interval *interval);
+/* marks.c */
+void host_note_era(struct host *host, const struct interval *interval);
 /* How long after a host's last interval its next may still be on its way. */
 int64_t host_grace_ns(const struct host *host);
 /* Whether it had stopped reporting by the window's end. */
@@ -70,3 +110,9 @@ struct span host_expected(const struct roster *roster, const struct host *host);
 
 /* The time in which an interval's capture ran. */
 uint64_t interval_covered_ns(const struct interval *interval);
+
+/* An interval belongs to the window, and to the step, that holds its middle. */
+static inline int64_t interval_middle_ns(const struct interval *interval)
+{
+    return interval->start_ns + (int64_t)(interval->duration_ns / 2);
+}

@@ -39,3 +39,11 @@ bool stretches_contain(const struct stretch *set, int64_t point)
     size_t index = first_reaching(set, point + 1);
     return index < arrlenu(set) && set[index].start <= point;
 }
+
+int64_t stretches_length(const struct stretch *set, int64_t start, int64_t end)
+{
+    int64_t length = 0;
+    for (size_t at = first_reaching(set, start); at < arrlenu(set) && set[at].start < end; at++)
+        length += MIN(set[at].end, end) - MAX(set[at].start, start);
+    return length;
+}

@@ -10,6 +10,8 @@
 enum {
     LIMIT_GROUPS = 250000,
     LIMIT_CELLS = 2000000,
+    LIMIT_METRICS = 32,
+    LIMIT_STEP_CELLS = 3000000,
     LIMIT_SERIES_SECONDS = 600,
     LIMIT_SERIES_VALUES = 16 << 20,
 };
@@ -20,9 +22,9 @@ static const struct dimension_row {
 } dimension_rows[] = {
     {"key", BY_KEY},
     {"class", BY_CLASS},
-    {"host", BY_HOST},
+    {"host", BY_HOST | HOSTS_APART},
     {"guest", BY_HOST | BY_GUEST},
-    {"pid", BY_HOST | BY_GUEST},
+    {"pid", BY_HOST | BY_GUEST | INCARNATIONS_APART},
     {"vcpu", BY_HOST | BY_GUEST | BY_VCPU},
     {"cpu", BY_CPU},
 };
@@ -48,30 +50,43 @@ static bool choose_sort(struct table *table, struct error *error)
     const char *name = table->selection->sort;
     if (!*name)
         name = table->selection->event == EVENT_STATE ? "time_ns" : "count";
-    const struct column *column = column_named(name);
-    for (const struct column *titled = column_table; titled->name && !column; titled++)
-        if (strcasecmp(titled->title, name) == 0)
-            column = titled;
-    if (column) {
-        table->sort = *column;
-        return true;
-    }
-    table->sort = column_of_label(name);
+    const struct column *column = column_typed(name, error);
+    table->sort = column ? *column : column_of_label(name);
     array_each(label, table->labels)
         if (strcmp(*label, label_name(name)) == 0)
             return true;
     for (size_t index = 0; table->selection->facts && label_automatic(index); index++)
         if (strcmp(label_automatic(index), name) == 0)
             return true;
+    return column || FAIL_CONTEXT(error, "--sort");
+}
 
-    const struct column *nearest = column_table;
-    for (column = column_table; column->name; column++)
-        if (text_nearness(name, column->name) < text_nearness(name, nearest->name))
-            nearest = column;
-    if (text_nearness(name, nearest->name) < TEXT_FAR)
-        return FAIL_WRONG_CALL(error, "cannot sort by '%s'; did you mean '%s'?", name,
-                               nearest->name);
-    return FAIL_WRONG_CALL(error, "cannot sort by '%s'; `kvmfleet columns` lists them", name);
+static void provide_for(struct table *table, const struct column *column)
+{
+    table->wants_ledger |= column->need == NEEDS_LEDGER;
+    table->wants_facts |= column->need == NEEDS_FACTS;
+    table->wants_leading_key |= column->need == NEEDS_LEADING_KEY;
+}
+
+static bool choose_metrics(struct table *table, struct error *error)
+{
+    const Wire__Selection *selection = table->selection;
+    if (selection->n_metrics > LIMIT_METRICS)
+        return FAIL_WRONG_CALL(error, "--metric is over the limit of %d columns", LIMIT_METRICS);
+    if (selection->n_metrics && !table->roster->steps.length_ns)
+        return FAIL(error, "a query with metrics needs a step");
+    for (size_t index = 0; index < selection->n_metrics; index++) {
+        const struct column *column = column_typed(selection->metrics[index], error);
+        if (!column)
+            return FAIL_CONTEXT(error, "--metric");
+        if (column->unit <= UNIT_NUMBER || column == column_named("last_report"))
+            return FAIL_WRONG_CALL(error, "--metric: %s is not a figure", column->name);
+        arrput(table->metrics, *column);
+        provide_for(table, column);
+        table->wants_step_percentiles |=
+            column == column_named("p50_ns") || column == column_named("p99_ns");
+    }
+    return true;
 }
 
 bool table_prepare(struct table *table, struct error *error)
@@ -87,37 +102,68 @@ bool table_prepare(struct table *table, struct error *error)
     for (size_t index = 0; index < selection->n_by; index++)
         if (!add_dimension(table, selection->by[index], error))
             return false;
-    if (!choose_sort(table, error))
+    table->wants_ledger = selection->ledger;
+    table->wants_facts = selection->facts;
+    table->wants_leading_key = selection->leading_key;
+    if (!choose_sort(table, error) || !choose_metrics(table, error))
         return false;
-
-    table->wants_ledger = selection->ledger || table->sort.need == NEEDS_LEDGER;
-    table->wants_facts = selection->facts || table->sort.need == NEEDS_FACTS;
-    table->wants_leading_key = selection->leading_key || table->sort.need == NEEDS_LEADING_KEY;
+    provide_for(table, &table->sort);
     int64_t end_ns = MIN(table->roster->window.end_ns, table->roster->now_ns);
     table->series_start_ns = (end_ns / NS_PER_SECOND - selection->series_seconds) * NS_PER_SECOND;
     return true;
 }
 
+static void scope_clear(struct scope *scope)
+{
+    free(scope->gauges);
+    free(scope->seconds_covered);
+    arrfree(scope->slots);
+}
+
+static void group_clear(struct group *group)
+{
+    measure_clear(&group->work);
+    measure_clear(&group->halts);
+    measure_clear(&group->delays);
+    free(group->series);
+    arrfree(group->slots);
+}
+
+static void cells_free(struct cell *cells)
+{
+    array_each(cell, cells) {
+        free(cell->gauges);
+        arrfree(cell->slots);
+    }
+    arrfree(cells);
+}
+
+static void sums_clear(struct sums *sums)
+{
+    array_each(supply, sums->supplies) {
+        arrfree(supply->uncounted);
+        arrfree(supply->silences);
+        arrfree(supply->slots);
+    }
+    array_each(scope, sums->scopes)
+        scope_clear(scope);
+    array_each(group, sums->groups)
+        group_clear(group);
+    arrfree(sums->supplies);
+    arrfree(sums->scopes);
+    arrfree(sums->groups);
+    cells_free(sums->scope_cells);
+    cells_free(sums->group_cells);
+}
+
 void table_clear(struct table *table)
 {
-    array_each(supply, table->supplies)
-        arrfree(supply->probes_off);
-    array_each(scope, table->scopes) {
-        free(scope->gauges);
-        free(scope->seconds_covered);
-    }
-    array_each(group, table->groups) {
-        measure_clear(&group->work);
-        measure_clear(&group->halts);
-        measure_clear(&group->delays);
-        free(group->series);
-    }
+    sums_clear(&table->whole);
+    sums_clear(&table->steps);
+    scope_clear(&table->total_scope);
+    group_clear(&table->total_group);
     arrfree(table->labels);
-    arrfree(table->supplies);
-    arrfree(table->scopes);
-    arrfree(table->scope_cells);
-    arrfree(table->groups);
-    arrfree(table->group_cells);
+    arrfree(table->metrics);
     arrfree(table->key_counts);
     catalog_clear(&table->scope_keys);
     catalog_clear(&table->scope_cell_keys);
@@ -129,10 +175,15 @@ void table_clear(struct table *table)
 
 bool table_check_size(const struct table *table, struct error *error)
 {
-    size_t groups = MAX(arrlenu(table->groups), arrlenu(table->scopes));
+    if (arrlenu(table->steps.scope_cells) + arrlenu(table->steps.group_cells) > LIMIT_STEP_CELLS)
+        return FAIL(error,
+                    "the history is over the limit of %d points across its hosts; "
+                    "lengthen --step, add a filter or group by fewer columns",
+                    LIMIT_STEP_CELLS);
+    size_t groups = MAX(arrlenu(table->whole.groups), arrlenu(table->whole.scopes));
     size_t limit =
         MIN(LIMIT_GROUPS, LIMIT_SERIES_VALUES / MAX(table->selection->series_seconds, 1));
-    size_t cells = arrlenu(table->group_cells) + arrlenu(table->key_counts);
+    size_t cells = arrlenu(table->whole.group_cells) + arrlenu(table->key_counts);
     if (groups <= limit && MAX(cells, catalog_size(&table->members)) <= LIMIT_CELLS)
         return true;
     return FAIL(error,
@@ -149,16 +200,16 @@ bool table_covers_host(const struct table *table, const Wire__Host *host)
 
 struct supply *table_supply(struct table *table, uint32_t host)
 {
-    while (arrlenu(table->supplies) <= host)
-        arrput(table->supplies, (struct supply){0});
-    return &table->supplies[host];
+    while (arrlenu(table->whole.supplies) <= host)
+        arrput(table->whole.supplies, (struct supply){0});
+    return &table->whole.supplies[host];
 }
 
-static uint32_t find_group(struct table *table, struct group_key key)
+uint32_t table_group(struct table *table, struct group_key key)
 {
     uint32_t number = catalog_add(&table->group_keys, &key, sizeof key);
-    if (number == arrlenu(table->groups))
-        arrput(table->groups, ((struct group){.leading_key = NONE}));
+    if (number == arrlenu(table->whole.groups))
+        arrput(table->whole.groups, ((struct group){.leading_key = NONE}));
     return number;
 }
 
@@ -172,18 +223,22 @@ struct cell *table_scope_cell(struct table *table, uint32_t host, const Wire__Ho
         key.labels[index] =
             roster_text(table->roster, label_value(host_facts, facts, table->labels[index]));
     uint32_t scope = catalog_add(&table->scope_keys, &key, sizeof key);
-    if (scope == arrlenu(table->scopes)) {
-        arrput(table->scopes, (struct scope){0});
+    if (scope == arrlenu(table->whole.scopes)) {
+        arrput(table->whole.scopes, (struct scope){0});
         /* What exists and does nothing has a row of zeros. */
         if (!(table->dimensions & BY_WITHIN_SCOPE))
-            find_group(table, (struct group_key){scope, NONE, NONE, NONE, NONE, NONE});
+            table_group(table, (struct group_key){scope, NONE, NONE, NONE, NONE, NONE});
     }
 
     uint32_t pair[] = {scope, host};
     uint32_t number = catalog_add(&table->scope_cell_keys, pair, sizeof pair);
-    if (number == arrlenu(table->scope_cells))
-        arrput(table->scope_cells, ((struct cell){.owner = scope, .host = host}));
-    return &table->scope_cells[number];
+    if (number == arrlenu(table->whole.scope_cells)) {
+        uint32_t *first = &table->whole.scopes[scope].first_cell;
+        arrput(table->whole.scope_cells,
+               ((struct cell){.owner = scope, .supply = host, .next = *first}));
+        *first = number + 1;
+    }
+    return &table->whole.scope_cells[number];
 }
 
 struct cell *table_group_cell(struct table *table, struct group_key key, uint32_t host)
@@ -193,11 +248,20 @@ struct cell *table_group_cell(struct table *table, struct group_key key, uint32_
         uint32_t host;
     } pair = {key, host};
     uint32_t number = catalog_add(&table->group_cell_keys, &pair, sizeof pair);
-    if (number == arrlenu(table->group_cells)) {
-        struct cell cell = {.owner = find_group(table, key), .host = host};
-        arrput(table->group_cells, cell);
+    if (number == arrlenu(table->whole.group_cells)) {
+        struct cell cell = {.owner = table_group(table, key), .supply = host};
+        arrput(table->whole.group_cells, cell);
     }
-    return &table->group_cells[number];
+    return &table->whole.group_cells[number];
+}
+
+void table_count_key(struct table *table, uint32_t group, uint32_t key, uint64_t count)
+{
+    uint32_t pair[] = {group, key};
+    uint32_t number = catalog_add(&table->key_pairs, pair, sizeof pair);
+    if (number == arrlenu(table->key_counts))
+        arrput(table->key_counts, 0);
+    table->key_counts[number] = saturating_add(table->key_counts[number], count);
 }
 
 unsigned host_traits(const Wire__Host *host)

@@ -3,7 +3,8 @@
  * A scope is what the grouping tells apart among things that exist whether or not they do anything:
  * hosts, guests, vCPUs and label values. It holds vCPU time, the ledger and gauges. A group is a
  * scope with a key, class and CPU, and becomes a row. Each has a cell for every host that feeds
- * it, because rates are worked out host by host. */
+ * it, because rates are worked out host by host. In a history, all of these exist once more for
+ * each step in which they had data, so that a step's figures come from the same code. */
 #pragma once
 
 #include "aggregator/query/column.h"
@@ -19,6 +20,9 @@ enum dimension {
     BY_KEY = 1 << 3,
     BY_CLASS = 1 << 4,
     BY_CPU = 1 << 5,
+    /* Incarnations of one guest stay apart: those on different hosts, or all. */
+    HOSTS_APART = 1 << 6,
+    INCARNATIONS_APART = 1 << 7,
     BY_WITHIN_SCOPE = BY_KEY | BY_CLASS | BY_CPU,
 };
 
@@ -56,6 +60,12 @@ struct group_key {
     uint32_t parent; /* the key of the tracepoint that this is a part of */
 };
 
+/* Where the sums of one step are. Each of the whole window's sums has a sorted array of these. */
+struct slot {
+    int64_t step;
+    uint32_t number;
+};
+
 struct gauge_sum {
     uint64_t total;
     uint64_t duration_ns;
@@ -63,19 +73,30 @@ struct gauge_sum {
     int64_t latest_ns;
 };
 
+/* A gauge's figure, added up over some hosts. */
+struct gauge_figure {
+    double sum;
+    uint32_t hosts;
+};
+
 struct scope {
     unsigned traits;
+    uint32_t first_cell; /* plus one, as is `next` */
     double vcpu_seconds;
     uint64_t guests;
     uint64_t vcpus;
     uint64_t state_ns[STATE_COUNT];
-    struct gauge_sum *gauges; /* GAUGE_COUNT of them, or NULL */
     bool *seconds_covered;
+    struct slot *slots;
     /* Summed from the cells at the end. */
     uint64_t current_guests;
     uint64_t current_vcpus;
     double poll_cores;
     double current_poll_cores;
+    double covered_ns;
+    double uncovered_ns;
+    struct gauge_figure *gauges; /* GAUGE_COUNT of them, or NULL */
+    bool is_absorbed;            /* by a later incarnation's */
 };
 
 struct group {
@@ -84,6 +105,7 @@ struct group {
     struct measure halts;
     struct measure delays;
     double *series;
+    struct slot *slots;
     /* Summed from the cells at the end. */
     double rate;
     double cores;
@@ -103,23 +125,38 @@ struct tally {
 
 struct cell {
     uint32_t owner;
-    uint32_t host;
+    uint32_t supply; /* over the whole window, the host's number */
+    uint32_t next;   /* of the same scope */
     struct tally whole;
     struct tally latest;
     int64_t latest_ns;
+    struct gauge_sum *gauges; /* GAUGE_COUNT of them, or NULL */
+    struct slot *slots;
 };
 
 /* What one host gave this table. */
 struct supply {
     bool seen;           /* it has intervals in the window */
     bool relevant;       /* something on it passed the filter */
+    bool is_alive;       /* it is not silent; set at the end */
+    uint32_t probes_off; /* the sets that some interval lacked */
     uint64_t running_ns; /* capture ran */
     uint64_t covered_ns; /* and the event was counted */
     uint64_t uncovered_ns;
-    struct stretch *probes_off;
+    struct stretch *uncounted;
+    struct stretch *silences; /* set at the end */
     int64_t latest_ns;
     uint64_t latest_running_ns;
     uint64_t latest_covered_ns;
+    struct slot *slots;
+};
+
+struct sums {
+    struct supply *supplies;
+    struct scope *scopes;
+    struct cell *scope_cells;
+    struct group *groups;
+    struct cell *group_cells;
 };
 
 struct table {
@@ -131,23 +168,26 @@ struct table {
     unsigned dimensions;
     const char **labels;
     struct column sort;
+    struct column *metrics;
     bool wants_ledger;
     bool wants_facts;
     bool wants_leading_key;
+    bool wants_step_percentiles;
     int64_t series_start_ns;
 
-    struct supply *supplies; /* by host */
+    struct sums whole; /* numbered as the hosts are, and by these catalogs */
     struct catalog scope_keys;
-    struct scope *scopes;
     struct catalog scope_cell_keys;
-    struct cell *scope_cells;
     struct catalog group_keys;
-    struct group *groups;
     struct catalog group_cell_keys;
-    struct cell *group_cells;
+    struct sums steps;
     struct catalog members;   /* the guests and vCPUs of each scope */
     struct catalog key_pairs; /* group and key */
     uint64_t *key_counts;
+
+    /* Set at the end: the sums of all rows. */
+    struct scope total_scope;
+    struct group total_group;
 };
 
 /* An interval that was unpacked, with its host and guests numbered as in the roster. */
@@ -168,20 +208,72 @@ struct supply *table_supply(struct table *table, uint32_t host);
 struct cell *table_scope_cell(struct table *table, uint32_t host, const Wire__Host *host_facts,
                               uint32_t guest, const Wire__Guest *facts, uint32_t vcpu);
 struct cell *table_group_cell(struct table *table, struct group_key key, uint32_t host);
+uint32_t table_group(struct table *table, struct group_key key);
+/* Counts towards the group's leading key. */
+void table_count_key(struct table *table, uint32_t group, uint32_t key, uint64_t count);
 unsigned host_traits(const Wire__Host *host);
 
 /* fold.c */
 void table_add(struct table *table, const struct delivery *delivery);
 
+/* steps.c. Each finds or makes one step's counterpart, and returns its number in table->steps. */
+uint32_t step_supply(struct table *table, uint32_t host, int64_t step);
+uint32_t step_scope(struct table *table, struct scope *scope, int64_t step);
+uint32_t step_group(struct table *table, struct group *group, int64_t step);
+uint32_t step_scope_cell(struct table *table, struct cell *cell, int64_t step);
+uint32_t step_group_cell(struct table *table, struct cell *cell, int64_t step);
+/* Returns NONE if there is none. */
+uint32_t slot_find(const struct slot *slots, int64_t step);
+
 /* gaps.c. Sets gaps and coverage, and settles which hosts are relevant. */
 void table_find_gaps(struct table *table, Wire__Table *result);
 
-/* figures.c. The caller frees the result with message_free(). */
-Wire__Table *table_finish(struct table *table);
+/* sums.c. Adds the cells up into their scopes and groups, and those into the totals. */
+void table_sum_cells(struct table *table);
+void table_sum_rows(struct table *table);
+/* Each adds the steps too. */
+void scope_merge(struct table *table, struct scope *into, const struct scope *from);
+void group_merge(struct table *table, struct group *into, const struct group *from);
+/* Children repeat their parents, and a delay repeats the work that it came before. */
+bool group_repeats_others(const struct group_key *key);
+
+/* gauges.c */
+void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct interval *interval);
+void scope_add_gauges(struct scope *scope, const struct cell *cell);
+void scope_merge_gauges(struct scope *into, const struct scope *from);
+/* Before a merge of incarnations, whose sizes do not add up: drops those that the later has. */
+void scope_yield_gauges(struct scope *earlier, const struct scope *later);
+void row_set_gauges(Wire__Row *row, const struct scope *scope);
+
+/* link.c. Merges the rows of each guest's incarnations into those of its latest. */
+void table_link_guests(struct table *table);
+
+/* figures.c. The sums behind a row, over the whole window or in one step. */
+struct row_sums {
+    const struct group_key *key; /* NULL for the row of totals */
+    const struct scope *scope;
+    const struct group *group;
+    const struct scope *total_scope;
+    const struct group *total_group;
+};
+void row_set_figures(const struct table *table, const struct row_sums *sums, Wire__Row *row);
+
+/* series.c. Sets the histories of a row, from the sums of the whole window. */
+void row_set_histories(const struct table *table, const struct row_sums *sums, Wire__Row *row);
+/* The seconds for which there are series, and a row's. */
+size_t table_series_length(const struct table *table);
+void row_set_series(const struct row_sums *sums, size_t length, Wire__Row *row);
+
+/* finish.c. The caller frees the result with message_free(). */
+Wire__Table *table_finish(struct table *table, struct error *error);
 
 /* names.c. Sets what the row stands for, its origin and its facts. */
 void table_name_row(const struct table *table, uint32_t group, Wire__Row *row);
 void row_set_origin(Wire__Row *row, unsigned traits);
 
-/* order.c. Sorts the rows and applies the limit. */
-void table_order(const struct table *table, Wire__Table *result);
+/* order.c. Takes a row or NULL for each group. Returns a growable array of the groups that have
+ * one, in the order to show them. */
+uint32_t *table_order(const struct table *table, Wire__Row *const *rows);
+
+/* marks.c. Lists what happened to the table's hosts and guests. */
+void table_find_marks(const struct table *table, Wire__Answer *answer);

@@ -1,0 +1,116 @@
+/* Turns a table's sums into its part of the answer. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/query/table.h"
+#include "common/model/message.h"
+
+enum { LIMIT_HISTORY_VALUES = 32 << 20 };
+
+static void choose_leading_keys(struct table *table)
+{
+    const struct catalog *texts = &table->roster->texts;
+    for (size_t number = 0; number < arrlenu(table->key_counts); number++) {
+        const uint32_t *pair = catalog_key(&table->key_pairs, number);
+        struct group *group = &table->whole.groups[pair[0]];
+        uint64_t count = table->key_counts[number];
+        if (count > group->leading_count ||
+            (count == group->leading_count &&
+             strcmp(catalog_key(texts, pair[1]), catalog_key(texts, group->leading_key)) < 0)) {
+            group->leading_count = count;
+            group->leading_key = pair[1];
+        }
+    }
+}
+
+/* A host that said nothing still has its row, of nulls. */
+static void add_silent_hosts(struct table *table)
+{
+    for (size_t number = 0; number < arrlenu(table->whole.supplies); number++) {
+        const Wire__Host *facts = table->roster->hosts[number].facts;
+        if (!table->whole.supplies[number].relevant || table->whole.supplies[number].seen ||
+            table->dimensions & BY_GUEST)
+            continue;
+        uint32_t scope = table_scope_cell(table, number, facts, NONE, NULL, NONE)->owner;
+        table->whole.scopes[scope].traits |= host_traits(facts);
+    }
+}
+
+/* With the group NONE, those of the totals. */
+static struct row_sums sums_of(const struct table *table, uint32_t group)
+{
+    const struct group_key *key = group == NONE ? NULL : catalog_key(&table->group_keys, group);
+    return (struct row_sums){key, key ? &table->whole.scopes[key->scope] : &table->total_scope,
+                             key ? &table->whole.groups[group] : &table->total_group,
+                             &table->total_scope, &table->total_group};
+}
+
+static Wire__Row *make_row(const struct table *table, uint32_t group)
+{
+    struct row_sums sums = sums_of(table, group);
+    if (sums.scope->is_absorbed)
+        return NULL;
+    Wire__Row *row = NEW(Wire__Row);
+    wire__row__init(row);
+    row_set_figures(table, &sums, row);
+    if (group == NONE)
+        row_set_origin(row, sums.scope->traits);
+    else
+        table_name_row(table, group, row);
+    return row;
+}
+
+static void add_series(const struct table *table, uint32_t group, size_t seconds, Wire__Row *row)
+{
+    struct row_sums sums = sums_of(table, group);
+    row_set_series(&sums, seconds, row);
+    row_set_histories(table, &sums, row);
+}
+
+static bool list_rows(const struct table *table, Wire__Table *result, struct error *error)
+{
+    size_t count = arrlenu(table->whole.groups);
+    SCOPED(scoped_free) Wire__Row **rows = memory_zeroed(count + 1, sizeof *rows);
+    for (size_t group = 0; group < count; group++)
+        rows[group] = make_row(table, group);
+    SCOPED(scoped_array) uint32_t *order = table_order(table, rows);
+    size_t limit = table->selection->limit;
+    result->row_count = arrlenu(order);
+    result->n_rows = limit ? MIN(limit, arrlenu(order)) : arrlenu(order);
+    result->rows = memory_zeroed(result->n_rows + 1, sizeof *result->rows);
+    for (size_t place = 0; place < arrlenu(order); place++)
+        if (place < result->n_rows)
+            result->rows[place] = rows[order[place]];
+        else
+            message_free(rows[order[place]]);
+    result->total = make_row(table, NONE);
+    if (result->n_rows * arrlenu(table->metrics) * table->roster->steps.count >
+        LIMIT_HISTORY_VALUES)
+        return FAIL(error,
+                    "the history is over the limit of %d values; use --limit or a longer --step",
+                    LIMIT_HISTORY_VALUES);
+
+    size_t seconds = table_series_length(table);
+    result->has_series_end_ns = table->selection->series_seconds > 0;
+    result->series_end_ns = table->series_start_ns + (int64_t)seconds * NS_PER_SECOND;
+    for (size_t place = 0; place < result->n_rows; place++)
+        add_series(table, order[place], seconds, result->rows[place]);
+    add_series(table, NONE, seconds, result->total);
+    return true;
+}
+
+Wire__Table *table_finish(struct table *table, struct error *error)
+{
+    Wire__Table *result = NEW(Wire__Table);
+    wire__table__init(result);
+    table_find_gaps(table, result);
+    add_silent_hosts(table);
+    table_sum_cells(table);
+    table_link_guests(table);
+    table_sum_rows(table);
+    choose_leading_keys(table);
+    if (list_rows(table, result, error))
+        return result;
+    message_free(result);
+    return NULL;
+}

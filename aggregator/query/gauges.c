@@ -1,0 +1,80 @@
+/* Gauges of hosts and guests: first through time on each host, then across hosts. */
+#include "aggregator/query/table.h"
+
+static const struct gauge_column {
+    size_t offset; /* of its column's field */
+    enum { PER_TIME, MEAN_PER_TIME, LATEST, SUMMED } method;
+} gauge_columns[GAUGE_COUNT] = {
+    [GAUGE_CPU_BUSY_NS] = {offsetof(Wire__Row, busy_cores), PER_TIME},
+    [GAUGE_MEMORY_AVAILABLE_BYTES] = {offsetof(Wire__Row, memory_available_bytes), LATEST},
+    [GAUGE_CPU_PRESSURE_NS] = {offsetof(Wire__Row, cpu_pressure), MEAN_PER_TIME},
+    [GAUGE_MEMORY_PRESSURE_NS] = {offsetof(Wire__Row, memory_pressure), MEAN_PER_TIME},
+    [GAUGE_IO_PRESSURE_NS] = {offsetof(Wire__Row, io_pressure), MEAN_PER_TIME},
+    [GAUGE_MEMORY_BYTES] = {offsetof(Wire__Row, memory_bytes), LATEST},
+    [GAUGE_RESIDENT_BYTES] = {offsetof(Wire__Row, resident_bytes), LATEST},
+    [GAUGE_MAJOR_FAULTS] = {offsetof(Wire__Row, major_faults), SUMMED},
+};
+
+void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct interval *interval)
+{
+    if (!cell->gauges)
+        cell->gauges = memory_zeroed(GAUGE_COUNT, sizeof *cell->gauges);
+    struct gauge_sum *sum = &cell->gauges[gauge->kind];
+    sum->total = saturating_add(sum->total, gauge->value);
+    sum->duration_ns = saturating_add(sum->duration_ns, interval->duration_ns);
+    if (interval_end_ns(interval) > sum->latest_ns) {
+        sum->latest_ns = interval_end_ns(interval);
+        sum->latest = 0;
+    }
+    /* The guests of one interval add up. */
+    if (interval_end_ns(interval) == sum->latest_ns)
+        sum->latest = saturating_add(sum->latest, gauge->value);
+}
+
+static void add_figure(struct scope *scope, size_t kind, struct gauge_figure added)
+{
+    if (!scope->gauges)
+        scope->gauges = memory_zeroed(GAUGE_COUNT, sizeof *scope->gauges);
+    scope->gauges[kind].sum += added.sum;
+    scope->gauges[kind].hosts += added.hosts;
+}
+
+void scope_add_gauges(struct scope *scope, const struct cell *cell)
+{
+    for (size_t kind = 0; cell->gauges && kind < GAUGE_COUNT; kind++) {
+        const struct gauge_sum *sum = &cell->gauges[kind];
+        if (!sum->duration_ns)
+            continue;
+        double figure = (double)(gauge_columns[kind].method == LATEST ? sum->latest : sum->total);
+        if (gauge_columns[kind].method <= MEAN_PER_TIME)
+            figure /= (double)sum->duration_ns;
+        add_figure(scope, kind, (struct gauge_figure){figure, 1});
+    }
+}
+
+void scope_merge_gauges(struct scope *into, const struct scope *from)
+{
+    for (size_t kind = 0; from->gauges && kind < GAUGE_COUNT; kind++)
+        add_figure(into, kind, from->gauges[kind]);
+}
+
+void scope_yield_gauges(struct scope *earlier, const struct scope *later)
+{
+    for (size_t kind = 0; earlier->gauges && later->gauges && kind < GAUGE_COUNT; kind++)
+        if (gauge_columns[kind].method == LATEST && later->gauges[kind].hosts)
+            earlier->gauges[kind] = (struct gauge_figure){0};
+}
+
+void row_set_gauges(Wire__Row *row, const struct scope *scope)
+{
+    /* The table of columns lists the gauges in their order. */
+    const struct column *column = column_table;
+    for (size_t kind = 0; scope->gauges && kind < GAUGE_COUNT; kind++) {
+        const struct gauge_figure *figure = &scope->gauges[kind];
+        while (column->offset != gauge_columns[kind].offset)
+            column++;
+        bool is_mean = gauge_columns[kind].method == MEAN_PER_TIME;
+        if (figure->hosts)
+            column_set(column, row, figure->sum / (is_mean ? figure->hosts : 1));
+    }
+}

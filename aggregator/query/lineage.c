@@ -1,0 +1,92 @@
+#include "aggregator/query/lineage.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "aggregator/query/roster.h"
+#include "common/model/row.h"
+
+/* The source of a migration lingers, paused, and two hosts' clocks differ. */
+#define MIGRATION_NS (60 * NS_PER_SECOND)
+
+/* More guests than this with one UUID at once are copies of an image, not a history. */
+enum { LIMIT_OPEN_HISTORIES = 64 };
+
+static int compare_identities(const struct sighting *one, const struct sighting *other)
+{
+    int order = strcasecmp(one->uuid, other->uuid);
+    return order ? order : strcmp(one->cluster ?: "", other->cluster ?: "");
+}
+
+static int compare_sightings(const void *left, const void *right)
+{
+    const struct sighting *one = *(struct sighting *const *)left;
+    const struct sighting *other = *(struct sighting *const *)right;
+    int order = compare_identities(one, other);
+    if (order)
+        return order;
+    if (one->seen.start_ns != other->seen.start_ns)
+        return one->seen.start_ns < other->seen.start_ns ? -1 : 1;
+    if (one->seen.end_ns != other->seen.end_ns)
+        return one->seen.end_ns < other->seen.end_ns ? -1 : 1;
+    return strcmp(one->name, other->name);
+}
+
+static bool may_follow(const struct sighting *earlier, const struct sighting *later)
+{
+    bool starts_later = later->seen.start_ns - earlier->seen.start_ns > JITTER_NS;
+    bool ends_later = later->seen.end_ns - earlier->seen.end_ns > JITTER_NS;
+    int64_t overlap_ns = earlier->seen.end_ns - later->seen.start_ns;
+    int64_t allowed_ns = MAX(earlier->blur_ns, later->blur_ns) + JITTER_NS;
+    if (starts_later && ends_later)
+        allowed_ns += MIGRATION_NS;
+    return overlap_ns <= 0 || ((starts_later || ends_later) && overlap_ns <= allowed_ns);
+}
+
+/* Where it could follow several, the same name decides, and then the latest end. */
+static bool fits_better(const struct sighting *one, const struct sighting *other,
+                        const struct sighting *later)
+{
+    bool has_the_name = strcmp(one->name, later->name) == 0;
+    if (has_the_name != (strcmp(other->name, later->name) == 0))
+        return has_the_name;
+    return one->seen.end_ns > other->seen.end_ns;
+}
+
+/* `ends` holds the last sighting of each history of this identity. */
+static void attach(struct sighting *sightings, struct sighting ***ends, struct sighting *later)
+{
+    struct sighting **best = NULL;
+    array_each(end, *ends)
+        if (may_follow(*end, later) && (!best || fits_better(*end, *best, later)))
+            best = end;
+    if (best) {
+        later->first = (*best)->first;
+        later->previous = *best - sightings;
+        *best = later;
+    } else if (arrlen(*ends) < LIMIT_OPEN_HISTORIES) {
+        arrput(*ends, later);
+    }
+}
+
+void lineage_link(struct sighting *sightings, size_t count)
+{
+    SCOPED(scoped_array) struct sighting **sorted = NULL;
+    for (size_t index = 0; index < count; index++) {
+        struct sighting *one = &sightings[index];
+        one->first = index;
+        one->previous = NONE;
+        /* The nil UUID is what a VMM reports when it was given none. */
+        if (one->uuid[strspn(one->uuid, "0-")])
+            arrput(sorted, one);
+    }
+    if (sorted)
+        qsort(sorted, arrlenu(sorted), sizeof *sorted, compare_sightings);
+    SCOPED(scoped_array) struct sighting **ends = NULL;
+    array_each(next, sorted) {
+        if (next > sorted && compare_identities(next[-1], *next) != 0)
+            array_reset(ends);
+        attach(sightings, &ends, *next);
+    }
+}

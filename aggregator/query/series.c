@@ -1,0 +1,103 @@
+/* A row through time: its rate in the latest seconds, and its histories. */
+#include <math.h>
+#include <sys/param.h>
+
+#include "aggregator/query/table.h"
+
+/* The series ends where every host that still reports has been heard. */
+size_t table_series_length(const struct table *table)
+{
+    int64_t seconds = table->selection->series_seconds;
+    for (size_t number = 0; number < arrlenu(table->whole.supplies); number++) {
+        const struct host *host = &table->roster->hosts[number];
+        const struct supply *supply = &table->whole.supplies[number];
+        if (!supply->relevant || !supply->is_alive || host->recording_end_ns)
+            continue;
+        int64_t heard_ns = host->latest_ns - table->series_start_ns + NS_PER_SECOND / 2 - 1;
+        seconds = MIN(seconds, MAX(heard_ns, 0) / NS_PER_SECOND);
+    }
+    return seconds;
+}
+
+void row_set_series(const struct row_sums *sums, size_t length, Wire__Row *row)
+{
+    row->n_series = length;
+    row->series = length ? memory_zeroed(length, sizeof(double)) : NULL;
+    for (size_t second = 0; second < length; second++)
+        if (!sums->scope->seconds_covered || !sums->scope->seconds_covered[second])
+            row->series[second] = NAN;
+        else if (sums->group->series)
+            row->series[second] = sums->group->series[second];
+}
+
+static const struct scope *scope_in(const struct table *table, const struct scope *whole,
+                                    int64_t step)
+{
+    static const struct scope unheard;
+    uint32_t number = slot_find(whole->slots, step);
+    return number == NONE ? &unheard : &table->steps.scopes[number];
+}
+
+static const struct group *group_in(const struct table *table, const struct group *whole,
+                                    int64_t step)
+{
+    static const struct group idle;
+    uint32_t number = slot_find(whole->slots, step);
+    return number == NONE ? &idle : &table->steps.groups[number];
+}
+
+/* A growable array of the silences of each host that has any, among those behind a row. */
+static const struct stretch **find_silences(const struct table *table, const struct row_sums *sums)
+{
+    const struct stretch **found = NULL;
+    if (!sums->key)
+        array_each(supply, table->whole.supplies)
+            if (supply->silences)
+                arrput(found, supply->silences);
+    for (uint32_t next = sums->scope->first_cell; next;) {
+        const struct cell *cell = &table->whole.scope_cells[next - 1];
+        if (table->whole.supplies[cell->supply].silences)
+            arrput(found, table->whole.supplies[cell->supply].silences);
+        next = cell->next;
+    }
+    return found;
+}
+
+/* Sets the value at `place` of each history. */
+static void set_step(const struct table *table, const struct row_sums *whole,
+                     const struct stretch **silences, size_t place, Wire__Row *row)
+{
+    const struct steps *steps = &table->roster->steps;
+    int64_t step = steps->first + (int64_t)place;
+    struct span span = steps_span(steps, step);
+    struct scope scope = *scope_in(table, whole->scope, step);
+    array_each(set, silences)
+        scope.uncovered_ns += (double)stretches_length(*set, span.start_ns, span.end_ns);
+    struct row_sums sums = {whole->key, &scope, group_in(table, whole->group, step),
+                            scope_in(table, whole->total_scope, step),
+                            group_in(table, whole->total_group, step)};
+    Wire__Row figures = WIRE__ROW__INIT;
+    row_set_figures(table, &sums, &figures);
+    for (size_t index = 0; index < row->n_histories; index++) {
+        struct value value = column_value(&table->metrics[index], &figures);
+        row->histories[index]->values[place] = value.kind == VALUE_NULL ? NAN : value.real;
+    }
+}
+
+void row_set_histories(const struct table *table, const struct row_sums *sums, Wire__Row *row)
+{
+    if (!table->metrics)
+        return;
+    size_t count = table->roster->steps.count;
+    row->n_histories = arrlenu(table->metrics);
+    row->histories = memory_zeroed(row->n_histories, sizeof *row->histories);
+    for (size_t index = 0; index < row->n_histories; index++) {
+        Wire__History *history = row->histories[index] = NEW(Wire__History);
+        wire__history__init(history);
+        history->n_values = count;
+        history->values = memory_zeroed(count + 1, sizeof(double));
+    }
+    SCOPED(scoped_array) const struct stretch **silences = find_silences(table, sums);
+    for (size_t place = 0; place < count; place++)
+        set_step(table, sums, silences, place, row);
+}

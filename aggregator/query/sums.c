@@ -1,0 +1,173 @@
+/* Adds up cells into scopes and groups, and scopes and groups into each other. */
+#include "aggregator/query/table.h"
+
+static double ratio(uint64_t part, uint64_t whole)
+{
+    return whole ? (double)part / (double)whole : 0;
+}
+
+static double per_second(uint64_t count, uint64_t duration_ns)
+{
+    return duration_ns ? (double)count / ((double)duration_ns / NS_PER_SECOND) : 0;
+}
+
+/* The cell's part of its host's latest interval, which is nothing if the host is silent. */
+static struct tally current_tally(const struct supply *supply, const struct cell *cell)
+{
+    bool is_current = supply->is_alive && cell->latest_ns == supply->latest_ns;
+    return is_current ? cell->latest : (struct tally){0};
+}
+
+static void sum_cells(struct sums *sums)
+{
+    array_each(cell, sums->scope_cells) {
+        const struct supply *supply = &sums->supplies[cell->supply];
+        struct scope *scope = &sums->scopes[cell->owner];
+        struct tally current = current_tally(supply, cell);
+        if (supply->is_alive)
+            scope->traits |= ALIVE | (supply->latest_covered_ns ? CURRENT : 0);
+        scope->current_guests += current.guests;
+        scope->current_vcpus += current.vcpus;
+        scope->poll_cores += ratio(cell->whole.cpu_ns, supply->running_ns);
+        scope->current_poll_cores += ratio(current.cpu_ns, supply->latest_running_ns);
+        scope->covered_ns += (double)supply->covered_ns;
+        scope->uncovered_ns += (double)supply->uncovered_ns;
+        scope->uncovered_ns += (double)stretches_length(supply->silences, 0, INT64_MAX);
+        scope_add_gauges(scope, cell);
+    }
+    array_each(cell, sums->group_cells) {
+        const struct supply *supply = &sums->supplies[cell->supply];
+        struct group *group = &sums->groups[cell->owner];
+        struct tally current = current_tally(supply, cell);
+        group->rate += per_second(cell->whole.count, supply->covered_ns);
+        group->cores += ratio(cell->whole.cpu_ns, supply->covered_ns);
+        group->current_rate += per_second(current.count, supply->latest_covered_ns);
+        group->current_cores += ratio(current.cpu_ns, supply->latest_covered_ns);
+    }
+}
+
+/* A step has the guests and vCPUs of its last interval, so that turnover does not inflate them. */
+static void count_step_members(struct table *table)
+{
+    struct sums *sums = &table->steps;
+    array_each(cell, sums->scope_cells) {
+        struct tally last = table->dimensions & BY_GUEST
+                                ? cell->latest
+                                : current_tally(&sums->supplies[cell->supply], cell);
+        sums->scopes[cell->owner].guests += last.guests;
+        sums->scopes[cell->owner].vcpus += last.vcpus;
+    }
+}
+
+void table_sum_cells(struct table *table)
+{
+    for (size_t number = 0; number < arrlenu(table->whole.supplies); number++) {
+        const struct host *host = &table->roster->hosts[number];
+        struct supply *supply = &table->whole.supplies[number];
+        supply->is_alive = host->latest_ns && !host_is_silent(table->roster, host);
+        supply->latest_ns = host->latest_ns;
+    }
+    array_each(supply, table->steps.supplies)
+        supply->is_alive = supply->latest_ns > 0;
+    sum_cells(&table->whole);
+    sum_cells(&table->steps);
+    count_step_members(table);
+}
+
+static void add_scope(struct scope *into, const struct scope *from)
+{
+    into->traits |= from->traits;
+    into->vcpu_seconds += from->vcpu_seconds;
+    into->guests += from->guests;
+    into->vcpus += from->vcpus;
+    into->current_guests += from->current_guests;
+    into->current_vcpus += from->current_vcpus;
+    into->poll_cores += from->poll_cores;
+    into->current_poll_cores += from->current_poll_cores;
+    into->covered_ns += from->covered_ns;
+    into->uncovered_ns += from->uncovered_ns;
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        into->state_ns[state] = saturating_add(into->state_ns[state], from->state_ns[state]);
+    scope_merge_gauges(into, from);
+}
+
+void scope_merge(struct table *table, struct scope *into, const struct scope *from)
+{
+    add_scope(into, from);
+    for (size_t at = 0; from->seconds_covered && at < table->selection->series_seconds; at++) {
+        if (!into->seconds_covered)
+            into->seconds_covered = memory_zeroed(table->selection->series_seconds, sizeof(bool));
+        into->seconds_covered[at] |= from->seconds_covered[at];
+    }
+    array_each(slot, from->slots) {
+        uint32_t number = step_scope(table, into, slot->step);
+        add_scope(&table->steps.scopes[number], &table->steps.scopes[slot->number]);
+    }
+}
+
+static void add_group(struct group *into, const struct group *from)
+{
+    into->traits |= from->traits;
+    measure_merge(&into->work, &from->work);
+    measure_merge(&into->halts, &from->halts);
+    measure_merge(&into->delays, &from->delays);
+    into->rate += from->rate;
+    into->cores += from->cores;
+    into->current_rate += from->current_rate;
+    into->current_cores += from->current_cores;
+}
+
+void group_merge(struct table *table, struct group *into, const struct group *from)
+{
+    add_group(into, from);
+    for (size_t at = 0; from->series && at < table->selection->series_seconds; at++) {
+        if (!into->series)
+            into->series = memory_zeroed(table->selection->series_seconds, sizeof(double));
+        into->series[at] += from->series[at];
+    }
+    array_each(slot, from->slots) {
+        uint32_t number = step_group(table, into, slot->step);
+        add_group(&table->steps.groups[number], &table->steps.groups[slot->number]);
+    }
+}
+
+bool group_repeats_others(const struct group_key *key)
+{
+    return key->parent != NONE || key->row_class == CLASS_LATENCY;
+}
+
+/* A host may feed many scopes, and its time counts once. */
+static void sum_coverage(struct table *table)
+{
+    struct scope *total = &table->total_scope;
+    total->covered_ns = total->uncovered_ns = 0;
+    array_each(slot, total->slots)
+        table->steps.scopes[slot->number].covered_ns =
+            table->steps.scopes[slot->number].uncovered_ns = 0;
+    array_each(supply, table->whole.supplies) {
+        if (!supply->relevant)
+            continue;
+        total->covered_ns += (double)supply->covered_ns;
+        total->uncovered_ns += (double)supply->uncovered_ns;
+        total->uncovered_ns += (double)stretches_length(supply->silences, 0, INT64_MAX);
+        array_each(slot, supply->slots) {
+            uint32_t number = step_scope(table, total, slot->step);
+            const struct supply *part = &table->steps.supplies[slot->number];
+            table->steps.scopes[number].covered_ns += (double)part->covered_ns;
+            table->steps.scopes[number].uncovered_ns += (double)part->uncovered_ns;
+        }
+    }
+}
+
+void table_sum_rows(struct table *table)
+{
+    array_each(scope, table->whole.scopes)
+        if (!scope->is_absorbed)
+            scope_merge(table, &table->total_scope, scope);
+    for (size_t number = 0; number < arrlenu(table->whole.groups); number++) {
+        const struct group_key *key = catalog_key(&table->group_keys, number);
+        if (!group_repeats_others(key) && !table->whole.scopes[key->scope].is_absorbed)
+            group_merge(table, &table->total_group, &table->whole.groups[number]);
+    }
+    sum_coverage(table);
+}
