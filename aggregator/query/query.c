@@ -258,6 +258,8 @@ static void describe_window(const struct query *query, Wire__Answer *answer)
     answer->has_start_ns = answer->has_end_ns = shown.start_ns != INT64_MAX;
     answer->start_ns = shown.start_ns;
     answer->end_ns = shown.end_ns;
+    answer->now_ns = roster->now_ns;
+    answer->has_now_ns = roster->now_ns != QUERY_NO_CLOCK;
     array_each(host, roster->hosts)
         answer->resolution_ns = MAX(answer->resolution_ns, (uint64_t)host->longest_ns);
     answer->has_resolution_ns = answer->resolution_ns > 0;
