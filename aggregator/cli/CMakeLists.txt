@@ -22,5 +22,8 @@ add_library(cli STATIC
                        trace_call.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)
 
+add_subdirectory(top)
+
 add_executable(kvmfleet import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli)
+target_link_libraries(kvmfleet PRIVATE top)

@@ -10,6 +10,7 @@
 #include "aggregator/cli/pki.h"
 #include "aggregator/cli/portrait.h"
 #include "aggregator/cli/report.h"
+#include "aggregator/cli/top/command.h"
 #include "common/base/text.h"
 
 static const struct command {
@@ -17,6 +18,7 @@ static const struct command {
     command_function *run;
     const char *help;
 } commands[] = {
+    {"top", top_command, "watch which guests exit most, why and at what cost"},
     {"hosts", hosts_command, "list the hosts and their state"},
     {"host", host_command, "show one host and its guests"},
     {"guest", guest_command, "show one guest"},

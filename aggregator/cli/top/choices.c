@@ -1,0 +1,99 @@
+#include "aggregator/cli/top/choices.h"
+
+#include <string.h>
+
+#include "aggregator/query/label.h"
+
+static const struct menu_item groupings[] = {
+    {"guest", "each guest"},
+    {"host", "each host, silent ones too"},
+    {"key", "the exit reason, port, address or name"},
+    {"class", "the kind of exit, whatever the vendor"},
+    {"vcpu", "each vCPU"},
+    {"cpu", "the host CPU"},
+    {"guest,key", "each guest's reasons"},
+};
+
+static void choose_grouping(struct top *top, const char *list)
+{
+    struct view *view = top_view(top);
+    view_set_grouping(view, strcasecmp(list, "reason") == 0 ? "key" : list);
+    const struct column *sort = column_named(view->selection->sort);
+    if (!sort || sort->unit <= UNIT_NUMBER)
+        view_set_sort(view, "", false);
+}
+
+static void list_groupings(struct menu *menu, const Wire__Selection *selection)
+{
+    const char *current = selection->n_by == 1 ? selection->by[0] : "";
+    for (const struct menu_item *item = groupings; item < groupings + LENGTH(groupings); item++)
+        menu_add(menu, item->name, item->help, strcmp(item->name, current) == 0);
+    for (size_t index = 0; label_automatic(index); index++)
+        menu_add(menu, label_automatic(index), "a fact of the host",
+                 strcmp(label_automatic(index), current) == 0);
+}
+
+/* A key or a class belongs to its event, so the views inside one are left first. */
+static void choose_event(struct top *top, const char *name)
+{
+    enum event event = 0;
+    while (event < EVENT_COUNT && strcmp(event_kinds[event].name, name) != 0)
+        event++;
+    if (event == EVENT_COUNT) {
+        top_say(top, "There is no such event.");
+        return;
+    }
+    while (*top_view(top)->selection->pin->key || *top_view(top)->selection->pin->row_class) {
+        view_clear(top_view(top));
+        (void)arrpop(top->views);
+    }
+    view_set_event(top_view(top), event);
+}
+
+static void list_events(struct menu *menu, const Wire__Selection *selection)
+{
+    for (size_t event = 0; event < EVENT_COUNT; event++)
+        menu_add(menu, event_kinds[event].name, event_kinds[event].help, event == selection->event);
+}
+
+/* A cursor that the user has not placed goes to the new first row. */
+void choices_sort(struct top *top, const char *column)
+{
+    struct view *view = top_view(top);
+    view_set_sort(view, column, false);
+    if (!view->cursor.was_moved)
+        cursor_clear(&view->cursor);
+}
+
+/* The table's own columns come first. */
+static void list_columns(struct menu *menu, const struct top *top)
+{
+    for (int is_shown = true; is_shown >= 0; is_shown--)
+        for (const struct column *column = column_table; column->name; column++) {
+            bool in_layout = false;
+            array_each(slot, top->layout.slots)
+                in_layout |= slot->column.name == column->name;
+            if (in_layout == is_shown)
+                menu_add(menu, column->name, column->help,
+                         top->question && layout_sorts_by(top->question->tables[0], column));
+        }
+}
+
+void choices_open(struct top *top, enum choice choice)
+{
+    struct menu *menu = &top->menu;
+    switch (choice) {
+    case CHOICE_GROUPING:
+        *menu = (struct menu){.title = "Group by (or type a label)", .choose = choose_grouping};
+        list_groupings(menu, top_view(top)->selection);
+        break;
+    case CHOICE_EVENT:
+        *menu = (struct menu){.title = "Event", .choose = choose_event};
+        list_events(menu, top_view(top)->selection);
+        break;
+    case CHOICE_SORT:
+        *menu = (struct menu){.title = "Sort by", .choose = choices_sort};
+        list_columns(menu, top);
+        break;
+    }
+}

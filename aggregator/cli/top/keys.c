@@ -1,0 +1,270 @@
+#include "aggregator/cli/top/keys.h"
+
+#include <curses.h>
+#include <string.h>
+
+#include "aggregator/cli/top/choices.h"
+#include "aggregator/cli/top/probes.h"
+#include "aggregator/cli/top/screen.h"
+#include "common/model/message.h"
+
+static enum reaction move_rows(struct top *top, int distance)
+{
+    cursor_move(&top_view(top)->cursor, top->rows, distance);
+    return REACTION_REDRAW;
+}
+
+static enum reaction move_pages(struct top *top, int direction)
+{
+    return move_rows(top, direction * (int)screen_page());
+}
+
+static enum reaction move_to_end(struct top *top, int direction)
+{
+    move_rows(top, direction * (int)arrlen(top->rows));
+    top_view(top)->cursor.seeks_end =
+        direction > 0 && top->answer &&
+        top->answer->tables[0]->n_rows < top->answer->tables[0]->row_count;
+    return REACTION_REDRAW;
+}
+
+static enum reaction enter(struct top *top, int unused)
+{
+    (void)unused;
+    struct view inner;
+    if (!arrlen(top->rows))
+        return REACTION_REDRAW;
+    if (!view_enter(top_view(top), top->rows[top_view(top)->cursor.place], &inner)) {
+        top_say(top, "There is nothing further inside this row.");
+        return REACTION_REDRAW;
+    }
+    top_view(top)->cursor.was_moved = true;
+    arrput(top->views, inner);
+    return REACTION_ASK;
+}
+
+static void end_search(struct top *top)
+{
+    free(top_view(top)->search);
+    top_view(top)->search = NULL;
+    top->is_searching = false;
+    top_list_rows(top);
+}
+
+static enum reaction go_back(struct top *top, int unused)
+{
+    (void)unused;
+    if (top_view(top)->search) {
+        end_search(top);
+    } else if (arrlen(top->views) > 1) {
+        view_clear(top_view(top));
+        (void)arrpop(top->views);
+        return REACTION_ASK;
+    }
+    return REACTION_REDRAW;
+}
+
+static enum reaction search(struct top *top, int unused)
+{
+    (void)unused;
+    top->is_searching = true;
+    return REACTION_REDRAW;
+}
+
+static enum reaction open_menu(struct top *top, int choice)
+{
+    choices_open(top, choice);
+    return REACTION_REDRAW;
+}
+
+static enum reaction sort_by_neighbour(struct top *top, int direction)
+{
+    SCOPED(scoped_array) const char **names = NULL;
+    ptrdiff_t sorted = 0;
+    if (!top->answer)
+        return REACTION_REDRAW;
+    array_each(slot, top->layout.slots) {
+        if (slot->kind != SLOT_CELL || !slot->width)
+            continue;
+        if (layout_sorts_by(top->question->tables[0], &slot->column))
+            sorted = arrlen(names);
+        arrput(names, slot->column.name);
+    }
+    if (!names)
+        return REACTION_REDRAW;
+    choices_sort(top, names[(sorted + direction + arrlen(names)) % arrlen(names)]);
+    return REACTION_ASK;
+}
+
+static enum reaction reverse(struct top *top, int unused)
+{
+    (void)unused;
+    top_view(top)->selection->reverse ^= true;
+    return REACTION_ASK;
+}
+
+static enum reaction toggle_children(struct top *top, int unused)
+{
+    (void)unused;
+    top_view(top)->hides_children ^= true;
+    top_list_rows(top);
+    return REACTION_REDRAW;
+}
+
+static enum reaction return_to_present(struct top *top, int unused)
+{
+    (void)unused;
+    period_return(&top->period);
+    return REACTION_ASK;
+}
+
+/* The answer at hand stays, and stands for the window that has just been fixed. */
+static enum reaction toggle_pause(struct top *top, int unused)
+{
+    if (!period_is_live(&top->period))
+        return return_to_present(top, unused);
+    if (!top->answer)
+        return REACTION_REDRAW;
+    const Wire__Table *table = top->answer->tables[0];
+    period_pause(&top->period,
+                 table->has_series_end_ns ? table->series_end_ns : top->answer->end_ns);
+    message_free(top->question);
+    top->question = top_question(top);
+    return REACTION_REDRAW;
+}
+
+static enum reaction step(struct top *top, int direction)
+{
+    period_step(&top->period, direction);
+    return REACTION_ASK;
+}
+
+static enum reaction leap(struct top *top, int direction)
+{
+    period_leap(&top->period, direction);
+    return REACTION_ASK;
+}
+
+static enum reaction zoom(struct top *top, int direction)
+{
+    period_zoom(&top->period, direction);
+    return REACTION_ASK;
+}
+
+static enum reaction start_probes(struct top *top, int unused)
+{
+    (void)unused;
+    probes_start(top);
+    return REACTION_REDRAW;
+}
+
+static enum reaction show_help(struct top *top, int unused)
+{
+    (void)unused;
+    top->shows_help = true;
+    top->help_scroll = 0;
+    return REACTION_REDRAW;
+}
+
+static enum reaction repaint(struct top *top, int unused)
+{
+    (void)top, (void)unused;
+    clearok(curscr, true);
+    return REACTION_REDRAW;
+}
+
+static enum reaction quit(struct top *top, int unused)
+{
+    (void)top, (void)unused;
+    return REACTION_QUIT;
+}
+
+const struct binding bindings[] = {
+    {{'?', 'h', KEY_F(1)}, "?", "show this help", "help", show_help, 0},
+    {{'q'}, "q", "quit", "quit", quit, 0},
+    {{'\n'}, "Enter", "go into the row: fleet, host, guest, vCPU, reason", "in", enter, 0},
+    {{ESCAPE_KEY, KEY_BACKSPACE, DELETE_KEY},
+     "Esc",
+     "clear the filter, or go back out",
+     "out",
+     go_back,
+     0},
+    {{KEY_UP, 'k'}, "Up", "select a row (also k and j)", NULL, move_rows, -1},
+    {{KEY_DOWN, 'j'}, "Down", NULL, NULL, move_rows, 1},
+    {{KEY_PPAGE}, "PgUp", "move by a page, or to either end", NULL, move_pages, -1},
+    {{KEY_NPAGE}, "PgDn", NULL, NULL, move_pages, 1},
+    {{KEY_HOME}, "Home", NULL, NULL, move_to_end, -1},
+    {{KEY_END}, "End", NULL, NULL, move_to_end, 1},
+    {{'g'},
+     "g",
+     "group by guest, host, reason, class or a label",
+     "group",
+     open_menu,
+     CHOICE_GROUPING},
+    {{'e'},
+     "e",
+     "choose the event: exits, ports, vCPU time, waits...",
+     "event",
+     open_menu,
+     CHOICE_EVENT},
+    {{'s'}, "s", "sort by any column", "sort", open_menu, CHOICE_SORT},
+    {{'<', ','}, "<", "sort by the column to the left or right", NULL, sort_by_neighbour, -1},
+    {{'>', '.'}, ">", NULL, NULL, sort_by_neighbour, 1},
+    {{'r'}, "r", "reverse the order", NULL, reverse, 0},
+    {{'/', 'f'}, "/", "filter rows by a part of their names", "filter", search, 0},
+    {{'x'}, "x", "hide or show child rows such as kvm_exit(HLT)", NULL, toggle_children, 0},
+    {{'p', ' '}, "p", "pause, or go on", "pause", toggle_pause, 0},
+    {{KEY_LEFT}, "Left", "step back or forward in time", NULL, step, -1},
+    {{KEY_RIGHT}, "Right", NULL, NULL, step, 1},
+    {{'['}, "[", "the same, by a whole window", NULL, leap, -1},
+    {{']'}, "]", NULL, NULL, leap, 1},
+    {{'+', '='}, "+", "zoom in to a shorter window, or out to a longer one", NULL, zoom, -1},
+    {{'-'}, "-", NULL, NULL, zoom, 1},
+    {{'n'}, "n", "return to now, or to the whole recording", NULL, return_to_present, 0},
+    {{'t'}, "t", "start the view's probes on the hosts where they are off", NULL, start_probes, 0},
+    {{CONTROL_L}, "Ctrl-L", "repaint the screen", NULL, repaint, 0},
+    {{0}, NULL, NULL, NULL, NULL, 0},
+};
+
+static void press_in_help(struct top *top, int key)
+{
+    if (key == KEY_DOWN)
+        top->help_scroll++;
+    else if (key == KEY_UP)
+        top->help_scroll -= top->help_scroll > 0;
+    else
+        top->shows_help = false;
+}
+
+/* Returns false for a key that keeps its usual meaning, as the arrows do. */
+static bool press_in_search(struct top *top, int key)
+{
+    if (key == ESCAPE_KEY)
+        end_search(top);
+    else if (key == '\n')
+        top->is_searching = false;
+    else if (menu_edit_line(&top_view(top)->search, key))
+        top_list_rows(top);
+    else
+        return false;
+    return true;
+}
+
+enum reaction keys_press(struct top *top, int key)
+{
+    key = key == KEY_ENTER ? '\n' : key;
+    top_say(top, NULL);
+    if (top->menu.items)
+        return menu_press(&top->menu, top, key) ? REACTION_ASK : REACTION_REDRAW;
+    if (top->shows_help) {
+        press_in_help(top, key);
+        return REACTION_REDRAW;
+    }
+    if (top->is_searching && press_in_search(top, key))
+        return REACTION_REDRAW;
+    for (const struct binding *binding = bindings; key && binding->act; binding++)
+        for (size_t index = 0; index < LENGTH(binding->keys); index++)
+            if (binding->keys[index] == key)
+                return binding->act(top, binding->argument);
+    return REACTION_REDRAW;
+}

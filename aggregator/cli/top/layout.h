@@ -1,0 +1,32 @@
+/* Which columns a table has, and how wide they are, on a screen of some width. */
+#pragma once
+
+#include "aggregator/cli/output.h"
+
+enum { LAYOUT_GUTTER = 2 }; /* for the selection's and the origin's marks */
+
+struct slot {
+    enum { SLOT_CELL, SLOT_LEDGER, SLOT_TREND } kind;
+    struct column column; /* of a cell */
+    int width;            /* zero if there is no room for it */
+    int least_width;
+    int best_width;
+    unsigned rank; /* the lowest are the last to be dropped */
+};
+
+/* It starts as zeros. */
+struct layout {
+    struct slot *slots;
+    struct catalog names;
+};
+
+/* The figures that suit a selection, as a listing's columns. The caller frees the list. */
+char *layout_figures(const Wire__Selection *selection, bool is_momentary);
+
+void layout_arrange(struct layout *layout, const Wire__Selection *selection,
+                    const Wire__Table *table, bool is_momentary, int width);
+void layout_clear(struct layout *layout);
+
+bool layout_sorts_by(const Wire__Selection *selection, const struct column *column);
+/* A cell's text, with a child row's indent. The caller frees it. */
+char *layout_cell(const struct column *column, const Wire__Row *row);

@@ -1,0 +1,78 @@
+#include "aggregator/cli/top/probes.h"
+
+#include <string.h>
+
+#include "common/base/text.h"
+
+enum { TRACE_SECONDS = 60 };
+
+/* A growable array of the hosts whose probes were still off in their latest interval. */
+static const char **find_hosts(const struct top *top)
+{
+    const Wire__Table *table = top->answer->tables[0];
+    int64_t heard_ns =
+        table->has_series_end_ns ? table->series_end_ns : top->answer->end_ns - 2 * NS_PER_SECOND;
+    const char **hosts = NULL;
+    for (size_t index = 0; index < table->n_gaps; index++) {
+        const Wire__Hole *gap = table->gaps[index];
+        bool is_recent = top->period.has_ended || gap->end_ns > heard_ns - NS_PER_SECOND / 2;
+        if (strcmp(gap->kind, "probes-off") == 0 && is_recent)
+            arrput(hosts, gap->host);
+    }
+    return hosts;
+}
+
+static uint32_t needed_probes(const struct top *top)
+{
+    return event_kinds[top_view(top)->selection->event].counted_by;
+}
+
+static bool can_start(const struct top *top)
+{
+    return top->is_remote && period_is_live(&top->period);
+}
+
+char *probes_notice(const struct top *top)
+{
+    SCOPED(scoped_array) const char **hosts = find_hosts(top);
+    if (!hosts)
+        return NULL;
+    SCOPED(scoped_free) char *probes = probes_describe(needed_probes(top));
+    SCOPED(scoped_free)
+    char *where =
+        arrlen(hosts) == 1 ? text_copy(hosts[0]) : text_format("%td hosts", arrlen(hosts));
+    char *notice = text_format("The %s probes %s off on %s.", probes,
+                               period_is_live(&top->period) ? "are" : "were", where);
+    if (can_start(top))
+        text_append(&notice, " Press t to start them for %ds.", TRACE_SECONDS);
+    else if (!top->is_remote)
+        text_append(&notice, " Record with --probes default,%s.", probes);
+    return notice;
+}
+
+static void on_started(void *context, size_t started, const struct error *refusal)
+{
+    SCOPED(scoped_free)
+    char *text =
+        started ? text_format("Started the probes on %zu host%s.", started, started == 1 ? "" : "s")
+                : text_copy("The probes did not start:");
+    if (refusal)
+        text_append(&text, " %s%s", started ? "Not on all: " : "", refusal->message);
+    top_say(context, text);
+}
+
+void probes_start(struct top *top)
+{
+    SCOPED(scoped_array) const char **hosts = top->answer ? find_hosts(top) : NULL;
+    struct probes_wish wish = {hosts, arrlenu(hosts), needed_probes(top),
+                               TRACE_SECONDS * NS_PER_SECOND};
+    struct error error = {0};
+    if (!hosts)
+        top_say(top, "No probes that this view needs are off.");
+    else if (!can_start(top))
+        top_say(top, "Probes can be started only in the live view of an aggregator.");
+    else if (source_start_probes(top->source, &wish, on_started, top, &error))
+        top_say(top, "Starting the probes...");
+    else
+        on_started(top, 0, &error);
+}

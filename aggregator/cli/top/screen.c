@@ -1,0 +1,74 @@
+#include "aggregator/cli/top/screen.h"
+
+#include <curses.h>
+#include <sys/param.h>
+
+enum part {
+    PART_TITLE,
+    PART_HOSTS,
+    PART_EXITS,
+    PART_LEDGER,
+    PART_PATH,
+    PART_COLUMNS,
+    PART_STATUS,
+    PART_HINTS,
+    PART_COUNT
+};
+
+/* The height from which each line is shown. */
+static const int least_height[PART_COUNT] = {
+    [PART_TITLE] = 1,  [PART_COLUMNS] = 2, [PART_STATUS] = 5, [PART_PATH] = 7,
+    [PART_HOSTS] = 10, [PART_EXITS] = 10,  [PART_HINTS] = 12, [PART_LEDGER] = 16,
+};
+
+struct places {
+    int lines[PART_COUNT];
+    int rows_end;
+};
+
+static struct places find_places(void)
+{
+    struct places places = {.rows_end = LINES};
+    for (int part = 0, line = 0; part <= PART_COLUMNS; part++)
+        places.lines[part] = LINES >= least_height[part] ? line++ : -1;
+    for (int part = PART_HINTS; part > PART_COLUMNS; part--)
+        places.lines[part] = LINES >= least_height[part] ? --places.rows_end : -1;
+    return places;
+}
+
+int screen_width(void)
+{
+    return COLS;
+}
+
+size_t screen_page(void)
+{
+    struct places places = find_places();
+    return MAX(places.rows_end - places.lines[PART_COLUMNS] - 1, 1);
+}
+
+static void draw_parts(struct top *top)
+{
+    struct places places = find_places();
+    const int *lines = places.lines;
+    header_draw_title(top, lines[PART_TITLE]);
+    header_draw_summary(top, lines[PART_HOSTS], lines[PART_EXITS]);
+    header_draw_ledger(top, lines[PART_LEDGER]);
+    header_draw_path(top, lines[PART_PATH]);
+    if (top->menu.items)
+        menu_draw(&top->menu, MAX(lines[PART_COLUMNS], 0), places.rows_end);
+    else if (lines[PART_COLUMNS] >= 0)
+        rows_draw(top, lines[PART_COLUMNS], places.rows_end);
+    footer_draw_status(top, lines[PART_STATUS]);
+    footer_draw_hints(top, lines[PART_HINTS]);
+}
+
+void screen_draw(struct top *top)
+{
+    erase();
+    if (top->shows_help)
+        help_draw(top);
+    else
+        draw_parts(top);
+    refresh();
+}

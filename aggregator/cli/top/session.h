@@ -1,0 +1,7 @@
+/* The full screen, from its first question until the user quits. */
+#pragma once
+
+#include "aggregator/cli/query_options.h"
+
+/* Fails if the first question does. After that, a failure is shown and tried again. */
+bool session_run(const struct query_options *options, struct error *error);

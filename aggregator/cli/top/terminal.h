@@ -1,0 +1,24 @@
+/* The terminal: ncurses on a libuv loop. It is left as it was found on every way out, Ctrl-Z
+ * included. Keys come from the terminal itself, so standard input is free for a pipe. */
+#pragma once
+
+#include <uv.h>
+
+#include "common/base/error.h"
+
+struct terminal;
+
+/* A callback may close the terminal. */
+struct terminal_events {
+    void (*key)(void *context, int key); /* a byte, or one of ncurses' KEY_ codes */
+    void (*repaint)(void *context);      /* it was resized, or has come back from Ctrl-Z */
+    void (*quit)(void *context);         /* a signal asks for it, or the terminal has gone */
+};
+
+/* Whether standard output is a terminal that can show a full screen. */
+bool terminal_is_present(void);
+
+struct terminal *terminal_open(uv_loop_t *loop, const struct terminal_events *events, void *context,
+                               struct error *error);
+/* Run the loop afterwards, to free it. */
+void terminal_close(struct terminal *terminal);

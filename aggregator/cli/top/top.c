@@ -1,0 +1,83 @@
+#include "aggregator/cli/top/top.h"
+
+#include <string.h>
+
+#include "aggregator/cli/top/screen.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+/* A large table is fetched whole only while the user moves about in it or searches it. */
+enum { FIRST_ROWS = 500 };
+enum { MESSAGE_SECONDS = 10 };
+
+Wire__Query *top_question(const struct top *top)
+{
+    const struct view *view = top_view(top);
+    Wire__Query *question = view_question(view, &top->period);
+    bool is_large = !top->answer || top->answer->tables[0]->row_count > FIRST_ROWS;
+    if (is_large && !view->cursor.was_moved && !view->search && !view->selection->limit)
+        question->tables[0]->limit = FIRST_ROWS;
+    return question;
+}
+
+void top_set_answer(struct top *top, Wire__Query *question, Wire__Answer *answer)
+{
+    message_free(top->question);
+    message_free(top->answer);
+    top->question = question;
+    top->answer = answer;
+    top_list_rows(top);
+}
+
+static bool is_listed(const struct top *top, const Wire__Row *row)
+{
+    const struct view *view = top_view(top);
+    if (row->parent && view->hides_children && !*view->selection->pin->key)
+        return false;
+    if (!view->search || (row->uuid && strcasecmp(row->uuid, view->search) == 0))
+        return true;
+    array_each(slot, top->layout.slots) {
+        bool names_row = slot->kind == SLOT_CELL && slot->column.unit <= UNIT_LABEL &&
+                         slot->column.need != NEEDS_LEADING_KEY &&
+                         strcmp(slot->column.name, "origin") != 0;
+        const char *name = names_row ? column_value(&slot->column, row).text : NULL;
+        if (name && strcasestr(name, view->search))
+            return true;
+    }
+    return false;
+}
+
+void top_list_rows(struct top *top)
+{
+    array_reset(top->rows);
+    if (!top->answer)
+        return;
+    const Wire__Selection *selection = top->question->tables[0];
+    const Wire__Table *table = top->answer->tables[0];
+    layout_arrange(&top->layout, selection, table, period_is_momentary(&top->period),
+                   screen_width());
+    for (size_t index = 0; index < table->n_rows; index++)
+        if (is_listed(top, table->rows[index]))
+            arrput(top->rows, table->rows[index]);
+    cursor_follow(&top_view(top)->cursor, selection, top->rows, screen_page());
+}
+
+void top_say(struct top *top, const char *text)
+{
+    free(top->message);
+    top->message = text ? text_copy(text) : NULL;
+    top->message_seconds_left = MESSAGE_SECONDS;
+}
+
+void top_clear(struct top *top)
+{
+    top_set_answer(top, NULL, NULL);
+    array_each(view, top->views)
+        view_clear(view);
+    arrfree(top->views);
+    arrfree(top->rows);
+    layout_clear(&top->layout);
+    menu_clear(&top->menu);
+    free(top->failure);
+    free(top->message);
+}

@@ -1,0 +1,44 @@
+/* The state of the screen. session.c keeps it fed, keys.c changes it and screen.c draws it. */
+#pragma once
+
+#include "aggregator/cli/top/layout.h"
+#include "aggregator/cli/top/menu.h"
+#include "aggregator/cli/top/view.h"
+#include "common/base/memory.h"
+
+struct top {
+    struct source *source;
+    bool is_remote;     /* the source is an aggregator */
+    struct view *views; /* from the fleet inwards; the last is on the screen */
+    struct period period;
+
+    /* Both are NULL from a change of the view until its answer has come. */
+    Wire__Query *question;
+    Wire__Answer *answer;
+    Wire__Row **rows; /* those of the answer that are listed */
+    struct layout layout;
+
+    char *failure;    /* why the latest question got no answer, or NULL */
+    int64_t stale_ns; /* if set, the view should be live, but has had no news for this long */
+
+    struct menu menu;
+    bool is_searching;
+    bool shows_help;
+    size_t help_scroll;
+    char *message; /* a reply to the last key */
+    unsigned message_seconds_left;
+};
+
+static inline struct view *top_view(const struct top *top)
+{
+    return &arrlast(top->views);
+}
+
+/* The question that the screen calls for now. Free it with message_free(). */
+Wire__Query *top_question(const struct top *top);
+/* Takes both messages, which may be NULL. */
+void top_set_answer(struct top *top, Wire__Query *question, Wire__Answer *answer);
+/* Call it when the answer, the search or the size of the screen has changed. */
+void top_list_rows(struct top *top);
+void top_say(struct top *top, const char *text);
+void top_clear(struct top *top);

@@ -1,0 +1,214 @@
+#include "aggregator/cli/top/view.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "aggregator/query/column.h"
+#include "aggregator/query/label.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+enum { LONGEST_SERIES_SECONDS = 600 };
+
+bool selection_groups_by(const Wire__Selection *selection, const char *name)
+{
+    for (size_t index = 0; index < selection->n_by; index++)
+        if (strcasecmp(selection->by[index], name) == 0)
+            return true;
+    return false;
+}
+
+bool selection_lists_hosts(const Wire__Selection *selection)
+{
+    return selection->n_by == 1 && selection_groups_by(selection, "host");
+}
+
+bool selection_lists_keys(const Wire__Selection *selection)
+{
+    return selection_groups_by(selection, "key") || selection_groups_by(selection, "class") ||
+           selection_groups_by(selection, "cpu");
+}
+
+/* `changed` may point into the selection that it replaces. */
+static void replace_selection(struct view *view, const Wire__Selection *changed)
+{
+    Wire__Selection *copy = message_copy(changed);
+    message_free(view->selection);
+    view->selection = copy;
+}
+
+void view_set_grouping(struct view *view, const char *list)
+{
+    SCOPED(scoped_free) char *names = text_copy(list);
+    SCOPED(scoped_array) char **by = NULL;
+    char *rest;
+    for (char *name = strtok_r(names, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
+        arrput(by, name);
+    Wire__Selection changed = *view->selection;
+    changed.by = by;
+    changed.n_by = arrlenu(by);
+    replace_selection(view, &changed);
+    cursor_clear(&view->cursor);
+}
+
+/* Guests, then vCPUs, then keys: the first that is not pinned. NULL if all are. A pinned key stays
+ * in the grouping, which leaves out whoever never had it. */
+static const char *next_grouping(const Wire__Pin *pin)
+{
+    if (*pin->row_class && !*pin->key)
+        return "key";
+    if (!pin->incarnation)
+        return *pin->key ? "guest,key" : "guest";
+    if (!pin->n_vcpus)
+        return *pin->key ? "vcpu,key" : "vcpu";
+    return *pin->key ? NULL : "key";
+}
+
+/* Exits and time are first a matter of whose they are; other events, of what they are. */
+static const char *first_grouping(const Wire__Selection *selection)
+{
+    if (selection->event == EVENT_VMEXIT || selection->event == EVENT_STATE)
+        return next_grouping(selection->pin);
+    return selection->event == EVENT_WAIT && !selection->pin->incarnation ? "guest,key" : "key";
+}
+
+struct view view_of_options(const Wire__Selection *selection, const Wire__Filter *filter)
+{
+    struct view view = {.filter = message_copy(filter), .path = text_copy("fleet")};
+    Wire__Selection pinned = *selection;
+    pinned.pin = &(Wire__Pin)WIRE__PIN__INIT;
+    replace_selection(&view, &pinned);
+    if (!selection->n_by)
+        view_set_grouping(&view, first_grouping(view.selection));
+    return view;
+}
+
+void view_clear(struct view *view)
+{
+    message_free(view->selection);
+    message_free(view->filter);
+    free(view->path);
+    free(view->search);
+    cursor_clear(&view->cursor);
+    *view = (struct view){0};
+}
+
+void view_set_sort(struct view *view, const char *column, bool reverse)
+{
+    message_set_text(&view->selection->sort, column);
+    view->selection->reverse = reverse;
+}
+
+void view_set_event(struct view *view, enum event event)
+{
+    view->selection->event = event;
+    view_set_sort(view, "", false);
+    view_set_grouping(view, first_grouping(view->selection));
+}
+
+/* Pins what the row stands for and is not pinned yet, and adds it to the path. */
+static void pin_row(Wire__Pin *pin, uint32_t *vcpu, const Wire__Row *row, char **path)
+{
+    if (row->host && !*pin->host)
+        text_append(path, " > %s", pin->host = row->host);
+    if (row->has_incarnation && !pin->incarnation) {
+        pin->incarnation = row->incarnation;
+        text_append(path, " > %s", row->guest ? row->guest : "");
+    }
+    if (row->has_vcpu && !pin->n_vcpus) {
+        *vcpu = row->vcpu;
+        pin->vcpus = vcpu;
+        pin->n_vcpus = 1;
+        text_append(path, " > vCPU %" PRIu64, row->vcpu);
+    }
+    if (row->row_class && !*pin->row_class)
+        text_append(path, " > %s", pin->row_class = row->row_class);
+    if (row->key && !*pin->key)
+        text_append(path, " > %s", pin->key = row->key);
+}
+
+/* A label has no pin, so the row's value takes the place of any others in the filter. */
+static bool narrow_by_label(struct view *view, const char *name, const Wire__Row *row)
+{
+    Wire__Label label = WIRE__LABEL__INIT;
+    label.name = (char *)name;
+    label.value = (char *)label_find(row->labels, row->n_labels, name);
+    if (!label.value)
+        return false;
+    Wire__Filter *old = view->filter;
+    SCOPED(scoped_array) Wire__Label **labels = NULL;
+    for (size_t index = 0; index < old->n_labels; index++)
+        if (strcmp(old->labels[index]->name, name) != 0)
+            arrput(labels, old->labels[index]);
+    arrput(labels, &label);
+    Wire__Filter changed = *old;
+    changed.labels = labels;
+    changed.n_labels = arrlenu(labels);
+    view->filter = message_copy(&changed);
+    message_free(old);
+    text_append(&view->path, " > %s=%s", name, label.value);
+    return true;
+}
+
+bool view_enter(const struct view *view, const Wire__Row *row, struct view *inner)
+{
+    *inner = (struct view){.filter = message_copy(view->filter), .path = text_copy(view->path)};
+    Wire__Selection selection = *view->selection;
+    bool is_exact = !selection_groups_by(&selection, "cpu");
+    for (size_t index = 0; index < selection.n_by; index++)
+        if (!column_named(selection.by[index]))
+            is_exact &= narrow_by_label(inner, label_name(selection.by[index]), row);
+    size_t length_with_labels = strlen(inner->path);
+
+    Wire__Pin pin = *selection.pin;
+    uint32_t vcpu;
+    pin_row(&pin, &vcpu, row, &inner->path);
+    const char *grouping = strlen(inner->path) > length_with_labels ? next_grouping(&pin) : "host";
+    if (!is_exact || !grouping || strcmp(inner->path, view->path) == 0) {
+        view_clear(inner);
+        return false;
+    }
+    selection.pin = &pin;
+    replace_selection(inner, &selection);
+    view_set_grouping(inner, grouping);
+    const struct column *sort = column_named(selection.sort);
+    if (!sort || sort->unit <= UNIT_NUMBER || sort->need == NEEDS_FACTS ||
+        selection_lists_keys(inner->selection))
+        view_set_sort(inner, "", false);
+    return true;
+}
+
+/* Never the time of exits, where an idle guest's halts would come first. */
+static const char *default_sort(const Wire__Selection *selection, const struct period *period)
+{
+    if (selection->event == EVENT_STATE)
+        return selection_lists_keys(selection) ? "time_ns" : "wait_share";
+    if (selection->event >= EVENT_WAIT)
+        return "time_ns";
+    return period_is_momentary(period) ? "current_rate" : "count";
+}
+
+Wire__Query *view_question(const struct view *view, const struct period *period)
+{
+    Wire__Selection selection = *view->selection;
+    if (!*selection.sort)
+        selection.sort = (char *)default_sort(&selection, period);
+    selection.ledger = true;
+    selection.facts = selection_lists_hosts(&selection);
+    if (selection.event != EVENT_STATE) {
+        int64_t seconds = period_span_ns(period) / NS_PER_SECOND;
+        selection.series_seconds = MIN(MAX(seconds, 1), LONGEST_SERIES_SECONDS);
+        selection.leading_key = !selection_groups_by(&selection, "key");
+    }
+
+    Wire__Query query = WIRE__QUERY__INIT;
+    Wire__Moment moments[2];
+    period_apply(period, &query, moments);
+    query.filter = view->filter;
+    query.tables = (Wire__Selection *[]){&selection};
+    query.n_tables = 1;
+    query.totals = true;
+    return message_copy(&query);
+}

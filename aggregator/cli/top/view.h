@@ -1,0 +1,35 @@
+/* One level of the drill-down: which rows it lists, in what order, and the question that asks for
+ * them. It does no I/O. */
+#pragma once
+
+#include "aggregator/cli/top/cursor.h"
+#include "aggregator/cli/top/period.h"
+#include "common/model/event.h"
+
+struct view {
+    Wire__Selection *selection; /* it has a pin; an empty sort is the default */
+    Wire__Filter *filter;
+    char *path;   /* "fleet > host > guest", untrusted */
+    char *search; /* only rows with this in a name are listed; NULL for all */
+    bool hides_children;
+    struct cursor cursor;
+};
+
+struct view view_of_options(const Wire__Selection *selection, const Wire__Filter *filter);
+/* The view inside one of its rows. Fails if there is nothing further in. */
+bool view_enter(const struct view *view, const Wire__Row *row, struct view *inner);
+void view_clear(struct view *view);
+
+/* `list` has commas between its names. */
+void view_set_grouping(struct view *view, const char *list);
+void view_set_event(struct view *view, enum event event);
+void view_set_sort(struct view *view, const char *column, bool reverse);
+
+/* Free it with message_free(). */
+Wire__Query *view_question(const struct view *view, const struct period *period);
+
+bool selection_groups_by(const Wire__Selection *selection, const char *name);
+/* Whether its rows are hosts. */
+bool selection_lists_hosts(const Wire__Selection *selection);
+/* Whether its rows divide a vCPU's events, as reasons do. */
+bool selection_lists_keys(const Wire__Selection *selection);
