@@ -24,6 +24,8 @@ target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE 
 
 add_subdirectory(top)
 
+add_subdirectory(trace)
+
 add_executable(kvmfleet import.c main.c pki.c pki_authority.c)
-target_link_libraries(kvmfleet PRIVATE cli)
-target_link_libraries(kvmfleet PRIVATE top)
+target_link_libraries(kvmfleet PRIVATE cli trace_command)
+target_link_libraries(kvmfleet PRIVATE top trace_command)

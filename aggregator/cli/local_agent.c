@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "common/base/memory.h"
+#include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
 
@@ -34,42 +34,62 @@ static char *find_agent(struct error *error)
     return NULL;
 }
 
-static pid_t spawn(char *const *arguments, int output, int messages)
+static pid_t spawn(char *const *arguments, int input, int output, int messages)
 {
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid != 0)
         return pid;
     if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
+        (input == STDIN_FILENO || dup2(input, STDIN_FILENO) >= 0) &&
         dup2(output, STDOUT_FILENO) >= 0 && dup2(messages, STDERR_FILENO) >= 0)
         execv(arguments[0], arguments);
     _exit(CANNOT_RUN);
 }
 
-int local_agent_start(struct local_agent *agent, uint32_t probes, uint64_t for_ns,
-                      struct error *error)
+/* Fills in the first argument. */
+static int start(struct local_agent *agent, char **arguments, int input, struct error *error)
 {
     SCOPED(scoped_free) char *path = find_agent(error);
     if (!path)
         return -1;
-    SCOPED(scoped_free) char *list = probes_describe(probes);
-    SCOPED(scoped_free) char *duration = text_format("%" PRIu64 "ns", for_ns);
-    char *arguments[] = {path,     "record", "-o", "-", "--probes", list, for_ns ? "--for" : NULL,
-                         duration, NULL};
+    arguments[0] = path;
 
     int ends[2] = {-1, -1};
     int messages = memfd_create("messages", MFD_CLOEXEC);
-    pid_t pid =
-        messages >= 0 && pipe2(ends, O_CLOEXEC) == 0 ? spawn(arguments, ends[1], messages) : -1;
+    pid_t pid = messages >= 0 && pipe2(ends, O_CLOEXEC) == 0
+                    ? spawn(arguments, input, ends[1], messages)
+                    : -1;
     if (pid < 0) {
         error_set_errno(error, "cannot run %s", path);
         close(messages);
         close(ends[0]);
     } else {
-        *agent = (struct local_agent){pid, messages, probes};
+        *agent = (struct local_agent){.pid = pid, .messages = messages};
     }
     close(ends[1]);
     return pid < 0 ? -1 : ends[0];
+}
+
+int local_agent_start(struct local_agent *agent, uint32_t probes, uint64_t for_ns,
+                      struct error *error)
+{
+    SCOPED(scoped_free) char *list = probes_describe(probes);
+    SCOPED(scoped_free) char *duration = text_format("%" PRIu64 "ns", for_ns);
+    char *arguments[] = {NULL,     "record", "-o", "-", "--probes", list, for_ns ? "--for" : NULL,
+                         duration, NULL};
+    int descriptor = start(agent, arguments, STDIN_FILENO, error);
+    agent->probes = probes;
+    return descriptor;
+}
+
+int local_agent_start_timehist(struct local_agent *agent, struct bytes request, struct error *error)
+{
+    SCOPED(scoped_close) int input = memfd_create("request", MFD_CLOEXEC);
+    if (input >= 0 && file_write_all(input, request))
+        return start(agent, (char *[]){NULL, "timehist", NULL}, input, error);
+    error_set_errno(error, "cannot write the request for " AGENT);
+    return -1;
 }
 
 static int wait_for(pid_t pid)

@@ -1,10 +1,11 @@
-/* The `kvmfleet-agent record` that --local runs. It starts as zeros. */
+/* The `kvmfleet-agent` that --local runs. It starts as zeros. */
 #pragma once
 
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "common/base/error.h"
+#include "common/base/memory.h"
 
 struct local_agent {
     pid_t pid;
@@ -16,6 +17,9 @@ struct local_agent {
  * with the calling thread. */
 int local_agent_start(struct local_agent *agent, uint32_t probes, uint64_t for_ns,
                       struct error *error);
+/* The same for single events. The request is a stream of one TraceRequest. */
+int local_agent_start_timehist(struct local_agent *agent, struct bytes request,
+                               struct error *error);
 /* Waits for it, after asking it to end if `interrupt` is set. Fails with its own message if it
  * failed; otherwise `*said` is what it had to say, or NULL, and the caller frees that. */
 bool local_agent_finish(struct local_agent *agent, bool interrupt, char **said,

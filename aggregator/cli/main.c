@@ -11,6 +11,7 @@
 #include "aggregator/cli/portrait.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/top/command.h"
+#include "aggregator/cli/trace/trace.h"
 #include "common/base/text.h"
 
 static const struct command {
@@ -23,6 +24,7 @@ static const struct command {
     {"host", host_command, "show one host and its guests"},
     {"guest", guest_command, "show one guest"},
     {"report", report_command, "count and time an event, in any grouping"},
+    {"trace", trace_command, "turn probes on for a while, or list single events"},
     {"columns", columns_command, "list the events and columns"},
     {"import", import_command, "put recordings into an aggregator's archive"},
     {"pki", pki_command, "make the fleet's certificate authority and identities"},

@@ -42,10 +42,13 @@ json_t *output_json_answer(const Wire__Answer *answer, const struct listing *lis
 json_t *output_json_table(const struct listing *listing);
 json_t *output_json_rows(const struct listing *listing);
 json_t *output_json_facts(const Wire__Host *facts);
-/* Takes the reference. */
+json_t *output_json_value(enum unit unit, struct value value);
+/* Each takes the reference. A part is printed with jansson's flags, and no newline. */
 void output_json(json_t *document);
+void output_json_part(json_t *part, size_t flags);
 /* RFC 3339 in the local zone, with a fraction only if there is one. The caller frees it. */
 char *output_rfc3339(int64_t time_ns);
 
 /* output_csv.c */
 void output_csv(const struct listing *listing);
+void output_csv_value(enum unit unit, struct value value);

@@ -25,7 +25,7 @@ static void print_text(const char *text)
     fputs(is_quoted ? "\"" : "", stdout);
 }
 
-static void print_value(enum unit unit, struct value value)
+void output_csv_value(enum unit unit, struct value value)
 {
     if (value.kind == VALUE_TEXT) {
         print_text(value.text);
@@ -54,7 +54,7 @@ void output_csv(const struct listing *listing)
     for (size_t index = 0; index < listing->table->n_rows; index++) {
         array_each(column, columns) {
             fputs(column == columns ? "" : ",", stdout);
-            print_value(column->unit, column_value(column, listing->table->rows[index]));
+            output_csv_value(column->unit, column_value(column, listing->table->rows[index]));
         }
         if (gaps) {
             putchar(',');

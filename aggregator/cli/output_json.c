@@ -41,7 +41,7 @@ static json_t *of_moment(bool is_known, int64_t time_ns)
     return is_known ? json_string(text) : json_null();
 }
 
-static json_t *of_value(enum unit unit, struct value value)
+json_t *output_json_value(enum unit unit, struct value value)
 {
     if (value.kind == VALUE_NULL)
         return json_null();
@@ -68,7 +68,8 @@ json_t *output_json_facts(const Wire__Host *facts)
 {
     json_t *object = json_object();
     for (const struct fact *fact = fact_table; fact->name; fact++)
-        json_object_set_new(object, fact->name, of_value(fact->unit, fact_value(fact, facts)));
+        json_object_set_new(object, fact->name,
+                            output_json_value(fact->unit, fact_value(fact, facts)));
     json_object_set_new(object, "labels", of_labels(facts->labels, facts->n_labels));
     return object;
 }
@@ -83,7 +84,7 @@ json_t *output_json_rows(const struct listing *listing)
         json_t *object = json_object();
         array_each(column, columns)
             json_object_set_new(object, column->name,
-                                of_value(column->unit, column_value(column, row)));
+                                output_json_value(column->unit, column_value(column, row)));
         if (listing->selection->facts)
             json_object_set_new(object, "labels", of_labels(row->labels, row->n_labels));
         json_array_append_new(rows, object);
@@ -98,10 +99,11 @@ static json_t *of_gaps(const Wire__Table *table)
         const Wire__Hole *gap = table->gaps[index];
         struct value count = {gap->has_count ? VALUE_INTEGER : VALUE_NULL, NULL, gap->count,
                               (double)gap->count};
-        json_array_append_new(
-            gaps, json_pack("{so so so so so}", "host", of_text(gap->host), "kind",
-                            of_text(gap->kind), "start", of_moment(true, gap->start_ns), "end",
-                            of_moment(true, gap->end_ns), "count", of_value(UNIT_COUNT, count)));
+        json_array_append_new(gaps,
+                              json_pack("{so so so so so}", "host", of_text(gap->host), "kind",
+                                        of_text(gap->kind), "start", of_moment(true, gap->start_ns),
+                                        "end", of_moment(true, gap->end_ns), "count",
+                                        output_json_value(UNIT_COUNT, count)));
     }
     return gaps;
 }
@@ -141,10 +143,15 @@ static int write_piece(const char *piece, size_t size, void *stream)
     return ferror(stream) ? -1 : 0;
 }
 
+void output_json_part(json_t *part, size_t flags)
+{
+    json_dump_callback(part, write_piece, stdout,
+                       flags | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    json_decref(part);
+}
+
 void output_json(json_t *document)
 {
-    json_dump_callback(document, write_piece, stdout,
-                       JSON_INDENT(2) | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15));
+    output_json_part(document, JSON_INDENT(2));
     putchar('\n');
-    json_decref(document);
 }

@@ -37,7 +37,7 @@ struct typed_options {
     Wire__Selection *tables[1];
 };
 
-static bool parse_words(const char *text, void *field, struct error *error)
+bool option_words(const char *text, void *field, struct error *error)
 {
     char ***words = field;
     size_t before = arrlenu(*words);
@@ -48,7 +48,7 @@ static bool parse_words(const char *text, void *field, struct error *error)
     return arrlenu(*words) > before || FAIL_WRONG_CALL(error, "the value is empty");
 }
 
-static void free_words(char ***words)
+void option_free_words(char ***words)
 {
     array_each(word, *words)
         free(*word);
@@ -57,8 +57,8 @@ static void free_words(char ***words)
 
 static bool parse_numbers(const char *text, void *field, struct error *error)
 {
-    SCOPED(free_words) char **words = NULL;
-    if (!parse_words(text, &words, error))
+    SCOPED(option_free_words) char **words = NULL;
+    if (!option_words(text, &words, error))
         return false;
     array_each(word, words)
         if (!option_number(*word, arraddnptr(*(uint32_t **)field, 1), error))
@@ -92,7 +92,7 @@ static bool parse_span(const char *text, void *field, struct error *error)
            (*(uint64_t *)field || FAIL_WRONG_CALL(error, "it must be longer than zero"));
 }
 
-static bool parse_event(const char *text, void *field, struct error *error)
+bool option_event(const char *text, void *field, struct error *error)
 {
     SCOPED(scoped_free) char *known = NULL;
     for (uint32_t event = 0; event < EVENT_COUNT; event++) {
@@ -176,8 +176,9 @@ static const struct option_row output_rows[] = {
 };
 
 static const struct option_row choice_rows[] = {
-    {"event", "EVENT", "what to count (vmexit); see `kvmfleet columns`", parse_event, TYPED(event)},
-    {"by", "COLUMN,...", "key, class, host, guest, pid, vcpu, cpu or a label", parse_words,
+    {"event", "EVENT", "what to count (vmexit); see `kvmfleet columns`", option_event,
+     TYPED(event)},
+    {"by", "COLUMN,...", "key, class, host, guest, pid, vcpu, cpu or a label", option_words,
      TYPED(by)},
     {0},
 };
@@ -311,7 +312,7 @@ void query_options_clear(struct query_options *options)
     arrfree(typed->guests);
     arrfree(typed->pids);
     arrfree(typed->vcpus);
-    free_words(&typed->by);
+    option_free_words(&typed->by);
     free(typed->settings_path);
     free(typed);
     arrfree(options->source.inputs);

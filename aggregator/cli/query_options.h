@@ -45,5 +45,9 @@ void query_options_clear(struct query_options *options);
     }
 option_parser option_kallsyms;
 
+option_parser option_event; /* a uint32_t, from an event's name */
+option_parser option_words; /* a growable array of char *, from a list with commas */
+void option_free_words(char ***words);
+
 /* The user's settings file if there is one, or else the machine's. The caller frees the path. */
 char *query_options_settings_path(void);

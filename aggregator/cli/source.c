@@ -32,6 +32,12 @@ void source_reply(struct source *source, Wire__Answer *answer, const struct erro
     source->callback(source->context, answer, answer ? NULL : error);
 }
 
+void source_end_input(struct source *source)
+{
+    if (source->kind->end_input)
+        source->kind->end_input(source);
+}
+
 void source_close(struct source *source)
 {
     if (!source)

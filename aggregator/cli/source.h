@@ -44,6 +44,8 @@ struct source *source_open(uv_loop_t *loop, const struct source_options *options
  * default_span_ns. */
 void source_ask(struct source *source, const Wire__Query *query, source_callback *callback,
                 void *context);
+/* Ends the local agent and any pipes now, so that a question is answered from what has come. */
+void source_end_input(struct source *source);
 /* Drops any open question and stops the local agent. Run the loop afterwards, to free it all. */
 void source_close(struct source *source);
 

@@ -21,6 +21,7 @@ struct source_kind {
     void (*ask)(struct source *source);
     /* Ends, now or from the loop, with source_free(). */
     void (*close)(struct source *source);
+    void (*end_input)(struct source *source); /* may be NULL */
 };
 
 /* Each result is the first member of a larger struct. */

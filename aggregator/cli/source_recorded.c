@@ -5,6 +5,7 @@
  * thread then reads the files and finishes the answer. A single question takes the pipes' intervals
  * as they come, unless it must first know where they end; otherwise they wait in backlogs. */
 #include <fcntl.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/param.h>
@@ -349,6 +350,16 @@ static void ask_recorded(struct source *source)
     uv_async_send(&recorded->news);
 }
 
+/* The agent writes its last, partial interval before it ends. */
+static void end_input(struct source *source)
+{
+    struct recorded *recorded = (struct recorded *)source;
+    if (recorded->agent.pid)
+        kill(recorded->agent.pid, SIGTERM);
+    else
+        on_deadline(&recorded->deadline);
+}
+
 static void on_handle_closed(uv_handle_t *handle)
 {
     release(handle->data);
@@ -376,7 +387,7 @@ static char *describe(const struct source_options *options)
 struct source *recorded_open(uv_loop_t *loop, const struct source_options *options,
                              enum source_mode mode, struct error *error)
 {
-    static const struct source_kind kind = {ask_recorded, close_recorded};
+    static const struct source_kind kind = {ask_recorded, close_recorded, end_input};
     struct recorded *recorded = NEW(struct recorded);
     int status = uv_async_init(loop, &recorded->news, on_news);
     if (status < 0) {

@@ -148,7 +148,7 @@ static bool check_options(const struct source_options *options, struct address *
 struct source *remote_open(uv_loop_t *loop, const struct source_options *options,
                            struct error *error)
 {
-    static const struct source_kind kind = {ask_remote, close_remote};
+    static const struct source_kind kind = {ask_remote, close_remote, NULL};
     struct address address = {0};
     if (!check_options(options, &address, error))
         return NULL;

@@ -3,10 +3,13 @@
 
 #include "common/model/interval.h"
 #include "common/recording/input.h"
+#include "common/trace/observer.h"
 
 /* A format keeps this up to date as it reads. */
 struct recording_status {
     const struct kallsyms *kallsyms; /* the caller's, or NULL; known by the first interval */
+    struct observer observer;        /* likewise */
+    bool has_single_events;
     const Wire__Host *host;
     bool open_ended;
     char *warning; /* allocated; the recording frees it */

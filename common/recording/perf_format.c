@@ -42,6 +42,7 @@ static void *open_perf(struct input *input, struct recording_status *status, str
         return NULL;
     }
     status->host = timeline->events.file.features.host;
+    status->has_single_events = true;
     return timeline;
 }
 
@@ -60,6 +61,14 @@ static uint64_t run_of(const struct trace_event *first)
 static uint64_t wall_ns(const struct timeline *timeline, uint64_t time_ns)
 {
     return time_ns + timeline->events.file.features.wall_offset_ns;
+}
+
+static void show(void *opaque, const struct single_event *event)
+{
+    const struct timeline *timeline = opaque;
+    struct single_event dated = *event;
+    dated.start_ns = wall_ns(timeline, event->start_ns);
+    timeline->status->observer.see(timeline->status->observer.context, &dated);
 }
 
 static bool read_event(struct timeline *timeline, struct error *error)
@@ -92,6 +101,8 @@ static bool begin(struct timeline *timeline, struct error *error)
         fold_waiting(timeline);
     }
     timeline->begun = true;
+    if (timeline->status->observer.see)
+        fold_observe(timeline->fold, (struct observer){show, timeline});
     timeline->start_ns = MAX(timeline->latest_ns, timeline->waiting->time_ns);
     timeline->run = run_of(timeline->waiting);
     if (wall_ns(timeline, timeline->start_ns) >> 62)

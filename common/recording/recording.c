@@ -86,6 +86,12 @@ void recording_use_kallsyms(struct recording *recording, const struct kallsyms *
     recording->status.kallsyms = kallsyms;
 }
 
+bool recording_observe(struct recording *recording, struct observer observer)
+{
+    recording->status.observer = observer;
+    return recording->status.has_single_events;
+}
+
 bool recording_next(struct recording *recording, const struct interval **interval,
                     struct error *error)
 {

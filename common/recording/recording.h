@@ -4,6 +4,7 @@
 
 #include "common/base/error.h"
 #include "common/model/interval.h"
+#include "common/trace/observer.h"
 
 struct kallsyms;
 struct recording;
@@ -17,6 +18,10 @@ void recording_close(struct recording *recording);
 /* Names the kernel's functions in a perf.data file, which holds only their addresses. Call it
  * before the first interval. The symbols, which may be NULL, must outlive the recording. */
 void recording_use_kallsyms(struct recording *recording, const struct kallsyms *kallsyms);
+
+/* Shows single events, timed by the wall clock, while intervals are read. Call it before the first.
+ * Returns false if the format holds none. */
+bool recording_observe(struct recording *recording, struct observer observer);
 
 /* Points `*interval` at the next one, which is valid until the next call, or at NULL at the end. */
 bool recording_next(struct recording *recording, const struct interval **interval,

@@ -6,7 +6,7 @@
 #include "common/recording/format.h"
 #include "common/stream/reader.h"
 
-struct state {
+struct reading {
     struct input *input;
     struct recording_status *status;
     struct stream_reader reader;
@@ -17,13 +17,13 @@ struct state {
 static void *open_stream(struct input *input, struct recording_status *status, struct error *error)
 {
     (void)error;
-    struct state *state = NEW(struct state);
+    struct reading *state = NEW(struct reading);
     state->input = input;
     state->status = status;
     return state;
 }
 
-static void note_record(struct state *state, const Wire__Record *record)
+static void note_record(struct reading *state, const Wire__Record *record)
 {
     if (record->kind_case == WIRE__RECORD__KIND_BEGIN) {
         state->status->open_ended = record->begin->open_ended;
@@ -33,7 +33,7 @@ static void note_record(struct state *state, const Wire__Record *record)
         state->unended = false;
 }
 
-static void note_end(struct state *state)
+static void note_end(struct reading *state)
 {
     if (!state->status->warning && (state->unended || stream_pending(&state->reader)))
         state->status->warning =
@@ -44,7 +44,7 @@ static void note_end(struct state *state)
 
 static bool next_interval(void *opaque, const struct interval **interval, struct error *error)
 {
-    struct state *state = opaque;
+    struct reading *state = opaque;
     for (;;) {
         bool read = stream_read(&state->reader, &state->item, error);
         state->status->host = arrlen(state->reader.hosts) ? arrlast(state->reader.hosts) : NULL;
@@ -74,7 +74,7 @@ static bool next_interval(void *opaque, const struct interval **interval, struct
 
 static void close_stream(void *opaque)
 {
-    struct state *state = opaque;
+    struct reading *state = opaque;
     stream_reader_clear(&state->reader);
     free(state);
 }

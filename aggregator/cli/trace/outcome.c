@@ -1,0 +1,63 @@
+#include "aggregator/cli/trace/outcome.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/output.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+
+void outcome_note_span(struct outcome *outcome, const char *host, struct span span)
+{
+    uint32_t number = catalog_add_text(&outcome->hosts, host);
+    if (number == arrlenu(outcome->spans))
+        arrput(outcome->spans, span);
+    outcome->spans[number] = span;
+}
+
+struct span outcome_window(const struct outcome *outcome)
+{
+    struct span window = {INT64_MAX, 0};
+    array_each(span, outcome->spans)
+        window =
+            (struct span){MIN(window.start_ns, span->start_ns), MAX(window.end_ns, span->end_ns)};
+    return window;
+}
+
+bool outcome_report(const struct outcome *outcome, struct error *error)
+{
+    fflush(stdout);
+    array_each(notice, outcome->notices)
+        log_warning("%s", *notice);
+    array_each(failure, outcome->failures)
+        if (failure != &arrlast(outcome->failures))
+            log_line("%s", *failure);
+    return !outcome->failures || FAIL(error, "%s", arrlast(outcome->failures));
+}
+
+static void append_texts(json_t *array, char **texts)
+{
+    array_each(text, texts)
+        json_array_append_new(
+            array, output_json_value(UNIT_TEXT, (struct value){.kind = VALUE_TEXT, .text = *text}));
+}
+
+json_t *outcome_json(const struct outcome *outcome)
+{
+    json_t *array = json_array();
+    append_texts(array, outcome->notices);
+    append_texts(array, outcome->failures);
+    return array;
+}
+
+void outcome_clear(struct outcome *outcome)
+{
+    catalog_clear(&outcome->hosts);
+    arrfree(outcome->spans);
+    array_each(notice, outcome->notices)
+        free(*notice);
+    arrfree(outcome->notices);
+    array_each(failure, outcome->failures)
+        free(*failure);
+    arrfree(outcome->failures);
+}

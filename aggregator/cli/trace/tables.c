@@ -1,0 +1,191 @@
+#include "aggregator/cli/trace/tables.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/output.h"
+#include "aggregator/cli/report.h"
+#include "aggregator/cli/trace/hosts.h"
+#include "aggregator/cli/trace/vigil.h"
+#include "aggregator/query/query.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+bool tables_prepare(struct tables *tables, const struct query_options *options, uint32_t events,
+                    struct error *error)
+{
+    *tables = (struct tables){.options = options, .query = options->query};
+    tables->query.tables = tables->pointers;
+    tables->query.n_tables = 0;
+    for (unsigned event = 0; event < EVENT_COUNT; event++) {
+        if (!(events & 1U << event))
+            continue;
+        Wire__Selection *selection = &tables->selections[event];
+        *selection = options->selection;
+        selection->event = event;
+        selection->ledger = event == EVENT_STATE;
+        report_set_defaults(selection, options->format);
+        tables->pointers[tables->query.n_tables++] = selection;
+    }
+    if (options->format == FORMAT_FOLDED && tables->query.n_tables > 1)
+        return FAIL_WRONG_CALL(error, "folded stacks are of one event; choose it with --event");
+    if (options->source.inputs)
+        return true;
+    struct query *trial = query_new(&tables->query, QUERY_NO_CLOCK, error);
+    query_free(trial);
+    return trial;
+}
+
+static void label_with_event(Wire__Row *row, uint32_t event)
+{
+    Wire__Label label = WIRE__LABEL__INIT;
+    label.name = "event";
+    label.value = (char *)event_kinds[event].name;
+    row->labels = memory_resize(row->labels, (row->n_labels + 1) * sizeof(Wire__Label *));
+    row->labels[row->n_labels++] = message_copy(&label);
+}
+
+/* A host's gaps show in every table, so the one that covers least speaks for all. */
+static void print_merged(const struct tables *tables, const Wire__Answer *answer,
+                         const struct outcome *outcome)
+{
+    enum format format = tables->options->format;
+    SCOPED(scoped_array) Wire__Row **rows = NULL;
+    SCOPED(scoped_free) char *names = text_copy("event");
+    Wire__Table merged = *answer->tables[0];
+    for (size_t index = 0; index < answer->n_tables; index++) {
+        const Wire__Selection *selection = tables->pointers[index];
+        const Wire__Table *table = answer->tables[index];
+        SCOPED(scoped_free) char *figures = report_columns(selection, format);
+        SCOPED(catalog_clear) struct catalog labels = {0};
+        SCOPED(scoped_array)
+        struct column *columns = listing_columns(
+            &(struct listing){.selection = selection, .table = table, .columns = figures}, format,
+            &labels);
+        array_each(column, columns)
+            text_append(&names, ",%s", column->name);
+        for (size_t row = 0; row < table->n_rows; row++) {
+            label_with_event(table->rows[row], selection->event);
+            arrput(rows, table->rows[row]);
+        }
+        if (table->coverage < merged.coverage)
+            merged = *table;
+    }
+    merged.rows = rows;
+    merged.n_rows = arrlenu(rows);
+    Wire__Selection none = WIRE__SELECTION__INIT;
+    struct listing listing = {.selection = &none, .table = &merged, .columns = names};
+    if (format == FORMAT_CSV) {
+        output_csv(&listing);
+        return;
+    }
+    json_t *document = output_json_answer(answer, &listing);
+    json_object_set_new(document, "notices", outcome_json(outcome));
+    output_json(document);
+}
+
+static void print(const struct tables *tables, const Wire__Answer *answer,
+                  const struct outcome *outcome)
+{
+    enum format format = tables->options->format;
+    output_notices(answer);
+    if (format == FORMAT_JSON || format == FORMAT_CSV) {
+        print_merged(tables, answer, outcome);
+        return;
+    }
+    if (format == FORMAT_TABLE)
+        output_window(answer);
+    for (size_t index = 0; index < answer->n_tables; index++) {
+        const Wire__Selection *selection = tables->pointers[index];
+        SCOPED(scoped_free) char *columns = report_columns(selection, format);
+        if (format == FORMAT_TABLE)
+            printf("%s%s: %s\n", index ? "\n" : "", event_kinds[selection->event].name,
+                   event_kinds[selection->event].help);
+        struct listing listing = {.selection = selection,
+                                  .table = answer->tables[index],
+                                  .columns = columns,
+                                  .with_total = true};
+        output_answer(&(Wire__Answer)WIRE__ANSWER__INIT, &listing, format);
+    }
+}
+
+static Wire__Moment moment_at(int64_t time_ns)
+{
+    Wire__Moment moment = WIRE__MOMENT__INIT;
+    moment.ns = time_ns;
+    return moment;
+}
+
+bool tables_show_archived(const struct tables *tables, struct outcome *outcome, struct error *error)
+{
+    struct span window = outcome_window(outcome);
+    Wire__Moment since = moment_at(window.start_ns);
+    Wire__Moment until = moment_at(window.end_ns);
+    SCOPED(scoped_array) char **hosts = NULL;
+    for (uint32_t number = 0; number < catalog_size(&outcome->hosts); number++)
+        arrput(hosts, (char *)catalog_key(&outcome->hosts, number));
+    Wire__Filter filter = *tables->query.filter;
+    filter.hosts = hosts;
+    filter.n_hosts = arrlenu(hosts);
+    Wire__Query query = tables->query;
+    query.filter = &filter;
+    query.since = &since;
+    query.until = &until;
+
+    const struct source_options *source = &tables->options->source;
+    SCOPED(scoped_message) Wire__Answer *answer = NULL;
+    if (hosts_await_archive(source, outcome, error))
+        answer = source_ask_once(source, SOURCE_ONCE, &query, error);
+    if (answer) {
+        print(tables, answer, outcome);
+        return true;
+    }
+    SCOPED(scoped_free) char *start = output_rfc3339(window.start_ns);
+    return FAIL_CONTEXT(error,
+                        "what was measured will be in the archive, for `kvmfleet report "
+                        "--since %s --event EVENT`; it cannot be read now",
+                        start);
+}
+
+struct question {
+    struct source *source;
+    Wire__Answer *answer;
+    struct error *error;
+};
+
+static void on_answer(void *context, Wire__Answer *answer, const struct error *error)
+{
+    struct question *question = context;
+    question->answer = answer;
+    if (!answer)
+        *question->error = *error;
+    source_close(question->source);
+    question->source = NULL;
+}
+
+static void interrupt(void *context)
+{
+    struct question *question = context;
+    if (question->source)
+        source_end_input(question->source);
+}
+
+bool tables_show_recorded(const struct tables *tables, struct error *error)
+{
+    const struct source_options *options = &tables->options->source;
+    struct question question = {.error = error};
+    struct vigil vigil = {.interrupt = interrupt, .context = &question};
+    if (!vigil_open(&vigil, error))
+        return false;
+    question.source = source_open(&vigil.loop, options, SOURCE_ONCE, error);
+    if (question.source)
+        source_ask(question.source, &tables->query, on_answer, &question);
+    if (question.source && options->local)
+        vigil_begin(&vigil, source_name(question.source), options->for_ns);
+    vigil_keep(&vigil);
+    SCOPED(scoped_message) Wire__Answer *answer = question.answer;
+    if (answer)
+        print(tables, answer, &(struct outcome){0});
+    return answer;
+}

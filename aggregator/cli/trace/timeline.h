@@ -1,0 +1,52 @@
+/* Single events, gathered from reports and put in order. */
+#pragma once
+
+#include "aggregator/cli/query_options.h"
+#include "aggregator/cli/trace/outcome.h"
+#include "aggregator/query/filter.h"
+
+/* What is not known is NONE or TIME_UNKNOWN. The host, key and guest are texts of the roster. */
+struct entry {
+    int64_t start_ns;
+    uint64_t delay_ns;
+    uint64_t run_ns;
+    uint32_t host;
+    uint32_t key;
+    uint32_t guest;
+    uint32_t pid;
+    uint32_t vcpu;
+    uint32_t cpu;
+    uint16_t event;
+    uint16_t row_class;
+};
+
+struct timeline {
+    const struct query_options *options;
+    struct filter *filter;
+    struct span window; /* of starts */
+    struct roster roster;
+    struct entry *entries;
+    Wire__Hole **gaps;
+    size_t gap_count;
+    uint64_t paused_ns;
+    uint32_t events_missing;
+    bool is_full;
+};
+
+/* Fails on a --key or a --sort that cannot be used. Clear it either way. */
+bool timeline_open(struct timeline *timeline, const struct query_options *options,
+                   struct error *error);
+void timeline_clear(struct timeline *timeline);
+
+/* Takes an untrusted report. Returns false once it can take no more. */
+bool timeline_add(struct timeline *timeline, const char *host, const Wire__TraceReport *report);
+/* Applies the window and the order, and adds to the outcome what the list lacks. It fails if there
+ * is nothing to show, because none of the chosen events could be seen or --key cost too much. */
+bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,
+                     struct outcome *outcome, struct error *error);
+
+/* timeline_files.c: reads the options' inputs. */
+bool timeline_read_files(struct timeline *timeline, const Wire__EventChoice *choice,
+                         struct outcome *outcome, struct error *error);
+/* timeline_output.c */
+void timeline_print(const struct timeline *timeline, const struct outcome *outcome);
