@@ -36,7 +36,7 @@ static void add_difference(struct collection *collection, uint32_t guest, struct
         &now, collection->previous, arrlenu(collection->previous), sizeof now, compare_readings);
     if (before && before->value <= now.value)
         builder_gauge(collection->builder,
-                      (struct gauge){guest, now.kind, now.value - before->value});
+                      (struct gauge){guest, now.kind, now.value - before->value, 0});
 }
 
 /* Guest time is part of user time. Stolen time is not this host's work. */
@@ -62,7 +62,7 @@ static void add_memory(struct collection *collection)
     const char *kibibytes = host_proc_value(text, "MemAvailable");
     if (kibibytes)
         builder_gauge(collection->builder, (struct gauge){NONE, GAUGE_MEMORY_AVAILABLE_BYTES,
-                                                          strtoull(kibibytes, NULL, 10) << 10});
+                                                          strtoull(kibibytes, NULL, 10) << 10, 0});
 }
 
 /* The first line is about "some" tasks, and its total is in microseconds. */
@@ -81,7 +81,7 @@ static void add_guest(struct collection *collection, const struct guest *guest)
     uint32_t index = builder_guest(collection->builder, &guest->facts);
     if (guest->memory_bytes)
         builder_gauge(collection->builder,
-                      (struct gauge){index, GAUGE_MEMORY_BYTES, guest->memory_bytes});
+                      (struct gauge){index, GAUGE_MEMORY_BYTES, guest->memory_bytes, 0});
 
     /* A process that has ended and was not reaped yet shows no memory. */
     struct process_status status;
@@ -89,7 +89,7 @@ static void add_guest(struct collection *collection, const struct guest *guest)
         status.start_ns != guest->facts.start_ns || !status.resident_bytes)
         return;
     builder_gauge(collection->builder,
-                  (struct gauge){index, GAUGE_RESIDENT_BYTES, status.resident_bytes});
+                  (struct gauge){index, GAUGE_RESIDENT_BYTES, status.resident_bytes, 0});
     add_difference(collection, index,
                    (struct reading){guest->facts.pid, guest->facts.start_ns, GAUGE_MAJOR_FAULTS,
                                     status.major_faults});

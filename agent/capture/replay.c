@@ -46,6 +46,10 @@ static bool check_next(struct replay *replay, struct error *error)
     if (strcmp(name, replay->host_name) != 0)
         return FAIL(error, "%s holds several hosts (%s and %s), and an agent speaks for one",
                     replay->path, replay->host_name, name);
+    if (replay->next->rolled.tier)
+        return FAIL(error,
+                    "%s holds rolled-up history, which cannot be replayed; import it instead",
+                    replay->path);
     return columns_unpack(replay->columns, replay->next, error) ||
            FAIL_CONTEXT(error, "%s", replay->path);
 }

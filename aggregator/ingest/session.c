@@ -68,15 +68,10 @@ static void reject(struct session *session, const struct interval *interval, int
     Wire__Gap gap = WIRE__GAP__INIT;
     gap.kind = WIRE__GAP__KIND__REJECTED;
     gap.count = 1;
-    struct interval stand_in = {.host = interval->host,
-                                .run = interval->run,
-                                .sequence = interval->sequence,
-                                .start_ns = interval->start_ns,
-                                .duration_ns = interval->duration_ns,
-                                .gaps = (Wire__Gap *[]){&gap},
-                                .gap_count = 1};
+    struct interval stand_in = interval_as_gap(interval, (Wire__Gap *[]){&gap});
     if (is_ahead(interval, now_ns)) {
         stand_in.duration_ns = MIN(interval->duration_ns, (uint64_t)LIMIT_AHEAD_NS);
+        stand_in.rolled.longest_ns = MIN(stand_in.rolled.longest_ns, stand_in.duration_ns);
         stand_in.start_ns = MAX(now_ns - (int64_t)stand_in.duration_ns, 0);
     }
     intake_add(session->intake, &session->sender, 0, &stand_in, reason);

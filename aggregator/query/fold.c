@@ -33,22 +33,17 @@ struct fold {
     uint32_t *keys;         /* as texts of the roster, plus one; zero until first used */
 };
 
-static bool is_on(const struct interval *interval, enum event event, uint32_t needed)
-{
-    return needed && (interval->probes & needed) == needed &&
-           !(interval->events_missing & 1U << event);
-}
-
 static unsigned interval_traits(const struct interval *interval, enum event event)
 {
     const struct event_kind *kind = &event_kinds[event];
     unsigned traits = host_traits(interval->host) | MEASURED;
-    if (!is_on(interval, EVENT_STATE, event_kinds[EVENT_STATE].timed_by))
+    if (!interval_measures(interval, EVENT_STATE, event_kinds[EVENT_STATE].timed_by))
         traits |= LEDGER_OFF;
-    if (!is_on(interval, event, kind->counted_by))
+    if (!interval_measures(interval, event, kind->counted_by))
         return traits;
-    return traits | COUNTED | (is_on(interval, event, kind->timed_by) ? TIMED : UNTIMED) |
-           (is_on(interval, event, kind->cpu_timed_by) ? CPU_TIMED : CPU_UNTIMED);
+    return traits | COUNTED |
+           (interval_measures(interval, event, kind->timed_by) ? TIMED : UNTIMED) |
+           (interval_measures(interval, event, kind->cpu_timed_by) ? CPU_TIMED : CPU_UNTIMED);
 }
 
 static size_t second_of(const struct table *table, int64_t time_ns)

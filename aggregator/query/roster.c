@@ -189,12 +189,3 @@ bool host_is_silent(const struct roster *roster, const struct host *host)
     int64_t end_ns = host_expected(roster, host).end_ns;
     return end_ns - MIN(heard_ns, host->last_ns) > host_grace_ns(host);
 }
-
-uint64_t interval_covered_ns(const struct interval *interval)
-{
-    uint64_t covered_ns = interval->duration_ns;
-    for (size_t index = 0; index < interval->gap_count; index++)
-        if (interval->gaps[index]->kind == WIRE__GAP__KIND__THROTTLED)
-            covered_ns -= MIN(covered_ns, interval->gaps[index]->count);
-    return covered_ns;
-}

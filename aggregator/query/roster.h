@@ -107,12 +107,3 @@ int64_t host_grace_ns(const struct host *host);
 bool host_is_silent(const struct roster *roster, const struct host *host);
 /* The part of the window in which the host should have reported. It may be empty. */
 struct span host_expected(const struct roster *roster, const struct host *host);
-
-/* The time in which an interval's capture ran. */
-uint64_t interval_covered_ns(const struct interval *interval);
-
-/* An interval belongs to the window, and to the step, that holds its middle. */
-static inline int64_t interval_middle_ns(const struct interval *interval)
-{
-    return interval->start_ns + (int64_t)(interval->duration_ns / 2);
-}

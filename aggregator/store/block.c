@@ -21,6 +21,13 @@ enum {
 /* Starts are on the wall clock and durations on the monotonic one, so neighbours do not meet. */
 #define SEAM_NS (50 * NS_PER_MS)
 
+struct block_extent block_extent_of(const struct interval *interval)
+{
+    return (struct block_extent){
+        interval->run,      interval->sequence,        interval_last_sequence(interval),
+        interval->start_ns, interval_end_ns(interval), interval->probes != 0};
+}
+
 bool block_accepts(const struct block *block, const struct interval *interval)
 {
     const struct block_extent *extent = &block->extent;
@@ -49,12 +56,9 @@ void block_add(struct block *block, const struct interval *interval)
     struct block_extent *extent = &block->extent;
     if (!block->host) {
         block->host = text_copy(interval->host->name);
-        *extent = (struct block_extent){.run = interval->run,
-                                        .first = interval->sequence,
-                                        .start_ns = interval->start_ns,
-                                        .measured = interval->probes != 0};
+        *extent = block_extent_of(interval);
     }
-    extent->last = interval->sequence;
+    extent->last = interval_last_sequence(interval);
     extent->start_ns = MIN(extent->start_ns, interval->start_ns);
     extent->end_ns = MAX(extent->end_ns, interval_end_ns(interval));
     array_reset(block->facts);

@@ -17,6 +17,8 @@ struct block_extent {
     bool measured; /* if not, its intervals only declare gaps */
 };
 
+struct block_extent block_extent_of(const struct interval *interval);
+
 /* A block starts as zeros. */
 struct block {
     char *host;

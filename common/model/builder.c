@@ -48,11 +48,7 @@ static void forget_contents(struct builder *builder)
     catalog_clear(&builder->guest_numbers);
     catalog_clear(&builder->row_numbers);
     catalog_clear(&builder->vcpu_numbers);
-    array_each(row, builder->contents.rows)
-        measure_clear(&row->measure);
-    arrfree(builder->contents.rows);
-    arrfree(builder->contents.vcpus);
-    arrfree(builder->contents.gauges);
+    contents_clear(&builder->contents);
     builder->dropped_probes = 0;
 }
 
@@ -111,7 +107,7 @@ struct measure *builder_row(struct builder *builder, struct row_key key)
 
 void builder_vcpu(struct builder *builder, uint32_t guest, uint32_t vcpu)
 {
-    struct presence presence = {guest, vcpu};
+    struct presence presence = {.guest = guest, .vcpu = vcpu};
     uint32_t number = catalog_add(&builder->vcpu_numbers, &presence, sizeof presence);
     if (number == arrlenu(builder->contents.vcpus))
         arrput(builder->contents.vcpus, presence);
@@ -143,20 +139,6 @@ void builder_drop(struct builder *builder, uint32_t probes)
     builder->dropped_probes |= probes;
 }
 
-/* Like rows side by side compress best. Exits come first, so they are the last to be cut. */
-static int compare_rows(const void *left_row, const void *right_row)
-{
-    const struct row_key *left = left_row;
-    const struct row_key *right = right_row;
-    if (left->event != right->event)
-        return left->event < right->event ? -1 : 1;
-    if (left->key != right->key)
-        return left->key < right->key ? -1 : 1;
-    if (left->guest != right->guest)
-        return left->guest < right->guest ? -1 : 1;
-    return memcmp(left, right, sizeof *left);
-}
-
 /* The sizes are generous for anything that one host can measure in one interval. */
 static bool fits(const struct row *row, size_t rows_so_far, size_t *bytes_so_far)
 {
@@ -166,24 +148,18 @@ static bool fits(const struct row *row, size_t rows_so_far, size_t *bytes_so_far
            *bytes_so_far <= LIMIT_COLUMNS_BYTES - RESERVE_BYTES;
 }
 
-static bool says_something(const struct row *row)
-{
-    return !measure_is_empty(&row->measure) ||
-           (row->key.event == EVENT_TRACEPOINT && row->key.guest == NONE);
-}
-
 static void arrange_rows(struct builder *builder)
 {
     struct row *rows = builder->contents.rows;
     if (!rows)
         return;
-    qsort(rows, arrlenu(rows), sizeof *rows, compare_rows);
+    rows_sort(rows);
     size_t kept = 0;
     size_t bytes = 0;
     array_each(row, rows) {
         bool is_dropped = row->key.event < EVENT_COUNT &&
                           event_kinds[row->key.event].counted_by & builder->dropped_probes;
-        if (!is_dropped && says_something(row) && fits(row, kept, &bytes)) {
+        if (!is_dropped && row_says_something(row) && fits(row, kept, &bytes)) {
             rows[kept++] = *row;
             continue;
         }

@@ -3,10 +3,11 @@
 #include <sys/param.h>
 #include <zstd.h>
 
+#include "common/base/clock.h"
 #include "common/model/message.h"
 #include "common/model/varints.h"
 
-enum { COMPRESSION_LEVEL = 1, LIMIT_VALUES = 12 << 20 };
+enum { COMPRESSION_LEVEL = 1, LIMIT_VALUES = 12 << 20, LAYERS = DEPTH_DETAIL + 1 };
 
 enum column {
     EVENT,
@@ -38,6 +39,12 @@ enum field_number {
     FIELD_GAUGE_GUEST,
     FIELD_GAUGE_KIND,
     FIELD_GAUGE_VALUE,
+    FIELD_PRESENT_ABSENT,
+    FIELD_GAUGE_ABSENT,
+    FIELD_PEAK_GUEST,
+    FIELD_PEAK_KIND,
+    FIELD_PEAK_VALUE,
+    FIELD_PEAK_OFFSET,
     FIELD_NUMBERS
 };
 
@@ -72,7 +79,7 @@ struct columns {
     ZSTD_DCtx *decompressor;
     uint8_t *plain;
     uint8_t *packed;
-    uint64_t *unpacked[FIELD_NUMBERS]; /* the unpacked rows' histograms point into it */
+    uint64_t *unpacked[LAYERS][FIELD_NUMBERS]; /* the unpacked rows' histograms point into it */
     struct contents contents;
 };
 
@@ -96,6 +103,19 @@ static uint64_t unzigzag(uint64_t value)
     return (value >> 1) ^ -(value & 1);
 }
 
+void contents_clear(struct contents *contents)
+{
+    array_each(row, contents->rows)
+        measure_clear(&row->measure);
+    array_each(row, contents->host_rows)
+        measure_clear(&row->measure);
+    arrfree(contents->rows);
+    arrfree(contents->vcpus);
+    arrfree(contents->gauges);
+    arrfree(contents->peaks);
+    arrfree(contents->host_rows);
+}
+
 struct columns *columns_new(void)
 {
     return NEW(struct columns);
@@ -109,11 +129,12 @@ void columns_free(struct columns *columns)
     ZSTD_freeDCtx(columns->decompressor);
     arrfree(columns->plain);
     arrfree(columns->packed);
-    for (size_t number = 0; number < FIELD_NUMBERS; number++)
-        arrfree(columns->unpacked[number]);
-    arrfree(columns->contents.rows);
-    arrfree(columns->contents.vcpus);
-    arrfree(columns->contents.gauges);
+    for (size_t layer = 0; layer < LAYERS; layer++)
+        for (size_t number = 0; number < FIELD_NUMBERS; number++)
+            arrfree(columns->unpacked[layer][number]);
+    array_reset(columns->contents.rows);
+    array_reset(columns->contents.host_rows);
+    contents_clear(&columns->contents);
     free(columns);
 }
 
@@ -173,12 +194,26 @@ static void transpose(const struct contents *contents, Wire__Columns *message)
     array_each(vcpu, contents->vcpus) {
         arrput(message->present_guest, vcpu->guest);
         arrput(message->present_vcpu, vcpu->vcpu);
+        arrput(message->present_absent_ns, vcpu->absent_ns);
+        if (vcpu->absent_ns)
+            message->n_present_absent_ns = arrlenu(contents->vcpus);
     }
     array_each(gauge, contents->gauges) {
         arrput(message->gauge_guest, gauge->guest + 1);
         arrput(message->gauge_kind, gauge->kind);
         arrput(message->gauge_value, gauge->value);
+        arrput(message->gauge_absent_ns, gauge->absent_ns);
+        if (gauge->absent_ns)
+            message->n_gauge_absent_ns = arrlenu(contents->gauges);
     }
+    array_each(peak, contents->peaks) {
+        arrput(message->peak_guest, peak->guest + 1);
+        arrput(message->peak_kind, peak->kind);
+        arrput(message->peak_value, peak->value);
+        arrput(message->peak_offset_ms, peak->offset_ms);
+    }
+    message->n_peak_guest = message->n_peak_kind = message->n_peak_value =
+        message->n_peak_offset_ms = arrlenu(contents->peaks);
     message->rows = arrlenu(contents->rows);
     message->n_buckets = arrlenu(message->buckets);
     message->n_present_guest = message->n_present_vcpu = arrlenu(contents->vcpus);
@@ -196,6 +231,12 @@ static void release_arrays(Wire__Columns *message)
     arrfree(message->gauge_guest);
     arrfree(message->gauge_kind);
     arrfree(message->gauge_value);
+    arrfree(message->present_absent_ns);
+    arrfree(message->gauge_absent_ns);
+    arrfree(message->peak_guest);
+    arrfree(message->peak_kind);
+    arrfree(message->peak_value);
+    arrfree(message->peak_offset_ms);
 }
 
 struct bytes columns_pack(struct columns *columns, const struct contents *contents)
@@ -219,9 +260,6 @@ struct bytes columns_pack(struct columns *columns, const struct contents *conten
 static bool decompress(struct columns *columns, struct bytes packed, struct bytes *plain,
                        struct error *error)
 {
-    *plain = (struct bytes){0};
-    if (!packed.size)
-        return true;
     unsigned long long size = ZSTD_getFrameContentSize(packed.data, packed.size);
     if (size == ZSTD_CONTENTSIZE_ERROR || size == ZSTD_CONTENTSIZE_UNKNOWN)
         return FAIL(error, "the columns are not a zstd frame of known size");
@@ -266,7 +304,7 @@ static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interv
 
     uint64_t *buckets = unpacked[FIELD_BUCKETS];
     size_t buckets_left = arrlenu(buckets);
-    arrsetlen(*rows, count);
+    struct row *added = count ? arraddnptr(*rows, count) : NULL;
     for (size_t index = 0; index < count; index++) {
         uint64_t values[ROW_COLUMNS];
 #pragma GCC unroll 16 /* so that the values stay in registers */
@@ -274,9 +312,9 @@ static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interv
             values[column] = arrays[column] ? arrays[column][index] : 0;
         if (!is_sound(values, interval) || values[BUCKET_COUNT] > buckets_left)
             return FAIL(error, "row %zu has a value out of range", index);
-        (*rows)[index] = inflate(values);
+        added[index] = inflate(values);
         if (values[BUCKET_COUNT]) {
-            (*rows)[index].measure.histogram.counts = buckets;
+            added[index].measure.histogram.counts = buckets;
             buckets += values[BUCKET_COUNT];
             buckets_left -= values[BUCKET_COUNT];
         }
@@ -289,12 +327,16 @@ static bool unpack_vcpus(uint64_t *const *unpacked, const struct interval *inter
 {
     const uint64_t *guests = unpacked[FIELD_PRESENT_GUEST];
     size_t count = arrlenu(guests);
-    if (count != arrlenu(unpacked[FIELD_PRESENT_VCPU]) || count > LIMIT_INTERVAL_ROWS)
+    const uint64_t *absent_ns = unpacked[FIELD_PRESENT_ABSENT];
+    if (count != arrlenu(unpacked[FIELD_PRESENT_VCPU]) || count > LIMIT_INTERVAL_ROWS ||
+        (arrlenu(absent_ns) && arrlenu(absent_ns) != count))
         return FAIL(error, "the list of vCPUs has a bad length");
     for (size_t index = 0; index < count; index++) {
         if (guests[index] >= interval->guest_count)
             return FAIL(error, "a vCPU belongs to an unknown guest");
-        struct presence vcpu = {guests[index], unpacked[FIELD_PRESENT_VCPU][index]};
+        struct presence vcpu = {
+            guests[index], unpacked[FIELD_PRESENT_VCPU][index],
+            arrlenu(absent_ns) ? MIN(absent_ns[index], interval_covered_ns(interval)) : 0};
         arrput(*vcpus, vcpu);
     }
     return true;
@@ -305,17 +347,57 @@ static bool unpack_gauges(uint64_t *const *unpacked, const struct interval *inte
 {
     const uint64_t *guests = unpacked[FIELD_GAUGE_GUEST];
     size_t count = arrlenu(guests);
+    const uint64_t *absent_ns = unpacked[FIELD_GAUGE_ABSENT];
     if (count != arrlenu(unpacked[FIELD_GAUGE_KIND]) ||
+        (arrlenu(absent_ns) && arrlenu(absent_ns) != count) ||
         count != arrlenu(unpacked[FIELD_GAUGE_VALUE]) || count > LIMIT_INTERVAL_ROWS)
         return FAIL(error, "the list of gauges has a bad length");
     for (size_t index = 0; index < count; index++) {
         if (guests[index] > interval->guest_count)
             return FAIL(error, "a gauge belongs to an unknown guest");
         struct gauge gauge = {guests[index] - 1, unpacked[FIELD_GAUGE_KIND][index],
-                              unpacked[FIELD_GAUGE_VALUE][index]};
+                              unpacked[FIELD_GAUGE_VALUE][index],
+                              arrlenu(absent_ns) ? MIN(absent_ns[index], interval->duration_ns)
+                                                 : 0};
         arrput(*gauges, gauge);
     }
     return true;
+}
+
+static bool unpack_peaks(uint64_t *const *unpacked, const struct interval *interval,
+                         struct peak **peaks, struct error *error)
+{
+    const uint64_t *guests = unpacked[FIELD_PEAK_GUEST];
+    size_t count = arrlenu(guests);
+    if (count != arrlenu(unpacked[FIELD_PEAK_KIND]) ||
+        count != arrlenu(unpacked[FIELD_PEAK_VALUE]) ||
+        count != arrlenu(unpacked[FIELD_PEAK_OFFSET]) || count > LIMIT_INTERVAL_ROWS)
+        return FAIL(error, "the list of peaks has a bad length");
+    for (size_t index = 0; index < count; index++) {
+        struct peak peak = {guests[index] - 1, unpacked[FIELD_PEAK_KIND][index],
+                            unpacked[FIELD_PEAK_VALUE][index], unpacked[FIELD_PEAK_OFFSET][index]};
+        if (guests[index] > interval->guest_count ||
+            peak.offset_ms > interval->duration_ns / NS_PER_MS + 1)
+            return FAIL(error, "a peak belongs to an unknown guest, or to another time");
+        arrput(*peaks, peak);
+    }
+    return true;
+}
+
+static bool unpack_layer(struct columns *columns, const struct interval *interval, enum depth layer,
+                         struct bytes packed, struct error *error)
+{
+    struct contents *contents = &columns->contents;
+    uint64_t **unpacked = columns->unpacked[layer];
+    struct bytes plain;
+    return !packed.size ||
+           (decompress(columns, packed, &plain, error) &&
+            varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
+            unpack_rows(unpacked, interval,
+                        layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows, error) &&
+            unpack_vcpus(unpacked, interval, &contents->vcpus, error) &&
+            unpack_gauges(unpacked, interval, &contents->gauges, error) &&
+            unpack_peaks(unpacked, interval, &contents->peaks, error));
 }
 
 const struct contents *columns_unpack(struct columns *columns, const struct interval *interval,
@@ -325,12 +407,11 @@ const struct contents *columns_unpack(struct columns *columns, const struct inte
     array_reset(contents->rows);
     array_reset(contents->vcpus);
     array_reset(contents->gauges);
-
-    struct bytes plain;
-    bool unpacked = decompress(columns, interval->columns, &plain, error) &&
-                    varints_unpack(plain, columns->unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
-                    unpack_rows(columns->unpacked, interval, &contents->rows, error) &&
-                    unpack_vcpus(columns->unpacked, interval, &contents->vcpus, error) &&
-                    unpack_gauges(columns->unpacked, interval, &contents->gauges, error);
+    array_reset(contents->peaks);
+    array_reset(contents->host_rows);
+    bool unpacked =
+        unpack_layer(columns, interval, DEPTH_SUMMARY, interval->rolled.summary, error) &&
+        unpack_layer(columns, interval, DEPTH_GUESTS, interval->columns, error) &&
+        unpack_layer(columns, interval, DEPTH_DETAIL, interval->rolled.detail, error);
     return unpacked ? contents : NULL;
 }

@@ -9,6 +9,7 @@
 struct presence {
     uint32_t guest;
     uint32_t vcpu;
+    uint64_t absent_ns; /* the part of a rollup's covered time in which it did not */
 };
 
 /* A figure of a guest or, with the guest NONE, of the host. One that is absent is not known. */
@@ -16,14 +17,29 @@ struct gauge {
     uint32_t guest;
     uint32_t kind;
     uint64_t value;
+    uint64_t absent_ns; /* the part of a rollup's duration for which it is not known */
 };
 
-/* Three growable arrays. */
+/* The highest that a figure of a guest, or with NONE of the host, was in any one interval. */
+struct peak {
+    uint32_t guest;
+    uint32_t kind;
+    uint64_t value;
+    uint64_t offset_ms; /* of that interval's start, from the millisecond of the rollup's */
+};
+
+/* Growable arrays. */
 struct contents {
     struct row *rows;
     struct presence *vcpus;
     struct gauge *gauges;
+    /* Only in a rollup. Its host rows repeat the exits and the ledger, with no guests. */
+    struct peak *peaks;
+    struct row *host_rows;
 };
+
+/* For contents that own their rows' histograms. */
+void contents_clear(struct contents *contents);
 
 /* Holds compression state and results between calls. One thread may use it at a time. */
 struct columns;
@@ -31,7 +47,7 @@ struct columns;
 struct columns *columns_new(void);
 void columns_free(struct columns *columns);
 
-/* The result is valid until the next columns_pack(). */
+/* Packs all but the host rows. The result is valid until the next columns_pack(). */
 struct bytes columns_pack(struct columns *columns, const struct contents *contents);
 
 /* Unpacks an untrusted interval, and checks every index, limit and invariant. The result is valid

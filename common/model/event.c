@@ -109,3 +109,9 @@ char *probes_describe(uint32_t probes)
             text_append(&list, "%s%s", *list ? "," : "", probe_rows[index].name);
     return list;
 }
+
+bool gauge_is_level(enum gauge_kind kind)
+{
+    return kind == GAUGE_MEMORY_AVAILABLE_BYTES || kind == GAUGE_MEMORY_BYTES ||
+           kind == GAUGE_RESIDENT_BYTES;
+}

@@ -55,6 +55,12 @@ struct event_kind {
 
 extern const struct event_kind event_kinds[EVENT_COUNT];
 
+/* Whether a rollup has the event in its summary and its guests' layer, or only in its detail. */
+static inline bool event_is_summarized(uint32_t event)
+{
+    return event == EVENT_VMEXIT || event == EVENT_STATE;
+}
+
 /* The key of the row that takes what a guest's bounded set of keys has no room for. */
 #define KEY_OTHER "other"
 
@@ -105,3 +111,6 @@ enum gauge_kind {
     GAUGE_MAJOR_FAULTS, /* during the interval */
     GAUGE_COUNT
 };
+
+/* A level holds at a moment, and a rollup keeps its mean. Any other gauge adds up. */
+bool gauge_is_level(enum gauge_kind kind);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/base/memory.h"
+#include "common/model/tier.h"
 #include "proto/interval.pb-c.h"
 
 /* Limits of the format, each far above real use. */
@@ -15,6 +16,19 @@ enum {
     LIMIT_INTERVAL_ROWS = 262144,
     LIMIT_COLUMNS_BYTES = 16 << 20, /* decompressed */
 };
+
+/* What a rolled-up interval has besides; see Rollup in interval.proto. Whoever reads one for a
+ * query may leave out the layers that the query does not need. */
+struct rolled {
+    enum tier tier; /* TIER_SECOND if the interval is as it was measured */
+    uint64_t further;
+    uint64_t longest_ns;
+    struct bytes summary;
+    struct bytes detail;
+};
+
+/* How many of a rolled-up interval's layers are read. */
+enum depth { DEPTH_SUMMARY, DEPTH_GUESTS, DEPTH_DETAIL };
 
 /* A view: whoever hands one out owns all that it points to, and says for how long. To keep an
  * interval, write it to a stream. The rows stay packed until columns_unpack(), so passing an
@@ -34,9 +48,39 @@ struct interval {
     Wire__Gap **gaps;
     size_t gap_count;
     struct bytes columns;
+    struct rolled rolled;
 };
 
 static inline int64_t interval_end_ns(const struct interval *interval)
 {
     return interval->start_ns + (int64_t)interval->duration_ns;
 }
+
+/* An interval belongs to the window, and to the minute, hour and day, that hold its middle. */
+static inline int64_t interval_middle_ns(const struct interval *interval)
+{
+    return interval->start_ns + (int64_t)(interval->duration_ns / 2);
+}
+
+static inline uint64_t interval_last_sequence(const struct interval *interval)
+{
+    return interval->sequence + interval->rolled.further;
+}
+
+/* The length of the longest interval that was measured for it. */
+static inline uint64_t interval_longest_ns(const struct interval *interval)
+{
+    return interval->rolled.tier ? interval->rolled.longest_ns : interval->duration_ns;
+}
+
+/* The time in which its capture ran. */
+uint64_t interval_covered_ns(const struct interval *interval);
+/* Whether a part of the event was measured; `needed` is one of the masks of its event_kind. */
+bool interval_measures(const struct interval *interval, uint32_t event, uint32_t needed);
+/* The same span and identity, with nothing measured and one gap, which it borrows. */
+struct interval interval_as_gap(const struct interval *interval, Wire__Gap **gap);
+
+/* Each sets all but the host, guests and keys, and borrows from its source. */
+struct interval interval_of_message(const Wire__Interval *message);
+void interval_to_message(const struct interval *interval, Wire__Interval *message,
+                         Wire__Rollup *rollup);

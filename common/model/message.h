@@ -20,3 +20,9 @@ void *message_copy(const void *message);
 void message_set_text(char **field, const char *text);
 void message_free(void *message);
 void scoped_message(void *message_address);
+
+/* The value of a `bytes` field, for a message that is only packed. */
+static inline ProtobufCBinaryData message_bytes(struct bytes bytes)
+{
+    return (ProtobufCBinaryData){bytes.size, (uint8_t *)bytes.data};
+}

@@ -1,6 +1,9 @@
 #include "common/model/row.h"
 
+#include <string.h>
 #include <sys/param.h>
+
+#include "common/base/memory.h"
 
 struct row_key row_key_of(enum event event, uint32_t guest, uint32_t vcpu, uint32_t key)
 {
@@ -50,4 +53,29 @@ void measure_clear(struct measure *measure)
 {
     histogram_clear(&measure->histogram);
     *measure = (struct measure){0};
+}
+
+bool row_says_something(const struct row *row)
+{
+    return !measure_is_empty(&row->measure) ||
+           (row->key.event == EVENT_TRACEPOINT && row->key.guest == NONE);
+}
+
+static int compare_rows(const void *left_row, const void *right_row)
+{
+    const struct row_key *left = left_row;
+    const struct row_key *right = right_row;
+    if (left->event != right->event)
+        return left->event < right->event ? -1 : 1;
+    if (left->key != right->key)
+        return left->key < right->key ? -1 : 1;
+    if (left->guest != right->guest)
+        return left->guest < right->guest ? -1 : 1;
+    return memcmp(left, right, sizeof *left);
+}
+
+void rows_sort(struct row *rows)
+{
+    if (rows)
+        qsort(rows, arrlenu(rows), sizeof *rows, compare_rows);
 }

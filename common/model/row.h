@@ -51,3 +51,9 @@ bool measure_is_empty(const struct measure *measure);
 /* Returns false if it is not known. The result lies between min_ns and max_ns. */
 bool measure_percentile(const struct measure *measure, unsigned percent, uint64_t *value_ns);
 void measure_clear(struct measure *measure);
+
+/* An empty row does not, but for a tracepoint's without a guest: "watched, and did not fire". */
+bool row_says_something(const struct row *row);
+/* Orders a growable array so that like rows are side by side, which compresses best. Exits come
+ * first. */
+void rows_sort(struct row *rows);

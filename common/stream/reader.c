@@ -116,6 +116,17 @@ static bool check_interval(const Wire__Interval *message, struct error *error)
     if (message->start_ns < 0 || message->start_ns > LATEST_NS || !message->duration_ns ||
         message->duration_ns > LONGEST_NS || message->sequence > LATEST_NS)
         return FAIL(error, "an interval has an impossible start, duration or sequence number");
+    const Wire__Rollup *rollup = message->rollup;
+    if (rollup && (!rollup->tier || rollup->tier >= TIER_COUNT ||
+                   rollup->further > LATEST_NS - message->sequence || !rollup->longest_ns ||
+                   rollup->longest_ns > message->duration_ns))
+        return FAIL(error, "a rollup has an unknown tier, or an impossible range or length");
+    for (size_t index = 0; index < message->n_gaps; index++) {
+        const Wire__Gap *gap = message->gaps[index];
+        if (gap->start_ns < 0 || gap->start_ns > gap->end_ns ||
+            gap->end_ns > LATEST_NS + LONGEST_NS)
+            return FAIL(error, "a gap has an impossible start or end");
+    }
     return true;
 }
 
@@ -136,22 +147,12 @@ static bool resolve_interval(struct stream_reader *reader, const Wire__Interval 
             return FAIL(error, "an interval refers to a key that was not named");
         arrput(reader->interval_keys, reader->keys[message->keys[index]]);
     }
-    *interval = (struct interval){
-        .host = reader->hosts[message->host],
-        .run = message->run,
-        .sequence = message->sequence,
-        .start_ns = message->start_ns,
-        .duration_ns = message->duration_ns,
-        .probes = message->probes,
-        .events_missing = message->events_missing,
-        .guests = reader->interval_guests,
-        .guest_count = message->n_guests,
-        .keys = reader->interval_keys,
-        .key_count = message->n_keys,
-        .gaps = message->gaps,
-        .gap_count = message->n_gaps,
-        .columns = {message->columns.data, message->columns.len},
-    };
+    *interval = interval_of_message(message);
+    interval->host = reader->hosts[message->host];
+    interval->guests = reader->interval_guests;
+    interval->guest_count = message->n_guests;
+    interval->keys = reader->interval_keys;
+    interval->key_count = message->n_keys;
     return true;
 }
 

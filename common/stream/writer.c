@@ -65,7 +65,9 @@ void stream_write_interval(struct stream_writer *writer, const struct interval *
          writer->names_bytes > LIMIT_NAMES_BYTES / 4))
         stream_writer_restart(writer);
 
-    Wire__Interval message = WIRE__INTERVAL__INIT;
+    Wire__Interval message;
+    Wire__Rollup rollup;
+    interval_to_message(interval, &message, &rollup);
     message.host = stream_write_host(writer, interval->host);
     SCOPED(scoped_array) uint32_t *guests = NULL;
     for (size_t index = 0; index < interval->guest_count; index++) {
@@ -74,20 +76,10 @@ void stream_write_interval(struct stream_writer *writer, const struct interval *
     }
     SCOPED(scoped_array) uint32_t *keys = write_keys(writer, interval);
 
-    message.run = interval->run;
-    message.sequence = interval->sequence;
-    message.start_ns = interval->start_ns;
-    message.duration_ns = interval->duration_ns;
-    message.probes = interval->probes;
-    message.events_missing = interval->events_missing;
     message.guests = guests;
     message.n_guests = interval->guest_count;
     message.keys = keys;
     message.n_keys = interval->key_count;
-    message.gaps = interval->gaps;
-    message.n_gaps = interval->gap_count;
-    message.columns =
-        (ProtobufCBinaryData){interval->columns.size, (uint8_t *)interval->columns.data};
     stream_write_record(writer, WIRE_RECORD(INTERVAL, interval, &message));
 }
 

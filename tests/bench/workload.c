@@ -139,7 +139,7 @@ static void draw_gauge(struct workload *workload, uint32_t guest, enum gauge_kin
                        double median)
 {
     builder_gauge(workload->builder,
-                  (struct gauge){guest, kind, llround(log_normal(workload, median, 0.05))});
+                  (struct gauge){guest, kind, llround(log_normal(workload, median, 0.05)), 0});
 }
 
 static struct variant draw_variant(struct workload *workload, struct builder *sharer)
@@ -151,7 +151,7 @@ static struct variant draw_variant(struct workload *workload, struct builder *sh
         builder_guest(workload->builder, &stand_in);
         for (uint32_t vcpu = 0; vcpu < VCPUS; vcpu++)
             variant.exits += draw_vcpu(workload, guest, vcpu);
-        builder_gauge(workload->builder, (struct gauge){guest, GAUGE_MEMORY_BYTES, 8ULL << 30});
+        builder_gauge(workload->builder, (struct gauge){guest, GAUGE_MEMORY_BYTES, 8ULL << 30, 0});
         draw_gauge(workload, guest, GAUGE_RESIDENT_BYTES, 5e9);
     }
     draw_gauge(workload, NONE, GAUGE_CPU_BUSY_NS, 45e9);

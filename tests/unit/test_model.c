@@ -125,7 +125,7 @@ static void any_row_survives_packing(void **state)
         measure_merge(builder_row(fixture->builder, key), measure);
     }
     builder_vcpu(fixture->builder, guest, NONE);
-    builder_gauge(fixture->builder, (struct gauge){NONE, GAUGE_CPU_BUSY_NS, UINT64_MAX});
+    builder_gauge(fixture->builder, (struct gauge){NONE, GAUGE_CPU_BUSY_NS, UINT64_MAX, 0});
 
     const struct contents *contents = finish(fixture);
     assert_int_equal(arrlen(contents->rows), LENGTH(expected));

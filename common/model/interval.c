@@ -1,0 +1,79 @@
+#include "common/model/interval.h"
+
+#include <sys/param.h>
+
+#include "common/model/message.h"
+
+uint64_t interval_covered_ns(const struct interval *interval)
+{
+    uint64_t covered_ns = interval->duration_ns;
+    for (size_t index = 0; index < interval->gap_count; index++)
+        if (interval->gaps[index]->kind == WIRE__GAP__KIND__THROTTLED)
+            covered_ns -= MIN(covered_ns, interval->gaps[index]->count);
+    return covered_ns;
+}
+
+bool interval_measures(const struct interval *interval, uint32_t event, uint32_t needed)
+{
+    return needed && (interval->probes & needed) == needed &&
+           !(interval->events_missing & 1U << event);
+}
+
+struct interval interval_as_gap(const struct interval *interval, Wire__Gap **gap)
+{
+    return (struct interval){.host = interval->host,
+                             .run = interval->run,
+                             .sequence = interval->sequence,
+                             .start_ns = interval->start_ns,
+                             .duration_ns = interval->duration_ns,
+                             .gaps = gap,
+                             .gap_count = 1,
+                             .rolled = {.tier = interval->rolled.tier,
+                                        .further = interval->rolled.further,
+                                        .longest_ns = interval->rolled.longest_ns}};
+}
+
+struct interval interval_of_message(const Wire__Interval *message)
+{
+    struct interval interval = {
+        .run = message->run,
+        .sequence = message->sequence,
+        .start_ns = message->start_ns,
+        .duration_ns = message->duration_ns,
+        .probes = message->probes,
+        .events_missing = message->events_missing,
+        .gaps = message->gaps,
+        .gap_count = message->n_gaps,
+        .columns = {message->columns.data, message->columns.len},
+    };
+    const Wire__Rollup *rollup = message->rollup;
+    if (rollup)
+        interval.rolled = (struct rolled){rollup->tier,
+                                          rollup->further,
+                                          rollup->longest_ns,
+                                          {rollup->summary.data, rollup->summary.len},
+                                          {rollup->detail.data, rollup->detail.len}};
+    return interval;
+}
+
+void interval_to_message(const struct interval *interval, Wire__Interval *message,
+                         Wire__Rollup *rollup)
+{
+    wire__interval__init(message);
+    message->run = interval->run;
+    message->sequence = interval->sequence;
+    message->start_ns = interval->start_ns;
+    message->duration_ns = interval->duration_ns;
+    message->probes = interval->probes;
+    message->events_missing = interval->events_missing;
+    message->gaps = interval->gaps;
+    message->n_gaps = interval->gap_count;
+    message->columns = message_bytes(interval->columns);
+    message->rollup = interval->rolled.tier ? rollup : NULL;
+    wire__rollup__init(rollup);
+    rollup->tier = interval->rolled.tier;
+    rollup->further = interval->rolled.further;
+    rollup->longest_ns = interval->rolled.longest_ns;
+    rollup->summary = message_bytes(interval->rolled.summary);
+    rollup->detail = message_bytes(interval->rolled.detail);
+}
