@@ -1,4 +1,14 @@
-add_library(model STATIC builder.c columns.c event.c gap.c histogram.c message.c row.c trace_request.c varints.c)
-add_library(model STATIC builder.c columns.c event.c histogram.c interval.c message.c peaks.c row.c
-                         tier.c trace_request.c varints.c)
+add_library(model STATIC
+    builder.c
+    columns.c
+    event.c
+    gap.c
+    histogram.c
+    interval.c
+    message.c
+    peaks.c
+    row.c
+    tier.c
+    trace_request.c
+    varints.c)
 target_link_libraries(model PUBLIC base proto PRIVATE PkgConfig::libzstd)

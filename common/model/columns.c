@@ -45,6 +45,8 @@ enum field_number {
     FIELD_PEAK_KIND,
     FIELD_PEAK_VALUE,
     FIELD_PEAK_OFFSET,
+    FIELD_PRESENT_LATE,
+    FIELD_PRESENT_EARLY,
     FIELD_NUMBERS
 };
 
@@ -195,8 +197,11 @@ static void transpose(const struct contents *contents, Wire__Columns *message)
         arrput(message->present_guest, vcpu->guest);
         arrput(message->present_vcpu, vcpu->vcpu);
         arrput(message->present_absent_ns, vcpu->absent_ns);
-        if (vcpu->absent_ns)
-            message->n_present_absent_ns = arrlenu(contents->vcpus);
+        arrput(message->present_late_ns, vcpu->late_ns);
+        arrput(message->present_early_ns, vcpu->early_ns);
+        if (vcpu->absent_ns || vcpu->late_ns || vcpu->early_ns)
+            message->n_present_absent_ns = message->n_present_late_ns =
+                message->n_present_early_ns = arrlenu(contents->vcpus);
     }
     array_each(gauge, contents->gauges) {
         arrput(message->gauge_guest, gauge->guest + 1);
@@ -232,6 +237,8 @@ static void release_arrays(Wire__Columns *message)
     arrfree(message->gauge_kind);
     arrfree(message->gauge_value);
     arrfree(message->present_absent_ns);
+    arrfree(message->present_late_ns);
+    arrfree(message->present_early_ns);
     arrfree(message->gauge_absent_ns);
     arrfree(message->peak_guest);
     arrfree(message->peak_kind);
@@ -322,21 +329,29 @@ static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interv
     return true;
 }
 
+/* From a column that may be left out. */
+static uint64_t time_at(const uint64_t *column, size_t index, uint64_t longest_ns)
+{
+    return index < arrlenu(column) ? MIN(column[index], longest_ns) : 0;
+}
+
 static bool unpack_vcpus(uint64_t *const *unpacked, const struct interval *interval,
                          struct presence **vcpus, struct error *error)
 {
     const uint64_t *guests = unpacked[FIELD_PRESENT_GUEST];
     size_t count = arrlenu(guests);
-    const uint64_t *absent_ns = unpacked[FIELD_PRESENT_ABSENT];
-    if (count != arrlenu(unpacked[FIELD_PRESENT_VCPU]) || count > LIMIT_INTERVAL_ROWS ||
-        (arrlenu(absent_ns) && arrlenu(absent_ns) != count))
+    if (count != arrlenu(unpacked[FIELD_PRESENT_VCPU]) || count > LIMIT_INTERVAL_ROWS)
         return FAIL(error, "the list of vCPUs has a bad length");
+    uint64_t covered_ns = interval_covered_ns(interval);
     for (size_t index = 0; index < count; index++) {
         if (guests[index] >= interval->guest_count)
             return FAIL(error, "a vCPU belongs to an unknown guest");
-        struct presence vcpu = {
-            guests[index], unpacked[FIELD_PRESENT_VCPU][index],
-            arrlenu(absent_ns) ? MIN(absent_ns[index], interval_covered_ns(interval)) : 0};
+        struct presence vcpu = {guests[index], unpacked[FIELD_PRESENT_VCPU][index],
+                                time_at(unpacked[FIELD_PRESENT_ABSENT], index, covered_ns),
+                                time_at(unpacked[FIELD_PRESENT_LATE], index, interval->duration_ns),
+                                0};
+        vcpu.early_ns =
+            time_at(unpacked[FIELD_PRESENT_EARLY], index, interval->duration_ns - vcpu.late_ns);
         arrput(*vcpus, vcpu);
     }
     return true;
@@ -347,9 +362,7 @@ static bool unpack_gauges(uint64_t *const *unpacked, const struct interval *inte
 {
     const uint64_t *guests = unpacked[FIELD_GAUGE_GUEST];
     size_t count = arrlenu(guests);
-    const uint64_t *absent_ns = unpacked[FIELD_GAUGE_ABSENT];
     if (count != arrlenu(unpacked[FIELD_GAUGE_KIND]) ||
-        (arrlenu(absent_ns) && arrlenu(absent_ns) != count) ||
         count != arrlenu(unpacked[FIELD_GAUGE_VALUE]) || count > LIMIT_INTERVAL_ROWS)
         return FAIL(error, "the list of gauges has a bad length");
     for (size_t index = 0; index < count; index++) {
@@ -357,8 +370,7 @@ static bool unpack_gauges(uint64_t *const *unpacked, const struct interval *inte
             return FAIL(error, "a gauge belongs to an unknown guest");
         struct gauge gauge = {guests[index] - 1, unpacked[FIELD_GAUGE_KIND][index],
                               unpacked[FIELD_GAUGE_VALUE][index],
-                              arrlenu(absent_ns) ? MIN(absent_ns[index], interval->duration_ns)
-                                                 : 0};
+                              time_at(unpacked[FIELD_GAUGE_ABSENT], index, interval->duration_ns)};
         arrput(*gauges, gauge);
     }
     return true;

@@ -9,7 +9,10 @@
 struct presence {
     uint32_t guest;
     uint32_t vcpu;
-    uint64_t absent_ns; /* the part of a rollup's covered time in which it did not */
+    /* In a rollup: the covered time in which it did not, and the time before and after it. */
+    uint64_t absent_ns;
+    uint64_t late_ns;
+    uint64_t early_ns;
 };
 
 /* A figure of a guest or, with the guest NONE, of the host. One that is absent is not known. */
