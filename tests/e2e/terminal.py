@@ -1,10 +1,11 @@
 """A real terminal for full-screen programs: a tmux server of its own, with one window."""
 import contextlib
 import re
+import shlex
 import subprocess
 import tempfile
 
-from fleet import environment, wait_for
+from fleet import BIN, environment, wait_for
 
 
 class Terminal(contextlib.AbstractContextManager):
@@ -52,3 +53,9 @@ class Terminal(contextlib.AbstractContextManager):
             return wait_for(found)
         except AssertionError:
             raise AssertionError(f"no {patterns} without {without} in:\n{self.text()}") from None
+
+
+def top(*arguments, env="", **size):
+    """`kvmfleet top` on a terminal. `env` is a shell's assignments."""
+    command = shlex.join(map(str, [BIN / "kvmfleet", "top", *arguments]))
+    return Terminal(f"{env} {command}", **size)

@@ -43,10 +43,8 @@ static void choose_event(struct top *top, const char *name)
         top_say(top, "There is no such event.");
         return;
     }
-    while (*top_view(top)->selection->pin->key || *top_view(top)->selection->pin->row_class) {
-        view_clear(top_view(top));
-        (void)arrpop(top->views);
-    }
+    while (*top_view(top)->selection->pin->key || *top_view(top)->selection->pin->row_class)
+        top_leave_view(top);
     view_set_event(top_view(top), event);
 }
 

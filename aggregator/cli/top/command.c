@@ -43,9 +43,8 @@ static bool print_once(const struct query_options *options, struct error *error)
                             .has_ended = options->source.inputs || options->source.local};
     bool is_momentary = period_is_momentary(&period);
     SCOPED(view_clear) struct view view = view_of_options(&options->selection, &options->filter);
-    SCOPED(scoped_message) Wire__Query *question = view_question(&view, &period);
+    SCOPED(scoped_message) Wire__Query *question = view_question(&view, &period, false);
     Wire__Selection *selection = question->tables[0];
-    selection->series_seconds = 0;
     SCOPED(scoped_message)
     Wire__Answer *answer = source_ask_once(&options->source, SOURCE_GLANCE, question, error);
     if (!answer)

@@ -11,17 +11,31 @@ static bool same_text(const char *left, const char *right)
     return left && right ? strcmp(left, right) == 0 : left == right;
 }
 
+static bool same_value(const struct column *column, const Wire__Row *left, const Wire__Row *right)
+{
+    struct value one = column_value(column, left);
+    struct value other = column_value(column, right);
+    return one.kind == other.kind && one.integer == other.integer &&
+           same_text(one.text, other.text);
+}
+
+static bool same_incarnation(const Wire__Row *left, const Wire__Row *right)
+{
+    return same_text(left->host, right->host) && left->has_incarnation == right->has_incarnation &&
+           (!left->has_incarnation || left->incarnation == right->incarnation);
+}
+
+/* A guest that restarts or migrates keeps its UUID. */
 static bool stand_for_the_same(const Wire__Selection *selection, const Wire__Row *left,
                                const Wire__Row *right)
 {
-    bool same = left->incarnation == right->incarnation && left->has_vcpu == right->has_vcpu &&
-                left->vcpu == right->vcpu && left->has_cpu == right->has_cpu &&
-                left->cpu == right->cpu && left->peer_pid == right->peer_pid &&
-                same_text(left->host, right->host) && same_text(left->key, right->key) &&
-                same_text(left->row_class, right->row_class);
+    static const char *const names[] = {"key", "vcpu", "class", "cpu", "peer_pid"};
+    bool same = same_incarnation(left, right) || (left->uuid && same_text(left->uuid, right->uuid));
+    for (size_t index = 0; same && index < LENGTH(names); index++)
+        same = same_value(column_named(names[index]), left, right);
     for (size_t index = 0; same && index < selection->n_by; index++) {
         struct column label = column_of_label(selection->by[index]);
-        same = same_text(column_value(&label, left).text, column_value(&label, right).text);
+        same = same_value(&label, left, right);
     }
     return same;
 }
@@ -39,9 +53,13 @@ void cursor_follow(struct cursor *cursor, const Wire__Selection *selection, Wire
                    size_t page)
 {
     size_t place = cursor->place;
-    for (size_t index = 0; cursor->row && index < arrlenu(rows); index++)
-        if (stand_for_the_same(selection, cursor->row, rows[index]))
-            place = index;
+    for (size_t index = 0; cursor->row && index < arrlenu(rows); index++) {
+        if (!stand_for_the_same(selection, cursor->row, rows[index]))
+            continue;
+        place = index;
+        if (same_incarnation(cursor->row, rows[index]))
+            break;
+    }
     if (!cursor->was_moved && place >= page)
         place = 0;
     select_place(cursor, rows, cursor->seeks_end ? SIZE_MAX : place);

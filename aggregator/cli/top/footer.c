@@ -1,6 +1,5 @@
 /* The lines below the table. */
 #include <string.h>
-#include <sys/param.h>
 
 #include "aggregator/cli/cell.h"
 #include "aggregator/cli/top/keys.h"
@@ -8,8 +7,6 @@
 #include "aggregator/cli/top/probes.h"
 #include "aggregator/cli/top/screen.h"
 #include "common/base/text.h"
-
-enum { MOST_EXTRA_LINES = 3 };
 
 /* The names in full, since the table may have shortened them or left them out. */
 static char *describe_row(const Wire__Row *row)
@@ -20,7 +17,7 @@ static char *describe_row(const Wire__Row *row)
         const struct column *column = column_named(names[index]);
         SCOPED(scoped_free) char *value = cell_text(column, row);
         if (column_value(column, row).kind != VALUE_NULL)
-            text_append(&text, "%s %s  ", column->name, value);
+            text_append(&text, "%s%s %s", *text ? "  " : "", column->name, value);
     }
     return text;
 }
@@ -37,46 +34,48 @@ static char *warning_of(const struct top *top)
     return gaps ? text_format("Incomplete: %s", gaps) : NULL;
 }
 
-/* A remedy tends to stand at the end of a message, so a long one grows upwards, over the rows. */
-static void write_wrapped(int last_line, const char *text)
+/* A remedy tends to stand at the end of a message, so a long one takes more lines. */
+static int write_wrapped(int last_line, int spare, enum style style, const char *text)
 {
     SCOPED(scoped_free) char *printable = text_printable(text, text_locale_repertoire());
     SCOPED(scoped_array) const char **starts = NULL;
     const char *rest = printable;
-    while (*rest && arrlenu(starts) <= MIN(screen_page() / 2, MOST_EXTRA_LINES)) {
+    do {
         arrput(starts, rest);
         size_t length = text_prefix_for_width(rest, screen_width());
         const char *space = rest[length] ? memrchr(rest, ' ', length) : NULL;
-        rest = space ? space + 1 : rest + length;
-    }
+        rest = space && space > rest + length / 2 ? space + 1 : rest + length;
+    } while (*rest && arrlen(starts) <= spare);
     for (ptrdiff_t index = arrlen(starts) - 1; index >= 0; rest = starts[index--]) {
         struct pen pen = pen_on_line(last_line--);
-        pen_write(&pen, STYLE_WARNING, "%.*s", (int)(rest - starts[index]), starts[index]);
-        pen_fill(&pen, STYLE_PLAIN);
+        pen_write(&pen, style, "%.*s", (int)(rest - starts[index]), starts[index]);
     }
+    return (int)arrlen(starts) - 1;
 }
 
-void footer_draw_status(const struct top *top, int line)
+int footer_draw_status(const struct top *top, int line, int spare)
 {
     struct pen pen = pen_on_line(line);
     const struct view *view = top_view(top);
     if (top->is_searching) {
         pen_write(&pen, STYLE_STRONG, "Filter: %s_", view->search ? view->search : "");
-        return;
+        return 0;
     }
-    if (top->message || top->failure) {
-        write_wrapped(line, top->message ? top->message : top->failure);
-        return;
-    }
+    if (top->message || top->failure)
+        return write_wrapped(line, spare, STYLE_WARNING,
+                             top->message ? top->message : top->failure);
+
     SCOPED(scoped_free) char *warning = top->answer ? warning_of(top) : NULL;
-    if (warning) {
-        write_wrapped(line, warning);
-        pen.column = pen_measure(warning) + 2;
-    }
     SCOPED(scoped_free)
     char *names = arrlen(top->rows) ? describe_row(top->rows[view->cursor.place]) : text_copy("");
-    if (!warning || pen_measure(names) <= pen_room(&pen))
+    /* A call chain can be read in full nowhere else. */
+    if (!warning || (*names && view->selection->event == EVENT_SLEEP && view->cursor.was_moved))
+        return write_wrapped(line, view->selection->event == EVENT_SLEEP ? spare : 0, STYLE_FAINT,
+                             names);
+    pen.column = pen_measure(warning) + 2;
+    if (pen_measure(names) <= pen_room(&pen))
         pen_write(&pen, STYLE_FAINT, "%s", names);
+    return write_wrapped(line, spare, STYLE_WARNING, warning);
 }
 
 static void write_hint(struct pen *pen, const char *label, const char *hint)
@@ -97,7 +96,12 @@ void footer_draw_hints(const struct top *top, int line)
         write_hint(&pen, "Esc", "cancel");
         return;
     }
-    for (const struct binding *binding = bindings; binding->act; binding++)
-        if (binding->hint)
-            write_hint(&pen, binding->label, binding->hint);
+    /* Help comes first and then, away from the present, the way through time. */
+    for (int is_urgent = true; is_urgent >= 0; is_urgent--)
+        for (const struct binding *binding = bindings; binding->act; binding++) {
+            bool is_timely = binding_moves_in_time(binding) && !period_is_live(&top->period);
+            SCOPED(scoped_free) char *label = binding_label(binding);
+            if (binding->hint && (binding == bindings || is_timely) == is_urgent)
+                write_hint(&pen, label, binding->hint);
+        }
 }

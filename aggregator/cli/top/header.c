@@ -36,10 +36,12 @@ static const char *mode_of(const struct top *top, enum style *style)
         *style = STYLE_ALARM;
         return "STALE";
     }
+    if (!top->answer)
+        return top->failure ? "FAILED" : "WAITING";
     if (top->period.is_paused)
         return "PAUSED";
     if (top->period.has_ended)
-        return period_is_whole(&top->period) ? "RECORDING" : "PART";
+        return "RECORDED";
     if (top->period.end_ns)
         return "PAST";
     *style = STYLE_GOOD;
@@ -53,7 +55,8 @@ static char *window_text(const struct top *top)
         return text_copy("");
     SCOPED(scoped_free) char *span = header_span_text(top->answer->end_ns - top->answer->start_ns);
     SCOPED(scoped_free) char *end = cell_of_moment(top->answer->end_ns);
-    return text_format(" %s to %s", span, end + (period_is_live(&top->period) ? DATE_LENGTH : 0));
+    return text_format(" %s%s to %s", period_is_whole(&top->period) ? "all " : "", span,
+                       end + (period_is_live(&top->period) ? DATE_LENGTH : 0));
 }
 
 /* What says whether to trust the figures comes first, so that it is the last to be cut off. */
@@ -77,7 +80,7 @@ void header_draw_title(const struct top *top, int line)
     pen.column++;
     if (room >= LEAST_SOURCE_WIDTH)
         pen_write_cell(&pen, STYLE_ACCENT, pen_measure(titled) <= room ? titled : source, room,
-                       true);
+                       FIT_RIGHT);
 }
 
 static void write_phrases(struct pen *pen, const struct phrase *phrases)
@@ -114,8 +117,7 @@ void header_draw_summary(const struct top *top, int first_line, int second_line)
         SCOPED(scoped_free) char *age = header_span_text(top->stale_ns);
         pen_write(&pens[0], STYLE_WARNING, "No news from %s for %s.", source_name(top->source),
                   age);
-        if (top->answer)
-            pen_write(&pens[1], STYLE_PLAIN, "The rows below are old.");
+        pen_write(&pens[1], STYLE_PLAIN, "The rows below are old.");
     } else if (top->answer) {
         SCOPED(summary_clear)
         struct summary summary = summary_of(top->answer, period_is_momentary(&top->period));
@@ -182,6 +184,6 @@ void header_draw_path(const struct top *top, int line)
     const char *path = top_view(top)->path;
     SCOPED(scoped_free) char *rows = describe_rows(top);
     int room = MAX(pen_room(&pen) - pen_measure(rows), pen_room(&pen) / 2);
-    pen_write_cell(&pen, STYLE_STRONG, path, room, false);
+    pen_write_cell(&pen, STYLE_STRONG, path, room, FIT_LEFT);
     pen_write(&pen, STYLE_ACCENT, "%s", rows);
 }

@@ -25,9 +25,7 @@ static struct entry *list_entries(const struct top *top, const char *legend)
     struct entry *entries = NULL;
     for (const struct binding *binding = bindings; binding->act; binding++)
         if (binding->help)
-            add(&entries, binding->label, binding->help);
-        else if (entries)
-            text_append(&arrlast(entries).label, " %s", binding->label);
+            arrput(entries, ((struct entry){binding_label(binding), binding->help}));
     add(&entries, "", "");
     add(&entries, "R or G by a row", "replayed or generated data");
     add(&entries, "- in a cell", "not known, which is not zero");

@@ -5,7 +5,8 @@
 
 #include "aggregator/cli/top/choices.h"
 #include "aggregator/cli/top/probes.h"
-#include "aggregator/cli/top/screen.h"
+#include "aggregator/cli/top/terminal.h"
+#include "common/base/text.h"
 #include "common/model/message.h"
 
 static enum reaction move_rows(struct top *top, int distance)
@@ -16,7 +17,7 @@ static enum reaction move_rows(struct top *top, int distance)
 
 static enum reaction move_pages(struct top *top, int direction)
 {
-    return move_rows(top, direction * (int)screen_page());
+    return move_rows(top, direction * (int)top->page);
 }
 
 static enum reaction move_to_end(struct top *top, int direction)
@@ -57,8 +58,7 @@ static enum reaction go_back(struct top *top, int unused)
     if (top_view(top)->search) {
         end_search(top);
     } else if (arrlen(top->views) > 1) {
-        view_clear(top_view(top));
-        (void)arrpop(top->views);
+        top_leave_view(top);
         return REACTION_ASK;
     }
     return REACTION_REDRAW;
@@ -180,51 +180,49 @@ static enum reaction quit(struct top *top, int unused)
 }
 
 const struct binding bindings[] = {
-    {{'?', 'h', KEY_F(1)}, "?", "show this help", "help", show_help, 0},
-    {{'q'}, "q", "quit", "quit", quit, 0},
-    {{'\n'}, "Enter", "go into the row: fleet, host, guest, vCPU, reason", "in", enter, 0},
-    {{ESCAPE_KEY, KEY_BACKSPACE, DELETE_KEY},
-     "Esc",
-     "clear the filter, or go back out",
-     "out",
-     go_back,
-     0},
-    {{KEY_UP, 'k'}, "Up", "select a row (also k and j)", NULL, move_rows, -1},
-    {{KEY_DOWN, 'j'}, "Down", NULL, NULL, move_rows, 1},
-    {{KEY_PPAGE}, "PgUp", "move by a page, or to either end", NULL, move_pages, -1},
-    {{KEY_NPAGE}, "PgDn", NULL, NULL, move_pages, 1},
-    {{KEY_HOME}, "Home", NULL, NULL, move_to_end, -1},
-    {{KEY_END}, "End", NULL, NULL, move_to_end, 1},
-    {{'g'},
-     "g",
-     "group by guest, host, reason, class or a label",
-     "group",
-     open_menu,
-     CHOICE_GROUPING},
-    {{'e'},
-     "e",
-     "choose the event: exits, ports, vCPU time, waits...",
-     "event",
-     open_menu,
-     CHOICE_EVENT},
-    {{'s'}, "s", "sort by any column", "sort", open_menu, CHOICE_SORT},
-    {{'<', ','}, "<", "sort by the column to the left or right", NULL, sort_by_neighbour, -1},
-    {{'>', '.'}, ">", NULL, NULL, sort_by_neighbour, 1},
-    {{'r'}, "r", "reverse the order", NULL, reverse, 0},
-    {{'/', 'f'}, "/", "filter rows by a part of their names", "filter", search, 0},
-    {{'x'}, "x", "hide or show child rows such as kvm_exit(HLT)", NULL, toggle_children, 0},
-    {{'p', ' '}, "p", "pause, or go on", "pause", toggle_pause, 0},
-    {{KEY_LEFT}, "Left", "step back or forward in time", NULL, step, -1},
-    {{KEY_RIGHT}, "Right", NULL, NULL, step, 1},
-    {{'['}, "[", "the same, by a whole window", NULL, leap, -1},
-    {{']'}, "]", NULL, NULL, leap, 1},
-    {{'+', '='}, "+", "zoom in to a shorter window, or out to a longer one", NULL, zoom, -1},
-    {{'-'}, "-", NULL, NULL, zoom, 1},
-    {{'n'}, "n", "return to now, or to the whole recording", NULL, return_to_present, 0},
-    {{'t'}, "t", "start the view's probes on the hosts where they are off", NULL, start_probes, 0},
-    {{CONTROL_L}, "Ctrl-L", "repaint the screen", NULL, repaint, 0},
-    {{0}, NULL, NULL, NULL, NULL, 0},
+    {{'?', 'h', KEY_F(1)}, show_help, 0, "?", "show this help", "help"},
+    {{'q'}, quit, 0, "q", "quit", "quit"},
+    {{'\n'}, enter, 0, "Enter", "go into the row: fleet, host, guest, vCPU, reason", "in"},
+    {{ESCAPE_KEY, KEY_BACKSPACE}, go_back, 0, "Esc", "clear the filter, or go back out", "out"},
+    {{KEY_UP, 'k'}, move_rows, -1, "Up", "select a row (also k and j)", NULL},
+    {{KEY_DOWN, 'j'}, move_rows, 1, "Down", NULL, NULL},
+    {{KEY_PPAGE}, move_pages, -1, "PgUp", "move by a page, or to either end", NULL},
+    {{KEY_NPAGE}, move_pages, 1, "PgDn", NULL, NULL},
+    {{KEY_HOME}, move_to_end, -1, "Home", NULL, NULL},
+    {{KEY_END}, move_to_end, 1, "End", NULL, NULL},
+    {{'g'}, open_menu, CHOICE_GROUPING, "g", "group by guest, host, reason or a label", "group"},
+    {{'e'}, open_menu, CHOICE_EVENT, "e", "choose the event: exits, ports, vCPU time...", "event"},
+    {{'s'}, open_menu, CHOICE_SORT, "s", "sort by any column", "sort"},
+    {{'<', ','}, sort_by_neighbour, -1, "<", "sort by the column to the left or right", NULL},
+    {{'>', '.'}, sort_by_neighbour, 1, ">", NULL, NULL},
+    {{'r'}, reverse, 0, "r", "reverse the order", NULL},
+    {{'/', 'f'}, search, 0, "/", "filter rows by a part of their names", "filter"},
+    {{'x'}, toggle_children, 0, "x", "hide or show child rows such as kvm_exit(HLT)", NULL},
+    {{'p', ' '}, toggle_pause, 0, "p", "pause, or go on", "pause"},
+    {{KEY_LEFT}, step, -1, "Left", "step back or forward in time", "step"},
+    {{KEY_RIGHT}, step, 1, "Right", NULL, NULL},
+    {{'['}, leap, -1, "[", "the same, by a whole window", NULL},
+    {{']'}, leap, 1, "]", NULL, NULL},
+    {{'+', '='}, zoom, -1, "+", "zoom in to a shorter window, or out to a longer one", "zoom"},
+    {{'-'}, zoom, 1, "-", NULL, NULL},
+    {{'n'}, return_to_present, 0, "n", "return to now, or to the whole recording", "now"},
+    {{'t'}, start_probes, 0, "t", "start the view's probes on the hosts where they are off", NULL},
+    {{CONTROL_L}, repaint, 0, "Ctrl-L", "repaint the screen", NULL},
+    {{0}, NULL, 0, NULL, NULL, NULL},
 };
+
+bool binding_moves_in_time(const struct binding *binding)
+{
+    return binding->act == step || binding->act == zoom || binding->act == return_to_present;
+}
+
+char *binding_label(const struct binding *binding)
+{
+    char *label = text_copy(binding->label);
+    for (binding++; binding->act && !binding->help; binding++)
+        text_append(&label, " %s", binding->label);
+    return label;
+}
 
 static void press_in_help(struct top *top, int key)
 {
@@ -253,6 +251,7 @@ static bool press_in_search(struct top *top, int key)
 enum reaction keys_press(struct top *top, int key)
 {
     key = key == KEY_ENTER ? '\n' : key;
+    key = key == DELETE_KEY || key == '\b' ? KEY_BACKSPACE : key;
     top_say(top, NULL);
     if (top->menu.items)
         return menu_press(&top->menu, top, key) ? REACTION_ASK : REACTION_REDRAW;

@@ -11,14 +11,18 @@ enum reaction {
 
 struct binding {
     int keys[3];
+    enum reaction (*act)(struct top *top, int argument);
+    int argument;
     const char *label;
     const char *help; /* NULL if the row above explains this one too */
     const char *hint; /* for the last line, or NULL */
-    enum reaction (*act)(struct top *top, int argument);
-    int argument;
 };
 
 /* Ends with a row of zeros. */
 extern const struct binding bindings[];
+
+bool binding_moves_in_time(const struct binding *binding);
+/* With the labels of the rows that share its help. The caller frees it. */
+char *binding_label(const struct binding *binding);
 
 enum reaction keys_press(struct top *top, int key);

@@ -13,9 +13,9 @@ enum {
     FIGURE_WIDTH = 6, /* such as "12.3ms", so that columns keep still as figures change */
     LEAST_NAME_WIDTH = 12,
     LEAST_PICTURE_WIDTH = 10,
+    LEAST_STATE_LEDGER_WIDTH = 16,
     BEST_LEDGER_WIDTH = 20,
     BEST_TREND_WIDTH = 60,
-    MEASURED_ROWS = 2000,
     RANK_TREND = 4,
     RANK_LEDGER = 13,
     LAST_RANK = 20,
@@ -45,12 +45,15 @@ static const struct offer {
     {"state", HOSTS, 1},
     {"guests", HOSTS, 9},
     {"vcpus", HOSTS, 15},
+    {"current_rate", COUNTED | MOMENTARY | DELAYS, 6},
     {"current_rate", COUNTED | MOMENTARY, 1},
+    {"rate", COUNTED | DELAYS, 9},
     {"rate", COUNTED | LASTING, 1},
     {"rate", COUNTED, 9},
     {"rate_per_vcpu?", EXITS | OWNERS, 7},
     {"rate_per_vcpu?", EXITS, 14},
     {"count", COUNTED, 3},
+    {"share?", COUNTED | KEYS | DELAYS, 12},
     {"share?", COUNTED | KEYS, 3},
     {"cores?", EXITS, 2},
     {"time_ns?", DELAYS, 1},
@@ -61,7 +64,7 @@ static const struct offer {
     {"mean_ns?", COUNTED | TIMED | KEYS, 16},
     {"p50_ns?", COUNTED | TIMED, 10},
     {"p99_ns?", COUNTED | TIMED, 5},
-    {"max_ns?", DELAYS, 5},
+    {"max_ns?", COUNTED | DELAYS, 3},
     {"max_ns?", COUNTED | TIMED | KEYS, 11},
     {"latency_mean_ns?", DELAYS, 7},
     {"latency_max_ns?", DELAYS, 7},
@@ -140,8 +143,7 @@ static struct slot measure(const struct column *column, const Wire__Table *table
     size_t title_width = strlen(column->title) + is_sorted;
     size_t width = MAX(title_width, column->unit > UNIT_COUNT ? FIGURE_WIDTH : 0);
     bool is_name = column->unit <= UNIT_LABEL;
-    /* A figure is never cut short, so each counts. */
-    for (size_t index = 0; index < table->n_rows && (!is_name || index < MEASURED_ROWS); index++) {
+    for (size_t index = 0; index < table->n_rows; index++) {
         SCOPED(scoped_free) char *text = layout_cell(column, table->rows[index]);
         width = MAX(width, text_width(text));
     }
@@ -178,10 +180,11 @@ static void add_pictures(struct layout *layout, const Wire__Selection *selection
     bool is_state = selection->event == EVENT_STATE;
     if (!selection_lists_keys(selection) && table->total->has_guest_share)
         arrput(layout->slots, ((struct slot){.kind = SLOT_LEDGER,
-                                             .least_width = LEAST_PICTURE_WIDTH,
+                                             .least_width = is_state ? LEAST_STATE_LEDGER_WIDTH
+                                                                     : LEAST_PICTURE_WIDTH,
                                              .best_width = BEST_LEDGER_WIDTH * (is_state ? 3 : 1),
                                              .rank = is_state ? 1 : RANK_LEDGER}));
-    if (selection->series_seconds > 1)
+    if (selection->series_seconds > 1 || selection->n_metrics)
         arrput(layout->slots, ((struct slot){.kind = SLOT_TREND,
                                              .least_width = LEAST_PICTURE_WIDTH,
                                              .best_width = BEST_TREND_WIDTH,

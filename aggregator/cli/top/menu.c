@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "aggregator/cli/top/pen.h"
+#include "aggregator/cli/top/terminal.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
@@ -13,7 +14,7 @@ enum { LONGEST_LINE = 256, NAME_WIDTH = 24 };
 bool menu_edit_line(char **line, int key)
 {
     size_t length = *line ? strlen(*line) : 0;
-    if (key == KEY_BACKSPACE || key == DELETE_KEY || key == '\b' || key == CONTROL_U) {
+    if (key == KEY_BACKSPACE || key == CONTROL_U) {
         /* The bytes that continue a UTF-8 character go with it. */
         while (length && ((*line)[--length] & 0xc0) == 0x80)
             continue;

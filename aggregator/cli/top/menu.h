@@ -27,7 +27,5 @@ bool menu_press(struct menu *menu, struct top *top, int key);
 void menu_draw(const struct menu *menu, int first_line, int end_line);
 void menu_clear(struct menu *menu);
 
-enum { ESCAPE_KEY = 27, CONTROL_L = 12, CONTROL_U = 21, DELETE_KEY = 127 };
-
 /* Applies a key to a line of typing, which is NULL when empty. Returns false for other keys. */
 bool menu_edit_line(char **line, int key);

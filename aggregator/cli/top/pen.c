@@ -81,10 +81,10 @@ void pen_write(struct pen *pen, enum style style, const char *format, ...)
 }
 
 /* Names in a fleet tend to differ at their ends, as instance-00000522 does. */
-static char *shorten(const char *printable, size_t width)
+static char *shorten(const char *printable, size_t width, enum fit fit)
 {
     const char *mark = text_locale_repertoire() == REPERTOIRE_UNICODE ? "…" : "~";
-    size_t tail_width = (width - 1) / 2;
+    size_t tail_width = fit == FIT_END ? width - 1 : (width - 1) / 2;
     size_t skipped = text_width(printable) - tail_width;
     const char *tail = printable + text_prefix_for_width(printable, skipped);
     if (text_width(tail) > tail_width)
@@ -93,13 +93,14 @@ static char *shorten(const char *printable, size_t width)
     return text_format("%.*s%s%s", head, printable, mark, tail);
 }
 
-void pen_write_cell(struct pen *pen, enum style style, const char *text, int width, bool to_right)
+void pen_write_cell(struct pen *pen, enum style style, const char *text, int width, enum fit fit)
 {
     if (width <= 0)
         return;
     SCOPED(scoped_free) char *whole = text_printable(text, text_locale_repertoire());
     SCOPED(scoped_free)
-    char *shown = text_width(whole) > (size_t)width ? shorten(whole, width) : text_copy(whole);
+    char *shown = text_width(whole) > (size_t)width ? shorten(whole, width, fit) : text_copy(whole);
+    bool to_right = fit == FIT_RIGHT;
     int padding = width - (int)text_width(shown);
     pen_write(pen, style, "%*s%s%*s", to_right ? padding : 0, "", shown, to_right ? 0 : padding,
               "");
@@ -109,7 +110,7 @@ void pen_write_ledger(struct pen *pen, const Wire__Row *row, int width)
 {
     unsigned cells[STATE_COUNT];
     if (!ledger_bar_cells(row, width, cells))
-        pen_write_cell(pen, STYLE_PLAIN, "-", width, false);
+        pen_write_cell(pen, STYLE_PLAIN, "-", width, FIT_LEFT);
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         SCOPED(scoped_free) char *part = memory_zeroed(cells[state] + 1, 1);
         memset(part, ledger_bar_glyph(state), cells[state]);

@@ -20,6 +20,9 @@ enum style {
     STYLE_COUNT = STYLE_STATE + STATE_COUNT
 };
 
+/* A text that is too long loses its middle or, if its end matters most, its beginning. */
+enum fit { FIT_LEFT, FIT_RIGHT, FIT_END };
+
 struct pen {
     int line;
     int column;
@@ -33,8 +36,8 @@ void pen_prepare_colours(void);
 struct pen pen_on_line(int line);
 int pen_room(const struct pen *pen);
 void pen_write(struct pen *pen, enum style style, const char *format, ...) PRINTF_LIKE(3);
-/* Writes exactly `width` columns. A text that is too long loses its middle. */
-void pen_write_cell(struct pen *pen, enum style style, const char *text, int width, bool to_right);
+/* Writes exactly `width` columns. */
+void pen_write_cell(struct pen *pen, enum style style, const char *text, int width, enum fit fit);
 void pen_write_ledger(struct pen *pen, const Wire__Row *row, int width);
 /* Writes spaces up to the edge. */
 void pen_fill(struct pen *pen, enum style style);

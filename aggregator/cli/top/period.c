@@ -47,17 +47,20 @@ void period_apply(const struct period *period, Wire__Query *query, Wire__Moment 
 void period_note(struct period *period, const Wire__Answer *answer)
 {
     bool was_seeking = is_seeking(period);
-    period->shown_start_ns = answer->start_ns;
-    period->shown_end_ns = MAX(answer->end_ns, 1);
+    period->shown_start_ns = answer->has_start_ns ? answer->start_ns : 0;
+    period->shown_end_ns = answer->has_end_ns ? MAX(answer->end_ns, 1) : 1;
     period->resolution_ns = (int64_t)answer->resolution_ns;
     period->now_ns = answer->now_ns;
     if (was_seeking) {
         period->end_ns = period->shown_end_ns;
-        period->span_ns = MAX(answer->end_ns - answer->start_ns,
+        period->span_ns = MAX(period->shown_end_ns - period->shown_start_ns,
                               period->typed->at ? PERIOD_USUAL_NS : NS_PER_SECOND);
     }
+    /* Only an answer knows the present, which has moved on since the last one. */
+    if (!period->has_ended && period->end_ns > period->now_ns)
+        period->end_ns = 0;
     if (period_is_whole(period))
-        period->first_ns = answer->start_ns;
+        period->first_ns = period->shown_start_ns;
 }
 
 int64_t period_span_ns(const struct period *period)
@@ -68,6 +71,16 @@ int64_t period_span_ns(const struct period *period)
     if (since)
         return since->relative ? since->ns : INT64_MAX;
     return period->has_ended ? INT64_MAX : PERIOD_USUAL_NS;
+}
+
+/* A step that is shorter than the intervals would be empty, and look like a gap. */
+int64_t period_trend_step_ns(const struct period *period)
+{
+    int64_t span_ns = period_span_ns(period);
+    if (span_ns <= PERIOD_SERIES_SECONDS * NS_PER_SECOND || span_ns == INT64_MAX)
+        return 0;
+    int64_t seconds = MAX(span_ns / STEPS_IN_A_WINDOW, period->resolution_ns) / NS_PER_SECOND;
+    return MAX((seconds + MINUTE / 2) / MINUTE, 1) * MINUTE * NS_PER_SECOND;
 }
 
 bool period_is_live(const struct period *period)
@@ -123,14 +136,14 @@ static int64_t round_up(int64_t time_ns)
     return (time_ns + NS_PER_SECOND - 1) / NS_PER_SECOND * NS_PER_SECOND;
 }
 
-/* Windows end on whole seconds, as intervals do. Past the present, it follows the present. */
+/* Windows end on whole seconds, as intervals do. */
 static void end_at(struct period *period, int64_t end_ns)
 {
     period->is_paused = false;
     period->end_ns = MAX(end_ns, period->first_ns + period->span_ns);
     period->end_ns = MAX(period->end_ns / NS_PER_SECOND, 1) * NS_PER_SECOND;
-    if (period->end_ns > period->now_ns)
-        period->end_ns = period->has_ended ? round_up(period->now_ns) : 0;
+    if (period->has_ended)
+        period->end_ns = MIN(period->end_ns, round_up(period->now_ns));
 }
 
 static void move(struct period *period, int direction, int64_t distance_ns)

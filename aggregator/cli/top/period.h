@@ -8,6 +8,7 @@
 #include "proto/query.pb-c.h"
 
 #define PERIOD_USUAL_NS (60 * NS_PER_SECOND)
+#define PERIOD_SERIES_SECONDS 600 /* the longest series that a query gives */
 
 struct period {
     const Wire__Query *typed; /* has the times from the command line */
@@ -31,6 +32,8 @@ void period_note(struct period *period, const Wire__Answer *answer);
 
 /* INT64_MAX if only the answer can tell. */
 int64_t period_span_ns(const struct period *period);
+/* The step of a history that spans the window, or zero if a series of seconds must do. */
+int64_t period_trend_step_ns(const struct period *period);
 bool period_is_live(const struct period *period);
 bool period_is_whole(const struct period *period);
 /* Whether the window is about its last moment, so that the latest interval leads the figures. */

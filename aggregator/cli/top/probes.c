@@ -6,17 +6,21 @@
 
 enum { TRACE_SECONDS = 60 };
 
-/* A growable array of the hosts whose probes were still off in their latest interval. */
+/* A growable array of the hosts whose probes were off: in the live view, in their latest
+ * interval; in any other, at some time. */
 static const char **find_hosts(const struct top *top)
 {
     const Wire__Table *table = top->answer->tables[0];
     int64_t heard_ns =
         table->has_series_end_ns ? table->series_end_ns : top->answer->end_ns - 2 * NS_PER_SECOND;
+    SCOPED(catalog_clear) struct catalog seen = {0};
     const char **hosts = NULL;
     for (size_t index = 0; index < table->n_gaps; index++) {
         const Wire__Hole *gap = table->gaps[index];
-        bool is_recent = top->period.has_ended || gap->end_ns > heard_ns - NS_PER_SECOND / 2;
-        if (strcmp(gap->kind, "probes-off") == 0 && is_recent)
+        bool is_recent =
+            !period_is_live(&top->period) || gap->end_ns > heard_ns - NS_PER_SECOND / 2;
+        if (strcmp(gap->kind, "probes-off") == 0 && is_recent &&
+            catalog_add_text(&seen, gap->host) == arrlenu(hosts))
             arrput(hosts, gap->host);
     }
     return hosts;
@@ -46,7 +50,7 @@ char *probes_notice(const struct top *top)
     if (can_start(top))
         text_append(&notice, " Press t to start them for %ds.", TRACE_SECONDS);
     else if (!top->is_remote)
-        text_append(&notice, " Record with --probes default,%s.", probes);
+        text_append(&notice, " `kvmfleet-agent record --probes default,%s` has them.", probes);
     return notice;
 }
 

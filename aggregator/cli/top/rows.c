@@ -8,23 +8,29 @@
 #include "aggregator/cli/top/screen.h"
 #include "aggregator/cli/top/sparkline.h"
 
-/* The end of each series that lies in the window, and how it is shared out among the cells. */
+/* How many of a row's latest rates are drawn, and how they are shared out among the cells. */
 struct trend {
-    size_t seconds;
+    size_t length;
     size_t per_cell;
+    int64_t step_ns;
 };
 
-/* The present has a second in each cell, so that a burst shows at once. Other windows are fitted.
- */
+/* A moment has a second in each cell, so that a burst shows at once. Other windows are fitted. */
 static struct trend find_trend(const struct top *top, const struct slot *slot)
 {
     const Wire__Table *table = top->answer->tables[0];
-    int64_t inside_ns = MAX(table->series_end_ns - top->answer->start_ns, 0);
-    size_t seconds =
-        MIN((size_t)((inside_ns + NS_PER_SECOND / 2) / NS_PER_SECOND), table->total->n_series);
-    if (period_is_momentary(&top->period))
-        return (struct trend){MIN(seconds, (size_t)slot->width), 1};
-    return (struct trend){seconds, MAX(howmany(seconds, (size_t)slot->width), 1)};
+    size_t width = slot->width;
+    struct trend trend = {top->answer->step_count, 1, (int64_t)top->question->step_ns};
+    if (!trend.step_ns) {
+        int64_t inside_ns = MAX(table->series_end_ns - top->period.shown_start_ns, 0);
+        size_t seconds = (inside_ns + NS_PER_SECOND / 2) / NS_PER_SECOND;
+        trend = (struct trend){MIN(seconds, table->total->n_series), 1, NS_PER_SECOND};
+    }
+    /* One step too many, as a window that straddles steps has, must not halve the picture. */
+    if (!period_is_momentary(&top->period) && trend.length > width + 1)
+        trend.per_cell = howmany(trend.length, width);
+    trend.length = MIN(trend.length, width * trend.per_cell);
+    return trend;
 }
 
 static char *slot_title(const struct top *top, const struct slot *slot)
@@ -32,8 +38,8 @@ static char *slot_title(const struct top *top, const struct slot *slot)
     if (slot->kind == SLOT_LEDGER)
         return text_copy("VCPU-TIME");
     if (slot->kind == SLOT_TREND) {
-        SCOPED(scoped_free)
-        char *span = header_span_text((int64_t)find_trend(top, slot).seconds * NS_PER_SECOND);
+        struct trend trend = find_trend(top, slot);
+        SCOPED(scoped_free) char *span = header_span_text((int64_t)trend.length * trend.step_ns);
         return text_format("LAST %s", span);
     }
     static const char *const arrows[][2] = {
@@ -48,10 +54,11 @@ static char *slot_title(const struct top *top, const struct slot *slot)
     return title;
 }
 
-static bool stands_right(const struct slot *slot)
+static enum fit fit_of(const struct slot *slot)
 {
-    return slot->kind == SLOT_CELL ? cell_is_right_aligned(&slot->column)
-                                   : slot->kind == SLOT_TREND;
+    if (slot->kind == SLOT_CELL)
+        return cell_is_right_aligned(&slot->column) ? FIT_RIGHT : FIT_LEFT;
+    return slot->kind == SLOT_TREND ? FIT_RIGHT : FIT_LEFT;
 }
 
 /* A figure that was cut off would be a wrong one. */
@@ -72,7 +79,7 @@ static void draw_titles(const struct top *top, int line)
         if (!begin_slot(&pen, slot))
             continue;
         SCOPED(scoped_free) char *title = slot_title(top, slot);
-        pen_write_cell(&pen, STYLE_PLAIN, title, slot->width, stands_right(slot));
+        pen_write_cell(&pen, STYLE_PLAIN, title, slot->width, fit_of(slot));
     }
     pen_fill(&pen, STYLE_PLAIN);
 }
@@ -81,10 +88,12 @@ static void write_trend(struct pen *pen, const struct top *top, const struct slo
                         const Wire__Row *row)
 {
     struct trend trend = find_trend(top, slot);
-    size_t seconds = MIN(trend.seconds, row->n_series);
+    const double *rates = row->n_histories ? row->histories[0]->values : row->series;
+    size_t count = row->n_histories ? row->histories[0]->n_values : row->n_series;
+    size_t length = MIN(trend.length, count);
     SCOPED(scoped_free)
-    char *line = sparkline(seconds ? row->series + row->n_series - seconds : NULL, seconds,
-                           slot->width, trend.per_cell, text_locale_repertoire());
+    char *line = sparkline(length ? rates + count - length : NULL, length, slot->width,
+                           trend.per_cell, text_locale_repertoire());
     pen_write(pen, STYLE_ACCENT, "%s", line);
 }
 
@@ -100,7 +109,8 @@ static void write_cell(struct pen *pen, const struct top *top, const struct slot
         layout_sorts_by(top->question->tables[0], &slot->column) ? STYLE_STRONG : STYLE_PLAIN;
     if (is_state && strcmp(text, "silent") == 0)
         style = STYLE_WARNING;
-    pen_write_cell(pen, style, text, slot->width, stands_right(slot));
+    bool is_chain = top->question->tables[0]->event == EVENT_SLEEP && strcmp(name, "key") == 0;
+    pen_write_cell(pen, style, text, slot->width, is_chain ? FIT_END : fit_of(slot));
 }
 
 static void draw_row(const struct top *top, int line, const Wire__Row *row, bool is_selected)
@@ -144,7 +154,7 @@ void rows_draw(struct top *top, int title_line, int end_line)
         pen_write(&pen, STYLE_PLAIN, "   %s", why_no_rows(top));
         return;
     }
-    cursor_scroll(cursor, top->rows, screen_page());
+    cursor_scroll(cursor, top->rows, top->page);
     size_t place = cursor->first_shown;
     for (int line = title_line + 1; line < end_line && place < arrlenu(top->rows); line++, place++)
         draw_row(top, line, top->rows[place], place == cursor->place);

@@ -41,12 +41,6 @@ int screen_width(void)
     return COLS;
 }
 
-size_t screen_page(void)
-{
-    struct places places = find_places();
-    return MAX(places.rows_end - places.lines[PART_COLUMNS] - 1, 1);
-}
-
 static void draw_parts(struct top *top)
 {
     struct places places = find_places();
@@ -55,11 +49,14 @@ static void draw_parts(struct top *top)
     header_draw_summary(top, lines[PART_HOSTS], lines[PART_EXITS]);
     header_draw_ledger(top, lines[PART_LEDGER]);
     header_draw_path(top, lines[PART_PATH]);
+    int room = places.rows_end - lines[PART_COLUMNS] - 1;
+    if (lines[PART_STATUS] >= 0)
+        places.rows_end -= footer_draw_status(top, lines[PART_STATUS], room / 3);
+    top->page = MAX(places.rows_end - lines[PART_COLUMNS] - 1, 1);
     if (top->menu.items)
         menu_draw(&top->menu, MAX(lines[PART_COLUMNS], 0), places.rows_end);
     else if (lines[PART_COLUMNS] >= 0)
         rows_draw(top, lines[PART_COLUMNS], places.rows_end);
-    footer_draw_status(top, lines[PART_STATUS]);
     footer_draw_hints(top, lines[PART_HINTS]);
 }
 

@@ -5,8 +5,6 @@
 
 void screen_draw(struct top *top);
 int screen_width(void);
-/* How many rows fit. */
-size_t screen_page(void);
 
 /* The parts, each in a file of its own. A part on a line below zero is left out. */
 
@@ -19,7 +17,8 @@ char *header_span_text(int64_t span_ns);
 
 void rows_draw(struct top *top, int title_line, int end_line);
 
-void footer_draw_status(const struct top *top, int line);
+/* It ends on that line, and returns how many lines before it, up to `spare`, it took as well. */
+int footer_draw_status(const struct top *top, int line, int spare);
 void footer_draw_hints(const struct top *top, int line);
 
 void help_draw(struct top *top);

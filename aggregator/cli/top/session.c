@@ -64,7 +64,7 @@ static void draw(struct session *session)
     if (!session->terminal || is_settling(session))
         return;
     uint64_t age_ns = clock_monotonic_ns() - session->news_ns;
-    bool is_stale = top->failure ? top->answer != NULL : age_ns > session->fresh_ns;
+    bool is_stale = top->answer && (top->failure || age_ns > session->fresh_ns);
     top->stale_ns = period_is_live(&top->period) && is_stale ? (int64_t)MAX(age_ns, 1) : 0;
     screen_draw(top);
 }
@@ -142,7 +142,7 @@ static void on_key(void *context, int key)
 static void on_repaint(void *context)
 {
     struct session *session = context;
-    top_list_rows(&session->top);
+    top_arrange(&session->top);
     draw(session);
 }
 
@@ -195,6 +195,8 @@ static void on_answer(void *context, Wire__Answer *answer, const struct error *e
     session->asked = NULL;
     if (answer && is_wanted(session, asked, answer)) {
         note_clock(session, answer);
+        if (!top->period.has_ended && source_has_ended(top->source))
+            top_say(top, "The input has ended.");
         top->period.has_ended = source_has_ended(top->source);
         period_note(&top->period, answer);
     }

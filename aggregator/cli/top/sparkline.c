@@ -13,7 +13,7 @@ static const char *const bars[][HIGHEST + 1] = {
     [REPERTOIRE_UNICODE] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇"},
 };
 
-/* `age` is zero for the newest cell. The oldest may be short of seconds. */
+/* `age` is zero for the newest cell. The oldest may be short of rates. */
 static double cell_mean(const double *series, size_t length, size_t per_cell, size_t age)
 {
     if (age * per_cell >= length)
@@ -21,8 +21,8 @@ static double cell_mean(const double *series, size_t length, size_t per_cell, si
     size_t end = length - age * per_cell;
     size_t count = MIN(per_cell, end);
     double sum = 0;
-    for (size_t second = end - count; second < end; second++)
-        sum += series[second];
+    for (size_t index = end - count; index < end; index++)
+        sum += series[index];
     return sum / (double)count;
 }
 

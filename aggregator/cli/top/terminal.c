@@ -29,6 +29,23 @@ bool terminal_is_present(void)
     return isatty(STDOUT_FILENO) && type && *type && strcmp(type, "dumb") != 0;
 }
 
+/* A sequence that ncurses does not know, such as that of Alt-Left, comes as Escape and the keys
+ * that spell it. Returns whether the Escape that was just read opened one, which is then dropped.
+ */
+static bool skip_sequence(void)
+{
+    int key = getch();
+    if (key != '[' && key != 'O') {
+        if (key != ERR)
+            ungetch(key);
+        return false;
+    }
+    do
+        key = getch();
+    while (key >= ' ' && key < '@');
+    return true;
+}
+
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)events;
@@ -36,7 +53,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     if (status < 0)
         terminal->events->quit(terminal->context);
     for (int key; terminal->screen && (key = getch()) != ERR;)
-        if (key != KEY_RESIZE)
+        if (key != KEY_RESIZE && !(key == ESCAPE_KEY && skip_sequence()))
             terminal->events->key(terminal->context, key);
 }
 
@@ -52,6 +69,8 @@ static void on_signal(uv_signal_t *watch, int number)
         uv_signal_stop(watch);
         raise(SIGTSTP);
         uv_signal_start(watch, on_signal, SIGTSTP);
+        /* ncurses would do this only after it had misread the first arrow. */
+        keypad(stdscr, true);
     }
     struct winsize size;
     if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_row && size.ws_col)

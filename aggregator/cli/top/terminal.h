@@ -6,6 +6,8 @@
 
 #include "common/base/error.h"
 
+enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE_KEY = 27, DELETE_KEY = 127 };
+
 struct terminal;
 
 /* A callback may close the terminal. */

@@ -13,9 +13,8 @@ enum { MESSAGE_SECONDS = 10 };
 Wire__Query *top_question(const struct top *top)
 {
     const struct view *view = top_view(top);
-    Wire__Query *question = view_question(view, &top->period);
-    bool is_large = !top->answer || top->answer->tables[0]->row_count > FIRST_ROWS;
-    if (is_large && !view->cursor.was_moved && !view->search && !view->selection->limit)
+    Wire__Query *question = view_question(view, &top->period, true);
+    if (!view->cursor.was_moved && !view->search && !view->selection->limit)
         question->tables[0]->limit = FIRST_ROWS;
     return question;
 }
@@ -26,7 +25,7 @@ void top_set_answer(struct top *top, Wire__Query *question, Wire__Answer *answer
     message_free(top->answer);
     top->question = question;
     top->answer = answer;
-    top_list_rows(top);
+    top_arrange(top);
 }
 
 static bool is_listed(const struct top *top, const Wire__Row *row)
@@ -52,14 +51,25 @@ void top_list_rows(struct top *top)
     array_reset(top->rows);
     if (!top->answer)
         return;
-    const Wire__Selection *selection = top->question->tables[0];
     const Wire__Table *table = top->answer->tables[0];
-    layout_arrange(&top->layout, selection, table, period_is_momentary(&top->period),
-                   screen_width());
     for (size_t index = 0; index < table->n_rows; index++)
         if (is_listed(top, table->rows[index]))
             arrput(top->rows, table->rows[index]);
-    cursor_follow(&top_view(top)->cursor, selection, top->rows, screen_page());
+    cursor_follow(&top_view(top)->cursor, top->question->tables[0], top->rows, top->page);
+}
+
+void top_arrange(struct top *top)
+{
+    if (top->answer)
+        layout_arrange(&top->layout, top->question->tables[0], top->answer->tables[0],
+                       period_is_momentary(&top->period), screen_width());
+    top_list_rows(top);
+}
+
+void top_leave_view(struct top *top)
+{
+    view_clear(top_view(top));
+    (void)arrpop(top->views);
 }
 
 void top_say(struct top *top, const char *text)

@@ -17,6 +17,7 @@ struct top {
     Wire__Answer *answer;
     Wire__Row **rows; /* those of the answer that are listed */
     struct layout layout;
+    size_t page; /* how many rows the screen last had room for */
 
     char *failure;    /* why the latest question got no answer, or NULL */
     int64_t stale_ns; /* if set, the view should be live, but has had no news for this long */
@@ -38,7 +39,10 @@ static inline struct view *top_view(const struct top *top)
 Wire__Query *top_question(const struct top *top);
 /* Takes both messages, which may be NULL. */
 void top_set_answer(struct top *top, Wire__Query *question, Wire__Answer *answer);
-/* Call it when the answer, the search or the size of the screen has changed. */
+/* Call the first when the size of the screen has changed, and the second when the search has. */
+void top_arrange(struct top *top);
 void top_list_rows(struct top *top);
+/* The view must not be the outermost. */
+void top_leave_view(struct top *top);
 void top_say(struct top *top, const char *text);
 void top_clear(struct top *top);

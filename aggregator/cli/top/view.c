@@ -10,8 +10,6 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-enum { LONGEST_SERIES_SECONDS = 600 };
-
 bool selection_groups_by(const Wire__Selection *selection, const char *name)
 {
     for (size_t index = 0; index < selection->n_by; index++)
@@ -190,20 +188,33 @@ static const char *default_sort(const Wire__Selection *selection, const struct p
     return period_is_momentary(period) ? "current_rate" : "count";
 }
 
-Wire__Query *view_question(const struct view *view, const struct period *period)
+static void ask_for_trend(Wire__Query *query, Wire__Selection *selection,
+                          const struct period *period)
+{
+    static char *const metrics[] = {"rate"};
+    query->step_ns = period_trend_step_ns(period);
+    if (query->step_ns) {
+        selection->metrics = (char **)metrics;
+        selection->n_metrics = LENGTH(metrics);
+    } else {
+        int64_t seconds = period_span_ns(period) / NS_PER_SECOND;
+        selection->series_seconds = MIN(MAX(seconds, 1), PERIOD_SERIES_SECONDS);
+    }
+}
+
+Wire__Query *view_question(const struct view *view, const struct period *period, bool with_trend)
 {
     Wire__Selection selection = *view->selection;
     if (!*selection.sort)
         selection.sort = (char *)default_sort(&selection, period);
     selection.ledger = true;
     selection.facts = selection_lists_hosts(&selection);
-    if (selection.event != EVENT_STATE) {
-        int64_t seconds = period_span_ns(period) / NS_PER_SECOND;
-        selection.series_seconds = MIN(MAX(seconds, 1), LONGEST_SERIES_SECONDS);
-        selection.leading_key = !selection_groups_by(&selection, "key");
-    }
-
     Wire__Query query = WIRE__QUERY__INIT;
+    bool is_counted = selection.event != EVENT_STATE;
+    selection.leading_key = is_counted && !selection_groups_by(&selection, "key");
+    if (is_counted && with_trend)
+        ask_for_trend(&query, &selection, period);
+
     Wire__Moment moments[2];
     period_apply(period, &query, moments);
     query.filter = view->filter;

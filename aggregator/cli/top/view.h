@@ -26,7 +26,7 @@ void view_set_event(struct view *view, enum event event);
 void view_set_sort(struct view *view, const char *column, bool reverse);
 
 /* Free it with message_free(). */
-Wire__Query *view_question(const struct view *view, const struct period *period);
+Wire__Query *view_question(const struct view *view, const struct period *period, bool with_trend);
 
 bool selection_groups_by(const Wire__Selection *selection, const char *name);
 /* Whether its rows are hosts. */
