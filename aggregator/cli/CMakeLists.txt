@@ -29,3 +29,7 @@ add_subdirectory(trace)
 add_executable(kvmfleet import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli trace_command)
 target_link_libraries(kvmfleet PRIVATE top trace_command)
+target_link_libraries(kvmfleet PRIVATE cli)
+
+add_subdirectory(stat)
+target_link_libraries(kvmfleet PRIVATE stat)

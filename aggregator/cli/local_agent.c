@@ -34,13 +34,14 @@ static char *find_agent(struct error *error)
     return NULL;
 }
 
+/* A group of its own keeps the terminal's signals from it: its parent decides when it ends. */
 static pid_t spawn(char *const *arguments, int input, int output, int messages)
 {
     pid_t parent = getpid();
     pid_t pid = fork();
     if (pid != 0)
         return pid;
-    if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent &&
+    if (prctl(PR_SET_PDEATHSIG, SIGTERM) == 0 && getppid() == parent && setpgid(0, 0) == 0 &&
         (input == STDIN_FILENO || dup2(input, STDIN_FILENO) >= 0) &&
         dup2(output, STDOUT_FILENO) >= 0 && dup2(messages, STDERR_FILENO) >= 0)
         execv(arguments[0], arguments);
@@ -72,12 +73,13 @@ static int start(struct local_agent *agent, char **arguments, int input, struct 
 }
 
 int local_agent_start(struct local_agent *agent, uint32_t probes, uint64_t for_ns,
-                      struct error *error)
+                      uint64_t interval_ns, struct error *error)
 {
     SCOPED(scoped_free) char *list = probes_describe(probes);
-    SCOPED(scoped_free) char *duration = text_format("%" PRIu64 "ns", for_ns);
-    char *arguments[] = {NULL,     "record", "-o", "-", "--probes", list, for_ns ? "--for" : NULL,
-                         duration, NULL};
+    SCOPED(scoped_free) char *duration = text_format("--for=%" PRIu64 "ns", for_ns);
+    SCOPED(scoped_free) char *interval = text_format("--interval=%" PRIu64 "ns", interval_ns);
+    char *arguments[] = {
+        NULL, "record", "-o", "-", "--probes", list, duration, interval_ns ? interval : NULL, NULL};
     int descriptor = start(agent, arguments, STDIN_FILENO, error);
     agent->probes = probes;
     return descriptor;

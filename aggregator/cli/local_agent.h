@@ -13,10 +13,10 @@ struct local_agent {
     uint32_t probes;
 };
 
-/* Returns the pipe that it writes to, or -1. With for_ns zero it runs until it is stopped. It dies
- * with the calling thread. */
+/* Returns the pipe that it writes to, or -1. With for_ns zero it runs until it is stopped, and with
+ * interval_ns zero it keeps its own interval. It dies with the calling thread. */
 int local_agent_start(struct local_agent *agent, uint32_t probes, uint64_t for_ns,
-                      struct error *error);
+                      uint64_t interval_ns, struct error *error);
 /* The same for single events. The request is a stream of one TraceRequest. */
 int local_agent_start_timehist(struct local_agent *agent, struct bytes request,
                                struct error *error);

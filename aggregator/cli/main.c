@@ -10,6 +10,7 @@
 #include "aggregator/cli/pki.h"
 #include "aggregator/cli/portrait.h"
 #include "aggregator/cli/report.h"
+#include "aggregator/cli/stat/command.h"
 #include "aggregator/cli/top/command.h"
 #include "aggregator/cli/trace/trace.h"
 #include "common/base/text.h"
@@ -25,6 +26,7 @@ static const struct command {
     {"guest", guest_command, "show one guest"},
     {"report", report_command, "count and time an event, in any grouping"},
     {"trace", trace_command, "turn probes on for a while, or list single events"},
+    {"stat", stat_command, "stand in for kvm_stat on this host"},
     {"columns", columns_command, "list the events and columns"},
     {"import", import_command, "put recordings into an aggregator's archive"},
     {"pki", pki_command, "make the fleet's certificate authority and identities"},
@@ -61,6 +63,9 @@ static bool run_command(int argc, char **argv, struct error *error)
 
 static bool run(int argc, char **argv, struct error *error)
 {
+    /* Through a link of that name, scripts and units that run kvm_stat need no change. */
+    if (strcmp(program_invocation_short_name, "kvm_stat") == 0)
+        return stat_command(argc, argv, error);
     if (argc < 2) {
         print_usage(stderr);
         return FAIL_WRONG_CALL(error, "name a command");

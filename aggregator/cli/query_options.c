@@ -130,7 +130,7 @@ bool option_kallsyms(const char *text, void *field, struct error *error)
 #define SOURCE(field) .offset = offsetof(struct source_options, field)
 #define TYPED(field) .offset = offsetof(struct typed_options, field)
 
-static const struct option_row aggregator_rows[] = {
+const struct option_row aggregator_rows[] = {
     {"server", "HOST:PORT", "the aggregator", option_text, SOURCE(server),
      .environment = "KVMFLEET_SERVER"},
     {"identity", "FILE", "a reader's or operator's PEM file", option_text, SOURCE(identity),
@@ -239,11 +239,10 @@ static void build_query(struct query_options *options)
     options->format = typed->format;
 }
 
-/* Only a flag counts: the environment and the settings are defaults, which an input overrides. */
-static bool has_server_flag(const struct query_options *options, char **argv)
+bool query_options_name_server(const struct source_options *source, char **argv)
 {
-    for (char **word = argv; *word && options->source.server; word++)
-        if ((uintptr_t)options->source.server - (uintptr_t)*word < strlen(*word))
+    for (char **word = argv; *word && source->server; word++)
+        if ((uintptr_t)source->server - (uintptr_t)*word < strlen(*word))
             return true;
     return false;
 }
@@ -258,7 +257,8 @@ static bool check(const struct query_options *options, const struct query_comman
     if (parsed->operand_count > wanted)
         return FAIL_WRONG_CALL(error, "unexpected argument '%s'; see --help",
                                parsed->operands[wanted]);
-    if (has_server_flag(options, argv) + options->source.local + (options->source.inputs != NULL) >
+    if (query_options_name_server(&options->source, argv) + options->source.local +
+            (options->source.inputs != NULL) >
         1)
         return FAIL_WRONG_CALL(error, "choose one source: --server, -i or --local");
     if (options->source.kallsyms && !options->source.inputs)

@@ -51,3 +51,8 @@ void option_free_words(char ***words);
 
 /* The user's settings file if there is one, or else the machine's. The caller frees the path. */
 char *query_options_settings_path(void);
+
+/* --server and --identity, for a struct source_options. */
+extern const struct option_row aggregator_rows[];
+/* Whether the server came from a flag. The environment and the settings are only defaults. */
+bool query_options_name_server(const struct source_options *source, char **argv);

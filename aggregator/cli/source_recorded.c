@@ -275,8 +275,8 @@ static bool open_agent(struct recorded *recorded, struct error *error)
     uint64_t for_ns = recorded->options->for_ns;
     if (!for_ns && recorded->mode != SOURCE_LIVE)
         for_ns = GLANCE_NS;
-    int descriptor =
-        local_agent_start(&recorded->agent, probes_needed(recorded->source.query), for_ns, error);
+    int descriptor = local_agent_start(&recorded->agent, probes_needed(recorded->source.query),
+                                       for_ns, recorded->options->interval_ns, error);
     if (descriptor >= 0)
         add_tap(recorded, "the local agent's stream", descriptor);
     return descriptor >= 0;

@@ -27,6 +27,7 @@ struct tracepoints {
     const struct capture_context *context;
     struct tracepoints_bpf *skeleton;
     char **names;
+    uint64_t skipped[MAX_TRACEPOINTS];
     struct tallies previous;
     uint64_t uncounted;
 };
@@ -118,31 +119,78 @@ static uint64_t subtract(struct tracepoints *tracepoints, struct tallies *curren
     return now.count - before.count;
 }
 
+/* Gives every tracepoint its row without a guest. The kernel skips a program when an interrupt
+ * fires the tracepoint that it is already running for, and counts that. Such events go into this
+ * row. */
+static void collect_skipped(struct tracepoints *tracepoints)
+{
+    struct builder *builder = tracepoints->context->builder;
+    const struct bpf_prog_skeleton *programs = tracepoints->skeleton->skeleton->progs;
+    for (size_t index = 0; index < arrlenu(tracepoints->names); index++) {
+        uint32_t name = builder_key(builder, tracepoints->names[index]);
+        struct measure *row = builder_row(builder, row_key_of(EVENT_TRACEPOINT, NONE, NONE, name));
+        struct bpf_prog_info info = {0};
+        uint32_t size = sizeof info;
+        if (bpf_obj_get_info_by_fd(bpf_program__fd(*programs[index].prog), &info, &size) != 0)
+            continue;
+        row->count += info.recursion_misses - tracepoints->skipped[index];
+        tracepoints->skipped[index] = info.recursion_misses;
+    }
+}
+
+struct entries {
+    struct tracepoint_key *keys;
+    uint64_t *counts;
+};
+
+static bool read_table(const struct tracepoints *tracepoints, struct entries *entries)
+{
+    uint32_t cursor = 0;
+    int result = 0;
+    while (result == 0) {
+        uint32_t length = BATCH;
+        size_t known = arrlenu(entries->keys);
+        result = bpf_map_lookup_batch(bpf_map__fd(tracepoints->skeleton->maps.counts), &cursor,
+                                      &cursor, arraddnptr(entries->keys, BATCH),
+                                      arraddnptr(entries->counts, BATCH), &length, NULL);
+        arrsetlen(entries->keys, known + length);
+        arrsetlen(entries->counts, known + length);
+    }
+    return result == -ENOENT;
+}
+
+static void add_entries(struct tracepoints *tracepoints, const struct vcpus *vcpus,
+                        const struct entries *entries)
+{
+    struct builder *builder = tracepoints->context->builder;
+    struct tallies current = {0};
+    array_each(key, entries->keys) {
+        uint64_t count = subtract(tracepoints, &current, key, entries->counts[key - entries->keys]);
+        if (!count)
+            continue;
+        uint32_t name = builder_key(builder, tracepoints->names[key->tracepoint]);
+        builder_row(builder, vcpus_attribute(vcpus, key->thread, EVENT_TRACEPOINT, name))->count +=
+            count;
+    }
+    tallies_clear(&tracepoints->previous);
+    tracepoints->previous = current;
+}
+
 static void collect_tracepoints(void *state, const struct vcpus *vcpus, struct boundary boundary)
 {
     (void)boundary;
     struct tracepoints *tracepoints = state;
     struct builder *builder = tracepoints->context->builder;
-    array_each(name, tracepoints->names)
-        builder_row(builder, row_key_of(EVENT_TRACEPOINT, NONE, NONE, builder_key(builder, *name)));
+    collect_skipped(tracepoints);
 
-    struct tallies current = {0};
-    struct tracepoint_key keys[BATCH];
-    uint64_t counts[BATCH];
-    uint32_t cursor = 0;
-    for (int result = 0; result == 0;) {
-        uint32_t length = BATCH;
-        result = bpf_map_lookup_batch(bpf_map__fd(tracepoints->skeleton->maps.counts), &cursor,
-                                      &cursor, keys, counts, &length, NULL);
-        for (uint32_t index = 0; (result == 0 || result == -ENOENT) && index < length; index++) {
-            uint32_t name = builder_key(builder, tracepoints->names[keys[index].tracepoint]);
-            struct row_key key = vcpus_attribute(vcpus, keys[index].thread, EVENT_TRACEPOINT, name);
-            builder_row(builder, key)->count +=
-                subtract(tracepoints, &current, &keys[index], counts[index]);
-        }
-    }
-    tallies_clear(&tracepoints->previous);
-    tracepoints->previous = current;
+    /* Entries that a failed read left out would count from zero again, so none of it is used. */
+    struct entries entries = {0};
+    if (read_table(tracepoints, &entries))
+        add_entries(tracepoints, vcpus, &entries);
+    else
+        builder_gap(builder, WIRE__GAP__KIND__LOST_EVENTS, 1);
+    arrfree(entries.keys);
+    arrfree(entries.counts);
 
     uint64_t uncounted = __atomic_load_n(&tracepoints->skeleton->bss->uncounted, __ATOMIC_RELAXED);
     builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, uncounted - tracepoints->uncounted);

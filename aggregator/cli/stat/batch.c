@@ -1,0 +1,43 @@
+#include "aggregator/cli/stat/batch.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "aggregator/cli/stat/logbook.h"
+#include "aggregator/cli/stat/sampler.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+static void print_field(const struct stat_options *options, const Wire__Answer *answer,
+                        const struct counts *counts, const char *field)
+{
+    SCOPED(scoped_free) char *name = text_printable(field, REPERTOIRE_ASCII);
+    uint64_t count = counts_sum(counts, options->choice, field);
+    if (options->lists_fields) {
+        if (!field_is_child(field))
+            printf("  %s\n", name);
+    } else if (counts_overflowed(counts, options->choice, field)) {
+        printf("%-42s%10s%10s\n", name, UNKNOWN_COUNT, UNKNOWN_COUNT);
+    } else {
+        printf("%-42s %9" PRIu64 " %9" PRIu64 "\n", name, count, sample_rate(answer, count));
+    }
+}
+
+bool batch_print(const struct stat_options *options, const Wire__Answer *answer,
+                 struct error *error)
+{
+    SCOPED(scoped_free) char *gaps = sample_gaps(answer);
+    if (gaps && !options->lists_fields)
+        return FAIL(error,
+                    "the counts are incomplete: %s. `kvmfleet report --event tracepoint` shows "
+                    "what is known",
+                    gaps);
+    SCOPED(counts_clear) struct counts counts = {0};
+    counts_add(&counts, answer, options->choice);
+    if (!stat_check_choice(options, &counts, error))
+        return false;
+    SCOPED(scoped_array) const char **fields = fields_to_print(&counts, options->filter, error);
+    array_each(field, fields)
+        print_field(options, answer, &counts, *field);
+    return fields;
+}

@@ -1,0 +1,125 @@
+/* Chooses the mode, and runs the two that print: batch and log. */
+#include "aggregator/cli/stat/command.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "aggregator/cli/output.h"
+#include "aggregator/cli/stat/batch.h"
+#include "aggregator/cli/stat/logbook.h"
+#include "aggregator/cli/stat/sampler.h"
+#include "common/base/log.h"
+#include "common/base/memory.h"
+
+/* SIGHUP is last, as only a log file takes it. */
+static const int log_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+struct printer {
+    const struct stat_options *options;
+    bool logs;
+    struct logbook logbook;
+    struct sampler *sampler;
+    uv_signal_t signals[LENGTH(log_signals)];
+    size_t signal_count;
+    bool has_begun;
+    bool was_signalled;
+    bool has_failed;
+    struct error *error;
+};
+
+static void on_end(void *context, const struct error *error)
+{
+    struct printer *printer = context;
+    /* A reader such as head has all that it wants. */
+    if (error && (error->code != EPIPE || printer->options->log_path)) {
+        printer->has_failed = true;
+        *printer->error = *error;
+    }
+    sampler_close(printer->sampler);
+    for (size_t index = 0; index < printer->signal_count; index++)
+        uv_close((uv_handle_t *)&printer->signals[index], NULL);
+}
+
+static bool on_answer(void *context, const Wire__Answer *answer, struct error *error)
+{
+    struct printer *printer = context;
+    if (!printer->has_begun) {
+        output_notices(answer);
+        if (sample_origin(answer))
+            log_warning("these counts were %s, not measured", sample_origin(answer));
+    }
+    printer->has_begun = true;
+    return printer->logs ? logbook_add(&printer->logbook, answer, error)
+                         : batch_print(printer->options, answer, error);
+}
+
+static void on_stall(void *context, const struct error *error)
+{
+    (void)context;
+    log_warning("%s; the log will catch up when the aggregator answers", error->message);
+}
+
+/* A live log first gets the lines that are due. Nothing else is worth waiting for. */
+static void on_signal(uv_signal_t *handle, int number)
+{
+    struct printer *printer = handle->data;
+    struct error error = {0};
+    if (number == SIGHUP) {
+        if (!logbook_open(&printer->logbook, &error))
+            on_end(printer, &error);
+    } else if (printer->has_begun && printer->options->source.local && !printer->was_signalled) {
+        printer->was_signalled = true;
+        sampler_finish(printer->sampler);
+    } else {
+        on_end(printer, NULL);
+    }
+}
+
+static void watch_signals(struct printer *printer, uv_loop_t *loop)
+{
+    printer->signal_count = LENGTH(log_signals) - !printer->options->log_path;
+    for (size_t index = 0; index < printer->signal_count; index++) {
+        uv_signal_init(loop, &printer->signals[index]);
+        printer->signals[index].data = printer;
+        uv_signal_start(&printer->signals[index], on_signal, log_signals[index]);
+    }
+}
+
+static bool print(uv_loop_t *loop, const struct stat_options *options, struct error *error)
+{
+    struct printer printer = {.options = options,
+                              .logs = options->logs && !options->lists_fields,
+                              .logbook.options = options,
+                              .error = error};
+    struct sampling sampling = {.source = options->source,
+                                .host = options->host,
+                                .pace = printer.logs ? PACE_STEPS : PACE_ONCE,
+                                .period_ns = printer.logs ? options->delay_ns : NS_PER_SECOND,
+                                .take = on_answer,
+                                .end = on_end,
+                                .stall = on_stall,
+                                .context = &printer};
+    if (!printer.logs || logbook_open(&printer.logbook, error))
+        printer.sampler = sampler_open(loop, &sampling, error);
+    if (printer.sampler && printer.logs)
+        watch_signals(&printer, loop);
+    uv_run(loop, UV_RUN_DEFAULT);
+    logbook_clear(&printer.logbook);
+    return printer.sampler && !printer.has_failed;
+}
+
+bool stat_command(int argc, char **argv, struct error *error)
+{
+    SCOPED(stat_options_clear) struct stat_options options = {0};
+    if (!stat_options_parse(&options, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    uv_loop_t loop;
+    int status = uv_loop_init(&loop);
+    if (status < 0)
+        return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
+    bool succeeded = print(&loop, &options, error);
+    uv_loop_close(&loop);
+    return succeeded;
+}

@@ -1,0 +1,155 @@
+#include "aggregator/cli/stat/counts.h"
+
+#include <string.h>
+
+#include "aggregator/cli/stat/reasons.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+#include "common/model/event.h"
+
+#define TABLE(with_facts, ...)                                                                     \
+    &(const Wire__Selection)                                                                       \
+    {                                                                                              \
+        PROTOBUF_C_MESSAGE_INIT(&wire__selection__descriptor),                                     \
+            .event = EVENT_TRACEPOINT, .by = (char *[]){__VA_ARGS__},                              \
+            .n_by = LENGTH(((char *[]){__VA_ARGS__})), .facts = (with_facts)                       \
+    }
+
+const Wire__Selection *const counts_tables[COUNTS_TABLES] = {
+    [TABLE_OF_HOSTS] = TABLE(true, "host"),
+    [TABLE_OF_TRACEPOINTS] = TABLE(false, "key"),
+    [TABLE_OF_GUESTS] = TABLE(false, "guest"),
+    [TABLE_OF_COUNTS] = TABLE(false, "guest", "key"),
+};
+
+static void list_fields(struct counts *counts, const Wire__Table *tracepoints, const char *vendor)
+{
+    for (size_t index = 0; index < tracepoints->n_rows; index++) {
+        const Wire__Row *row = tracepoints->rows[index];
+        if (!row->key || row->parent)
+            continue;
+        catalog_add_text(&counts->fields, row->key);
+        reasons_list(vendor, row->key, &counts->fields);
+    }
+    counts->listed_fields = catalog_size(&counts->fields);
+}
+
+static void add_count(struct guest_counts *guest, uint32_t field, uint64_t count)
+{
+    while (arrlenu(guest->by_field) <= field)
+        arrput(guest->by_field, 0);
+    guest->by_field[field] += count;
+}
+
+static void guest_clear(struct guest_counts *guest)
+{
+    free(guest->name);
+    arrfree(guest->by_field);
+}
+
+/* Returns the place in `guests`, which `places` numbers, of the guest that the row is about. */
+static uint32_t place_of(struct counts *counts, struct catalog *places, const Wire__Row *row)
+{
+    uint32_t place = catalog_add(places, &row->incarnation, sizeof row->incarnation);
+    if (place == arrlenu(counts->guests))
+        arrput(counts->guests,
+               ((struct guest_counts){row->incarnation, row->pid,
+                                      row->guest ? text_copy(row->guest) : NULL, NULL}));
+    return place;
+}
+
+static void carry_over(struct counts *counts, const struct catalog *places,
+                       struct guest_counts *earlier, struct guest_choice kept)
+{
+    uint32_t place = catalog_find(places, &earlier->incarnation, sizeof earlier->incarnation);
+    if (place == CATALOG_MISSING && (kept.pid || kept.name) && guest_is_chosen(earlier, kept)) {
+        arrput(counts->guests, *earlier);
+        return;
+    }
+    struct guest_counts *heir = &counts->guests[place == CATALOG_MISSING ? 0 : place];
+    for (uint32_t field = 0; field < arrlenu(earlier->by_field); field++)
+        add_count(heir, field, earlier->by_field[field]);
+    guest_clear(earlier);
+}
+
+void counts_add(struct counts *counts, const Wire__Answer *answer, struct guest_choice kept)
+{
+    const Wire__Table *hosts = answer->tables[TABLE_OF_HOSTS];
+    const char *vendor =
+        hosts->n_rows && hosts->rows[0]->facts ? hosts->rows[0]->facts->vendor : "";
+    if (!catalog_size(&counts->fields))
+        list_fields(counts, answer->tables[TABLE_OF_TRACEPOINTS], vendor);
+
+    SCOPED(scoped_array) struct guest_counts *earlier = counts->guests;
+    SCOPED(catalog_clear) struct catalog places = {0};
+    counts->guests = NULL;
+    place_of(counts, &places, &(Wire__Row){0});
+    const Wire__Table *guests = answer->tables[TABLE_OF_GUESTS];
+    for (size_t index = 0; index < guests->n_rows; index++)
+        place_of(counts, &places, guests->rows[index]);
+
+    const Wire__Table *table = answer->tables[TABLE_OF_COUNTS];
+    for (size_t index = 0; index < table->n_rows; index++) {
+        const Wire__Row *row = table->rows[index];
+        if (!row->key)
+            continue;
+        SCOPED(scoped_free)
+        char *child = row->parent ? reasons_respell(vendor, row->parent, row->key) : NULL;
+        uint32_t field = catalog_add_text(&counts->fields, child ? child : row->key);
+        uint32_t place = place_of(counts, &places, row);
+        add_count(&counts->guests[place], field, row->count);
+    }
+    array_each(guest, earlier)
+        carry_over(counts, &places, guest, kept);
+}
+
+void counts_clear(struct counts *counts)
+{
+    array_each(guest, counts->guests)
+        guest_clear(guest);
+    arrfree(counts->guests);
+    catalog_clear(&counts->fields);
+}
+
+uint64_t counts_of_guest(const struct guest_counts *guest, uint32_t field)
+{
+    return field < arrlenu(guest->by_field) ? guest->by_field[field] : 0;
+}
+
+bool guest_is_chosen(const struct guest_counts *guest, struct guest_choice choice)
+{
+    return (!choice.pid || choice.pid == guest->pid) &&
+           (!choice.name || (guest->name && strcmp(choice.name, guest->name) == 0));
+}
+
+uint64_t counts_sum(const struct counts *counts, struct guest_choice choice, const char *field)
+{
+    uint32_t number = catalog_find(&counts->fields, field, strlen(field));
+    uint64_t sum = 0;
+    array_each(guest, counts->guests)
+        if (guest_is_chosen(guest, choice))
+            sum += counts_of_guest(guest, number);
+    return sum;
+}
+
+bool counts_overflowed(const struct counts *counts, struct guest_choice choice, const char *field)
+{
+    int parent_length = (int)strcspn(field, "(");
+    SCOPED(scoped_free) char *other = text_format("%.*s(OTHER)", parent_length, field);
+    return field[parent_length] && counts_sum(counts, choice, other);
+}
+
+bool counts_check_choice(const struct counts *counts, struct guest_choice choice,
+                         struct error *error)
+{
+    SCOPED(scoped_free) char *pids = NULL;
+    size_t matches = 0;
+    array_each(guest, counts->guests)
+        if (guest_is_chosen(guest, choice))
+            text_append(&pids, "%s%u", matches++ ? ", " : "", guest->pid);
+    if (choice.name && matches > 1)
+        return FAIL(error, "several guests are called '%s'; choose by pid: %s", choice.name, pids);
+    if (choice.name && !matches)
+        return FAIL(error, "no guest is called '%s'", choice.name);
+    return !choice.pid || matches || FAIL(error, "no guest has the pid %u", choice.pid);
+}

@@ -1,0 +1,46 @@
+/* Counts by guest and field. A field is a tracepoint, or a child such as kvm_exit(HLT). */
+#pragma once
+
+#include "common/base/catalog.h"
+#include "common/base/error.h"
+#include "proto/answer.pb-c.h"
+#include "proto/query.pb-c.h"
+
+struct guest_counts {
+    uint64_t incarnation;
+    uint32_t pid;
+    char *name;         /* untrusted; NULL for the events that belong to no guest */
+    uint64_t *by_field; /* a growable array, which may end early */
+};
+
+/* Starts as zeros. */
+struct counts {
+    struct catalog fields; /* those that kvm_stat lists, then any others that were seen */
+    uint32_t listed_fields;
+    struct guest_counts *guests;
+};
+
+/* Which guests to look at. All zeros is the whole host. */
+struct guest_choice {
+    uint32_t pid;
+    const char *name;
+};
+
+/* The tables of a question whose answer can be added. The first alone describes the hosts. */
+enum { TABLE_OF_HOSTS, TABLE_OF_TRACEPOINTS, TABLE_OF_GUESTS, TABLE_OF_COUNTS, COUNTS_TABLES };
+extern const Wire__Selection *const counts_tables[COUNTS_TABLES];
+
+/* Guests that the answer lacks have ended. Unless `kept` names them, their counts stay as the
+ * host's, so memory does not grow as guests come and go. */
+void counts_add(struct counts *counts, const Wire__Answer *answer, struct guest_choice kept);
+void counts_clear(struct counts *counts);
+
+uint64_t counts_of_guest(const struct guest_counts *guest, uint32_t field);
+uint64_t counts_sum(const struct counts *counts, struct guest_choice choice, const char *field);
+/* Whether a child may be short, because a chosen guest had more reasons than there is room for. */
+bool counts_overflowed(const struct counts *counts, struct guest_choice choice, const char *field);
+
+bool guest_is_chosen(const struct guest_counts *guest, struct guest_choice choice);
+/* Fails unless the choice is the whole host or exactly one of the guests. */
+bool counts_check_choice(const struct counts *counts, struct guest_choice choice,
+                         struct error *error);

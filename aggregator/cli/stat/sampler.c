@@ -1,0 +1,278 @@
+#include "aggregator/cli/stat/sampler.h"
+
+#include <sys/param.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/stat/counts.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+#include "common/model/message.h"
+
+enum { POLL_MS = 50, REMOTE_POLL_MS = 500 };
+
+/* After this long, an aggregator reports as a gap what its host has not sent. */
+#define PATIENCE_NS (6 * NS_PER_SECOND)
+
+struct sampler {
+    struct sampling sampling;
+    struct source *source;
+    uv_timer_t timer;
+    int64_t step_ns;   /* intervals end at its multiples */
+    int64_t clock_ns;  /* the host has reported up to here */
+    int64_t cursor_ns; /* the end of the last answer; zero before the first */
+    bool data_has_ended;
+    bool is_hurried;
+    bool is_finishing;
+    bool is_stalled;
+};
+
+static bool is_remote(const struct sampler *sampler)
+{
+    return !sampler->sampling.source.local && !sampler->sampling.source.inputs;
+}
+
+static int64_t round_down(const struct sampler *sampler, int64_t time_ns)
+{
+    return time_ns - time_ns % sampler->step_ns;
+}
+
+static void ask(struct sampler *sampler, Wire__Query query, source_callback *callback)
+{
+    Wire__Filter filter = WIRE__FILTER__INIT;
+    filter.hosts = (char **)&sampler->sampling.host;
+    filter.n_hosts = sampler->sampling.host != NULL;
+    query.filter = &filter;
+    query.tables = (Wire__Selection **)counts_tables;
+    source_ask(sampler->source, &query, callback, sampler);
+}
+
+static void end(struct sampler *sampler, const struct error *error)
+{
+    sampler->sampling.end(sampler->sampling.context, error);
+}
+
+static void ask_clock(uv_timer_t *timer);
+
+static void wait_for_data(struct sampler *sampler)
+{
+    uv_timer_start(&sampler->timer, ask_clock, is_remote(sampler) ? REMOTE_POLL_MS : POLL_MS, 0);
+}
+
+static void on_failure(struct sampler *sampler, const struct error *error)
+{
+    if (!is_remote(sampler) || !sampler->cursor_ns || sampler->is_finishing) {
+        end(sampler, error);
+        return;
+    }
+    if (!sampler->is_stalled)
+        sampler->sampling.stall(sampler->sampling.context, error);
+    sampler->is_stalled = true;
+    wait_for_data(sampler);
+}
+
+static bool check_hosts(const Wire__Answer *answer, struct error *error)
+{
+    size_t count = answer->tables[TABLE_OF_HOSTS]->n_rows;
+    if (count > 1)
+        return FAIL_WRONG_CALL(error,
+                               "stat shows one host, and this source has %zu; name one with "
+                               "--host, or use `kvmfleet top --event tracepoint`",
+                               count);
+    return count || FAIL(error, "the source has no data of any host");
+}
+
+static bool check_first(const Wire__Answer *answer, struct error *error)
+{
+    if (!check_hosts(answer, error))
+        return false;
+    if (answer->tables[TABLE_OF_TRACEPOINTS]->n_rows)
+        return true;
+    const Wire__Row *host = answer->tables[TABLE_OF_HOSTS]->rows[0];
+    return FAIL(error,
+                "%s has no counts of tracepoints; its agent must be running, with tracepoints "
+                "among its --probes",
+                host->host);
+}
+
+static void advance(struct sampler *sampler);
+
+static void on_period(void *context, Wire__Answer *received, const struct error *failure)
+{
+    struct sampler *sampler = context;
+    const struct sampling *sampling = &sampler->sampling;
+    SCOPED(scoped_message) Wire__Answer *answer = received;
+    if (!answer) {
+        on_failure(sampler, failure);
+        return;
+    }
+    bool is_first = !sampler->cursor_ns;
+    bool rewinds = is_first && sampling->pace == PACE_STEPS && sampling->source.inputs;
+    sampler->cursor_ns = rewinds ? MAX(round_down(sampler, answer->start_ns), 1) : answer->end_ns;
+    sampler->is_hurried = false;
+
+    /* A period that holds no interval's middle, and lacks nothing, has nothing to tell. */
+    bool is_void = !is_first && !answer->tables[TABLE_OF_TRACEPOINTS]->has_coverage;
+    struct error error = {0};
+    if ((is_first && !check_first(answer, &error)) ||
+        (!is_void && !sampling->take(sampling->context, answer, &error)))
+        end(sampler, &error);
+    else if (sampling->pace == PACE_ONCE)
+        end(sampler, NULL);
+    else
+        advance(sampler);
+}
+
+/* Either end may be zero, which leaves it open. */
+static void ask_period(struct sampler *sampler, int64_t start_ns, int64_t end_ns)
+{
+    Wire__Moment since = WIRE__MOMENT__INIT;
+    Wire__Moment until = WIRE__MOMENT__INIT;
+    since.ns = start_ns;
+    until.ns = end_ns;
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.since = start_ns ? &since : NULL;
+    query.until = end_ns ? &until : NULL;
+    query.n_tables = COUNTS_TABLES;
+    ask(sampler, query, on_period);
+}
+
+static void advance(struct sampler *sampler)
+{
+    const struct sampling *sampling = &sampler->sampling;
+    int64_t clock_ns = sampler->clock_ns;
+    int64_t cursor_ns = sampler->cursor_ns;
+    int64_t due_ns = round_down(sampler, cursor_ns) + (int64_t)sampling->period_ns;
+    bool takes_rest = sampler->is_hurried || (sampler->data_has_ended && !sampling->source.local);
+    struct error error = {0};
+
+    if (!cursor_ns) {
+        ask_period(sampler, is_remote(sampler) ? clock_ns - (int64_t)sampling->period_ns : 0,
+                   clock_ns);
+    } else if (clock_ns >= due_ns || (takes_rest && clock_ns > cursor_ns)) {
+        ask_period(sampler, cursor_ns, sampling->pace == PACE_STEPS ? due_ns : clock_ns);
+    } else if (sampler->is_finishing || (sampler->data_has_ended && !sampling->source.local)) {
+        end(sampler, NULL);
+    } else if (sampler->data_has_ended) {
+        error_set(&error, "kvmfleet-agent was stopped, so nothing more is counted");
+        end(sampler, &error);
+    } else {
+        wait_for_data(sampler);
+    }
+}
+
+static void on_clock(void *context, Wire__Answer *received, const struct error *failure)
+{
+    struct sampler *sampler = context;
+    SCOPED(scoped_message) Wire__Answer *answer = received;
+    struct error error = {0};
+    if (!answer) {
+        on_failure(sampler, failure);
+        return;
+    }
+    if (!check_hosts(answer, &error)) {
+        end(sampler, &error);
+        return;
+    }
+    int64_t reported_ns = (int64_t)answer->tables[TABLE_OF_HOSTS]->rows[0]->last_report_ns;
+    sampler->clock_ns = MIN(reported_ns, answer->end_ns);
+    if (is_remote(sampler))
+        sampler->clock_ns =
+            round_down(sampler, MAX(sampler->clock_ns, answer->end_ns - PATIENCE_NS));
+    sampler->data_has_ended = source_has_ended(sampler->source);
+    sampler->is_stalled = false;
+    advance(sampler);
+}
+
+static void ask_clock(uv_timer_t *timer)
+{
+    Wire__Moment now = WIRE__MOMENT__INIT;
+    now.relative = true;
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.since = &now;
+    query.n_tables = TABLE_OF_HOSTS + 1;
+    ask(timer->data, query, on_clock);
+}
+
+/* The local agent's intervals divide the period, and last at most a second. */
+static void plan_agent(struct sampler *sampler)
+{
+    struct sampling *sampling = &sampler->sampling;
+    uint64_t steps = howmany(sampling->period_ns, NS_PER_SECOND);
+    sampling->source.interval_ns = sampling->period_ns / steps;
+    sampling->period_ns = sampling->source.interval_ns * steps;
+    sampler->step_ns = (int64_t)sampling->source.interval_ns;
+    if (sampling->pace == PACE_ONCE)
+        sampling->source.for_ns = sampling->period_ns;
+}
+
+struct sampler *sampler_open(uv_loop_t *loop, const struct sampling *sampling, struct error *error)
+{
+    struct sampler *sampler = NEW(struct sampler);
+    sampler->sampling = *sampling;
+    sampler->step_ns = NS_PER_SECOND;
+    if (sampling->source.local)
+        plan_agent(sampler);
+    bool is_once = sampling->pace == PACE_ONCE;
+    sampler->source =
+        source_open(loop, &sampler->sampling.source, is_once ? SOURCE_GLANCE : SOURCE_LIVE, error);
+    if (!sampler->source) {
+        free(sampler);
+        return NULL;
+    }
+    uv_timer_init(loop, &sampler->timer);
+    sampler->timer.data = sampler;
+    if (is_once && !is_remote(sampler))
+        ask_period(sampler, 0, 0);
+    else
+        ask_clock(&sampler->timer);
+    return sampler;
+}
+
+uint64_t sampler_step_ns(const struct sampler *sampler)
+{
+    return sampler->step_ns;
+}
+
+void sampler_set_period(struct sampler *sampler, uint64_t period_ns)
+{
+    sampler->sampling.period_ns = period_ns;
+}
+
+void sampler_hurry(struct sampler *sampler)
+{
+    sampler->is_hurried = true;
+}
+
+void sampler_finish(struct sampler *sampler)
+{
+    sampler->is_finishing = true;
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    free(timer->data);
+}
+
+void sampler_close(struct sampler *sampler)
+{
+    if (!sampler)
+        return;
+    source_close(sampler->source);
+    uv_close((uv_handle_t *)&sampler->timer, on_closed);
+}
+
+char *sample_gaps(const Wire__Answer *answer)
+{
+    return cell_of_gaps(answer->tables[TABLE_OF_TRACEPOINTS]);
+}
+
+const char *sample_origin(const Wire__Answer *answer)
+{
+    return answer->tables[TABLE_OF_HOSTS]->total->origin;
+}
+
+uint64_t sample_rate(const Wire__Answer *answer, uint64_t count)
+{
+    double length_ns = (double)MAX(answer->end_ns - answer->start_ns, 1);
+    return (uint64_t)MIN((double)count * NS_PER_SECOND / length_ns + 0.5, (double)INT64_MAX);
+}

@@ -1,0 +1,50 @@
+/* Cuts one host's data into periods, and hands over the answer for each as soon as it is whole.
+ *
+ * Time is the host's own: a period is due when the host has reported up to its end. An interval
+ * belongs to the period that holds its middle, so none is counted twice or left out. The first
+ * answer covers all that a recording, a pipe or the local agent has given so far, or an
+ * aggregator's latest period. */
+#pragma once
+
+#include "aggregator/cli/source.h"
+
+enum pace {
+    PACE_ONCE,     /* only the first answer, for which the local host is watched for one period */
+    PACE_STEPS,    /* then one period at a time; a recording or a pipe starts again at its start */
+    PACE_CATCH_UP, /* then all that is new, once a period has passed */
+};
+
+struct sampling {
+    struct source_options source;
+    const char *host; /* may be NULL if the source has only one */
+    enum pace pace;
+    uint64_t period_ns; /* whole seconds, unless the source is the local host */
+
+    /* The answer has counts_tables, and lasts for the call. Returning false fails the sampler. */
+    bool (*take)(void *context, const Wire__Answer *answer, struct error *error);
+    /* Nothing more comes. `error` is NULL if the data has ended or sampler_finish() was called. */
+    void (*end)(void *context, const struct error *error);
+    /* An aggregator that has answered before cannot be asked. The sampler keeps trying. */
+    void (*stall)(void *context, const struct error *error);
+    void *context;
+};
+
+struct sampler;
+
+struct sampler *sampler_open(uv_loop_t *loop, const struct sampling *sampling, struct error *error);
+/* The shortest period that this source can give. */
+uint64_t sampler_step_ns(const struct sampler *sampler);
+void sampler_set_period(struct sampler *sampler, uint64_t period_ns);
+/* With PACE_CATCH_UP: hands over what is new without waiting for the period's end. */
+void sampler_hurry(struct sampler *sampler);
+/* Hands over the periods that are whole by now, and ends. */
+void sampler_finish(struct sampler *sampler);
+/* Not from within take(). Run the loop afterwards, to free it all. */
+void sampler_close(struct sampler *sampler);
+
+/* What the answer lacks, or NULL if it is whole. The caller frees the text. */
+char *sample_gaps(const Wire__Answer *answer);
+/* "replayed" or "generated", or NULL if it was measured. */
+const char *sample_origin(const Wire__Answer *answer);
+/* The rate, rounded, of a count that was taken from the answer. */
+uint64_t sample_rate(const Wire__Answer *answer, uint64_t count);
