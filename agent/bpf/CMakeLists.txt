@@ -15,9 +15,10 @@ if(KVMFLEET_WERROR)
     list(APPEND bpf_flags -Werror)
 endif()
 
-file(GLOB headers CONFIGURE_DEPENDS *.h ${PROJECT_SOURCE_DIR}/common/model/state.h)
+file(GLOB headers CONFIGURE_DEPENDS *.h ${PROJECT_SOURCE_DIR}/common/model/state.h
+     ${PROJECT_SOURCE_DIR}/common/trace/softirq.h)
 set(skeletons)
-foreach(name IN ITEMS tracepoints vcpus)
+foreach(name IN ITEMS hostwork sleeps tracepoints vcpus)
     # Linking leaves the DWARF behind.
     add_custom_command(OUTPUT ${name}.skel.h
                        COMMAND ${CLANG} ${bpf_flags} -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c

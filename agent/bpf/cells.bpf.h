@@ -1,6 +1,7 @@
 /* Adds closed spans to a slot's table. */
 #pragma once
 
+#include "agent/bpf/bucket.bpf.h"
 #include "agent/bpf/slots.bpf.h"
 
 enum { PROBED_CELLS = 16 };
@@ -79,21 +80,6 @@ static __always_inline struct counters *counters_find(struct slot *slot, __u32 s
     }
     barrier_var(cell); /* or the compiler works the address out again for each field */
     return &cell->counters;
-}
-
-/* histogram_bucket(), without an instruction that counts leading zeros. */
-static __always_inline __u64 bucket_of(__u64 value_ns)
-{
-    __u64 bucket = 0;
-#pragma unroll
-    for (int bits = 32; bits > 0; bits /= 2)
-        if (value_ns >= 4ULL << bits) {
-            value_ns >>= bits;
-            bucket += 4ULL * bits;
-            barrier_var(
-                bucket); /* a branch is a third as long as the arithmetic that would replace it */
-        }
-    return bucket + value_ns;
 }
 
 /* The counters are written before the histogram, and the agent reads them in the other order. So

@@ -51,6 +51,8 @@ struct task_struct {
     struct sched_entity se;
     struct hlist_head preempt_notifiers;
     struct mm_struct *mm;
+    unsigned int sched_contributes_to_load : 1;
+    unsigned int in_iowait : 1;
     int pid;
     int tgid;
     struct task_struct *group_leader;
@@ -64,6 +66,18 @@ struct task_struct___before_5_14 {
 
 struct bpf_iter__task {
     struct task_struct *task;
+};
+
+struct bpf_iter__bpf_map_elem {
+    void *key;
+};
+
+struct irqaction {
+    const char *name;
+};
+
+struct work_struct {
+    void *func;
 };
 
 struct kvm_vcpu {

@@ -19,7 +19,7 @@ struct interrupt {
 struct cpu_work {
     struct interrupt handler;
     struct interrupt softirq;
-    uint64_t raised_ns[SOFTIRQ_VECTORS];
+    uint64_t raised_ns[SOFTIRQ_VECTORS]; /* first raised: to raise it again changes nothing */
 };
 
 static struct cpu_work *cpu_of(struct hostwork *hostwork, uint32_t cpu)
@@ -119,7 +119,7 @@ static void follow_interrupt(struct stints *stints, struct cpu_work *cpu,
         begin_softirq(stints, cpu, event);
     else if (event->kind == TRACE_SOFTIRQ_ENDS)
         end_interrupt(stints, &cpu->softirq, EVENT_SOFTIRQ, event, observer);
-    else if (event->value < SOFTIRQ_VECTORS)
+    else if (event->value < SOFTIRQ_VECTORS && !cpu->raised_ns[event->value])
         cpu->raised_ns[event->value] = event->time_ns;
 }
 

@@ -15,3 +15,5 @@ struct extension {
 };
 
 extern const struct extension tracepoints_extension;
+extern const struct extension sleeps_extension;
+extern const struct extension hostwork_extension;

@@ -194,19 +194,23 @@ static bool attach(struct vcpus_bpf *skeleton, const struct formats *formats, st
     return true;
 }
 
-/* The program prints nothing, so a read returns when every task was visited. A host with a million
- * tasks makes the kernel ask for another. */
-static bool find_vcpus(struct vcpus_bpf *skeleton, struct error *error)
+/* The program prints nothing, so a read returns when everything was visited. After a million, the
+ * kernel asks for another. */
+bool loader_iterate(const struct bpf_link *iterator)
 {
-    skeleton->links.find_vcpus = bpf_program__attach_iter(skeleton->progs.find_vcpus, NULL);
-    SCOPED(scoped_close)
-    int walk =
-        skeleton->links.find_vcpus ? bpf_iter_create(bpf_link__fd(skeleton->links.find_vcpus)) : -1;
+    SCOPED(scoped_close) int walk = bpf_iter_create(bpf_link__fd(iterator));
     char nothing;
     while (walk < 0 || read(walk, &nothing, sizeof nothing) < 0)
         if (walk < 0 || (errno != EAGAIN && errno != EINTR))
-            return FAIL_ERRNO(error, "cannot look for running vCPUs");
+            return false;
     return true;
+}
+
+static bool find_vcpus(struct vcpus_bpf *skeleton, struct error *error)
+{
+    skeleton->links.find_vcpus = bpf_program__attach_iter(skeleton->progs.find_vcpus, NULL);
+    return (skeleton->links.find_vcpus && loader_iterate(skeleton->links.find_vcpus)) ||
+           FAIL_ERRNO(error, "cannot look for running vCPUs");
 }
 
 __attribute__((format(printf, 2, 0))) static int

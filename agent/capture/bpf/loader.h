@@ -17,3 +17,6 @@ struct vcpus_bpf *loader_start(const struct capture_context *context, enum attac
 
 /* Explains a failed load from errno, and returns false. */
 bool loader_fail(struct error *error);
+
+/* Runs an iterator's program over all that it visits, or returns false with errno set. */
+bool loader_iterate(const struct bpf_link *iterator);

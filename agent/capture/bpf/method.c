@@ -5,7 +5,8 @@
 #include "agent/capture/bpf/extension.h"
 #include "common/base/text.h"
 
-static const struct extension *const extensions[] = {&tracepoints_extension};
+static const struct extension *const extensions[] = {&tracepoints_extension, &sleeps_extension,
+                                                     &hostwork_extension};
 
 struct bpf_capture {
     const struct capture_context *context;

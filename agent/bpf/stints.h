@@ -1,0 +1,72 @@
+/* What the kernel side of the sleeps and hostwork probe sets shares with the agent.
+ *
+ * A stint is a sleep, or one run of a handler, a softirq or a work item. Probes add to one of two
+ * tables of tallies. At a boundary the agent has the open stints charged, turns the probes to the
+ * other table, waits for those that are still writing, and empties the first. */
+#pragma once
+
+#include <linux/types.h>
+
+enum stint_kind {
+    /* The phrase is the number of a call chain. */
+    STINT_SLEEP,
+    STINT_BLOCK,
+    STINT_IO_WAIT,
+    STINT_IRQ, /* the number of a name */
+    /* The vector. */
+    STINT_SOFTIRQ,
+    STINT_SOFTIRQ_DELAY,
+    /* The function's address. */
+    STINT_WORK,
+    STINT_WORK_DELAY,
+    STINT_KINDS
+};
+
+enum { PHRASE_WORDS = 64, TALLY_BUCKETS = 16, FUNCTION_NAME_BYTES = 160 };
+
+#define NO_CPU 0xffffffffU
+
+/* Its number is a hash of its words, of which the unused are zero. */
+struct phrase {
+    __u64 words[PHRASE_WORDS];
+};
+
+struct tally_key {
+    __u64 thread; /* as in a slot; zero unless it is a guest's */
+    __u64 phrase;
+    __u32 cpu;
+    __u16 kind;
+    __u16 line; /* which TALLY_BUCKETS of the histogram the tally holds */
+};
+
+struct tally {
+    __u64 count;
+    __u64 time_ns;
+    __u64 cpu_ns;
+    __u64 completed_ns;
+    __u64 inverted_min_ns; /* so that it starts as zero, and only grows */
+    __u64 max_ns;
+    __u32 buckets[TALLY_BUCKETS];
+};
+
+/* The start tells a guest from a later process with its pid. /proc counts it in these ticks. */
+enum { START_TICK_NS = 10000000 };
+
+struct process_key {
+    __u64 pid;
+    __u64 start_ticks;
+};
+
+struct stint_control {
+    /* The agent writes these. */
+    __u64 table; /* 0 or 1 */
+    __u64 boundary_ns;
+    __u64 trusted_since_ns; /* the end of an older stint may have been missed */
+    __u64 function;         /* the address that name_function is asked about */
+
+    char function_name[FUNCTION_NAME_BYTES];
+    /* These only grow. */
+    __u64 guests_marked;
+    __u64 without_room;
+    __u64 found_late; /* sleeps that earlier intervals lack */
+};

@@ -1,0 +1,55 @@
+/* The hostwork probe set. agent/bpf/hostwork.bpf.c is its kernel side. */
+#include "agent/capture/bpf/extension.h"
+#include "agent/capture/bpf/stints.h"
+
+#include "agent/bpf/hostwork.skel.h"
+
+enum { TALLIES_PER_VCPU = 32, TALLIES_PER_CPU = 256, RUNNING_ITEMS = 8192 };
+
+/* Whatever ends a stint comes before what begins one. */
+static const char *const probes[] = {
+    "mark_guest",     "handler_ends", "handler_begins", "softirq_ends",   "softirq_begins",
+    "softirq_raised", "work_ends",    "work_begins",    "work_activated", NULL};
+
+struct hostwork {
+    struct hostwork_bpf *skeleton;
+    struct stint_probes stints;
+};
+
+static void close_hostwork(void *state)
+{
+    struct hostwork *hostwork = state;
+    stint_probes_clear(&hostwork->stints);
+    hostwork_bpf__destroy(hostwork->skeleton);
+    free(hostwork);
+}
+
+static void *open_hostwork(const struct capture_context *context, struct error *error)
+{
+    struct hostwork_bpf *skeleton = hostwork_bpf__open();
+    if (!skeleton) {
+        error_set_errno(error, "cannot open the BPF programs");
+        return NULL;
+    }
+    struct hostwork *hostwork = NEW(struct hostwork);
+    *hostwork = (struct hostwork){skeleton,
+                                  {.context = context,
+                                   .skeleton = skeleton->skeleton,
+                                   .object = skeleton->obj,
+                                   .control = (struct stint_control *)&skeleton->bss->control}};
+    uint32_t tallies = TALLIES_PER_VCPU * context->settings->max_vcpus +
+                       TALLIES_PER_CPU * libbpf_num_possible_cpus();
+    struct stint_probes_plan plan = {probes, NULL, tallies, RUNNING_ITEMS};
+    if (stint_probes_start(&hostwork->stints, plan, error))
+        return hostwork;
+    close_hostwork(hostwork);
+    return NULL;
+}
+
+static void collect_hostwork(void *state, const struct vcpus *vcpus, struct boundary boundary)
+{
+    stint_probes_collect(&((struct hostwork *)state)->stints, vcpus, boundary);
+}
+
+const struct extension hostwork_extension = {PROBES_HOSTWORK, open_hostwork, collect_hostwork,
+                                             close_hostwork};

@@ -1,0 +1,167 @@
+"""Sleeps of known length, in every way of capturing them. sleeper.c says what the guest does."""
+import collections
+
+import pytest
+from pytest import approx
+
+import lab
+import null_disk
+import recorded
+
+MS = 1_000_000
+# Name: the class, a function that only its chain has, the count, and the least time of each.
+WAYS = {"nap": ("sleep", "hrtimer_nanosleep", 1, 1500 * MS),
+        "vfork": ("block", "kernel_clone", 3, 100 * MS),
+        "read": ("iowait", "blkdev_read_iter", 4, 50 * MS),
+        "brief": ("sleep", "do_select", 300, MS)}
+
+# Each case runs `play NAME` under a capture. The sleeper starts once KVM has counted an exit.
+PROLOGUE = null_disk.script("irqmode=2 completion_nsec=50000000") + """
+cat >/tmp/play <<'END'
+rm -f /tmp/go
+$WRAP sleeper $WORKLOAD -name $1 >$1.txt &
+until grep -qs '^[1-9]' /sys/kernel/debug/kvm/*-*/exits; do sleep 0.05; done
+touch /tmp/go
+wait $!
+END
+record() {
+    name=$1; shift
+    kvmfleet-agent record -o /tmp/$name.kvmf --probes sleeps --interval 250ms "$@" \\
+        -- sh /tmp/play $name
+}
+# With 4 vCPUs there is room for 128 threads, so the brief ones must be forgotten.
+record bpf --capture bpf --max-vcpus 4
+"""
+
+X86 = """
+WRAP='unshare -p -f' record contained
+SLEEPER_CROWD=1 record crowded --max-vcpus 4
+record rings --capture perf --perf-budget 100
+
+# The agent sees no task of the guest, which is running and asleep before the agent starts.
+rm /tmp/go
+GUEST_HALT_US=10000 sleeper H 100000 1 -name outside >outside.txt & sleeper=$!
+sleep 0.5
+unshare -p -f --mount-proc kvmfleet-agent record -o /tmp/outside.kvmf --probes sleeps -- sh -c '
+    sleep 0.1; touch /tmp/go; until [ -s outside.txt ]; do sleep 0.1; done'
+wait $sleeper
+
+guest F 1 2 -name halted & halted=$!
+sleep 0.5
+kvmfleet-agent record -o /tmp/earlier.kvmf --probes sleeps --interval 250ms --for 2s
+kill $halted; wait $halted || true
+
+echo 2 >/proc/sys/kernel/kptr_restrict
+GUEST_HALT_US=100000 kvmfleet-agent record -o /tmp/halts.kvmf --probes sleeps -- guest H 10 1
+echo 0 >/proc/sys/kernel/kptr_restrict
+
+unshare -p -f --mount-proc perf record -q -a -N -B --synth=task -o /tmp/file.kvmf -e kvm:kvm_entry \\
+    -e kvm:kvm_exit -e sched:sched_wakeup -e sched:sched_switch/call-graph=fp/ -- sh /tmp/play file
+cat /proc/kallsyms >/tmp/kallsyms
+cp /tmp/kallsyms .
+"""
+
+
+def boot(host, folder, script, workload, **options):
+    compiler, source = lab.GUEST_BUILDS[lab.HOSTS[host].architecture]
+    lab.run(compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-static", "-pthread", lab.LAB / source,
+            lab.LAB / "sleeper.c", "-o", folder / "sleeper")
+    options["programs"] = [folder / "sleeper", *options.get("programs", ())]
+    return lab.boot(host, f"export WORKLOAD='{workload}'\n{PROLOGUE}{script}cp /tmp/*.kvmf .",
+                    folder, files=null_disk.files(host), **options)
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return boot("amd-6.12", tmp_path_factory.mktemp("sleeps"), X86, "F 1 1", icount=True,
+                programs=["perf"])
+
+
+def report(recording, *options):
+    return recorded.report(recording, "--event", "sleep", "--by", "vcpu,class,key", *options)
+
+
+def under(answer, function):
+    return [row for row in answer["rows"] if function in row["key"].split(";")]
+
+
+def check_known_sleeps(results, name, *options):
+    """Each lasts as long as it was asked to, and no longer than the thread itself measured."""
+    answer = report(results / f"{name}.kvmf", *options)
+    assert answer["gaps"] == []
+    took_ns = dict(line.split() for line in (results / f"{name}.txt").read_text().splitlines())
+    for way, (row_class, function, count, each_ns) in WAYS.items():
+        rows = [row for row in under(answer, function) if row["class"] == row_class]
+        assert len(rows) == 1, (way, under(answer, function))
+        row = rows[0]
+        assert (row["count"], row["vcpu"]) == (count, None), way
+        assert 0.9 * count * each_ns <= row["time_ns"] <= int(took_ns[way]), way
+        assert row["min_ns"] <= row["p50_ns"] <= row["max_ns"] <= row["time_ns"]
+        assert row["mean_ns"] == row["time_ns"] // count
+        assert row["key"].endswith(";__schedule")
+    return answer
+
+
+@pytest.mark.parametrize("name", ["bpf", "rings", "contained", "outside"])
+def test_known_sleeps_have_their_chain_class_and_length(results, name):
+    answer = check_known_sleeps(results, name)
+    assert under(answer, "hrtimer_nanosleep")[0]["time_ns"] == approx(1500 * MS, rel=0.001)
+    assert {row["guest"] for row in answer["rows"]} == {name}
+
+
+def test_a_file_that_was_recorded_in_a_pid_namespace(results):
+    check_known_sleeps(results, "file", "--kallsyms", results / "kallsyms")
+
+
+@pytest.mark.sanitize
+def test_classic_capture_on_an_older_kernel(tmp_path):
+    results = boot("amd-6.1", tmp_path, "", "F 1 1", icount=True, module_btf=False)
+    assert recorded.intervals(results / "bpf.kvmf")[0].host.capture == "bpf-classic"
+    check_known_sleeps(results, "bpf")
+
+
+def test_arm64(tmp_path):
+    script = "kvmfleet-agent record -o /tmp/work.kvmf --probes hostwork -- sh -c '" \
+        "echo 1 >/proc/sys/vm/stat_refresh; guest 1000 1 -name ticked'\n"
+    results = boot("arm64-6.1", tmp_path, script, "100000000 1")
+    check_known_sleeps(results, "bpf")
+    work = results / "work.kvmf"
+    assert recorded.counts(work, "key", "--event", "workqueue")["refresh_vm_stats"] == 1
+    assert recorded.counts(work, "guest,key", "--event", "irq")["ticked", "arch_timer"] > 0
+
+
+def shares(recording, function):
+    """For each interval, {vCPU: the share of it that was slept under the function}."""
+    for interval in recorded.intervals(recording):
+        slept = collections.Counter()
+        for row in interval.rows():
+            if row["event"] == "sleep" and function in row["key"]:
+                slept[row["vcpu"]] += row["time_ns"] / interval.message.duration_ns
+        yield slept
+
+
+@pytest.mark.parametrize("name", ["bpf", "rings"])
+def test_a_long_sleep_fills_every_interval_that_it_covers(results, name):
+    slept = [each[None] for each in shares(results / f"{name}.kvmf", "hrtimer_nanosleep") if each]
+    assert len(slept) >= 6
+    assert slept[1:-1] == approx([1] * (len(slept) - 2))
+    assert max(slept) <= 1.001
+
+
+def test_sleeps_that_began_before_the_agent_are_timed_and_not_counted(results):
+    recording = results / "earlier.kvmf"
+    halts = list(shares(recording, "kvm_vcpu_block"))
+    assert len(halts) >= 8
+    assert halts == [approx({0: 1, 1: 1})] * len(halts)
+    assert all(each[None] == approx(1) for each in shares(recording, "futex_wait"))
+    assert {(row["count"], row["max_ns"]) for row in report(recording)["rows"]} == {(0, None)}
+
+
+def test_halts_belong_to_their_vcpu_and_are_named_with_addresses_hidden(results):
+    [row] = under(report(results / "halts.kvmf"), "kvm_vcpu_block")
+    assert (row["vcpu"], row["class"], row["count"]) == (0, "sleep", 10)
+    assert row["time_ns"] == approx(1000 * MS, rel=0.01)
+
+
+def test_more_threads_than_there_is_room_for_are_a_gap(results):
+    assert {gap["kind"] for gap in report(results / "crowded.kvmf")["gaps"]} == {"table-full"}
