@@ -46,8 +46,9 @@ static __always_inline void add_interrupt(enum stint_kind kind, __u64 phrase, __
                                           __u64 cpu_ns)
 {
     struct addition addition = {key_here(kind, phrase), 1, length_ns, cpu_ns, true, length_ns};
-    if (guest_since_ns(bpf_get_current_task_btf()))
-        addition.key.thread = bpf_get_current_pid_tgid();
+    const struct task_struct *task = bpf_get_current_task_btf();
+    if (guest_since_ns(task))
+        addition.key.thread = tally_thread(task);
     tally_add(&addition);
 }
 

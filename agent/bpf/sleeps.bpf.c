@@ -19,7 +19,7 @@ static __always_inline struct tally_key key_of(const struct task_struct *task, _
                                                long chain_bytes)
 {
     return (struct tally_key){
-        .thread = (__u64)task->tgid << 32 | (__u32)task->pid,
+        .thread = tally_thread(task),
         .phrase = phrase_keep(draft, chain_bytes > 0 ? (__u64)chain_bytes / sizeof(__u64) : 0),
         .cpu = NO_CPU,
         .kind = kind_of(task),
@@ -36,6 +36,7 @@ static __always_inline void adopt(struct task_struct *task, __u32 draft, __u64 s
     struct open_stint stint = {
         .key = key_of(task, draft, bpf_get_task_stack(task, chain, sizeof *chain, 0)),
         .charged_ns = since_ns};
+    stint.key.thread |= (__u32)task->pid; /* it may be the thread of a vCPU that is paused */
     stint_open(&(struct stint_identity){.task = (__u64)task}, &stint, BPF_NOEXIST);
 }
 
@@ -101,7 +102,7 @@ int find_sleepers(const struct bpf_iter__task *context)
     if (!task || task->flags & PF_EXITING)
         return 0;
     if (task->preempt_notifiers.first)
-        guest_mark(task);
+        vcpu_mark(task);
     __u64 since_ns = guest_since_ns(task);
     __u32 state = task_state(task);
     struct stint_identity identity = {.task = (__u64)task};

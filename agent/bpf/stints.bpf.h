@@ -41,10 +41,11 @@ struct {
     __type(value, struct phrase);
 } phrases SEC(".maps");
 
-/* Since when a process is known to be a guest. Those that have ended age out. */
+/* Since when a process is known to be a guest, or a thread to run a vCPU. Those that have ended age
+ * out. */
 struct {
     __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __type(key, struct process_key);
+    __type(key, struct guest_key);
     __type(value, __u64);
 } guests SEC(".maps");
 
@@ -72,27 +73,42 @@ static __always_inline void add_in_order(volatile __u64 *counter, __u64 amount)
     barrier_var(before);
 }
 
-static __always_inline struct process_key process_of(const struct task_struct *task)
+static __always_inline struct guest_key guest_key_of(const struct task_struct *task,
+                                                     __u32 thread_id)
 {
-    return (struct process_key){task->tgid, task->group_leader->start_boottime / START_TICK_NS};
+    return (struct guest_key){task->tgid, thread_id,
+                              task->group_leader->start_boottime / START_TICK_NS};
+}
+
+static __always_inline __u64 marked_ns(struct guest_key key)
+{
+    const __u64 *since_ns = bpf_map_lookup_elem(&guests, &key);
+    return since_ns ? *since_ns : 0;
 }
 
 /* Zero for a task that is not a guest's. */
 static __always_inline __u64 guest_since_ns(const struct task_struct *task)
 {
-    struct process_key process = process_of(task);
-    const __u64 *since_ns = bpf_map_lookup_elem(&guests, &process);
-    return since_ns ? *since_ns : 0;
+    return marked_ns(guest_key_of(task, 0));
 }
 
-static __always_inline void guest_mark(const struct task_struct *task)
+/* A VMM's other threads share their tallies, so that no number of them can fill the table. */
+static __always_inline __u64 tally_thread(const struct task_struct *task)
 {
-    if (guest_since_ns(task))
+    __u32 thread_id = task->pid;
+    return (__u64)task->tgid << 32 | (marked_ns(guest_key_of(task, thread_id)) ? thread_id : 0);
+}
+
+static __always_inline void vcpu_mark(const struct task_struct *task)
+{
+    struct guest_key key = guest_key_of(task, task->pid);
+    if (marked_ns(key))
         return;
-    struct process_key process = process_of(task);
     __u64 now_ns = bpf_ktime_get_ns();
-    bpf_map_update_elem(&guests, &process, &now_ns, BPF_NOEXIST);
-    add_in_order(&control.guests_marked, 1);
+    bpf_map_update_elem(&guests, &key, &now_ns, BPF_NOEXIST);
+    key.vcpu_thread = 0;
+    if (!bpf_map_update_elem(&guests, &key, &now_ns, BPF_NOEXIST))
+        add_in_order(&control.guests_marked, 1);
 }
 
 /* Keeps the draft, of which `count` words are in use, and returns its number. */
@@ -121,10 +137,10 @@ static __always_inline struct tally *tally_find(void *table, const struct tally_
     return bpf_map_lookup_elem(table, key);
 }
 
-/* Two CPUs meet in a tally only when a work item ends on another CPU than it began on. */
+/* It is lost only if other CPUs set a new record, below this value, before every attempt. */
 static __always_inline void raise_to(__u64 *greatest, __u64 value)
 {
-    for (int attempt = 0; attempt < 3; attempt++) {
+    for (int attempt = 0; attempt < 8; attempt++) {
         __u64 before = *(volatile __u64 *)greatest;
         if (value <= before || __sync_val_compare_and_swap(greatest, before, value) == before)
             return;
@@ -156,7 +172,7 @@ __noinline int tally_add(const struct addition *addition)
     if (tally) {
         __sync_fetch_and_add(&tally->count, addition->count);
         __sync_fetch_and_add(&tally->time_ns, addition->time_ns);
-        tally->cpu_ns += addition->cpu_ns;
+        __sync_fetch_and_add(&tally->cpu_ns, addition->cpu_ns);
     } else {
         __sync_fetch_and_add(&control.without_room, 1);
     }
@@ -219,9 +235,9 @@ int charge_open(const struct bpf_iter__bpf_map_elem *context)
 }
 
 SEC("raw_tp/kvm_entry")
-int mark_guest(void *context)
+int mark_vcpu(void *context)
 {
-    guest_mark(bpf_get_current_task_btf());
+    vcpu_mark(bpf_get_current_task_btf());
     return 0;
 }
 

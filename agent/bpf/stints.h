@@ -32,7 +32,7 @@ struct phrase {
 };
 
 struct tally_key {
-    __u64 thread; /* as in a slot; zero unless it is a guest's */
+    __u64 thread; /* as in a slot; zero unless it is a guest's, and its low half may be zero */
     __u64 phrase;
     __u32 cpu;
     __u16 kind;
@@ -52,8 +52,9 @@ struct tally {
 /* The start tells a guest from a later process with its pid. /proc counts it in these ticks. */
 enum { START_TICK_NS = 10000000 };
 
-struct process_key {
-    __u64 pid;
+struct guest_key {
+    __u32 pid;
+    __u32 vcpu_thread; /* the id of one that runs a vCPU, or zero for the process */
     __u64 start_ticks;
 };
 

@@ -2,12 +2,11 @@
 import pytest
 
 import lab
-import null_disk
 import recorded
 
 # The working folder is a virtio device, so reading a file there causes interrupts. They go to
 # CPU 1, which one guest has to itself; the reader and the other guest are on CPU 0.
-SCRIPT = null_disk.script("irqmode=1") + """
+SCRIPT = """
 taskset -p 1 $$
 irq=$(awk -F: '/virtio.*requests/ {print $1 + 0}' /proc/interrupts)
 echo 2 >/proc/irq/$irq/smp_affinity
@@ -20,7 +19,11 @@ done
 dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
 kill $near $far
 wait
-dd if=/dev/nullb0 of=/dev/null bs=4k count=50 iflag=direct 2>/dev/null
+# Large packets make long softirqs, for the same interrupts to land in.
+taskset 2 ping -q -A -s 60000 127.0.0.1 >/dev/null & ping=$!
+taskset 2 dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
+kill $ping
+wait
 for round in 1 2 3 4 5; do echo 1 >/proc/sys/vm/stat_refresh; done
 END
 for method in bpf perf; do
@@ -39,7 +42,7 @@ CARD = "virtio0-requests"
                                         "amd-6.12"])
 def results(request, tmp_path_factory):
     return lab.boot(request.param, SCRIPT, tmp_path_factory.mktemp("host-work"),
-                    files={"data": bytes(512 * READS), **null_disk.files(request.param)})
+                    files={"data": bytes(512 * READS)}, module_btf=request.param != "amd-6.1")
 
 
 @pytest.fixture(params=["bpf", "perf"])
@@ -62,16 +65,16 @@ def counts(recording, event, key):
 
 def test_counts_are_the_kernels(recording):
     interrupts = counted_by_kernel(recording, CARD)
-    assert interrupts[CARD, 1] >= READS
+    assert interrupts[CARD, 1] >= 2 * READS
     assert counts(recording, "irq", CARD) == interrupts
-    completions = counted_by_kernel(recording, "BLOCK")
-    assert sum(completions.values()) >= 50
-    assert counts(recording, "softirq", "BLOCK") == completions
+    received = counted_by_kernel(recording, "NET_RX")
+    assert received["NET_RX", 1] > 1
+    assert counts(recording, "softirq", "NET_RX") == received
     assert counts(recording, "workqueue", "refresh_vm_stats") == {("refresh_vm_stats", 0): 5,
                                                                   ("refresh_vm_stats", 1): 5}
 
 
-@pytest.mark.parametrize("event, key", [("softirq", "BLOCK"), ("workqueue", "refresh_vm_stats")])
+@pytest.mark.parametrize("event, key", [("softirq", "NET_RX"), ("workqueue", "refresh_vm_stats")])
 def test_each_run_has_its_time_and_its_delay(recording, event, key):
     answer = recorded.report(recording, "--event", event, "--key", f"^{key}$")
     [row] = answer["rows"]
@@ -91,5 +94,7 @@ def test_interrupts_are_charged_to_the_vcpu_that_they_interrupted(recording):
 
 
 def test_nested_time_is_in_a_softirqs_time_and_not_in_its_cpu_time(recording):
-    for row in recorded.report(recording, "--event", "softirq", "--by", "key,cpu")["rows"]:
-        assert 0 < row["cpu_ns"] <= row["time_ns"]
+    [softirq] = recorded.report(recording, "--event", "softirq", "--key", "NET_RX")["rows"]
+    [handler] = recorded.report(recording, "--event", "irq", "--key", CARD)["rows"]
+    assert handler["cpu_ns"] == handler["time_ns"]
+    assert handler["min_ns"] <= softirq["time_ns"] - softirq["cpu_ns"] < handler["time_ns"]

@@ -1,11 +1,11 @@
 """Sleeps of known length, in every way of capturing them. sleeper.c says what the guest does."""
 import collections
+import lzma
 
 import pytest
 from pytest import approx
 
 import lab
-import null_disk
 import recorded
 
 MS = 1_000_000
@@ -16,7 +16,9 @@ WAYS = {"nap": ("sleep", "hrtimer_nanosleep", 1, 1500 * MS),
         "brief": ("sleep", "do_select", 300, MS)}
 
 # Each case runs `play NAME` under a capture. The sleeper starts once KVM has counted an exit.
-PROLOGUE = null_disk.script("irqmode=2 completion_nsec=50000000") + """
+PROLOGUE = """
+insmod /mod/configfs.ko
+insmod /mod/null_blk.ko irqmode=2 completion_nsec=50000000
 cat >/tmp/play <<'END'
 rm -f /tmp/go
 $WRAP sleeper $WORKLOAD -name $1 >$1.txt &
@@ -62,13 +64,22 @@ cp /tmp/kallsyms .
 """
 
 
+def disk_modules(host):
+    """null_blk is a disk whose reads take as long as it is told."""
+    kernel = lab.unpack(host.architecture, host.kernel_package)
+    for name in ("configfs", "null_blk"):
+        path = next(kernel.glob(f"lib/modules/**/{name}.ko*"))
+        content = path.read_bytes()
+        yield f"/mod/{name}.ko", lzma.decompress(content) if path.suffix == ".xz" else content
+
+
 def boot(host, folder, script, workload, **options):
     compiler, source = lab.GUEST_BUILDS[lab.HOSTS[host].architecture]
     lab.run(compiler, "-O2", "-Wall", "-Wextra", "-Werror", "-static", "-pthread", lab.LAB / source,
             lab.LAB / "sleeper.c", "-o", folder / "sleeper")
     options["programs"] = [folder / "sleeper", *options.get("programs", ())]
     return lab.boot(host, f"export WORKLOAD='{workload}'\n{PROLOGUE}{script}cp /tmp/*.kvmf .",
-                    folder, files=null_disk.files(host), **options)
+                    folder, files=dict(disk_modules(lab.HOSTS[host])), **options)
 
 
 @pytest.fixture(scope="module")
@@ -85,10 +96,10 @@ def under(answer, function):
     return [row for row in answer["rows"] if function in row["key"].split(";")]
 
 
-def check_known_sleeps(results, name, *options):
+def check_known_sleeps(results, name, *options, gaps=()):
     """Each lasts as long as it was asked to, and no longer than the thread itself measured."""
     answer = report(results / f"{name}.kvmf", *options)
-    assert answer["gaps"] == []
+    assert {gap["kind"] for gap in answer["gaps"]} == set(gaps)
     took_ns = dict(line.split() for line in (results / f"{name}.txt").read_text().splitlines())
     for way, (row_class, function, count, each_ns) in WAYS.items():
         rows = [row for row in under(answer, function) if row["class"] == row_class]
@@ -102,11 +113,16 @@ def check_known_sleeps(results, name, *options):
     return answer
 
 
-@pytest.mark.parametrize("name", ["bpf", "rings", "contained", "outside"])
+@pytest.mark.parametrize("name", ["bpf", "rings", "contained"])
 def test_known_sleeps_have_their_chain_class_and_length(results, name):
     answer = check_known_sleeps(results, name)
     assert under(answer, "hrtimer_nanosleep")[0]["time_ns"] == approx(1500 * MS, rel=0.001)
     assert {row["guest"] for row in answer["rows"]} == {name}
+
+
+def test_an_agent_in_a_pid_namespace_declares_the_sleeps_that_it_found_late(results):
+    answer = check_known_sleeps(results, "outside", gaps=["lost-events"])
+    assert {row["vcpu"] for row in under(answer, "kvm_vcpu_block")} == {0}
 
 
 def test_a_file_that_was_recorded_in_a_pid_namespace(results):
@@ -159,7 +175,8 @@ def test_sleeps_that_began_before_the_agent_are_timed_and_not_counted(results):
 
 def test_halts_belong_to_their_vcpu_and_are_named_with_addresses_hidden(results):
     [row] = under(report(results / "halts.kvmf"), "kvm_vcpu_block")
-    assert (row["vcpu"], row["class"], row["count"]) == (0, "sleep", 10)
+    assert (row["vcpu"], row["class"]) == (0, "sleep")
+    assert 10 <= row["count"] <= 12  # KVM also wakes a vCPU to set its clock
     assert row["time_ns"] == approx(1000 * MS, rel=0.01)
 
 

@@ -8,7 +8,7 @@ enum { TALLIES_PER_VCPU = 32, TALLIES_PER_CPU = 256, RUNNING_ITEMS = 8192 };
 
 /* Whatever ends a stint comes before what begins one. */
 static const char *const probes[] = {
-    "mark_guest",     "handler_ends", "handler_begins", "softirq_ends",   "softirq_begins",
+    "mark_vcpu",      "handler_ends", "handler_begins", "softirq_ends",   "softirq_begins",
     "softirq_raised", "work_ends",    "work_begins",    "work_activated", NULL};
 
 struct hostwork {

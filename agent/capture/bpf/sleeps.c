@@ -8,7 +8,7 @@
 enum { TALLIES_PER_VCPU = 32, THREADS_PER_VCPU = 32 };
 
 /* No process is a guest until the last one runs, so no sleep is seen in part. */
-static const char *const probes[] = {"wake", "switch_out", "mark_guest", NULL};
+static const char *const probes[] = {"wake", "switch_out", "mark_vcpu", NULL};
 
 struct sleeps {
     struct sleeps_bpf *skeleton;

@@ -25,7 +25,7 @@ static bool load(struct stint_probes *stints, struct stint_probes_plan plan, str
     resize(stints, "tallies_1", plan.tallies);
     resize(stints, "open_stints", plan.open_stints);
     resize(stints, "phrases", PHRASES + batches);
-    resize(stints, "guests", 2 * stints->context->settings->max_vcpus + batches);
+    resize(stints, "guests", 4 * stints->context->settings->max_vcpus + batches);
     return bpf_object__load_skeleton(stints->skeleton) == 0 || loader_fail(error);
 }
 
@@ -95,7 +95,7 @@ static void mark_guests(struct stint_probes *stints, struct boundary boundary)
     int table = map_of(stints, "guests");
     SCOPED(scoped_array) const struct guest **guests = guests_current(stints->context->guests);
     array_each(guest, guests) {
-        struct process_key key = {(*guest)->facts.pid, (*guest)->facts.start_ns / START_TICK_NS};
+        struct guest_key key = {(*guest)->facts.pid, 0, (*guest)->facts.start_ns / START_TICK_NS};
         uint64_t since_ns;
         if (bpf_map_lookup_elem(table, &key, &since_ns) != 0 &&
             bpf_map_update_elem(table, &key, &boundary.now_ns, BPF_NOEXIST) == 0)
