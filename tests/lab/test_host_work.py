@@ -20,10 +20,10 @@ dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
 kill $near $far
 wait
 # Large packets make long softirqs, for the same interrupts to land in.
-taskset 2 ping -q -A -s 60000 127.0.0.1 >/dev/null & ping=$!
-taskset 2 dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
-kill $ping
-wait
+taskset 2 ping -q -A -c 1000 -s 60000 127.0.0.1 >/dev/null & ping=$!
+while kill -0 $ping 2>/dev/null; do
+    taskset 2 dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
+done
 for round in 1 2 3 4 5; do echo 1 >/proc/sys/vm/stat_refresh; done
 END
 for method in bpf perf; do
