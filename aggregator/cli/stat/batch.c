@@ -19,7 +19,8 @@ static void print_field(const struct stat_options *options, const Wire__Answer *
     } else if (counts_overflowed(counts, options->choice, field)) {
         printf("%-42s%10s%10s\n", name, UNKNOWN_COUNT, UNKNOWN_COUNT);
     } else {
-        printf("%-42s %9" PRIu64 " %9" PRIu64 "\n", name, count, sample_rate(answer, count));
+        printf("%-42s %9" PRIu64 " %9" PRIu64 "\n", name, count,
+               rate_of(count, answer->end_ns - answer->start_ns));
     }
 }
 

@@ -7,7 +7,7 @@
 #include "aggregator/cli/output.h"
 #include "aggregator/cli/stat/batch.h"
 #include "aggregator/cli/stat/logbook.h"
-#include "aggregator/cli/stat/sampler.h"
+#include "aggregator/cli/stat/monitor.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 
@@ -119,7 +119,8 @@ bool stat_command(int argc, char **argv, struct error *error)
     int status = uv_loop_init(&loop);
     if (status < 0)
         return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
-    bool succeeded = print(&loop, &options, error);
+    bool prints = options.once || options.logs || options.lists_fields;
+    bool succeeded = prints ? print(&loop, &options, error) : monitor_run(&loop, &options, error);
     uv_loop_close(&loop);
     return succeeded;
 }

@@ -1,8 +1,10 @@
 #include "aggregator/cli/stat/counts.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "aggregator/cli/stat/reasons.h"
+#include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
@@ -111,9 +113,11 @@ void counts_clear(struct counts *counts)
     catalog_clear(&counts->fields);
 }
 
-uint64_t counts_of_guest(const struct guest_counts *guest, uint32_t field)
+uint64_t counts_of_guest(const struct counts *counts, const struct guest_counts *guest,
+                         const char *field)
 {
-    return field < arrlenu(guest->by_field) ? guest->by_field[field] : 0;
+    uint32_t number = catalog_find(&counts->fields, field, strlen(field));
+    return number < arrlenu(guest->by_field) ? guest->by_field[number] : 0;
 }
 
 bool guest_is_chosen(const struct guest_counts *guest, struct guest_choice choice)
@@ -124,11 +128,10 @@ bool guest_is_chosen(const struct guest_counts *guest, struct guest_choice choic
 
 uint64_t counts_sum(const struct counts *counts, struct guest_choice choice, const char *field)
 {
-    uint32_t number = catalog_find(&counts->fields, field, strlen(field));
     uint64_t sum = 0;
     array_each(guest, counts->guests)
         if (guest_is_chosen(guest, choice))
-            sum += counts_of_guest(guest, number);
+            sum += counts_of_guest(counts, guest, field);
     return sum;
 }
 
@@ -152,4 +155,10 @@ bool counts_check_choice(const struct counts *counts, struct guest_choice choice
     if (choice.name && !matches)
         return FAIL(error, "no guest is called '%s'", choice.name);
     return !choice.pid || matches || FAIL(error, "no guest has the pid %u", choice.pid);
+}
+
+uint64_t rate_of(uint64_t count, int64_t duration_ns)
+{
+    double rate = (double)count * NS_PER_SECOND / (double)MAX(duration_ns, 1);
+    return (uint64_t)MIN(rate + 0.5, (double)INT64_MAX);
 }

@@ -35,7 +35,8 @@ extern const Wire__Selection *const counts_tables[COUNTS_TABLES];
 void counts_add(struct counts *counts, const Wire__Answer *answer, struct guest_choice kept);
 void counts_clear(struct counts *counts);
 
-uint64_t counts_of_guest(const struct guest_counts *guest, uint32_t field);
+uint64_t counts_of_guest(const struct counts *counts, const struct guest_counts *guest,
+                         const char *field);
 uint64_t counts_sum(const struct counts *counts, struct guest_choice choice, const char *field);
 /* Whether a child may be short, because a chosen guest had more reasons than there is room for. */
 bool counts_overflowed(const struct counts *counts, struct guest_choice choice, const char *field);
@@ -44,3 +45,6 @@ bool guest_is_chosen(const struct guest_counts *guest, struct guest_choice choic
 /* Fails unless the choice is the whole host or exactly one of the guests. */
 bool counts_check_choice(const struct counts *counts, struct guest_choice choice,
                          struct error *error);
+
+/* Per second, rounded. */
+uint64_t rate_of(uint64_t count, int64_t duration_ns);

@@ -87,11 +87,10 @@ static bool check_first(const Wire__Answer *answer, struct error *error)
         return false;
     if (answer->tables[TABLE_OF_TRACEPOINTS]->n_rows)
         return true;
-    const Wire__Row *host = answer->tables[TABLE_OF_HOSTS]->rows[0];
     return FAIL(error,
                 "%s has no counts of tracepoints; its agent must be running, with tracepoints "
                 "among its --probes",
-                host->host);
+                sample_host(answer));
 }
 
 static void advance(struct sampler *sampler);
@@ -271,8 +270,7 @@ const char *sample_origin(const Wire__Answer *answer)
     return answer->tables[TABLE_OF_HOSTS]->total->origin;
 }
 
-uint64_t sample_rate(const Wire__Answer *answer, uint64_t count)
+const char *sample_host(const Wire__Answer *answer)
 {
-    double length_ns = (double)MAX(answer->end_ns - answer->start_ns, 1);
-    return (uint64_t)MIN((double)count * NS_PER_SECOND / length_ns + 0.5, (double)INT64_MAX);
+    return answer->tables[TABLE_OF_HOSTS]->rows[0]->host;
 }

@@ -46,5 +46,5 @@ void sampler_close(struct sampler *sampler);
 char *sample_gaps(const Wire__Answer *answer);
 /* "replayed" or "generated", or NULL if it was measured. */
 const char *sample_origin(const Wire__Answer *answer);
-/* The rate, rounded, of a count that was taken from the answer. */
-uint64_t sample_rate(const Wire__Answer *answer, uint64_t count);
+/* Only for the first answer. */
+const char *sample_host(const Wire__Answer *answer);

@@ -1,0 +1,148 @@
+#include "aggregator/cli/stat/monitor.h"
+
+#include "aggregator/cli/top/terminal.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+static void set_text(char **field, const char *text)
+{
+    free(*field);
+    *field = text ? text_copy(text) : NULL;
+}
+
+static void repaint(void *context)
+{
+    const struct monitor *monitor = context;
+    if (monitor->terminal)
+        monitor_draw(monitor);
+}
+
+void monitor_quit(struct monitor *monitor)
+{
+    sampler_close(monitor->sampler);
+    terminal_close(monitor->terminal);
+    monitor->sampler = NULL;
+    monitor->terminal = NULL;
+}
+
+static void fail(struct monitor *monitor, const struct error *error)
+{
+    monitor->has_failed = true;
+    *monitor->error = *error;
+    monitor_quit(monitor);
+}
+
+void monitor_reset(struct monitor *monitor)
+{
+    counts_clear(&monitor->totals);
+    set_text(&monitor->gaps, NULL);
+}
+
+static bool on_answer(void *context, const Wire__Answer *answer, struct error *error)
+{
+    struct monitor *monitor = context;
+    const struct stat_options *options = monitor->options;
+    counts_clear(&monitor->latest);
+    counts_add(&monitor->latest, answer, options->choice);
+    counts_add(&monitor->totals, answer, options->choice);
+    if (!monitor->has_data && !stat_check_choice(options, &monitor->latest, error))
+        return false;
+    if (!monitor->has_data) {
+        set_text(&monitor->host, options->source.local ? NULL : sample_host(answer));
+        set_text(&monitor->origin, sample_origin(answer));
+    }
+    monitor->has_data = true;
+    monitor->latest_ns = answer->end_ns - answer->start_ns;
+
+    SCOPED(scoped_free) char *gaps = sample_gaps(answer);
+    monitor->latest_has_gaps = gaps;
+    if (gaps)
+        set_text(&monitor->gaps, gaps);
+    set_text(&monitor->notice, answer->n_notices ? answer->notices[0] : NULL);
+    repaint(monitor);
+    return true;
+}
+
+static void on_stall(void *context, const struct error *error)
+{
+    struct monitor *monitor = context;
+    monitor->latest_has_gaps = true;
+    set_text(&monitor->notice, error->message);
+    repaint(monitor);
+}
+
+/* The last counts of a recording stay on the screen. */
+static void on_end(void *context, const struct error *error)
+{
+    struct monitor *monitor = context;
+    if (error) {
+        fail(monitor, error);
+        return;
+    }
+    sampler_close(monitor->sampler);
+    monitor->sampler = NULL;
+    if (!monitor->notice)
+        set_text(&monitor->notice, "The recording has ended.");
+    repaint(monitor);
+}
+
+static bool start_sampler(struct monitor *monitor, struct error *error)
+{
+    const struct stat_options *options = monitor->options;
+    struct sampling sampling = {.source = options->source,
+                                .host = options->host,
+                                .pace = PACE_CATCH_UP,
+                                .period_ns = options->delay_ns,
+                                .take = on_answer,
+                                .end = on_end,
+                                .stall = on_stall,
+                                .context = monitor};
+    monitor->sampler = sampler_open(monitor->loop, &sampling, error);
+    return monitor->sampler;
+}
+
+/* For shorter intervals the agent must start afresh. Totals do too, or they would have a hole. */
+bool monitor_set_delay(struct monitor *monitor, uint64_t delay_ns, struct error *error)
+{
+    monitor->options->delay_ns = delay_ns;
+    if (!monitor->sampler)
+        return true;
+    sampler_set_period(monitor->sampler, delay_ns);
+    if (!monitor->options->source.local || delay_ns >= sampler_step_ns(monitor->sampler))
+        return true;
+    sampler_close(monitor->sampler);
+    monitor_reset(monitor);
+    return start_sampler(monitor, error);
+}
+
+static void on_key(void *context, int key)
+{
+    monitor_press(context, key);
+    repaint(context);
+}
+
+static void on_quit(void *context)
+{
+    monitor_quit(context);
+}
+
+bool monitor_run(uv_loop_t *loop, struct stat_options *options, struct error *error)
+{
+    static const struct terminal_events events = {on_key, repaint, on_quit};
+    if (!terminal_is_present())
+        return FAIL_WRONG_CALL(error, "standard output is not a terminal; add -1 or -l");
+    struct monitor monitor = {.loop = loop, .options = options, .error = error};
+    monitor.terminal = terminal_open(loop, &events, &monitor, error);
+    if (!monitor.terminal || !start_sampler(&monitor, error))
+        fail(&monitor, error);
+    repaint(&monitor);
+    uv_run(loop, UV_RUN_DEFAULT);
+
+    counts_clear(&monitor.totals);
+    counts_clear(&monitor.latest);
+    char *texts[] = {monitor.host,   monitor.origin,      monitor.gaps,
+                     monitor.notice, monitor.chosen_name, monitor.refusal};
+    for (size_t index = 0; index < LENGTH(texts); index++)
+        free(texts[index]);
+    return !monitor.has_failed;
+}

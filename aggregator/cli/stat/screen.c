@@ -1,0 +1,236 @@
+/* Draws the monitor, with its columns where kvm_stat has them. */
+#include <curses.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "aggregator/cli/stat/monitor.h"
+#include "aggregator/cli/top/pen.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+enum { NAME_WIDTH = 40, FIRST_ROW = 3 };
+
+struct entry {
+    const char *name;
+    uint64_t total;
+    uint64_t latest;
+    uint64_t rank; /* what the order goes by */
+};
+
+static int compare_entries(const void *left, const void *right)
+{
+    const struct entry *one = left;
+    const struct entry *other = right;
+    if (one->rank != other->rank)
+        return one->rank < other->rank ? 1 : -1;
+    if (one->total != other->total)
+        return one->total < other->total ? 1 : -1;
+    return strcmp(one->name, other->name);
+}
+
+static void add_entry(const struct monitor *monitor, struct entry **entries, struct entry entry)
+{
+    entry.rank = monitor->by_total ? entry.total : entry.latest;
+    if (entry.total)
+        arrput(*entries, entry);
+}
+
+/* Children repeat their parents, so they are left out. */
+static uint64_t sum_of_guest(const struct counts *counts, uint64_t incarnation, const char **fields)
+{
+    uint64_t sum = 0;
+    array_each(guest, counts->guests) {
+        if (guest->incarnation != incarnation)
+            continue;
+        array_each(field, fields)
+            if (!field_is_child(*field))
+                sum += counts_of_guest(counts, guest, *field);
+    }
+    return sum;
+}
+
+static struct entry *list_entries(const struct monitor *monitor)
+{
+    const struct counts *totals = &monitor->totals;
+    const struct counts *latest = &monitor->latest;
+    struct guest_choice choice = monitor->options->choice;
+    SCOPED(scoped_array)
+    const char **fields =
+        fields_choose(totals, catalog_size(&totals->fields), monitor->options->filter);
+    struct entry *entries = NULL;
+    if (monitor->by_guest) {
+        array_each(guest, totals->guests)
+            if (guest_is_chosen(guest, choice))
+                add_entry(monitor, &entries,
+                          (struct entry){guest->name ? guest->name : "(host and ended guests)",
+                                         sum_of_guest(totals, guest->incarnation, fields),
+                                         sum_of_guest(latest, guest->incarnation, fields), 0});
+    } else {
+        array_each(field, fields)
+            add_entry(monitor, &entries,
+                      (struct entry){*field, counts_sum(totals, choice, *field),
+                                     counts_sum(latest, choice, *field), 0});
+    }
+    if (entries)
+        qsort(entries, arrlenu(entries), sizeof *entries, compare_entries);
+    return entries;
+}
+
+/* A row with no `whole` is the one of totals. */
+static void draw_row(const struct monitor *monitor, int line, int indent, const struct entry *entry,
+                     uint64_t whole)
+{
+    enum style style = whole ? STYLE_PLAIN : STYLE_STRONG;
+    struct pen pen = pen_on_line(line);
+    pen.column = 1 + indent;
+    pen_write_cell(&pen, style, entry->name, NAME_WIDTH - indent, false);
+    pen_write(&pen, style, " %10" PRIu64, entry->total);
+    if (whole)
+        pen_write(&pen, style, "%7.1f", 100.0 * (double)entry->total / (double)whole);
+    else
+        pen_write(&pen, style, "%7s", "");
+    if (monitor->latest_has_gaps)
+        pen_write(&pen, style, " %8s", "-");
+    else
+        pen_write(&pen, style, " %8" PRIu64, rate_of(entry->latest, monitor->latest_ns));
+}
+
+static bool is_child_of(const char *field, const char *parent)
+{
+    return strncmp(field, parent, strlen(parent)) == 0 && field[strlen(parent)] == '(';
+}
+
+static void draw_rows(const struct monitor *monitor, int last_line)
+{
+    SCOPED(scoped_array) struct entry *entries = list_entries(monitor);
+    struct entry sum = {.name = "Total"};
+    array_each(entry, entries)
+        if (monitor->by_guest || !field_is_child(entry->name)) {
+            sum.total += entry->total;
+            sum.latest += entry->latest;
+        }
+    int line = FIRST_ROW;
+    array_each(entry, entries) {
+        if (line >= last_line || (!monitor->by_guest && field_is_child(entry->name)))
+            continue;
+        draw_row(monitor, line++, 0, entry, sum.total);
+        if (monitor->by_guest || !monitor->shows_children)
+            continue;
+        array_each(child, entries)
+            if (line < last_line && is_child_of(child->name, entry->name))
+                draw_row(monitor, line++, 2, child, entry->total);
+    }
+    struct pen pen = pen_on_line(FIRST_ROW + 1);
+    if (sum.total)
+        draw_row(monitor, line, 0, &sum, 0);
+    else if (monitor->totals.guests && !monitor->gaps)
+        pen_write(&pen, STYLE_PLAIN, " No matching event has happened so far.");
+    else if (monitor->sampler)
+        pen_write(&pen, STYLE_PLAIN, " Waiting for counts.");
+}
+
+static void draw_choice(const struct monitor *monitor, struct pen *pen)
+{
+    struct guest_choice choice = monitor->options->choice;
+    if (!choice.pid && !choice.name) {
+        pen_write(pen, STYLE_STRONG, "summary");
+        return;
+    }
+    array_each(guest, monitor->latest.guests)
+        if (guest_is_chosen(guest, choice)) {
+            pen_write(pen, STYLE_STRONG, "pid %u ", guest->pid);
+            pen_write(pen, STYLE_STRONG, "(%.48s)", guest->name);
+            return;
+        }
+    if (choice.name)
+        pen_write(pen, STYLE_STRONG, "%.48s ", choice.name);
+    else
+        pen_write(pen, STYLE_STRONG, "pid %u ", choice.pid);
+    if (monitor->has_data && !monitor->latest_has_gaps)
+        pen_write(pen, STYLE_ALARM, " not running ");
+}
+
+static void draw_header(const struct monitor *monitor)
+{
+    struct pen pen = pen_on_line(0);
+    if (monitor->origin) {
+        pen_write(&pen, STYLE_BADGE, " %s ", monitor->origin);
+        pen.column++;
+    }
+    pen_write(&pen, STYLE_STRONG, "kvm statistics - ");
+    if (monitor->host)
+        pen_write(&pen, STYLE_STRONG, "%s - ", monitor->host);
+    draw_choice(monitor, &pen);
+
+    const char *pattern = field_filter_pattern(monitor->options->filter);
+    pen = pen_on_line(1);
+    if (*pattern)
+        pen_write(&pen, STYLE_PLAIN, " Filter: %s", pattern);
+    pen = pen_on_line(2);
+    pen.column = 1;
+    pen_write(&pen, STYLE_TITLE, "%-*s %10s%7s %8s", NAME_WIDTH,
+              monitor->by_guest ? "Guest Name" : "Event", "Total", "%Total", "CurAvg/s");
+}
+
+static void draw_table(const struct monitor *monitor)
+{
+    int last_line = LINES - 1;
+    draw_header(monitor);
+    if (monitor->notice) {
+        struct pen pen = pen_on_line(last_line--);
+        pen_write(&pen, STYLE_WARNING, "%s", monitor->notice);
+    }
+    if (monitor->gaps) {
+        struct pen pen = pen_on_line(last_line--);
+        pen_write(&pen, STYLE_WARNING, "Totals are incomplete: %s", monitor->gaps);
+    }
+    draw_rows(monitor, last_line);
+}
+
+static void draw_question(const struct monitor *monitor)
+{
+    const struct question *question = monitor->question;
+    struct pen pen = pen_on_line(0);
+    pen_write(&pen, STYLE_STRONG, "%s", question->title);
+    pen = pen_on_line(2);
+    pen_write(&pen, STYLE_PLAIN, "%s: %s_", question->prompt, monitor->typed);
+    pen = pen_on_line(4);
+    if (monitor->refusal)
+        pen_write(&pen, STYLE_WARNING, "%s", monitor->refusal);
+    else
+        pen_write(&pen, STYLE_FAINT, "Enter accepts, and Esc changes nothing.");
+    if (!question->lists_guests)
+        return;
+    pen = pen_on_line(6);
+    pen_write(&pen, STYLE_TITLE, "%10s  %-*s", "Pid", NAME_WIDTH, "Guest Name");
+    array_each(guest, monitor->latest.guests)
+        if (guest->name) {
+            pen = pen_on_line(pen.line + 1);
+            pen_write(&pen, STYLE_PLAIN, "%10u  %s", guest->pid, guest->name);
+        }
+}
+
+static void draw_help(void)
+{
+    struct pen pen = pen_on_line(0);
+    pen_write(&pen, STYLE_STRONG, "Keys of kvmfleet stat. Any key closes this.");
+    pen.line++;
+    for (const struct stat_key *key = stat_keys; key->letter; key++) {
+        pen = pen_on_line(pen.line + 1);
+        pen_write(&pen, STYLE_PLAIN, "   %c   %s", key->letter, key->help);
+    }
+    pen = pen_on_line(pen.line + 2);
+    pen_write(&pen, STYLE_PLAIN, "Any other key brings the newest counts.");
+}
+
+void monitor_draw(const struct monitor *monitor)
+{
+    erase();
+    if (monitor->shows_help)
+        draw_help();
+    else if (monitor->question)
+        draw_question(monitor);
+    else
+        draw_table(monitor);
+    refresh();
+}
