@@ -19,11 +19,7 @@ done
 dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
 kill $near $far
 wait
-# Large packets make long softirqs, for the same interrupts to land in.
-taskset 2 ping -q -A -c 1000 -s 60000 127.0.0.1 >/dev/null & ping=$!
-while kill -0 $ping 2>/dev/null; do
-    taskset 2 dd if=data of=/dev/null bs=512 iflag=direct 2>/dev/null
-done
+taskset 2 ping -q -A -c 50 127.0.0.1 >/dev/null
 for round in 1 2 3 4 5; do echo 1 >/proc/sys/vm/stat_refresh; done
 END
 for method in bpf perf; do
@@ -32,6 +28,11 @@ for method in bpf perf; do
         --perf-budget 100 --interval 300ms -- sh /tmp/play
     cat /proc/interrupts /proc/softirqs >/tmp/$method.after
 done
+
+# Large packets make long softirqs, for the same interrupts to land in.
+kvmfleet-agent record -o /tmp/nested.kvmf --probes hostwork -- taskset 2 sh -c '
+    ping -q -A -c 1000 -s 60000 127.0.0.1 >/dev/null & ping=$!
+    while kill -0 $ping; do dd if=data of=/dev/null bs=512 iflag=direct; done 2>/dev/null'
 cp /tmp/*.kvmf /tmp/*.before /tmp/*.after .
 """
 READS = 100
@@ -65,7 +66,7 @@ def counts(recording, event, key):
 
 def test_counts_are_the_kernels(recording):
     interrupts = counted_by_kernel(recording, CARD)
-    assert interrupts[CARD, 1] >= 2 * READS
+    assert interrupts[CARD, 1] >= READS
     assert counts(recording, "irq", CARD) == interrupts
     received = counted_by_kernel(recording, "NET_RX")
     assert received["NET_RX", 1] > 1
@@ -86,14 +87,15 @@ def test_each_run_has_its_time_and_its_delay(recording, event, key):
 
 def test_interrupts_are_charged_to_the_vcpu_that_they_interrupted(recording):
     landed = recorded.counts(recording, "guest,vcpu", "--event", "irq", "--key", CARD)
-    assert landed["near", 0] >= 0.9 * READS
+    assert landed["near", 0] > READS / 2  # kernel threads run on its CPU too
     assert not landed.get(("far", 0))
     ticks = recorded.counts(recording, "guest,cpu", "--event", "softirq")
     assert {place for place, count in ticks.items() if place[0] and count} == {("near", 1),
                                                                                ("far", 0)}
 
 
-def test_nested_time_is_in_a_softirqs_time_and_not_in_its_cpu_time(recording):
+def test_nested_time_is_in_a_softirqs_time_and_not_in_its_cpu_time(results):
+    recording = results / "nested.kvmf"
     [softirq] = recorded.report(recording, "--event", "softirq", "--key", "NET_RX")["rows"]
     [handler] = recorded.report(recording, "--event", "irq", "--key", CARD)["rows"]
     assert handler["cpu_ns"] == handler["time_ns"]
