@@ -8,6 +8,7 @@
 #include "agent/capture/gauges.h"
 #include "agent/capture/host.h"
 #include "agent/capture/method.h"
+#include "agent/guests/process.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -135,6 +136,9 @@ static bool open_method(struct capture *capture, struct error *error)
     if (!capture->state)
         return FAIL(error, "no capture method works here (%s)", reasons);
 
+    if (!process_sees_kernel_pids())
+        log_warning("inside a pid namespace, a guest outside it shows only once it runs, and "
+                    "guests' memory use is unknown; to see all, run the agent in the host's");
     message_set_text(&capture->host->capture, capture->method->name);
     if (reasons) {
         SCOPED(scoped_free) char *reason = text_utf8(reasons, LIMIT_TEXT_BYTES);

@@ -5,21 +5,34 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 #include "agent/capture/host.h"
 #include "agent/guests/process.h"
+#include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
+
+/* Unlike the rings' clock, that of /proc runs on while the host is suspended. */
+static uint64_t since_boot_ns(uint64_t monotonic_ns)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    struct timespec boot;
+    clock_gettime(CLOCK_BOOTTIME, &boot);
+    return monotonic_ns + boot.tv_sec * NS_PER_SECOND + boot.tv_nsec - now_ns;
+}
 
 static const Wire__Guest *identify_guest(void *opaque, const Wire__Guest *seen)
 {
     struct guests *guests = opaque;
     struct process_status status;
-    if (process_read_status(seen->pid, &status))
+    uint64_t start_ns = since_boot_ns(seen->start_ns);
+    /* A process that started later has only taken over the pid. */
+    if (process_read_status(seen->pid, &status) && status.start_ns <= start_ns)
         return &guests_identify(guests, seen->pid, status.start_ns, status.name)->facts;
     SCOPED(scoped_free)
     char *program = text_format("%.*s", (int)(strrchr(seen->name, '-') - seen->name), seen->name);
-    return &guests_identify(guests, seen->pid, seen->start_ns, program)->facts;
+    return &guests_identify(guests, seen->pid, start_ns, program)->facts;
 }
 
 static void keep_guest(void *opaque, const Wire__Guest *guest)
@@ -59,12 +72,12 @@ static void process_of(void *opaque, uint32_t tid, uint32_t *pid, char name[TASK
 static enum state sleep_state(void *opaque, uint32_t pid, uint32_t tid)
 {
     (void)opaque;
-    SCOPED(scoped_free) char *text = file_text("/proc/%u/task/%u/status", pid, tid);
-    const char *state = host_proc_value(text, "State");
+    struct process_status status;
     uint32_t number;
-    if (!state || *state == 'R')
+    if (!process_read_thread_status(pid, tid, &status) || status.state == 'R')
         return STATE_COUNT;
-    return *state == 'S' && process_thread_vcpu(pid, tid, &number) ? STATE_IDLE : STATE_BLOCKED;
+    return status.state == 'S' && process_thread_vcpu(pid, tid, &number) ? STATE_IDLE
+                                                                         : STATE_BLOCKED;
 }
 
 struct fold_facts perf_facts(struct guests *guests)
@@ -83,7 +96,10 @@ void perf_facts_find_vcpus(struct fold *fold)
         uint32_t pid = strtoul(path + strlen("/proc/"), NULL, 10);
         uint32_t tid = strtoul(strrchr(path, '/') + 1, NULL, 10);
         uint32_t number;
-        if (process_thread_vcpu(pid, tid, &number))
-            fold_add_vcpu(fold, pid, tid);
+        struct process_status status;
+        /* KVM's helper thread is a copy of a vCPU's, and so seems to be in the same system call. */
+        if (process_thread_vcpu(pid, tid, &number) &&
+            process_read_thread_status(pid, tid, &status) && !status.is_kernel_worker)
+            fold_add_vcpu(fold, pid, tid, clock_monotonic_ns());
     }
 }

@@ -3,6 +3,7 @@
  * tracepoints are off for the rest of it. */
 #include <errno.h>
 #include <event-parse.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "agent/capture/method.h"
@@ -32,8 +33,9 @@ struct perf_capture {
     struct perf_rings *rings;
     struct fold *fold;
     uv_timer_t timer;
-    uint64_t spent_ns;  /* in this interval */
-    uint64_t paused_ns; /* since when; zero while the tracepoints are on */
+    uint64_t spent_ns;        /* in this interval, and what earlier ones overspent */
+    uint64_t paused_ns;       /* since when; zero while the tracepoints are on */
+    uint64_t resumed_late_ns; /* how far into this interval they came back on */
 };
 
 static uint64_t cpu_time_ns(void)
@@ -45,46 +47,69 @@ static uint64_t cpu_time_ns(void)
 
 static void fold_until(struct perf_capture *capture, uint64_t end_ns)
 {
-    uint64_t start_ns = cpu_time_ns();
-    capture->spent_ns += perf_rings_drain(capture->rings) * KERNEL_COST_NS;
+    uint64_t lost = capture->records.lost;
+    uint64_t drained = perf_rings_drain(capture->rings);
+    capture->spent_ns += (drained + capture->records.lost - lost) * KERNEL_COST_NS;
     const struct trace_event *event;
     struct error never; /* the order has no limit, and so no file */
     while (order_take(capture->records.order, end_ns, &event, &never) && event)
         fold_event(capture->fold, event);
-    capture->spent_ns += cpu_time_ns() - start_ns;
+}
+
+static uint64_t budget_ns(const struct perf_capture *capture)
+{
+    const struct capture_settings *settings = capture->context->settings;
+    return settings->interval_ns / 100 * settings->perf_budget_percent;
 }
 
 static void on_timer(uv_timer_t *timer)
 {
     struct perf_capture *capture = timer->data;
-    const struct capture_settings *settings = capture->context->settings;
+    uint64_t start_ns = cpu_time_ns();
     fold_until(capture, clock_monotonic_ns() - SETTLING_NS);
-    if (capture->paused_ns ||
-        capture->spent_ns < settings->interval_ns / 100 * settings->perf_budget_percent)
-        return;
-    capture->paused_ns = clock_monotonic_ns();
-    perf_rings_switch(capture->rings, false);
-    fold_until(capture, clock_monotonic_ns());
-    fold_interrupt(capture->fold, capture->paused_ns);
+    if (!capture->paused_ns && capture->spent_ns + cpu_time_ns() - start_ns >= budget_ns(capture)) {
+        capture->paused_ns = clock_monotonic_ns();
+        perf_rings_switch(capture->rings, false);
+        fold_until(capture, clock_monotonic_ns());
+        fold_interrupt(capture->fold, capture->paused_ns);
+    }
+    capture->spent_ns += cpu_time_ns() - start_ns;
+}
+
+/* The budget is checked between drains, so an interval can overspend. The next ones pay for it. */
+static void renew_budget(struct perf_capture *capture, uint64_t boundary_ns)
+{
+    uint64_t throttled_ns = capture->resumed_late_ns;
+    capture->resumed_late_ns = 0;
+    capture->spent_ns -= MIN(capture->spent_ns, budget_ns(capture));
+    if (capture->paused_ns) {
+        throttled_ns += boundary_ns - capture->paused_ns;
+        capture->paused_ns = boundary_ns;
+    }
+    if (capture->paused_ns && capture->spent_ns < budget_ns(capture)) {
+        perf_rings_switch(capture->rings, true);
+        capture->resumed_late_ns = clock_monotonic_ns() - boundary_ns;
+        capture->paused_ns = 0;
+    }
+    builder_gap(capture->context->builder, WIRE__GAP__KIND__THROTTLED, throttled_ns);
 }
 
 static void collect(void *opaque, struct boundary boundary, struct interval *interval)
 {
     struct perf_capture *capture = opaque;
-    struct builder *builder = capture->context->builder;
-    if (capture->paused_ns) {
-        perf_rings_switch(capture->rings, true);
-        builder_gap(builder, WIRE__GAP__KIND__THROTTLED, clock_monotonic_ns() - capture->paused_ns);
-    }
+    uint64_t start_ns = cpu_time_ns();
+    renew_budget(capture, boundary.now_ns);
     bool watched_all = perf_rings_follow_cpus(capture->rings);
     fold_until(capture, boundary.now_ns);
     if (!watched_all)
         fold_event(capture->fold, &(struct trace_event){.kind = TRACE_LOSS_ENDS, .cpu = NONE});
     fold_boundary(capture->fold, boundary.now_ns, boundary.flush ? FOLD_ENDS : FOLD_GOES_ON,
-                  builder);
+                  capture->context->builder);
+    if (capture->paused_ns)
+        fold_interrupt(capture->fold, boundary.now_ns);
     interval->probes = fold_probes(capture->fold);
     interval->events_missing = fold_events_missing(capture->fold);
-    capture->spent_ns = capture->paused_ns = 0;
+    capture->spent_ns += cpu_time_ns() - start_ns;
 }
 
 static void watch(struct perf_capture *capture, const char *system, const char *name)

@@ -102,20 +102,25 @@ static void switch_ring(const struct ring *ring, bool on)
     ioctl(ring->descriptors[LEADER], on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
-/* The events of a CPU that goes offline stop for good, even if it is back at once. The only sign is
- * that their clock stands still. */
-static bool is_running(struct ring *ring)
+/* Zero if it cannot be read. */
+static uint64_t read_enabled_ns(const struct ring *ring)
 {
     struct {
         uint64_t count, enabled_ns;
-    } reading = {0};
-    uint64_t elapsed_ns = ring->read_at_ns ? clock_monotonic_ns() - ring->read_at_ns : 0;
-    if (read(ring->descriptors[OWNER], &reading, sizeof reading) != sizeof reading)
-        return false;
-    uint64_t advanced_ns = reading.enabled_ns - ring->enabled_ns;
-    ring->enabled_ns = reading.enabled_ns;
+    } reading;
+    bool whole = read(ring->descriptors[OWNER], &reading, sizeof reading) == sizeof reading;
+    return whole ? reading.enabled_ns : 0;
+}
+
+/* The events of a CPU that goes offline stop for good, even if it is back at once. The only sign is
+ * that their clock stands still. One that lags but still moves is only badly calibrated. */
+static bool is_running(struct ring *ring)
+{
+    uint64_t due_ns =
+        ring->read_at_ns ? ring->enabled_ns + clock_monotonic_ns() - ring->read_at_ns : 0;
+    ring->enabled_ns = read_enabled_ns(ring);
     ring->read_at_ns = clock_monotonic_ns();
-    return advanced_ns + elapsed_ns / 100 + NS_PER_MS >= elapsed_ns;
+    return ring->enabled_ns >= due_ns || read_enabled_ns(ring) > ring->enabled_ns;
 }
 
 static bool add_ring(struct perf_rings *rings, uint32_t cpu, struct error *error)

@@ -13,7 +13,13 @@
 enum { COMMAND_LINE_LIMIT = 2 << 20 };
 
 /* Numbered as in proc(5). */
-enum { FIELD_STATE = 3, FIELD_MAJOR_FAULTS = 12, FIELD_START = 22, FIELD_RESIDENT = 24 };
+enum {
+    FIELD_STATE = 3,
+    FIELD_FLAGS = 9,
+    FIELD_MAJOR_FAULTS = 12,
+    FIELD_START = 22,
+    FIELD_RESIDENT = 24
+};
 
 /* The root pid namespace has this inode number on every kernel. */
 #define ROOT_PID_NAMESPACE 0xeffffffcU
@@ -28,15 +34,17 @@ uint64_t process_round_start(uint64_t start_ns)
     return start_ns - start_ns % tick_ns();
 }
 
-bool process_read_status(uint32_t pid, struct process_status *status)
+static bool parse_status(const char *text, struct process_status *status)
 {
-    SCOPED(scoped_free) char *text = file_text("/proc/%u/stat", pid);
+    enum { PF_USER_WORKER = 0x4000 };
     /* The name may hold spaces and parentheses of its own. */
-    char *name = text ? strchr(text, '(') : NULL;
-    char *rest = text ? strrchr(text, ')') : NULL;
+    const char *name = text ? strchr(text, '(') : NULL;
+    const char *rest = text ? strrchr(text, ')') : NULL;
     if (!name || !rest)
         return false;
     snprintf(status->name, sizeof status->name, "%.*s", (int)(rest - name - 1), name + 1);
+
+    status->state = rest[strspn(rest, ") ")];
 
     uint64_t fields[FIELD_RESIDENT + 1];
     for (int field = FIELD_STATE; field <= FIELD_RESIDENT; field++) {
@@ -48,7 +56,20 @@ bool process_read_status(uint32_t pid, struct process_status *status)
     status->start_ns = fields[FIELD_START] * tick_ns();
     status->resident_bytes = fields[FIELD_RESIDENT] * sysconf(_SC_PAGESIZE);
     status->major_faults = fields[FIELD_MAJOR_FAULTS];
+    status->is_kernel_worker = fields[FIELD_FLAGS] & PF_USER_WORKER;
     return true;
+}
+
+bool process_read_status(uint32_t pid, struct process_status *status)
+{
+    SCOPED(scoped_free) char *text = file_text("/proc/%u/stat", pid);
+    return parse_status(text, status);
+}
+
+bool process_read_thread_status(uint32_t pid, uint32_t thread_id, struct process_status *status)
+{
+    SCOPED(scoped_free) char *text = file_text("/proc/%u/task/%u/stat", pid, thread_id);
+    return parse_status(text, status);
 }
 
 bool process_read_command_line(uint32_t pid, uint8_t **buffer)

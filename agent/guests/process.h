@@ -8,11 +8,14 @@ struct process_status {
     uint64_t start_ns; /* since boot, as process_round_start() leaves it */
     uint64_t resident_bytes;
     uint64_t major_faults;
+    char state;            /* R, S, D and so on */
+    bool is_kernel_worker; /* a thread that the kernel made, and that never enters user space */
     char name[64];
 };
 
 /* Returns false if the process is gone. */
 bool process_read_status(uint32_t pid, struct process_status *status);
+bool process_read_thread_status(uint32_t pid, uint32_t thread_id, struct process_status *status);
 /* Fills a buffer with the arguments, each ended by a zero byte. */
 bool process_read_command_line(uint32_t pid, uint8_t **buffer);
 /* The vCPU that a sleeping thread is running, judged by the ioctl that it is in. */

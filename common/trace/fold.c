@@ -153,9 +153,10 @@ void fold_interrupt(struct fold *fold, uint64_t time_ns)
     abandon_cpu(fold, NONE);
 }
 
-void fold_add_vcpu(struct fold *fold, uint32_t pid, uint32_t tid)
+void fold_add_vcpu(struct fold *fold, uint32_t pid, uint32_t tid, uint64_t time_ns)
 {
-    struct trace_event found = {.pid = pid, .tid = tid, .vcpu = NONE, .kernel_tid = tid};
+    struct trace_event found = {
+        .time_ns = time_ns, .pid = pid, .tid = tid, .vcpu = NONE, .kernel_tid = tid};
     struct thread *thread = tasks_thread(&fold->tasks, &found);
     if (thread)
         tasks_note_vcpu(&fold->tasks, thread, &found);

@@ -39,7 +39,7 @@ void fold_observe(struct fold *fold, struct observer observer);
 void fold_event(struct fold *fold, const struct trace_event *event);
 
 /* Adds a vCPU thread that was there first, and may not fire a tracepoint for a long time. */
-void fold_add_vcpu(struct fold *fold, uint32_t pid, uint32_t tid);
+void fold_add_vcpu(struct fold *fold, uint32_t pid, uint32_t tid, uint64_t time_ns);
 
 /* The tracepoints were switched off, so what is under way will not be seen to end. */
 void fold_interrupt(struct fold *fold, uint64_t time_ns);

@@ -26,9 +26,10 @@ bool tracefs_find(const char **path, struct error *error)
     static const char *const places[] = {"/sys/kernel/tracing", "/sys/kernel/debug/tracing"};
     const char *forbidden = NULL;
     for (size_t index = 0; index < LENGTH(places); index++) {
-        SCOPED(scoped_free) char *page = text_format("%s/events/header_page", places[index]);
-        /* Not access(), which disregards capabilities. */
-        SCOPED(scoped_free) char *text = file_text("%s", page);
+        SCOPED(scoped_free)
+        char *format = text_format("%s/events/sched/sched_switch/format", places[index]);
+        /* Not access(), which disregards capabilities. Lockdown leaves only formats readable. */
+        SCOPED(scoped_free) char *text = file_text("%s", format);
         if (text) {
             *path = places[index];
             return true;
@@ -36,7 +37,11 @@ bool tracefs_find(const char **path, struct error *error)
         if (!forbidden && (errno == EACCES || errno == EPERM))
             forbidden = places[index];
     }
-    if (forbidden)
+    SCOPED(scoped_free) char *lockdown = file_text("/sys/kernel/security/lockdown");
+    if (!forbidden && lockdown && strstr(lockdown, "[confidentiality]"))
+        error_set(error, "the kernel hides its tracepoints, since it is locked down for "
+                         "confidentiality; boot it with lockdown=integrity");
+    else if (forbidden)
         error_set(error,
                   "no permission to read %s; run as root, or with CAP_DAC_READ_SEARCH, "
                   "CAP_PERFMON and CAP_BPF",
