@@ -1,4 +1,5 @@
 add_library(query STATIC
+    advice.c
     answer.c
     column.c
     figures.c

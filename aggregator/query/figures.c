@@ -17,7 +17,9 @@ static void set_ledger(Wire__Row *row, const struct scope *scope)
     for (size_t state = 0; state < STATE_COUNT; state++)
         whole_ns = saturating_add(whole_ns, scope->state_ns[state]);
     for (size_t state = 0; state < STATE_COUNT && whole_ns && whole_ns != UINT64_MAX; state++)
-        column_set(column_of_state(state), row, (double)scope->state_ns[state] / (double)whole_ns);
+        if (state != STATE_VMM || !(scope->traits & VMM_UNKNOWN))
+            column_set(column_of_state(state), row,
+                       (double)scope->state_ns[state] / (double)whole_ns);
 }
 
 static void set_scope_figures(const struct table *table, Wire__Row *row, const struct scope *scope)

@@ -39,6 +39,8 @@ static unsigned interval_traits(const struct interval *interval, enum event even
     unsigned traits = host_traits(interval->host) | MEASURED;
     if (!interval_measures(interval, EVENT_STATE, event_kinds[EVENT_STATE].timed_by))
         traits |= LEDGER_OFF;
+    else if (interval->events_missing & 1U << EVENT_USERSPACE)
+        traits |= VMM_UNKNOWN;
     if (!interval_measures(interval, event, kind->counted_by))
         return traits;
     return traits | COUNTED |

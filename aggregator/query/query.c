@@ -310,6 +310,7 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
         if (!answer->tables[index])
             return false;
     }
+    tables_advise(query->tables, answer);
     if (query->request->totals)
         answer->totals = finish_totals(&arrlast(query->tables));
     if (query->request->marks && answer->n_tables)

@@ -39,8 +39,9 @@ enum trait {
     NOT_X86 = 1 << 8,
     MEASURED = 1 << 9,
     VCPUS_UNKNOWN = 1 << 10,
-    CURRENT = 1 << 11, /* a host that is not silent counted in its latest interval */
-    ALIVE = 1 << 12,   /* a host is not silent */
+    CURRENT = 1 << 11,     /* a host that is not silent counted in its latest interval */
+    ALIVE = 1 << 12,       /* a host is not silent */
+    VMM_UNKNOWN = 1 << 13, /* the ledger has the VMM's time under the kernel's */
 };
 
 /* Numbers of the roster, or NONE. */
@@ -227,6 +228,9 @@ uint32_t slot_find(const struct slot *slots, int64_t step);
 
 /* gaps.c. Sets gaps and coverage, and settles which hosts are relevant. */
 void table_find_gaps(struct table *table, Wire__Table *result);
+
+/* advice.c. Adds a notice about a growable array of finished tables, if one is due. */
+void tables_advise(const struct table *tables, Wire__Answer *answer);
 
 /* sums.c. Adds the cells up into their scopes and groups, and those into the totals. */
 void table_sum_cells(struct table *table);

@@ -82,8 +82,13 @@ static bool watch(struct perf_events *events, struct perf_source *source, struct
                     "%s was sampled, or recorded without its threads, times or fields, so counts "
                     "would be wrong; record with " RECORD_COMMAND,
                     format->name);
-    /* A recording that follows tasks shows them leave a CPU, but not come back. */
-    if (is_whole && (is_kvm || !events->follows_tasks))
+    if (is_kvm && !events->follows_tasks &&
+        source->id_count < events->file.features.host->cpus_online)
+        events->some_cpus = source->id_count;
+    /* A recording of some tasks or CPUs shows a task leave a CPU, but not always come back. */
+    bool is_host_wide =
+        !events->follows_tasks && source->id_count >= events->file.features.host->cpus_online;
+    if (is_whole && (is_kvm || is_host_wide))
         source->tracepoint = decoder_watch(events->decoder, format->system, format->name);
     if ((source->sample_type & PERF_SAMPLE_CALLCHAIN) &&
         decoder_uses_chains(events->decoder, source->tracepoint))
@@ -215,5 +220,8 @@ char *perf_events_warning(const struct perf_events *events)
                     "%s%" PRIu64 " exits of guests outside perf's pid namespace are left out; "
                     "record in the host's",
                     warning ? "; " : "", file->records.out_of_sight);
+    if (events->some_cpus)
+        text_append(&warning, "%sit covers only %zu of %" PRIu32 " CPUs; record them all with -a",
+                    warning ? "; " : "", events->some_cpus, file->features.host->cpus_online);
     return warning;
 }

@@ -13,6 +13,7 @@ struct perf_events {
     bool formats_borrowed;
 
     bool follows_tasks;
+    size_t some_cpus; /* how many were recorded; zero if all were */
     bool ended;
     uint64_t round_end_ns; /* the latest time that was seen when the last round ended */
     uint64_t safe_ns;      /* nothing earlier is still to come */

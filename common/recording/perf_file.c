@@ -19,8 +19,12 @@ bool perf_file_recognizes(struct bytes beginning)
 
 bool perf_file_damaged(const struct perf_file *file, struct error *error)
 {
-    if (!error->code)
-        error_add_context(error, "damaged at offset %" PRIu64, file->offset);
+    if (error->code)
+        return false;
+    error_add_context(error, "damaged at offset %" PRIu64, file->offset);
+    if (file->is_pipe && !file->features.formats)
+        error_add_context(error,
+                          "no tracepoint formats (if `perf inject` failed on them, leave it out)");
     return false;
 }
 
@@ -40,7 +44,7 @@ bool perf_file_open(struct perf_file *file, struct input *input, struct error *e
     if (!file->is_pipe)
         return perf_file_read_header(file, error);
     input_take(input, PIPE_HEADER_BYTES);
-    return true;
+    return perf_file_find_early_formats(file, error) || perf_file_damaged(file, error);
 }
 
 void perf_file_clear(struct perf_file *file)
@@ -187,7 +191,7 @@ static bool unwrap(struct perf_file *file, const struct perf_record *record, str
     case PERF_FILE_ATTRIBUTE:
         return read_attribute(file, body, error);
     case PERF_FILE_TRACING_DATA:
-        return read_tracing_data(file, cursor_u32(&body), error);
+        return file->formats_came_early || read_tracing_data(file, cursor_u32(&body), error);
     case PERF_FILE_AUXTRACE:
         return skip(file, cursor_u64(&body), error);
     case PERF_FILE_FEATURE: {

@@ -28,9 +28,10 @@ struct perf_file {
     struct perf_features features;
     struct perf_records records;
     bool is_pipe;
-    bool data_cut;     /* the records end early */
-    bool features_cut; /* the sections after them do */
-    uint64_t offset;   /* of the latest record, or of the one that it was compressed into */
+    bool formats_came_early; /* so they do not follow their record */
+    bool data_cut;           /* the records end early */
+    bool features_cut;       /* the sections after them do */
+    uint64_t offset;         /* of the latest record, or of the one that it was compressed into */
 
     struct input *input;
     struct input copy; /* of a file that came through a pipe */
@@ -53,5 +54,7 @@ bool perf_file_next(struct perf_file *file, struct perf_record *record, struct e
 /* Puts the offset in front of the error, unless the system is at fault. Returns false. */
 bool perf_file_damaged(const struct perf_file *file, struct error *error);
 
+/* Mends the beginning of a pipe that came through `perf inject`. */
+bool perf_file_find_early_formats(struct perf_file *file, struct error *error);
 /* Reads a file-mode header and all that it points to, and moves the input to the first record. */
 bool perf_file_read_header(struct perf_file *file, struct error *error);

@@ -1,6 +1,7 @@
 #include "common/trace/perf_features.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -51,22 +52,48 @@ static bool read_system(struct formats *formats, const char *system, struct curs
 }
 
 /* The layout is that of a trace.dat file, version 6: see trace-cmd.dat.v6(5). */
-static bool read_tracing_data(struct perf_features *features, struct cursor *cursor,
-                              struct error *error)
+static void skip_preamble(struct cursor *cursor)
 {
-    static const char magic[] = "\027\010\104tracing";
-    if (features->formats)
-        return true;
-    struct bytes beginning = cursor_bytes(cursor, strlen(magic));
-    if (!beginning.size || memcmp(beginning.data, magic, strlen(magic)) != 0)
-        return FAIL(error, "the tracepoint formats lack their signature");
-    cursor_string(cursor); /* the version */
+    cursor_string(cursor); /* the magic and the version */
     cursor->big_endian = cursor_number(cursor, 1);
     cursor_bytes(cursor, 1 + sizeof(uint32_t));  /* the sizes of a long and of a page */
     for (int header = 0; header < 2; header++) { /* header_page and header_event */
         cursor_string(cursor);
         cursor_bytes(cursor, cursor_u64(cursor));
     }
+}
+
+static void skip_system(struct cursor *cursor)
+{
+    for (uint32_t count = cursor_u32(cursor); count && !cursor->overrun; count--)
+        cursor_bytes(cursor, cursor_u64(cursor));
+}
+
+size_t perf_tracing_data_size(struct bytes bytes)
+{
+    struct cursor cursor = {.rest = bytes};
+    skip_preamble(&cursor);
+    skip_system(&cursor);
+    for (uint32_t count = cursor_u32(&cursor); count && !cursor.overrun; count--) {
+        cursor_string(&cursor);
+        skip_system(&cursor);
+    }
+    cursor_bytes(&cursor, cursor_u32(&cursor)); /* symbols */
+    cursor_bytes(&cursor, cursor_u32(&cursor)); /* printk's formats */
+    cursor_bytes(&cursor, cursor_u64(&cursor)); /* the names of tasks */
+    return cursor.overrun ? 0 : roundup(bytes.size - cursor.rest.size, sizeof(uint64_t));
+}
+
+static bool read_tracing_data(struct perf_features *features, struct cursor *cursor,
+                              struct error *error)
+{
+    if (features->formats)
+        return true;
+    size_t magic_size = strlen(PERF_TRACING_MAGIC);
+    if (cursor->rest.size < magic_size ||
+        memcmp(cursor->rest.data, PERF_TRACING_MAGIC, magic_size) != 0)
+        return FAIL(error, "the tracepoint formats lack their signature");
+    skip_preamble(cursor);
 
     features->formats = formats_new(cursor->big_endian);
     size_t total = 0;

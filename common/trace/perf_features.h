@@ -5,6 +5,8 @@
 #include "common/model/interval.h"
 #include "common/trace/formats.h"
 
+#define PERF_TRACING_MAGIC "\027\010\104tracing"
+
 enum perf_feature {
     PERF_FEATURE_TRACING_DATA = 1,
     PERF_FEATURE_HOSTNAME = 3,
@@ -27,6 +29,10 @@ struct perf_features {
 
 void perf_features_init(struct perf_features *features, bool big_endian);
 void perf_features_clear(struct perf_features *features);
+
+/* The padded size of the tracing data that these bytes begin with; zero if it takes more to tell.
+ */
+size_t perf_tracing_data_size(struct bytes bytes);
 
 /* Whether perf_features_read() has a use for it. */
 bool perf_feature_is_wanted(uint64_t feature);

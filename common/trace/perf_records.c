@@ -56,6 +56,7 @@ bool perf_records_add_source(struct perf_records *records, struct bytes attribut
     /* A tracepoint that reports its period is sampled every time, whatever period was asked for. */
     source.skips_events = attribute_flag(flags, FLAG_FREQ, records->big_endian) ||
                           (period != 1 && !(source.sample_type & PERF_SAMPLE_PERIOD));
+    source.id_count = ids.size / WORD;
     if (cursor.overrun)
         return FAIL(error, "an event's description is too short");
     if (arrlen(records->sources) == LIMIT_SOURCES ||

@@ -19,6 +19,7 @@ struct perf_source {
     uint64_t config;
     uint64_t sample_type;
     uint64_t read_format;
+    size_t id_count; /* one for each CPU, and each task that was followed */
     bool sample_id_all;
     bool skips_events;   /* it was sampled by period or frequency */
     uint32_t tracepoint; /* the decoder's number, or DECODER_IGNORED */

@@ -1,0 +1,70 @@
+/* Says what a perf.data file lacks for a question, and how to record one that has it. */
+#include <string.h>
+
+#include "aggregator/query/answer.h"
+#include "aggregator/query/table.h"
+#include "common/base/text.h"
+
+/* Beyond the kvm tracepoints. Of two recordings of one tracepoint, the first is read. */
+static const struct {
+    uint32_t probes;
+    const char *options;
+} recipes[] = {
+    {PROBES_SLEEPS, " -e sched:sched_switch/call-graph=fp/"},
+    {PROBES_SCHED, " -e sched:sched_switch"},
+    {PROBES_SCHED | PROBES_SLEEPS, " -e sched:sched_wakeup,sched:sched_migrate_task"},
+    {PROBES_HOSTWORK, " -e 'irq:*' -e 'workqueue:*'"},
+};
+
+static char *record_command(uint32_t probes)
+{
+    char *command = text_copy("perf record -a -k mono -e 'kvm:*'");
+    for (size_t index = 0; index < LENGTH(recipes); index++)
+        if (probes & recipes[index].probes)
+            text_append(&command, "%s", recipes[index].options);
+    text_append(&command, " -- sleep 10");
+    return command;
+}
+
+static bool lacks_tracepoints(const struct table *table)
+{
+    for (size_t host = 0; host < arrlenu(table->whole.supplies); host++)
+        if (table->whole.supplies[host].relevant && table->whole.supplies[host].uncounted &&
+            strcmp(table->roster->hosts[host].facts->capture, "perf.data") == 0)
+            return true;
+    return false;
+}
+
+static bool lacks_vmm(const struct table *table)
+{
+    array_each(scope, table->whole.scopes)
+        if (table->wants_ledger && scope->traits & VMM_UNKNOWN)
+            return true;
+    return false;
+}
+
+void tables_advise(const struct table *tables, Wire__Answer *answer)
+{
+    SCOPED(scoped_free) char *text = NULL;
+    uint32_t named = 0;
+    uint32_t probes = 0;
+    bool without_vmm = false;
+    array_each(table, tables) {
+        enum event event = table->selection->event;
+        without_vmm |= lacks_vmm(table);
+        if (named & 1U << event || !lacks_tracepoints(table))
+            continue;
+        text_append(&text, "%s%s", named ? ", " : "unknown, since perf did not record it: ",
+                    event_kinds[event].name);
+        named |= 1U << event;
+        probes |= event_kinds[event].counted_by;
+    }
+    if (without_vmm)
+        text_append(&text, "%sperf did not record kvm_userspace_exit, so `kernel` includes the VMM",
+                    text ? "; " : "");
+    if (!text)
+        return;
+    SCOPED(scoped_free) char *command = record_command(probes | (without_vmm ? PROBES_SCHED : 0));
+    text_append(&text, "; record with `%s`", command);
+    answer_add_notice(answer, text);
+}
