@@ -2,24 +2,30 @@ add_library(cli STATIC
     backlog.c
     cell.c
     census.c
+    conversation.c
     facts.c
+    fields.c
+    grid.c
     ledger_bar.c
     local_agent.c
+    marks.c
     moment.c
     output.c
     output_csv.c
+    output_fields.c
     output_json.c
     output_text.c
     portrait.c
     query_options.c
     report.c
     source.c
+    source_probes.c
     source_recorded.c
     source_remote.c
     stacks.c
     stacks_tree.c
-    source_probes.c tap.c
-                       trace_call.c)
+    tap.c
+    trace_call.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)
 
 add_subdirectory(top)

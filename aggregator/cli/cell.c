@@ -41,6 +41,26 @@ char *cell_of_moment(int64_t time_ns)
     return text_printable(text, text_locale_repertoire());
 }
 
+char *cell_of_duration(int64_t duration_ns)
+{
+    static const struct scale units[] = {{86400, "d"}, {3600, "h"}, {60, "m"}, {1, "s"}};
+    double seconds = (double)duration_ns / NS_PER_SECOND;
+    if (seconds < 0.9995)
+        return cell_of_value(UNIT_NS, (struct value){VALUE_REAL, .real = (double)duration_ns});
+    if (seconds < 59.95)
+        return text_format("%.3gs", seconds);
+    /* The two largest units say enough. */
+    const struct scale *unit = units;
+    while (round(seconds) < unit->size)
+        unit++;
+    double parts = round(seconds / unit[1].size);
+    double per_unit = unit->size / unit[1].size;
+    char *text = text_format("%.0f%s", floor(parts / per_unit), unit->suffix);
+    if (fmod(parts, per_unit) > 0)
+        text_append(&text, "%.0f%s", fmod(parts, per_unit), unit[1].suffix);
+    return text;
+}
+
 char *cell_of_value(enum unit unit, struct value value)
 {
     if (value.kind == VALUE_NULL)

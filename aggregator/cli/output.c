@@ -10,32 +10,34 @@
 #include "common/base/text.h"
 #include "common/model/event.h"
 
-/* The columns that say what a row of each grouping stands for. */
+/* The columns that say what a row of each grouping stands for. People tell guests apart by host
+ * and pid, and see a child's parent by its indent. */
 static const struct naming {
     const char *by;
-    const char *columns;
+    enum event event; /* EVENT_COUNT for any */
+    const char *for_people;
+    const char *for_scripts;
 } namings[] = {
-    {"guest", "guest,host,pid,uuid"},
-    {"pid", "pid,guest,host,uuid"},
-    {"vcpu", "guest,host,pid,uuid,vcpu"},
+    {"guest", EVENT_COUNT, "guest,host,pid", "guest,host,pid,uuid"},
+    {"pid", EVENT_COUNT, "pid,guest,host", "pid,guest,host,uuid"},
+    {"vcpu", EVENT_COUNT, "guest,host,pid,vcpu", "guest,host,pid,uuid,vcpu"},
+    {"key", EVENT_MMIO, "key,meaning", "key,meaning"},
+    {"key", EVENT_IOPORT, "key,meaning", "key,meaning"},
+    {"key", EVENT_MSR, "key,meaning", "key,meaning"},
+    {"key", EVENT_TRACEPOINT, "key", "key,parent"},
+    {"key", EVENT_WAIT, "key,peer_pid", "key,peer,peer_pid"},
 };
 
-static const char *const beside_key[EVENT_COUNT] = {
-    [EVENT_MMIO] = "meaning",      [EVENT_IOPORT] = "meaning",       [EVENT_MSR] = "meaning",
-    [EVENT_TRACEPOINT] = "parent", [EVENT_WAIT] = "peer?,peer_pid?",
-};
-
-static char *grouping_names(const Wire__Selection *selection)
+static char *grouping_names(const Wire__Selection *selection, enum format format)
 {
     char *list = text_copy("");
     for (size_t index = 0; index < selection->n_by; index++) {
         const char *names = selection->by[index];
-        for (size_t row = 0; row < LENGTH(namings); row++)
-            if (strcasecmp(selection->by[index], namings[row].by) == 0)
-                names = namings[row].columns;
+        for (const struct naming *row = namings; row < namings + LENGTH(namings); row++)
+            if (strcasecmp(selection->by[index], row->by) == 0 &&
+                (row->event == EVENT_COUNT || row->event == selection->event))
+                names = format == FORMAT_TABLE ? row->for_people : row->for_scripts;
         text_append(&list, "%s,", names);
-        if (strcasecmp(names, "key") == 0 && beside_key[selection->event])
-            text_append(&list, "%s,", beside_key[selection->event]);
     }
     return list;
 }
@@ -48,39 +50,72 @@ static bool has_values(const struct column *column, const Wire__Table *table)
     return false;
 }
 
-/* People tell guests apart by host and pid, and see a child's parent by its indent. */
-static bool is_for_scripts(const struct column *column)
+struct choice {
+    const struct listing *listing;
+    enum format format;
+    struct catalog *names;
+    struct column *columns;
+};
+
+/* Returns the column, which may have been chosen before. */
+static struct column *choose(struct choice *choice, const char *name)
 {
-    return strcmp(column->name, "uuid") == 0 || strcmp(column->name, "parent") == 0;
+    const struct column *known = column_named(name);
+    name = known ? known->name : name;
+    array_each(column, choice->columns)
+        if (strcmp(column->name, name) == 0)
+            return column;
+    const char *kept = catalog_key(choice->names, catalog_add_text(choice->names, name));
+    arrput(choice->columns, known ? *known : column_of_label(kept));
+    return &arrlast(choice->columns);
+}
+
+static void choose_marked(struct choice *choice, char *entry)
+{
+    bool is_hidden = *entry == '-';
+    char *name = entry + is_hidden;
+    char *mark = name + strcspn(name, "?=");
+    char kind = *mark;
+    *mark = '\0';
+    bool is_bar = strcmp(name, LEDGER_BAR) == 0;
+    if (choice->format != FORMAT_TABLE) {
+        if (!is_hidden && !is_bar)
+            choose(choice, name);
+        return;
+    }
+    struct column *column = choose(choice, name);
+    if (kind == '=')
+        column->title = catalog_key(choice->names, catalog_add_text(choice->names, mark + 1));
+    const struct column *witness = is_bar ? column_of_state(STATE_GUEST) : column;
+    if (is_hidden || ((kind == '?' || is_bar) && !has_values(witness, choice->listing->table)))
+        arrdel(choice->columns, column - choice->columns);
 }
 
 struct column *listing_columns(const struct listing *listing, enum format format,
                                struct catalog *names)
 {
-    SCOPED(scoped_free) char *list = grouping_names(listing->selection);
-    size_t grouping_length = strlen(list);
-    text_append(&list, "%s,", listing->columns);
-    if (column_named(listing->selection->sort))
-        text_append(&list, "%s,", listing->selection->sort);
-    if (has_values(column_named("origin"), listing->table))
-        text_append(&list, "origin");
-
-    struct column *columns = NULL;
+    struct choice choice = {listing, format, names, NULL};
+    SCOPED(scoped_free) char *grouping = grouping_names(listing->selection, format);
+    SCOPED(scoped_free) char *list = text_copy(listing->columns);
     char *rest;
-    for (char *name = strtok_r(list, ",", &rest); name; name = strtok_r(NULL, ",", &rest)) {
-        bool is_optional = name[strlen(name) - 1] == '?';
-        name[strlen(name) - is_optional] = '\0';
-        const struct column *known = column_named(name);
-        struct column column = known ? *known : column_of_label(name);
-        bool is_implied = name < list + grouping_length && is_for_scripts(&column);
-        if (format == FORMAT_TABLE &&
-            (is_implied || (is_optional && !has_values(&column, listing->table))))
-            continue;
-        uint32_t number = catalog_add_text(names, column.name);
-        if (number == arrlenu(columns))
-            arrput(columns, known ? column : column_of_label(catalog_key(names, number)));
-    }
-    return columns;
+    for (char *name = strtok_r(grouping, ",", &rest); name; name = strtok_r(NULL, ",", &rest))
+        choose(&choice, name);
+    for (char *entry = strtok_r(list, ",", &rest); entry; entry = strtok_r(NULL, ",", &rest))
+        choose_marked(&choice, entry);
+    const struct column *sort = column_typed(listing->selection->sort, &(struct error){0});
+    if (sort)
+        choose(&choice, sort->name);
+    bool hides_origin = format == FORMAT_TABLE && strstr(listing->columns, "-origin");
+    if (!hides_origin && has_values(column_named("origin"), listing->table))
+        choose(&choice, "origin");
+    return choice.columns;
+}
+
+void output_warn_of_gaps(const Wire__Table *table)
+{
+    SCOPED(scoped_free) char *gaps = cell_of_gaps(table);
+    if (gaps)
+        log_warning("the data is incomplete: %s", gaps);
 }
 
 void output_notices(const Wire__Answer *answer)
@@ -103,19 +138,33 @@ static void warn_of_addresses(const struct listing *listing)
     }
 }
 
+static void explain_emptiness(const struct listing *listing)
+{
+    const Wire__Table *table = listing->table;
+    const struct event_kind *kind = &event_kinds[listing->selection->event];
+    bool was_off = false;
+    for (size_t index = 0; index < table->n_gaps; index++)
+        was_off |= strcmp(table->gaps[index]->kind, "probes-off") == 0;
+    if (!was_off || table->coverage > 0)
+        return;
+    SCOPED(scoped_free) char *probes = probes_describe(kind->counted_by);
+    log_warning("%s was not measured: it needs an agent's probe set '%s' (see `kvmfleet trace`), "
+                "or its tracepoints in a perf.data file",
+                kind->name, probes);
+}
+
 void output_answer(const Wire__Answer *answer, const struct listing *listing, enum format format)
 {
     output_notices(answer);
     warn_of_addresses(listing);
+    explain_emptiness(listing);
     if (format == FORMAT_JSON) {
         output_json(output_json_answer(answer, listing));
     } else if (format == FORMAT_CSV) {
         output_csv(listing);
     } else if (format == FORMAT_FOLDED) {
         stacks_print_folded(listing);
-        SCOPED(scoped_free) char *gaps = cell_of_gaps(listing->table);
-        if (gaps)
-            log_warning("the data is incomplete: %s", gaps);
+        output_warn_of_gaps(listing->table);
     } else {
         output_window(answer);
         output_rows(listing);

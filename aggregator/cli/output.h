@@ -7,13 +7,19 @@
 #include "aggregator/query/column.h"
 #include "common/base/catalog.h"
 
+#define LEDGER_BAR "[ledger]"
+
 /* A table of an answer, with the columns to show. */
 struct listing {
     const Wire__Selection *selection;
     const Wire__Table *table;
     /* Columns and labels, with commas between. The columns that the selection groups by come
-     * first without being named, and `origin` last where a row has one. A name that ends in "?"
-     * is left out of a text table if it is null in every row. */
+     * first without being named, and `origin` last where a row has one. A narrow terminal loses
+     * figures from the right. These forms apply to text tables alone:
+     *   name?       left out if it is null in every row
+     *   -name       left out
+     *   name=TITLE  under another title
+     *   LEDGER_BAR  the ledger as a bar */
     const char *columns;
     bool with_total; /* a text table ends with a row of totals */
 };
@@ -27,18 +33,26 @@ void output_answer(const Wire__Answer *answer, const struct listing *listing, en
 struct column *listing_columns(const struct listing *listing, enum format format,
                                struct catalog *names);
 void output_notices(const Wire__Answer *answer);
+/* For formats that have no place for gaps. */
+void output_warn_of_gaps(const Wire__Table *table);
 
 /* output_text.c */
 void output_window(const Wire__Answer *answer);
 void output_rows(const struct listing *listing);
 void output_gaps(const Wire__Table *table);
-/* A "name  value" line for each fact of the row's host, and for each of the columns that is known.
- */
+/* Prints a line of untrusted text, fitted to the terminal. */
+void output_line(const char *format, ...) PRINTF_LIKE(1);
+
+/* output_fields.c. "name  value" lines, for the facts and columns that are known. */
 void output_facts(const Wire__Host *facts);
 void output_fields(const Wire__Row *row, const char *columns);
+void output_labels(Wire__Label *const *labels, size_t count);
+void output_ledger(const Wire__Row *row);
 
 /* output_json.c. Each returns a new reference. */
 json_t *output_json_answer(const Wire__Answer *answer, const struct listing *listing);
+/* All of that but the rows. */
+json_t *output_json_window(const Wire__Answer *answer, const Wire__Table *table);
 json_t *output_json_table(const struct listing *listing);
 json_t *output_json_rows(const struct listing *listing);
 json_t *output_json_facts(const Wire__Host *facts);

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "aggregator/cli/cell.h"
+#include "aggregator/cli/fields.h"
 #include "aggregator/cli/output.h"
-#include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
@@ -39,27 +39,39 @@ void output_csv_value(enum unit unit, struct value value)
     }
 }
 
+void fields_print_csv_names(const struct field *fields)
+{
+    array_each(field, fields) {
+        fputs(field == fields ? "" : ",", stdout);
+        print_text(field->name);
+    }
+    fputs("\r\n", stdout);
+}
+
+void fields_print_csv(const struct field *fields)
+{
+    array_each(field, fields) {
+        fputs(field == fields ? "" : ",", stdout);
+        output_csv_value(field->unit, field->value);
+    }
+    fputs("\r\n", stdout);
+}
+
 void output_csv(const struct listing *listing)
 {
+    const Wire__Table *table = listing->table;
     SCOPED(catalog_clear) struct catalog names = {0};
     SCOPED(scoped_array) struct column *columns = listing_columns(listing, FORMAT_CSV, &names);
-    SCOPED(scoped_free) char *gaps = cell_of_gaps(listing->table);
-    if (gaps)
-        log_warning("the data is incomplete: %s", gaps);
-    array_each(column, columns) {
-        fputs(column == columns ? "" : ",", stdout);
-        print_text(column->name);
-    }
-    fputs(gaps ? ",gaps\r\n" : "\r\n", stdout);
-    for (size_t index = 0; index < listing->table->n_rows; index++) {
-        array_each(column, columns) {
-            fputs(column == columns ? "" : ",", stdout);
-            output_csv_value(column->unit, column_value(column, listing->table->rows[index]));
-        }
-        if (gaps) {
-            putchar(',');
-            print_text(gaps);
-        }
-        fputs("\r\n", stdout);
+    SCOPED(scoped_free) char *gaps = cell_of_gaps(table);
+    output_warn_of_gaps(table);
+    for (size_t line = 0; line <= table->n_rows; line++) {
+        SCOPED(scoped_array) struct field *fields = NULL;
+        fields_add_row(&fields, columns, line ? table->rows[line - 1] : table->total);
+        if (gaps)
+            fields_add_text(&fields, "gaps", gaps);
+        if (line)
+            fields_print_csv(fields);
+        else
+            fields_print_csv_names(fields);
     }
 }

@@ -1,10 +1,12 @@
 /* Answers as JSON. */
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
 #include "aggregator/cli/facts.h"
+#include "aggregator/cli/fields.h"
 #include "aggregator/cli/output.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
@@ -64,6 +66,14 @@ static json_t *of_labels(Wire__Label *const *labels, size_t count)
     return object;
 }
 
+json_t *fields_json(const struct field *fields)
+{
+    json_t *object = json_object();
+    array_each(field, fields)
+        json_object_set_new(object, field->name, output_json_value(field->unit, field->value));
+    return object;
+}
+
 json_t *output_json_facts(const Wire__Host *facts)
 {
     json_t *object = json_object();
@@ -81,10 +91,9 @@ json_t *output_json_rows(const struct listing *listing)
     json_t *rows = json_array();
     for (size_t index = 0; index < listing->table->n_rows; index++) {
         const Wire__Row *row = listing->table->rows[index];
-        json_t *object = json_object();
-        array_each(column, columns)
-            json_object_set_new(object, column->name,
-                                output_json_value(column->unit, column_value(column, row)));
+        SCOPED(scoped_array) struct field *fields = NULL;
+        fields_add_row(&fields, columns, row);
+        json_t *object = fields_json(fields);
         if (listing->selection->facts)
             json_object_set_new(object, "labels", of_labels(row->labels, row->n_labels));
         json_array_append_new(rows, object);
@@ -108,27 +117,40 @@ static json_t *of_gaps(const Wire__Table *table)
     return gaps;
 }
 
-json_t *output_json_table(const struct listing *listing)
+static json_t *of_coverage(const Wire__Table *table)
 {
-    const Wire__Table *table = listing->table;
     json_t *object =
         json_pack("{so? so}", "coverage", table->has_coverage ? json_real(table->coverage) : NULL,
                   "gaps", of_gaps(table));
     if (table->gap_count > table->n_gaps)
         json_object_set_new(object, "gaps_omitted",
                             json_integer((json_int_t)(table->gap_count - table->n_gaps)));
+    return object;
+}
+
+json_t *output_json_table(const struct listing *listing)
+{
+    json_t *object = of_coverage(listing->table);
     json_object_set_new(object, "rows", output_json_rows(listing));
+    return object;
+}
+
+json_t *output_json_window(const Wire__Answer *answer, const Wire__Table *table)
+{
+    /* Intervals are timed by a clock, so they are never exactly as long as they are meant to be. */
+    double milliseconds = round((double)answer->resolution_ns / NS_PER_MS);
+    json_t *resolution = answer->has_resolution_ns ? json_real(fmax(milliseconds, 1) / 1000) : NULL;
+    json_t *object =
+        json_pack("{so so so?}", "start", of_moment(answer->has_start_ns, answer->start_ns), "end",
+                  of_moment(answer->has_end_ns, answer->end_ns), "resolution", resolution);
+    json_object_update_new(object, of_coverage(table));
     return object;
 }
 
 json_t *output_json_answer(const Wire__Answer *answer, const struct listing *listing)
 {
-    json_t *resolution =
-        answer->has_resolution_ns ? json_real((double)answer->resolution_ns / NS_PER_SECOND) : NULL;
-    json_t *object =
-        json_pack("{so so so?}", "start", of_moment(answer->has_start_ns, answer->start_ns), "end",
-                  of_moment(answer->has_end_ns, answer->end_ns), "resolution", resolution);
-    json_object_update_new(object, output_json_table(listing));
+    json_t *object = output_json_window(answer, listing->table);
+    json_object_set_new(object, "rows", output_json_rows(listing));
     return object;
 }
 
@@ -154,4 +176,9 @@ void output_json(json_t *document)
 {
     output_json_part(document, JSON_INDENT(2));
     putchar('\n');
+}
+
+void fields_print_json(const struct field *fields)
+{
+    output_json_part(fields_json(fields), 0);
 }

@@ -1,24 +1,32 @@
 /* Answers for people. */
-#include <ctype.h>
 #include <inttypes.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/cli/cell.h"
-#include "aggregator/cli/facts.h"
+#include "aggregator/cli/grid.h"
+#include "aggregator/cli/ledger_bar.h"
 #include "aggregator/cli/output.h"
 #include "aggregator/cli/stacks.h"
+#include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
 
-enum { SHOWN_GAPS = 5, NAME_WIDTH = 24, WIDEST_PADDING = 64 };
+enum { SHOWN_GAPS = 5, SHOWN_FALLBACKS = 5, BAR_WIDTH = 20, KEPT_FIGURES = 2 };
 
-static char *duration_text(int64_t duration_ns)
+void output_line(const char *format, ...)
 {
-    return cell_of_value(UNIT_NS,
-                         (struct value){VALUE_INTEGER, NULL, duration_ns, (double)duration_ns});
+    va_list arguments;
+    va_start(arguments, format);
+    SCOPED(scoped_free) char *line = NULL;
+    if (vasprintf(&line, format, arguments) < 0)
+        abort();
+    va_end(arguments);
+    SCOPED(scoped_free) char *printable = text_printable(line, text_locale_repertoire());
+    grid_print_wrapped(printable, 2 + (int)strspn(printable, " "));
 }
 
 void output_window(const Wire__Answer *answer)
@@ -27,36 +35,26 @@ void output_window(const Wire__Answer *answer)
         return;
     SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
     SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
-    SCOPED(scoped_free) char *length = duration_text(answer->end_ns - answer->start_ns);
-    printf("%s to %s (%s)\n\n", start, end, length);
+    SCOPED(scoped_free) char *length = cell_of_duration(answer->end_ns - answer->start_ns);
+    SCOPED(scoped_free) char *resolution = cell_of_duration((int64_t)answer->resolution_ns);
+    bool is_coarse = answer->resolution_ns >= 2 * NS_PER_SECOND;
+    output_line("%s to %s (%s%s%s)", start, end, length, is_coarse ? ", resolution " : "",
+                is_coarse ? resolution : "");
+    putchar('\n');
 }
 
-/* With the row NULL, the column's title. */
+static bool is_named(const struct column *column, const char *name)
+{
+    return strcmp(column->name, name) == 0;
+}
+
 static char *make_cell(const struct column *column, const Wire__Row *row)
 {
-    if (!row) {
-        char *title = text_copy(column->title);
-        for (char *letter = title; *letter; letter++)
-            *letter = (char)toupper((unsigned char)*letter);
-        SCOPED(scoped_free) char *upper = title;
-        return text_printable(upper, text_locale_repertoire());
-    }
+    if (is_named(column, LEDGER_BAR))
+        return ledger_bar_text(row, BAR_WIDTH);
     SCOPED(scoped_free) char *text = cell_text(column, row);
-    return text_format("%s%s", row->parent && strcmp(column->name, "key") == 0 ? "  " : "", text);
-}
-
-static void print_line(const struct column *columns, const size_t *widths, const Wire__Row *row)
-{
-    for (size_t index = 0; index < arrlenu(columns); index++) {
-        SCOPED(scoped_free) char *text = make_cell(&columns[index], row);
-        int padding = (int)(widths[index] - MIN(widths[index], text_width(text)));
-        bool is_last = index + 1 == arrlenu(columns);
-        if (cell_is_right_aligned(&columns[index]))
-            printf("%*s%s", padding, "", text);
-        else
-            printf("%s%*s", text, is_last ? 0 : padding, "");
-        fputs(is_last ? "\n" : "  ", stdout);
-    }
+    return text_format("%s%s%s", row->parent && is_named(column, "key") ? "  " : "", text,
+                       row->fallback_reason && is_named(column, "capture") ? " (fallback)" : "");
 }
 
 static void print_total(const Wire__Row *total)
@@ -78,8 +76,42 @@ static void print_total(const Wire__Row *total)
         if (value.kind != VALUE_NULL && (value.real > 0 || part->even_if_zero))
             text_append(&line, "%s%s%s", line ? ", " : "", text, part->words);
     }
-    if (line)
-        printf("\nTotal: %s\n", line);
+    if (line) {
+        putchar('\n');
+        output_line("Total: %s", line);
+    }
+}
+
+static void print_fallbacks(const Wire__Table *table)
+{
+    size_t count = 0;
+    for (size_t index = 0; index < table->n_rows; index++) {
+        const Wire__Row *row = table->rows[index];
+        if (row->fallback_reason && count++ < SHOWN_FALLBACKS)
+            output_line("%s fell back to %s: %s", row->host ?: "-", row->capture ?: "-",
+                        row->fallback_reason);
+    }
+    if (count > SHOWN_FALLBACKS)
+        puts("--format json gives the reasons of the others");
+}
+
+/* What a row stands for, its first figures, what it is sorted by and its origin always show. */
+static void add_columns(struct grid *grid, const struct listing *listing,
+                        const struct column *columns)
+{
+    const struct column *sort = column_typed(listing->selection->sort, &(struct error){0});
+    unsigned figures = 0;
+    array_each(column, columns) {
+        bool is_bar = is_named(column, LEDGER_BAR);
+        bool is_origin = is_named(column, "origin");
+        figures += column->unit > UNIT_NUMBER || figures;
+        bool is_essential = figures <= KEPT_FIGURES || is_bar || is_origin ||
+                            (sort && is_named(column, sort->name));
+        bool is_name = column->unit < UNIT_NUMBER && !is_bar && !is_origin;
+        grid_add_column(grid, is_bar ? "vCPU-time" : column->title,
+                        (cell_is_right_aligned(column) ? GRID_RIGHT : 0) |
+                            (is_essential ? GRID_ESSENTIAL : 0) | (is_name ? GRID_NAME : 0));
+    }
 }
 
 static void print_columns(const struct listing *listing)
@@ -87,16 +119,19 @@ static void print_columns(const struct listing *listing)
     const Wire__Table *table = listing->table;
     SCOPED(catalog_clear) struct catalog names = {0};
     SCOPED(scoped_array) struct column *columns = listing_columns(listing, FORMAT_TABLE, &names);
-    SCOPED(scoped_free) size_t *widths = memory_zeroed(arrlenu(columns) + 1, sizeof *widths);
-    /* One very long name sticks out, and does not widen every line. */
-    for (size_t line = 0; line <= table->n_rows; line++)
-        for (size_t index = 0; index < arrlenu(columns); index++) {
-            SCOPED(scoped_free)
-            char *text = make_cell(&columns[index], line ? table->rows[line - 1] : NULL);
-            widths[index] = MAX(widths[index], MIN(text_width(text), WIDEST_PADDING));
-        }
-    for (size_t line = 0; line <= table->n_rows; line++)
-        print_line(columns, widths, line ? table->rows[line - 1] : NULL);
+    SCOPED(grid_clear) struct grid grid = {0};
+    add_columns(&grid, listing, columns);
+    for (size_t index = 0; index < table->n_rows; index++)
+        array_each(column, columns)
+            grid_add_cell(&grid, make_cell(column, table->rows[index]));
+    grid_print(&grid);
+    array_each(column, columns) {
+        SCOPED(scoped_free) char *legend = ledger_bar_legend();
+        if (is_named(column, LEDGER_BAR))
+            grid_print_wrapped(legend, 0);
+        if (is_named(column, "capture"))
+            print_fallbacks(table);
+    }
 }
 
 void output_rows(const struct listing *listing)
@@ -119,56 +154,18 @@ void output_gaps(const Wire__Table *table)
     SCOPED(scoped_free) char *summary = cell_of_gaps(table);
     if (!summary)
         return;
-    printf("\nIncomplete: %s\n", summary);
+    putchar('\n');
+    output_line("Incomplete: %s", summary);
     for (size_t index = 0; index < MIN(table->n_gaps, SHOWN_GAPS); index++) {
         const Wire__Hole *gap = table->gaps[index];
         SCOPED(scoped_free) char *start = cell_of_moment(gap->start_ns);
-        SCOPED(scoped_free) char *length = duration_text(gap->end_ns - gap->start_ns);
+        SCOPED(scoped_free) char *length = cell_of_duration(gap->end_ns - gap->start_ns);
         SCOPED(scoped_free)
         char *line = text_format("  %s: %s for %s from %s", gap->host, gap->kind, length, start);
         if (gap->has_count)
             text_append(&line, ", count %" PRIu64, gap->count);
-        SCOPED(scoped_free) char *printable = text_printable(line, text_locale_repertoire());
-        puts(printable);
+        output_line("%s", line);
     }
     if (table->gap_count > SHOWN_GAPS)
         puts("  --format json lists the others");
-}
-
-static void print_field(const char *name, enum unit unit, struct value value)
-{
-    if (value.kind == VALUE_NULL)
-        return;
-    SCOPED(scoped_free) char *title = text_printable(name, text_locale_repertoire());
-    SCOPED(scoped_free) char *text = cell_of_value(unit, value);
-    printf("%s%*s %s\n", title, (int)(NAME_WIDTH - MIN(text_width(title), NAME_WIDTH)), "", text);
-}
-
-static void print_labels(Wire__Label *const *labels, size_t count)
-{
-    for (size_t index = 0; index < count; index++) {
-        SCOPED(scoped_free)
-        char *text = text_format("%s=%s", labels[index]->name, labels[index]->value);
-        print_field("label", UNIT_TEXT, (struct value){.kind = VALUE_TEXT, .text = text});
-    }
-}
-
-void output_facts(const Wire__Host *facts)
-{
-    for (const struct fact *fact = fact_table; fact->name; fact++)
-        print_field(fact->name, fact->unit, fact_value(fact, facts));
-    print_labels(facts->labels, facts->n_labels);
-}
-
-void output_fields(const Wire__Row *row, const char *columns)
-{
-    SCOPED(scoped_free) char *list = text_copy(columns);
-    char *rest;
-    for (char *name = strtok_r(list, ",?", &rest); name; name = strtok_r(NULL, ",?", &rest)) {
-        const struct column *column = column_named(name);
-        if (column)
-            print_field(name, column->unit, column_value(column, row));
-        else if (strcmp(name, "labels") == 0)
-            print_labels(row->labels, row->n_labels);
-    }
 }

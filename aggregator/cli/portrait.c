@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "aggregator/cli/cell.h"
+#include "aggregator/cli/marks.h"
 #include "aggregator/cli/output.h"
 #include "aggregator/cli/report.h"
 #include "common/base/text.h"
@@ -12,18 +13,22 @@
 
 enum { MOST_SECTIONS = 8, SIDE_TABLE_ROWS = 10 };
 
-#define COST_COLUMNS "count,rate,rate_per_vcpu,time_ns,cpu_ns,cores,p50_ns,p99_ns," LEDGER_COLUMNS
+#define COST_COLUMNS "rate,cores," LEDGER_BAR ",wait_share?,p99_ns,rate_per_vcpu,p50_ns,count"
+#define WAIT_COLUMNS "key=CULPRIT,time_ns=WAITED,time_share,count=WAITS,max_ns,p99_ns"
+#define ALL_COST_COLUMNS                                                                           \
+    COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,cores,poll_cores,halt_ns," LEDGER_COLUMNS
 
 struct section {
     const char *name; /* in JSON */
     const char *title;
     enum event event;
     char *by[2];
-    const char *columns; /* those of `report`, if NULL */
+    const char *for_people; /* those of `report`, if NULL */
+    const char *for_scripts;
 };
 
 /* The first section is the subject itself. The second is the main table, which is `rows` in JSON,
- * all of CSV, and what --sort applies to. */
+ * and all of CSV. --sort applies to it and to the tables that draw the ledger. */
 struct portrait {
     struct query_command command;
     bool is_host;
@@ -40,16 +45,24 @@ static const struct portrait host_portrait = {
          NULL,
          EVENT_VMEXIT,
          {"host"},
-         "state,connection,last_report,guests,vcpus,count,rate,cores,poll_cores,busy_cores,"
-         "memory_available_bytes,cpu_pressure,memory_pressure,io_pressure," LEDGER_COLUMNS},
-        {"guests", "Guests", EVENT_VMEXIT, {"guest"}, "vcpus," COST_COLUMNS},
-        {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL},
-        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, {"key"}, NULL},
+         "state,connection,last_report,probes," HOST_GAUGE_COLUMNS
+         ",guests,vcpus,rate,cores,poll_cores",
+         "state,connection,last_report,probes,guests,vcpus," ALL_COST_COLUMNS
+         "," HOST_GAUGE_COLUMNS},
+        {"guests",
+         "Guests",
+         EVENT_VMEXIT,
+         {"guest"},
+         "-host,vcpus," COST_COLUMNS ",memory_bytes?,resident_bytes?,major_faults?",
+         ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS},
         {"wait",
-         "Run-queue wait, by guest and what ran instead",
+         "Who waited for a CPU, and what ran instead",
          EVENT_WAIT,
          {"guest", "key"},
-         "count,time_ns,time_share,max_ns,p99_ns"},
+         "-host,guest=VICTIM," WAIT_COLUMNS,
+         NULL},
+        {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL, NULL},
+        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, {"key"}, NULL, NULL},
     },
 };
 
@@ -63,25 +76,22 @@ static const struct portrait guest_portrait = {
          NULL,
          EVENT_VMEXIT,
          {"guest"},
-         "guest,uuid,host,pid,origin,vcpus,memory_bytes,resident_bytes,major_faults,count,rate,"
-         "cores,poll_cores," LEDGER_COLUMNS},
-        {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL},
-        {"vcpus", "vCPUs", EVENT_VMEXIT, {"vcpu"}, COST_COLUMNS},
-        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, {"key"}, NULL},
-        {"ioport", "Ports", EVENT_IOPORT, {"key"}, NULL},
-        {"mmio", "MMIO", EVENT_MMIO, {"key"}, NULL},
-        {"msr", "MSRs", EVENT_MSR, {"key"}, NULL},
-        {"wait",
-         "Run-queue wait, by what ran instead",
-         EVENT_WAIT,
-         {"key"},
-         "count,time_ns,time_share,max_ns,p99_ns"},
+         "guest,uuid,host,pid,origin,vcpus," GUEST_GAUGE_COLUMNS ",rate,cores,poll_cores",
+         ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS},
+        {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL, NULL},
+        {"vcpus", "vCPUs", EVENT_VMEXIT, {"vcpu"}, COST_COLUMNS, ALL_COST_COLUMNS},
+        {"wait", "What ran while it waited for a CPU", EVENT_WAIT, {"key"}, WAIT_COLUMNS, NULL},
+        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, {"key"}, NULL, NULL},
+        {"ioport", "Ports", EVENT_IOPORT, {"key"}, NULL, NULL},
+        {"mmio", "MMIO", EVENT_MMIO, {"key"}, NULL, NULL},
+        {"msr", "MSRs", EVENT_MSR, {"key"}, NULL, NULL},
     },
 };
 
 struct sitting {
     const struct portrait *portrait;
     enum format format;
+    bool has_limit;
     size_t count;
     Wire__Selection selections[MOST_SECTIONS];
     Wire__Selection *tables[MOST_SECTIONS];
@@ -96,14 +106,27 @@ static void sitting_clear(struct sitting *sitting)
         free(sitting->columns[index]);
 }
 
+static void choose_order(Wire__Selection *selection, bool is_main, const Wire__Selection *typed)
+{
+    const struct column *sort = column_typed(typed->sort, &(struct error){0});
+    bool is_by_part = sort && sort->need == NEEDS_LEDGER;
+    /* Halting is no cost, so an idle guest that wakes often does not come first. */
+    if (selection->ledger)
+        selection->sort = strcmp(selection->by[0], "vcpu") == 0 ? "vcpu" : "cores";
+    if (selection->event == EVENT_WAIT)
+        selection->sort = "time_ns";
+    if (selection->ledger || (is_main && !is_by_part)) {
+        selection->sort = *typed->sort ? typed->sort : selection->sort;
+        selection->reverse = typed->reverse;
+    }
+}
+
 static void add_selection(struct sitting *sitting, const Wire__Selection *typed)
 {
     size_t index = sitting->count++;
     const struct section *section = &sitting->portrait->sections[index];
     Wire__Selection *selection = sitting->tables[index] = &sitting->selections[index];
     wire__selection__init(selection);
-    if (index == 1)
-        *selection = *typed;
     selection->event = section->event;
     selection->by = sitting->by[index];
     /* Guests that share a name stay apart in every table. */
@@ -111,16 +134,14 @@ static void add_selection(struct sitting *sitting, const Wire__Selection *typed)
         selection->by[selection->n_by++] = "guest";
     for (size_t place = 0; place < LENGTH(section->by) && section->by[place]; place++)
         selection->by[selection->n_by++] = section->by[place];
-    selection->facts = index == 0;
-    selection->ledger = section->columns && section->event == EVENT_VMEXIT;
-    if (section->event == EVENT_WAIT)
-        selection->sort = "time_ns";
-    if (index > 1)
-        selection->limit = typed->limit;
-    if (index > 1 && !typed->limit && sitting->format == FORMAT_TABLE)
+    selection->ledger = section->for_scripts != NULL;
+    selection->facts = selection->ledger && strcmp(section->by[0], "vcpu") != 0;
+    choose_order(selection, index == 1, typed);
+    selection->limit = index ? typed->limit : 0;
+    if (index > 1 && !selection->ledger && !sitting->has_limit && sitting->format == FORMAT_TABLE)
         selection->limit = SIDE_TABLE_ROWS;
-    sitting->columns[index] =
-        section->columns ? text_copy(section->columns) : report_columns(selection, sitting->format);
+    const char *own = sitting->format == FORMAT_TABLE ? section->for_people : section->for_scripts;
+    sitting->columns[index] = own ? text_copy(own) : report_columns(selection, sitting->format);
 }
 
 static void print_json(const struct sitting *sitting, const Wire__Answer *answer)
@@ -141,27 +162,34 @@ static void print_json(const struct sitting *sitting, const Wire__Answer *answer
         json_object_set_new(tables, sections[index].name,
                             output_json_table(&sitting->listings[index]));
     json_object_set_new(document, "tables", tables);
+    json_object_set_new(document, "marks", marks_json(answer));
     output_json(document);
 }
 
+/* The origin is stated at the top, but a table must bear it too, in case it is copied alone. */
 static void print_section(const struct sitting *sitting, size_t index, bool is_one_guest)
 {
     struct listing listing = sitting->listings[index];
+    const char *title = sitting->portrait->sections[index].title;
     bool has_own_gaps = listing.table->gap_count != sitting->listings[1].table->gap_count;
     if (!listing.table->n_rows && !has_own_gaps)
         return;
-    printf("\n%s\n", sitting->portrait->sections[index].title);
-    Wire__Selection shown = *listing.selection;
-    if (is_one_guest && shown.n_by > 1) {
-        shown.by++;
-        shown.n_by--;
+    if (!listing.table->n_rows && listing.table->coverage <= 0) {
+        printf("\n%s: not measured\n", title);
+        return;
     }
-    listing.selection = &shown;
+    const char *origin = listing.table->total->origin;
+    putchar('\n');
+    output_line("%s%s%s%s", title, origin ? " (" : "", origin ?: "", origin ? ")" : "");
+    SCOPED(scoped_free)
+    char *columns =
+        text_format("%s%s,-origin", is_one_guest ? "-guest,-host,-pid," : "", listing.columns);
+    listing.columns = columns;
     if (listing.table->n_rows)
         output_rows(&listing);
     SCOPED(scoped_free) char *gaps = has_own_gaps ? cell_of_gaps(listing.table) : NULL;
     if (gaps)
-        printf("Incomplete: %s\n", gaps);
+        output_line("Incomplete: %s", gaps);
 }
 
 static void print_text(const struct sitting *sitting, const Wire__Answer *answer)
@@ -170,15 +198,18 @@ static void print_text(const struct sitting *sitting, const Wire__Answer *answer
     bool is_host = sitting->portrait->is_host;
     output_window(answer);
     for (size_t index = 0; index < subjects->n_rows; index++) {
+        const Wire__Row *row = subjects->rows[index];
         fputs(index ? "\n" : "", stdout);
-        if (is_host && subjects->rows[index]->facts)
-            output_facts(subjects->rows[index]->facts);
-        output_fields(subjects->rows[index], sitting->columns[0]);
+        if (is_host && row->facts)
+            output_facts(row->facts);
+        output_fields(row, sitting->columns[0]);
         if (!is_host)
-            output_fields(subjects->rows[index], "labels");
+            output_labels(row->labels, row->n_labels);
+        output_ledger(row);
     }
     for (size_t index = 1; index < sitting->count; index++)
         print_section(sitting, index, !is_host && subjects->n_rows == 1);
+    marks_print(answer);
     output_gaps(answer->tables[1]);
 }
 
@@ -195,11 +226,14 @@ static bool show(const struct portrait *portrait, int argc, char **argv, struct 
     *named = 1;
     *(portrait->is_host ? &options.filter.hosts : &options.filter.guests) = options.parsed.operands;
 
-    SCOPED(sitting_clear) struct sitting sitting = {.portrait = portrait, .format = options.format};
+    SCOPED(sitting_clear)
+    struct sitting sitting = {
+        .portrait = portrait, .format = options.format, .has_limit = options.has_limit};
     while (sitting.count < MOST_SECTIONS && portrait->sections[sitting.count].name)
         add_selection(&sitting, &options.selection);
     options.query.tables = sitting.tables;
     options.query.n_tables = sitting.count;
+    options.query.marks = true;
     SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
     if (!answer)
         return false;

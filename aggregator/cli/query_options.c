@@ -11,11 +11,6 @@
 #include "common/model/message.h"
 #include "common/trace/kallsyms.h"
 
-struct typed_moment {
-    bool given;
-    Wire__Moment moment;
-};
-
 /* Owns what the query points to. */
 struct typed_options {
     const char **hosts;
@@ -66,7 +61,7 @@ static bool parse_numbers(const char *text, void *field, struct error *error)
     return true;
 }
 
-static bool parse_label(const char *text, void *field, struct error *error)
+bool option_label(const char *text, void *field, struct error *error)
 {
     const char *equals = strchr(text, '=');
     if (!equals || equals == text)
@@ -79,14 +74,21 @@ static bool parse_label(const char *text, void *field, struct error *error)
     return true;
 }
 
-static bool parse_moment(const char *text, void *field, struct error *error)
+void option_free_labels(Wire__Label ***labels)
+{
+    array_each(label, *labels)
+        message_free(*label);
+    arrfree(*labels);
+}
+
+bool option_moment(const char *text, void *field, struct error *error)
 {
     struct typed_moment *typed = field;
     typed->given = true;
     return moment_parse(text, clock_wall_ns(), &typed->moment, error);
 }
 
-static bool parse_span(const char *text, void *field, struct error *error)
+bool option_span(const char *text, void *field, struct error *error)
 {
     return option_duration(text, field, error) &&
            (*(uint64_t *)field || FAIL_WRONG_CALL(error, "it must be longer than zero"));
@@ -144,7 +146,7 @@ static const struct option_row input_rows[] = {
     KALLSYMS_OPTION(offsetof(struct source_options, kallsyms)),
     {"local", NULL, "watch this host, with the agent beside this program", option_switch,
      SOURCE(local)},
-    {"for", "DURATION", "how long to read this host (5s) or a pipe", parse_span, SOURCE(for_ns)},
+    {"for", "DURATION", "how long to read this host (5s) or a pipe", option_span, SOURCE(for_ns)},
     {0},
 };
 
@@ -153,16 +155,16 @@ static const struct option_row filter_rows[] = {
     {"guest", "NAME|UUID", "only this guest; repeatable", option_texts, TYPED(guests)},
     {"pid", "PID,...", "only the guests that these processes run", parse_numbers, TYPED(pids)},
     {"vcpu", "N,...", "only these vCPUs", parse_numbers, TYPED(vcpus)},
-    {"label", "NAME=VALUE", "only hosts or guests with this label; repeatable", parse_label,
+    {"label", "NAME=VALUE", "only hosts or guests with this label; repeatable", option_label,
      TYPED(labels)},
     {"key", "REGEX", "only keys that match", option_text, TYPED(key)},
     {0},
 };
 
 static const struct option_row time_rows[] = {
-    {"since", "TIME", "90s, 2h, 7d, a date, or a date and time", parse_moment, TYPED(since)},
-    {"until", "TIME", "the end of the window (now)", parse_moment, TYPED(until)},
-    {"at", "TIME", "look at one moment", parse_moment, TYPED(at)},
+    {"since", "TIME", "90s, 2h, 7d, a date, or a date and time", option_moment, TYPED(since)},
+    {"until", "TIME", "the end of the window (now)", option_moment, TYPED(until)},
+    {"at", "TIME", "look at one moment", option_moment, TYPED(at)},
     {0},
 };
 
@@ -227,7 +229,8 @@ static void build_query(struct query_options *options)
     selection->n_by = arrlenu(typed->by);
     selection->sort = (char *)typed->sort;
     selection->reverse = typed->reverse;
-    selection->limit = typed->limit;
+    options->has_limit = typed->limit != UINT32_MAX;
+    selection->limit = options->has_limit ? typed->limit : 0;
 
     wire__query__init(&options->query);
     options->query.since = given_moment(&typed->since);
@@ -280,6 +283,7 @@ bool query_options_parse(struct query_options *options, const struct query_comma
 {
     struct typed_options *typed = options->typed = NEW(struct typed_options);
     typed->key = typed->sort = "";
+    typed->limit = UINT32_MAX;
     typed->settings_path = query_options_settings_path();
     const struct option_group groups[] = {
         {"Options", command->rows ? command->rows : choice_rows, command->target,
@@ -305,9 +309,7 @@ void query_options_clear(struct query_options *options)
     struct typed_options *typed = options->typed;
     if (!typed)
         return;
-    array_each(label, typed->labels)
-        message_free(*label);
-    arrfree(typed->labels);
+    option_free_labels(&typed->labels);
     arrfree(typed->hosts);
     arrfree(typed->guests);
     arrfree(typed->pids);

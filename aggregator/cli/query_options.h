@@ -10,6 +10,7 @@ enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV, FORMAT_FOLDED };
 struct query_options {
     struct source_options source;
     enum format format;
+    bool has_limit; /* --limit was given, if only as 0 */
 
     /* Filled from the options, and ready to be asked: `query` has `selection` as its one table and
      * `filter` as its filter. The command sets default_span_ns and, if selection.n_by is zero, its
@@ -48,6 +49,15 @@ option_parser option_kallsyms;
 option_parser option_event; /* a uint32_t, from an event's name */
 option_parser option_words; /* a growable array of char *, from a list with commas */
 void option_free_words(char ***words);
+option_parser option_label; /* a growable array of Wire__Label *, each from NAME=VALUE */
+void option_free_labels(Wire__Label ***labels);
+option_parser option_span;   /* uint64_t nanoseconds, not zero */
+option_parser option_moment; /* a struct typed_moment */
+
+struct typed_moment {
+    bool given;
+    Wire__Moment moment;
+};
 
 /* The user's settings file if there is one, or else the machine's. The caller frees the path. */
 char *query_options_settings_path(void);

@@ -3,15 +3,13 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "aggregator/cli/conversation.h"
 #include "aggregator/cli/output.h"
-#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
 #include "common/model/message.h"
 
-#define DEFAULT_SPAN_NS (5 * 60 * NS_PER_SECOND)
-
-static bool groups_by(const Wire__Selection *selection, const char *name)
+bool report_groups_by(const Wire__Selection *selection, const char *name)
 {
     for (size_t index = 0; index < selection->n_by; index++)
         if (strcasecmp(selection->by[index], name) == 0)
@@ -19,29 +17,43 @@ static bool groups_by(const Wire__Selection *selection, const char *name)
     return false;
 }
 
-char *report_columns(const Wire__Selection *selection, enum format format)
+static char *columns_for_scripts(const Wire__Selection *selection)
 {
     const struct event_kind *kind = &event_kinds[selection->event];
-    bool for_people = format == FORMAT_TABLE;
-    if (selection->event == EVENT_STATE)
-        return text_format("%s%s",
-                           for_people ? "time_ns,time_share" : "count,rate,time_ns,time_share",
-                           groups_by(selection, "key") ? "" : "," LEDGER_COLUMNS);
-    if (kind->counted_by == PROBES_HOSTWORK && for_people)
-        return text_copy(
-            "count,time_ns,time_share,cpu_ns?,mean_ns,max_ns,latency_mean_ns?,latency_max_ns?");
-    char *list = text_copy(for_people ? "count,share" : "count,rate,share,rate_per_vcpu");
-    if (kind->timed_by)
-        text_append(&list, ",time_share,time_ns,min_ns,max_ns,mean_ns,p50_ns,p99_ns");
-    text_append(&list, ",rate");
-    if (kind->cpu_timed_by || (kind->timed_by && !for_people))
-        text_append(&list, ",cpu_ns");
-    if (kind->cpu_timed_by &&
-        !(for_people && (groups_by(selection, "key") || groups_by(selection, "class"))))
+    char *list = text_copy(COUNT_COLUMNS);
+    text_append(&list, "%s,share,rate_per_vcpu",
+                kind->timed_by ? "," TIME_COLUMNS ",mean_ns,time_share" : "");
+    if (kind->cpu_timed_by)
         text_append(&list, ",cores,halt_ns");
     if (kind->counted_by == PROBES_HOSTWORK)
         text_append(&list, ",latency_count,latency_mean_ns,latency_max_ns");
+    if (selection->event == EVENT_STATE && !report_groups_by(selection, "key"))
+        text_append(&list, "," LEDGER_COLUMNS);
     return list;
+}
+
+char *report_columns(const Wire__Selection *selection, enum format format)
+{
+    const struct event_kind *kind = &event_kinds[selection->event];
+    bool is_by_kind = report_groups_by(selection, "key") || report_groups_by(selection, "class");
+    if (format != FORMAT_TABLE)
+        return columns_for_scripts(selection);
+    if (selection->event == EVENT_STATE)
+        return text_copy(is_by_kind ? "time_ns,time_share"
+                                    : "time_ns," LEDGER_BAR "," LEDGER_COLUMNS ",time_share");
+    if (selection->event == EVENT_WAIT)
+        return text_copy("count,time_ns,time_share,max_ns,mean_ns,p50_ns,p99_ns,rate");
+    if (kind->counted_by == PROBES_HOSTWORK)
+        return text_copy(
+            "count,time_ns,time_share,cpu_ns?,mean_ns,max_ns,latency_mean_ns?,latency_max_ns?");
+    if (!kind->timed_by)
+        return text_copy("count,share,rate");
+    if (kind->cpu_timed_by && !is_by_kind)
+        return text_copy("count,share,rate,cores?,time_share,min_ns,max_ns,mean_ns,p50_ns,p99_ns,"
+                         "time_ns,cpu_ns?,halt_ns");
+    /* Those of perf kvm stat come first. */
+    return text_copy("count,share,time_share,min_ns,max_ns,mean_ns,p50_ns,p99_ns,rate,time_ns,"
+                     "cpu_ns?");
 }
 
 void report_set_defaults(Wire__Selection *selection, enum format format)
@@ -50,7 +62,7 @@ void report_set_defaults(Wire__Selection *selection, enum format format)
     static char *const by_class[] = {"class", "key"};
     uint32_t probes = event_kinds[selection->event].counted_by;
     bool in_detail = probes & (PROBES_SLEEPS | PROBES_HOSTWORK);
-    if (in_detail && !*selection->sort)
+    if ((in_detail || selection->event == EVENT_WAIT) && !*selection->sort)
         selection->sort = "time_ns";
     if (selection->n_by)
         return;
@@ -61,7 +73,7 @@ void report_set_defaults(Wire__Selection *selection, enum format format)
 
 Wire__Answer *report_ask(struct query_options *options, struct error *error)
 {
-    options->query.default_span_ns = DEFAULT_SPAN_NS;
+    options->query.default_span_ns = REPORT_SPAN_NS;
     return source_ask_once(&options->source, SOURCE_ONCE, &options->query, error);
 }
 
@@ -168,12 +180,13 @@ bool hosts_command(int argc, char **argv, struct error *error)
         return false;
 
     prefer_current_guests(answer->tables[0]);
-    const char *columns = options.format == FORMAT_TABLE
-                              ? "state,capture,agent_version,last_report,guests,vcpus,rate,rate_"
-                                "per_vcpu,cores,fallback_reason?"
-                              : "state,connection,capture,fallback_reason,agent_version,kernel,"
-                                "last_report,guests,vcpus,"
-                                "count,rate,rate_per_vcpu,current_rate,time_ns,cpu_ns,cores";
+    const char *columns =
+        options.format == FORMAT_TABLE
+            ? "state,capture,guests,rate,cores,vcpus,rate_per_vcpu,last_report,kernel,"
+              "agent_version=AGENT"
+            : COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,current_rate,cores,guests,vcpus,state,"
+                            "connection,last_report,capture,fallback_reason,probes,agent_version,"
+                            "kernel," HOST_GAUGE_COLUMNS;
     output_answer(answer, &(struct listing){&options.selection, answer->tables[0], columns, false},
                   options.format);
     return true;

@@ -3,6 +3,7 @@
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/query_options.h"
+#include "common/base/clock.h"
 
 command_function report_command;
 command_function hosts_command;
@@ -11,10 +12,20 @@ command_function columns_command;
 #define LEDGER_COLUMNS                                                                             \
     "guest_share?,kernel_share?,vmm_share?,poll_share?,idle_share?,blocked_share?,wait_share?"
 
+/* For scripts: what every row holds, and what a timed one adds. */
+#define COUNT_COLUMNS "count,rate"
+#define TIME_COLUMNS "time_ns,cpu_ns,min_ns,max_ns,p50_ns,p99_ns"
+
+#define HOST_GAUGE_COLUMNS                                                                         \
+    "busy_cores,memory_available_bytes,cpu_pressure,memory_pressure,io_pressure"
+#define GUEST_GAUGE_COLUMNS "memory_bytes,resident_bytes,major_faults"
+
+bool report_groups_by(const Wire__Selection *selection, const char *name);
 /* The figures worth showing for a selection's event. The caller frees the list. */
 char *report_columns(const Wire__Selection *selection, enum format format);
 /* Fills in the grouping and the order that the user left open. Rows are by key; a table shows
  * sleeps by class and host work by CPU as well. */
 void report_set_defaults(Wire__Selection *selection, enum format format);
+#define REPORT_SPAN_NS (5 * 60 * NS_PER_SECOND)
 /* Asks once, of an aggregator's last 5 minutes by default. The caller frees the answer. */
 Wire__Answer *report_ask(struct query_options *options, struct error *error);

@@ -22,6 +22,7 @@ void source_ask(struct source *source, const Wire__Query *query, source_callback
     source->query = message_copy(query);
     source->callback = callback;
     source->context = context;
+    source->permille = 0;
     source->kind->ask(source);
 }
 
@@ -63,34 +64,7 @@ bool source_has_ended(const struct source *source)
     return source->has_ended;
 }
 
-struct outcome {
-    struct source *source;
-    Wire__Answer *answer;
-    struct error *error;
-};
-
-static void on_only_answer(void *context, Wire__Answer *answer, const struct error *error)
+double source_progress(const struct source *source)
 {
-    struct outcome *outcome = context;
-    outcome->answer = answer;
-    if (!answer)
-        *outcome->error = *error;
-    source_close(outcome->source);
-}
-
-Wire__Answer *source_ask_once(const struct source_options *options, enum source_mode mode,
-                              const Wire__Query *query, struct error *error)
-{
-    uv_loop_t loop;
-    int status = uv_loop_init(&loop);
-    if (status < 0) {
-        error_set(error, "cannot start an event loop: %s", uv_strerror(status));
-        return NULL;
-    }
-    struct outcome outcome = {source_open(&loop, options, mode, error), NULL, error};
-    if (outcome.source)
-        source_ask(outcome.source, query, on_only_answer, &outcome);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    uv_loop_close(&loop);
-    return outcome.answer;
+    return source->permille / 1000.0;
 }

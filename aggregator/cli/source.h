@@ -24,6 +24,8 @@ enum source_mode {
     SOURCE_ONCE,
     /* The same, but an open-ended pipe is read for 5 s. */
     SOURCE_GLANCE,
+    /* As SOURCE_ONCE, but a pipe is kept, up to 256 MiB, for further questions. */
+    SOURCE_KEPT,
     /* Any number of questions, each answered from what has arrived so far. A pipe or the local
      * host is kept for 15 minutes. Its clock is the end of its latest interval, which is also the
      * answer's end_ns, so asking `since` the last end_ns gives exactly what is new. */
@@ -72,7 +74,5 @@ bool source_start_probes(struct source *source, const struct probes_wish *wish,
 const char *source_name(const struct source *source);
 /* Whether no more data will come: it is files, or pipes or an agent that have ended. */
 bool source_has_ended(const struct source *source);
-
-/* Opens, asks, waits and closes, on a loop of its own. */
-Wire__Answer *source_ask_once(const struct source_options *options, enum source_mode mode,
-                              const Wire__Query *query, struct error *error);
+/* How much of the open question's work is done, from 0 to 1. It stays 0 if that is not known. */
+double source_progress(const struct source *source);

@@ -1,6 +1,8 @@
 /* What a kind of source provides. Private to the sources. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "aggregator/cli/source.h"
 
 struct source {
@@ -10,6 +12,7 @@ struct source {
     Wire__Query *query; /* the open question, or NULL */
     source_callback *callback;
     void *context;
+    atomic_uint permille; /* of its work; any thread may set it */
 
     /* Set by source_open(). */
     uv_loop_t *loop;

@@ -53,11 +53,25 @@ struct recorded {
     struct error error;
 };
 
+static void note_progress(struct recorded *recorded, const char *const *path, int descriptor)
+{
+    struct stat status;
+    if (fstat(descriptor, &status) < 0 || status.st_size <= 0)
+        return;
+    double part = (double)lseek(descriptor, 0, SEEK_CUR) / (double)status.st_size;
+    recorded->source.permille = (unsigned)(1000 * ((double)(path - recorded->files) + part) /
+                                           (double)arrlen(recorded->files));
+}
+
 /* With `query` NULL it only finds the file's end. */
-static bool read_file(struct recorded *recorded, const char *path, struct query *query,
+static bool read_file(struct recorded *recorded, const char *const *file, struct query *query,
                       struct error *error)
 {
-    struct recording *recording = recording_open(path, error);
+    const char *path = *file;
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "cannot open %s", path);
+    struct recording *recording = recording_adopt(descriptor, path, error);
     if (!recording)
         return false;
     recording_use_kallsyms(recording, recorded->options->kallsyms);
@@ -67,6 +81,8 @@ static bool read_file(struct recorded *recorded, const char *path, struct query 
     while ((read = recording_next(recording, &interval, error)) && interval &&
            !recorded->is_closing) {
         census_add(&census, interval);
+        if (query)
+            note_progress(recorded, file, descriptor);
         read = !query || query_add(query, interval, error) || FAIL_CONTEXT(error, "%s", path);
         if (!read)
             break;
@@ -85,7 +101,7 @@ static bool read_file(struct recorded *recorded, const char *path, struct query 
 static bool read_files(struct recorded *recorded, struct query *query, struct error *error)
 {
     array_each(path, recorded->files)
-        if (!read_file(recorded, *path, query, error))
+        if (!read_file(recorded, path, query, error))
             return false;
     return true;
 }
@@ -309,7 +325,7 @@ static bool start(struct recorded *recorded, struct error *error)
 {
     Wire__Query request = *recorded->source.query;
     request.default_span_ns = 0;
-    bool streams = recorded->mode != SOURCE_LIVE && !needs_clock(recorded);
+    bool streams = recorded->mode <= SOURCE_GLANCE && !needs_clock(recorded);
     bool has_relative_times =
         (request.since && request.since->relative) || (request.until && request.until->relative);
     if (has_relative_times)

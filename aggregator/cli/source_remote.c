@@ -51,6 +51,12 @@ static void send_question(struct remote *remote)
 static void take_answer(struct remote *remote, const Wire__Answer *record)
 {
     const Wire__Query *query = remote->source.query;
+    if (record->has_progress) {
+        if (record->progress >= 0 && record->progress <= 1)
+            remote->source.permille = (unsigned)(1000 * record->progress);
+        uv_timer_start(&remote->timer, on_timeout, ANSWER_TIMEOUT_MS, 0);
+        return;
+    }
     struct error error = {0};
     Wire__Answer *answer;
     bool joined = answer_join(&remote->pieces, record, &answer, &error);

@@ -1,8 +1,9 @@
 #include "aggregator/ingest/desk.h"
 
 #include "aggregator/ingest/worker.h"
+#include "common/stream/writer.h"
 
-enum { LIMIT_WAITING = 64 };
+enum { LIMIT_WAITING = 64, PROGRESS_MS = 500 };
 
 struct seat {
     struct desk *desk;
@@ -15,7 +16,24 @@ struct desk {
     struct seat **seats;
     struct question **waiting;
     desk_callback *answered;
+    uv_timer_t ticker;
 };
+
+static void on_tick(uv_timer_t *ticker)
+{
+    struct desk *desk = ticker->data;
+    array_each(seat, desk->seats) {
+        const struct question *question = (*seat)->question;
+        if (!question || question->abandoned || !question->request->progress)
+            continue;
+        Wire__Answer report = WIRE__ANSWER__INIT;
+        report.has_progress = true;
+        report.progress = question->permille / 1000.0;
+        SCOPED(scoped_array) uint8_t *frames = NULL;
+        frame_append_record(&frames, WIRE_RECORD(ANSWER, answer, &report));
+        desk->answered(question->asker, buffer_bytes(frames), false);
+    }
+}
 
 static void seat_next(struct desk *desk)
 {
@@ -30,7 +48,7 @@ static void seat_next(struct desk *desk)
 static void deliver(struct desk *desk, struct question *question)
 {
     if (!question->abandoned)
-        desk->answered(question->asker, buffer_bytes(question->frames));
+        desk->answered(question->asker, buffer_bytes(question->frames), true);
     question_free(question);
 }
 
@@ -53,6 +71,9 @@ struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned thre
 {
     struct desk *desk = NEW(struct desk);
     desk->answered = answered;
+    uv_timer_init(loop, &desk->ticker);
+    desk->ticker.data = desk;
+    uv_timer_start(&desk->ticker, on_tick, PROGRESS_MS, PROGRESS_MS);
     for (unsigned index = 0; index < threads; index++) {
         struct store_view *view = store_view_open(store, error);
         if (!view) {
@@ -64,6 +85,11 @@ struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned thre
         arrput(desk->seats, seat);
     }
     return desk;
+}
+
+static void on_closed(uv_handle_t *ticker)
+{
+    free(ticker->data);
 }
 
 void desk_close(struct desk *desk)
@@ -82,7 +108,7 @@ void desk_close(struct desk *desk)
         question_free(*question);
     arrfree(desk->seats);
     arrfree(desk->waiting);
-    free(desk);
+    uv_close((uv_handle_t *)&desk->ticker, on_closed);
 }
 
 void desk_ask(struct desk *desk, struct question *question)

@@ -7,8 +7,8 @@
 
 struct desk;
 
-/* Gets the answer's frames, which are valid during the call. */
-typedef void desk_callback(void *asker, struct bytes frames);
+/* Gets frames, which are valid during the call: any reports of progress, and then the answer. */
+typedef void desk_callback(void *asker, struct bytes frames, bool is_answer);
 
 /* The store must outlive the desk. */
 struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned threads,

@@ -11,6 +11,7 @@ struct work {
     struct question *question;
     struct query *query;
     bool guest_found;
+    int64_t first_ns; /* of the intervals, which come roughly in order of time */
 };
 
 struct question *question_new(const Wire__Query *request, uint64_t deadline_ns, void *asker)
@@ -44,7 +45,12 @@ static bool may_go_on(void *context, struct error *error)
 
 static bool add_interval(void *context, const struct interval *interval, struct error *error)
 {
-    const struct work *work = context;
+    struct work *work = context;
+    work->first_ns = work->first_ns ? work->first_ns : interval->start_ns;
+    double whole_ns = (double)(query_window(work->query).end_ns - work->first_ns);
+    double done = (double)(interval->start_ns - work->first_ns) / (whole_ns + 1);
+    if (done < 1 && 1000 * done > work->question->permille)
+        work->question->permille = (unsigned)(1000 * done);
     return query_add(work->query, interval, error);
 }
 

@@ -81,10 +81,10 @@ static void on_settled(void *context, const char *refusal)
         link_flush(connection->link);
 }
 
-static void on_answered(void *context, struct bytes frames)
+static void on_answered(void *context, struct bytes frames, bool is_answer)
 {
     struct connection *connection = context;
-    connection->asking = false;
+    connection->asking = !is_answer;
     buffer_append(&link_writer(connection->link)->output, frames.data, frames.size);
     link_flush(connection->link);
     regulate(connection);

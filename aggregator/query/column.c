@@ -112,7 +112,10 @@ const struct column *column_typed(const char *typed, struct error *error)
         return nearest;
     nearest = column_table;
     for (const struct column *column = column_table; column->name; column++) {
-        if (strcasecmp(column->title, typed) == 0)
+        bool is_part = column->need == NEEDS_LEDGER && column->unit == UNIT_SHARE &&
+                       strncasecmp(column->name, typed, strlen(typed)) == 0 &&
+                       strcmp(column->name + strlen(typed), "_share") == 0;
+        if (is_part || strcasecmp(column->title, typed) == 0)
             return column;
         if (text_nearness(typed, column->name) < text_nearness(typed, nearest->name))
             nearest = column;

@@ -36,7 +36,7 @@ extern const struct column column_table[];
 
 /* The column of that name, which may leave out "_ns"; or NULL. */
 const struct column *column_named(const char *name);
-/* The same, but it takes a title too, and its error suggests a near name. */
+/* The same, but it takes a title or a part of the ledger too, and suggests a near name. */
 const struct column *column_typed(const char *typed, struct error *error);
 /* The column of a label. It borrows the name, which may start with "label:". */
 struct column column_of_label(const char *name);

@@ -164,7 +164,7 @@ int64_t query_step_ns(const struct query *query)
 
 bool query_wants_host(const struct query *query, const char *name)
 {
-    return filter_passes_name(query->filter, name);
+    return query->tables && filter_passes_name(query->filter, name);
 }
 
 void query_note_host(struct query *query, const struct known_host *known)
@@ -251,8 +251,14 @@ static void describe_window(const struct query *query, Wire__Answer *answer)
     bool has_data = query->extent.end_ns > 0;
     if (query->request->at && has_data)
         shown = query->extent;
+    int64_t earliest_ns = INT64_MAX;
+    array_each(host, roster->hosts)
+        if (filter_passes_name(query->filter, host_name(host->facts)))
+            earliest_ns = MIN(earliest_ns, host->first_ns);
+    answer->has_earliest_ns = earliest_ns != INT64_MAX;
+    answer->earliest_ns = earliest_ns;
     if (!shown.start_ns)
-        shown.start_ns = has_data ? query->extent.start_ns : shown.end_ns;
+        shown.start_ns = has_data ? query->extent.start_ns : MIN(earliest_ns, shown.end_ns);
     if (shown.end_ns == INT64_MAX)
         shown.end_ns = MAX(roster->now_ns, shown.start_ns);
     answer->has_start_ns = answer->has_end_ns = shown.start_ns != INT64_MAX;

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "aggregator/cli/conversation.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/top/layout.h"
 #include "aggregator/cli/top/session.h"

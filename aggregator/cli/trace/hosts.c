@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "aggregator/cli/cell.h"
+#include "aggregator/cli/conversation.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"

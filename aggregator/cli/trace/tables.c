@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/cli/conversation.h"
 #include "aggregator/cli/output.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/trace/hosts.h"
