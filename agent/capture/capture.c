@@ -53,6 +53,7 @@ static struct interval cut(struct capture *capture, bool flush)
 
     const struct capture_context *context = &capture->context;
     capture->method->collect(capture->state, boundary, &interval);
+    guests_settle(context->guests, context->builder);
     gauges_collect(&capture->gauges, context->guests, context->builder);
     builder_finish(context->builder, &interval);
     guests_sweep(context->guests);

@@ -4,7 +4,7 @@
 bool capture_context_start(struct capture_context *context, struct error *error)
 {
     static const char *const tracepoints[] = {"kvm_exit", "kvm_entry", "kvm_userspace_exit"};
-    context->guests = guests_new();
+    context->guests = guests_new(LIBVIRT_DOMAINS);
     context->builder = builder_new();
     if (!host_find_kvm(&context->isa, error) || !tracefs_find(&context->tracefs_path, error))
         return false;

@@ -4,6 +4,7 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "agent/capture/host_tuning.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
 #include "common/model/interval.h"
@@ -118,7 +119,11 @@ Wire__Host *host_describe(enum isa isa, const struct capture_settings *settings)
 
 void host_refresh(Wire__Host *host)
 {
-    host->cpus_online = sysconf(_SC_NPROCESSORS_ONLN);
+    uint32_t cpus_online = sysconf(_SC_NPROCESSORS_ONLN);
+    if (cpus_online != host->cpus_online)
+        host_read_topology(host, "");
+    host_read_tuning(host, "");
+    host->cpus_online = cpus_online;
     host->cpus_available = sysconf(_SC_NPROCESSORS_CONF);
     host->memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
 }

@@ -10,7 +10,7 @@ bool host_find_kvm(enum isa *isa, struct error *error);
 
 /* Free the result with message_free(). */
 Wire__Host *host_describe(enum isa isa, const struct capture_settings *settings);
-/* Brings the facts that change with hot-plugging up to date. */
+/* Brings the facts that change with hot-plugging and tuning up to date. */
 void host_refresh(Wire__Host *host);
 
 /* The value on the first line of a /proc file that reads "NAME: value", or NULL. It points into

@@ -29,15 +29,15 @@ static const Wire__Guest *identify_guest(void *opaque, const Wire__Guest *seen)
     uint64_t start_ns = since_boot_ns(seen->start_ns);
     /* A process that started later has only taken over the pid. */
     if (process_read_status(seen->pid, &status) && status.start_ns <= start_ns)
-        return &guests_identify(guests, seen->pid, status.start_ns, status.name)->facts;
+        return &guests_identify_and_wait(guests, seen->pid, status.start_ns, status.name)->facts;
     SCOPED(scoped_free)
     char *program = text_format("%.*s", (int)(strrchr(seen->name, '-') - seen->name), seen->name);
-    return &guests_identify(guests, seen->pid, start_ns, program)->facts;
+    return &guests_identify_and_wait(guests, seen->pid, start_ns, program)->facts;
 }
 
-static void keep_guest(void *opaque, const Wire__Guest *guest)
+static const Wire__Guest *keep_guest(void *opaque, const Wire__Guest *guest)
 {
-    guests_identify(opaque, guest->pid, guest->start_ns, "pid");
+    return &guests_identify(opaque, guest->pid, guest->start_ns, "pid")->facts;
 }
 
 static uint32_t number_vcpu(void *opaque, uint32_t pid, uint32_t tid)

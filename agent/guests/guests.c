@@ -1,31 +1,52 @@
 #include "agent/guests/guests.h"
 
-#include "agent/guests/identity.h"
+#include "agent/guests/errands.h"
+#include "agent/guests/lookup.h"
 #include "agent/guests/process.h"
 #include "common/base/catalog.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/model/interval.h"
 
 /* An announcement can arrive just before a boundary, and its vCPU be read just after it. */
 enum { IDLE_SWEEPS = 2 };
 
+/* A lookup takes well under a millisecond, unless it is stuck. */
+#define PATIENCE_NS (50 * NS_PER_MS)
+
 struct entry {
     struct guest guest;
     struct identity identity;
-    struct entry *older; /* an earlier guest with the same pid */
+    char *program_and_pid;
+    struct lookup *lookup; /* NULL while another thread has it */
+    struct entry *older;   /* an earlier guest with the same pid */
     unsigned idle_sweeps;
+    bool has_changed; /* since the last guests_settle() */
 };
 
 struct guests {
     bool sees_kernel_pids;
+    const char *domains;
+    struct errands *errands;
     struct catalog pids;
     struct entry **newest; /* by the pid's number */
 };
 
-struct guests *guests_new(void)
+static void run_lookup(void *lookup)
+{
+    lookup_run(lookup);
+}
+
+static void discard_lookup(void *lookup)
+{
+    lookup_free(lookup);
+}
+
+struct guests *guests_new(const char *domains)
 {
     struct guests *guests = NEW(struct guests);
     guests->sees_kernel_pids = process_sees_kernel_pids();
+    guests->domains = domains;
+    guests->errands = errands_new(run_lookup, discard_lookup);
     return guests;
 }
 
@@ -37,35 +58,19 @@ static struct entry **list_of(struct guests *guests, uint32_t pid)
     return &guests->newest[number];
 }
 
-static bool is_in_proc(const struct guests *guests, const Wire__Guest *facts)
+/* Where the guest is in its list, or would be. */
+static struct entry **place_of(struct guests *guests, uint32_t pid, uint64_t start_ns)
 {
-    struct process_status status;
-    return guests->sees_kernel_pids && process_read_status(facts->pid, &status) &&
-           status.start_ns == facts->start_ns;
-}
-
-static void look_up(const struct guests *guests, struct entry *entry, struct bytes caught,
-                    bool whole)
-{
-    struct guest *guest = &entry->guest;
-    SCOPED(scoped_array) uint8_t *read = NULL;
-    bool was_read =
-        !whole && guests->sees_kernel_pids && process_read_command_line(guest->facts.pid, &read);
-    /* Checked after the read, since the pid may have passed to another process before it. */
-    guest->in_proc = is_in_proc(guests, &guest->facts);
-    identity_parse(&entry->identity, was_read && guest->in_proc ? buffer_bytes(read) : caught);
-    if (entry->identity.uuid)
-        guest->facts.uuid = entry->identity.uuid;
-    guest->memory_bytes = entry->identity.memory_bytes;
-}
-
-static struct entry *entry_of(struct guests *guests, uint32_t pid, uint64_t start_ns,
-                              struct bytes caught, bool whole)
-{
-    start_ns = process_round_start(start_ns);
     struct entry **place = list_of(guests, pid);
     while (*place && (*place)->guest.facts.start_ns > start_ns)
         place = &(*place)->older;
+    return place;
+}
+
+static struct entry *entry_of(struct guests *guests, uint32_t pid, uint64_t start_ns)
+{
+    start_ns = process_round_start(start_ns);
+    struct entry **place = place_of(guests, pid, start_ns);
     if (*place && (*place)->guest.facts.start_ns == start_ns)
         return *place;
 
@@ -73,33 +78,106 @@ static struct entry *entry_of(struct guests *guests, uint32_t pid, uint64_t star
     wire__guest__init(&entry->guest.facts);
     entry->guest.facts.pid = pid;
     entry->guest.facts.start_ns = start_ns;
+    entry->guest.in_proc = guests->sees_kernel_pids && process_is_running(pid, start_ns);
+    entry->lookup = lookup_new(pid, start_ns, entry->guest.in_proc, guests->domains);
     entry->older = *place;
-    look_up(guests, entry, caught, whole);
     return *place = entry;
+}
+
+static void publish(struct entry *entry)
+{
+    const struct identity *identity = &entry->identity;
+    Wire__Guest *facts = &entry->guest.facts;
+    char *name = identity->name ? identity->name : entry->program_and_pid;
+    facts->name = name ? name : "";
+    facts->uuid = identity->uuid ? identity->uuid : "";
+    facts->labels = identity->labels;
+    facts->n_labels = arrlenu(identity->labels);
+    facts->setup = identity->setup;
+    entry->guest.memory_bytes = identity->memory_bytes;
+    entry->has_changed = true;
+}
+
+static void look_up_if_due(struct guests *guests, struct entry *entry)
+{
+    if (!entry->lookup || !lookup_is_due(entry->lookup))
+        return;
+    errands_start(guests->errands, entry->lookup);
+    entry->lookup = NULL;
 }
 
 void guests_announce(struct guests *guests, uint32_t pid, uint64_t start_ns,
                      struct bytes command_line, bool whole)
 {
-    entry_of(guests, pid, start_ns, command_line, whole);
+    struct entry *entry = entry_of(guests, pid, start_ns);
+    if (!entry->lookup)
+        return;
+    lookup_offer(entry->lookup, command_line, whole);
+    if (lookup_take(entry->lookup, &entry->identity))
+        publish(entry);
+    look_up_if_due(guests, entry);
 }
 
 const struct guest *guests_identify(struct guests *guests, uint32_t pid, uint64_t start_ns,
                                     const char *program)
 {
-    struct entry *entry = entry_of(guests, pid, start_ns, (struct bytes){0}, false);
-    if (!entry->identity.name) {
+    struct entry *entry = entry_of(guests, pid, start_ns);
+    if (!entry->program_and_pid) {
         SCOPED(scoped_free) char *name = text_format("%s-%u", program, pid);
-        entry->identity.name = text_utf8(name, LIMIT_TEXT_BYTES);
+        entry->program_and_pid = text_utf8(name, LIMIT_TEXT_BYTES);
+        publish(entry);
+        look_up_if_due(guests, entry);
     }
-    entry->guest.facts.name = entry->identity.name;
     entry->idle_sweeps = 0;
     return &entry->guest;
 }
 
+/* Its guest may have been forgotten meanwhile, and even have been found again. */
+static void take_back(struct guests *guests, struct lookup *lookup)
+{
+    uint64_t start_ns = lookup_start_ns(lookup);
+    struct entry *entry = *place_of(guests, lookup_pid(lookup), start_ns);
+    if (!entry || entry->guest.facts.start_ns != start_ns || entry->lookup) {
+        lookup_free(lookup);
+        return;
+    }
+    entry->lookup = lookup;
+    if (lookup_take(lookup, &entry->identity))
+        publish(entry);
+}
+
+static void collect(struct guests *guests)
+{
+    SCOPED(scoped_array) void **ended = errands_collect(guests->errands, PATIENCE_NS);
+    array_each(lookup, ended)
+        take_back(guests, *lookup);
+}
+
+const struct guest *guests_identify_and_wait(struct guests *guests, uint32_t pid, uint64_t start_ns,
+                                             const char *program)
+{
+    const struct guest *guest = guests_identify(guests, pid, start_ns, program);
+    collect(guests);
+    return guest;
+}
+
+void guests_settle(struct guests *guests, struct builder *builder)
+{
+    array_each(entry, guests->newest)
+        if (*entry)
+            look_up_if_due(guests, *entry);
+    collect(guests);
+    array_each(list, guests->newest)
+        for (struct entry *entry = *list; entry; entry = entry->older) {
+            if (entry->has_changed)
+                builder_restate_guest(builder, &entry->guest.facts);
+            entry->has_changed = false;
+        }
+}
+
 static bool is_current(const struct entry *entry)
 {
-    return entry && !entry->idle_sweeps && *entry->guest.facts.name;
+    return entry && !entry->idle_sweeps && entry->program_and_pid;
 }
 
 const struct guest *guests_find(const struct guests *guests, uint32_t pid)
@@ -129,6 +207,8 @@ static void drop_idle(struct entry **place, unsigned sweeps)
         }
         *place = entry->older;
         identity_clear(&entry->identity);
+        lookup_free(entry->lookup);
+        free(entry->program_and_pid);
         free(entry);
     }
 }
@@ -151,6 +231,7 @@ void guests_free(struct guests *guests)
         return;
     array_each(list, guests->newest)
         drop_idle(list, 0);
+    errands_free(guests->errands);
     arrfree(guests->newest);
     catalog_clear(&guests->pids);
     free(guests);

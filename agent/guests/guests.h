@@ -1,8 +1,10 @@
-/* The guests of this host. Each is looked up once, when it is first seen. */
+/* The guests of this host. Each is looked up when it is first seen, and again when libvirt rewrites
+ * its domain. Whatever can block is done on other threads. */
 #pragma once
 
-#include "common/base/memory.h"
-#include "proto/interval.pb-c.h"
+#include "common/model/builder.h"
+
+#define LIBVIRT_DOMAINS "/run/libvirt/qemu"
 
 struct guest {
     Wire__Guest facts;
@@ -12,11 +14,12 @@ struct guest {
 
 struct guests;
 
-struct guests *guests_new(void);
+/* `domains` is the folder of running domains, and must last as long as the process. */
+struct guests *guests_new(const char *domains);
 void guests_free(struct guests *guests);
 
 /* Takes a command line that was caught in the kernel, for a guest that may be gone before /proc can
- * be read. If it is not `whole`, /proc is tried first. `start_ns` counts from boot. */
+ * be read. If it is not `whole`, /proc may add to it. `start_ns` counts from boot. */
 void guests_announce(struct guests *guests, uint32_t pid, uint64_t start_ns,
                      struct bytes command_line, bool whole);
 
@@ -24,11 +27,18 @@ void guests_announce(struct guests *guests, uint32_t pid, uint64_t start_ns,
  * result stays valid as long as it is asked for again between every two calls of guests_sweep(). */
 const struct guest *guests_identify(struct guests *guests, uint32_t pid, uint64_t start_ns,
                                     const char *program);
+/* The same for a caller that uses the name at once. A new guest's lookup gets up to 50 ms. */
+const struct guest *guests_identify_and_wait(struct guests *guests, uint32_t pid, uint64_t start_ns,
+                                             const char *program);
 
 /* The newest guest with this pid, if it was identified since the last sweep; else NULL. */
 const struct guest *guests_find(const struct guests *guests, uint32_t pid);
 /* All such guests, in a growable array that the caller frees. */
 const struct guest **guests_current(const struct guests *guests);
+
+/* Takes in what the lookups have found, and corrects the builder's copies. Call it once an
+ * interval, after the counters are read: it gives lookups that are new up to 50 ms to end. */
+void guests_settle(struct guests *guests, struct builder *builder);
 
 /* Forgets the guests that nobody has asked for. Call it once an interval. */
 void guests_sweep(struct guests *guests);

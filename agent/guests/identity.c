@@ -3,9 +3,11 @@
 #include <ctype.h>
 #include <string.h>
 
-#include "common/base/quantity.h"
+#include "agent/guests/platforms.h"
+#include "agent/guests/setup.h"
 #include "common/base/text.h"
 #include "common/model/interval.h"
+#include "common/model/message.h"
 
 static void replace(char **field, char *value)
 {
@@ -13,47 +15,18 @@ static void replace(char **field, char *value)
     *field = value;
 }
 
-/* Takes one item off a QEMU option list, where ",," is a comma. The caller frees it. */
-static char *next_item(const char **list)
+void identity_set_name(struct identity *identity, const char *name)
 {
-    char *item = memory_zeroed(strlen(*list) + 1, 1);
-    for (char *end = item; **list; (*list)++) {
-        if (**list == ',' && *++*list != ',')
-            break;
-        *end++ = **list;
-    }
-    return item;
-}
-
-/* The value of `key` in a list such as "a,key=b,,c". As in QEMU, the last one counts, and a first
- * item without "=" belongs to the option's main key. */
-static char *main_value(const char *list, const char *key)
-{
-    char *value = NULL;
-    size_t length = strlen(key);
-    for (bool first = true; *list; first = false) {
-        bool has_key = list[strcspn(list, "=,")] == '=';
-        SCOPED(scoped_free) char *item = next_item(&list);
-        if (first && !has_key)
-            replace(&value, text_copy(item));
-        else if (strncmp(item, key, length) == 0 && item[length] == '=')
-            replace(&value, text_copy(item + length + 1));
-    }
-    return value;
-}
-
-static void read_name(struct identity *identity, const char *list)
-{
-    SCOPED(scoped_free) char *name = main_value(list, "guest");
     if (name && *name)
         replace(&identity->name, text_utf8(name, LIMIT_TEXT_BYTES));
 }
 
-static void read_uuid(struct identity *identity, const char *text)
+/* One of all zeros is what guests without a UUID share, so it links nothing. */
+void identity_set_uuid(struct identity *identity, const char *text)
 {
-    static const char shape[] = "xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx";
+    static const char shape[] = "00000000-0000-0000-0000-000000000000";
     char uuid[sizeof shape] = "";
-    if (strlen(text) != strlen(shape))
+    if (!text || strlen(text) != strlen(shape) || strcmp(text, shape) == 0)
         return;
     for (size_t index = 0; shape[index]; index++) {
         uuid[index] = (char)tolower((unsigned char)text[index]);
@@ -63,53 +36,54 @@ static void read_uuid(struct identity *identity, const char *text)
     replace(&identity->uuid, text_copy(uuid));
 }
 
-static void read_memory(struct identity *identity, const char *list)
+void identity_add_label(struct identity *identity, const char *name, const char *value)
 {
-    SCOPED(scoped_free) char *size = main_value(list, "size");
-    if (!size || !*size)
+    if (!value || !*value)
         return;
-    if (isdigit((unsigned char)size[strlen(size) - 1]))
-        text_append(&size, "M");
-    struct error error;
-    if (!quantity_parse_size(size, &identity->memory_bytes, &error))
-        identity->memory_bytes = 0;
+    SCOPED(scoped_free) char *valid = text_utf8(value, LIMIT_TEXT_BYTES);
+    Wire__Label label = WIRE__LABEL__INIT;
+    label.name = (char *)name;
+    label.value = valid;
+    arrput(identity->labels, message_copy(&label));
 }
 
-/* QEMU takes each with one dash or two. */
-static const struct flag {
-    const char *name;
-    void (*read)(struct identity *identity, const char *value);
-} flags[] = {
-    {"-name", read_name},
-    {"-uuid", read_uuid},
-    {"-m", read_memory},
-};
-
-static const struct flag *flag_named(const char *argument)
+static void read_qemu_names(struct identity *identity, const struct arguments *arguments)
 {
-    for (size_t index = 0; index < LENGTH(flags); index++)
-        if (strcmp(argument + (strncmp(argument, "--", 2) == 0), flags[index].name) == 0)
-            return &flags[index];
-    return NULL;
-}
-
-void identity_parse(struct identity *identity, struct bytes command_line)
-{
-    const struct flag *pending = NULL;
-    for (size_t offset = 0; offset < command_line.size;) {
-        const char *argument = (const char *)command_line.data + offset;
-        offset += strnlen(argument, command_line.size - offset) + 1;
-        if (offset > command_line.size)
-            break;
-        if (pending)
-            pending->read(identity, argument);
-        pending = pending ? NULL : flag_named(argument);
+    array_each(flag, arguments->flags) {
+        if (strcmp(flag->name, "name") != 0)
+            continue;
+        SCOPED(scoped_free) char *name = list_main_value(flag->value, "guest");
+        identity_set_name(identity, name);
     }
+    SCOPED(scoped_free) char *smbios_uuid = arguments_property(arguments, "smbios", "uuid");
+    identity_set_uuid(identity, smbios_uuid);
+    identity_set_uuid(identity, arguments_value(arguments, "uuid"));
+}
+
+struct identity identity_of(const struct evidence *evidence)
+{
+    SCOPED(arguments_clear) struct arguments arguments = arguments_split(evidence->command_line);
+    struct identity identity = {.setup = message_copy(&(Wire__Setup)WIRE__SETUP__INIT)};
+    message_set_text(&identity.setup->vmm, setup_vmm(&arguments));
+    if (evidence->is_whole)
+        identity.memory_bytes = setup_read(identity.setup, &arguments);
+    if (setup_is_like_qemu(&arguments))
+        read_qemu_names(&identity, &arguments);
+
+    const char *platform = platforms_identify(&identity, &arguments, evidence);
+    message_set_text(&identity.setup->platform, platform);
+    identity_add_label(&identity, "platform", platform);
+    return identity;
 }
 
 void identity_clear(struct identity *identity)
 {
     free(identity->name);
     free(identity->uuid);
+    array_each(label, identity->labels)
+        message_free(*label);
+    arrfree(identity->labels);
+    message_free(identity->setup);
+    free(identity->domain_name);
     *identity = (struct identity){0};
 }

@@ -1,15 +1,30 @@
-/* Works out who a guest is from its VMM's command line, which is untrusted. It does no I/O. */
+/* Works out who a guest is from evidence that is untrusted. It does no I/O. */
 #pragma once
 
-#include "common/base/memory.h"
+#include "agent/guests/domain.h"
+#include "proto/interval.pb-c.h"
 
-/* The strings are allocated. What the command line does not tell is NULL or zero. */
-struct identity {
-    char *name;
-    char *uuid; /* in lower case, with dashes */
-    uint64_t memory_bytes;
+struct evidence {
+    struct bytes command_line; /* each argument ends with a zero byte */
+    bool is_whole;
+    const char *cgroups;         /* as in /proc/PID/cgroup, or NULL */
+    const struct domain *domain; /* from the file that `domain_name` led to, or NULL */
 };
 
-/* Each argument ends with a zero byte. A last one that does not was cut short, and is ignored. */
-void identity_parse(struct identity *identity, struct bytes command_line);
+/* It owns all that it points to. What the evidence does not tell is NULL or zero. */
+struct identity {
+    char *name;
+    char *uuid;           /* in lower case, with dashes */
+    Wire__Label **labels; /* a growable array */
+    Wire__Setup *setup;
+    uint64_t memory_bytes;
+    char *domain_name; /* libvirt's name for it, if its XML could tell more; it has no slash */
+};
+
+struct identity identity_of(const struct evidence *evidence);
 void identity_clear(struct identity *identity);
+
+/* For platforms.c. Each ignores a text that is NULL or empty, and a UUID that is not one. */
+void identity_set_name(struct identity *identity, const char *name);
+void identity_set_uuid(struct identity *identity, const char *text);
+void identity_add_label(struct identity *identity, const char *name, const char *value);

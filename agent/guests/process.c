@@ -72,6 +72,12 @@ bool process_read_thread_status(uint32_t pid, uint32_t thread_id, struct process
     return parse_status(text, status);
 }
 
+bool process_is_running(uint32_t pid, uint64_t start_ns)
+{
+    struct process_status status;
+    return process_read_status(pid, &status) && status.start_ns == start_ns;
+}
+
 bool process_read_command_line(uint32_t pid, uint8_t **buffer)
 {
     SCOPED(scoped_free) char *path = text_format("/proc/%u/cmdline", pid);

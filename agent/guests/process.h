@@ -16,7 +16,10 @@ struct process_status {
 /* Returns false if the process is gone. */
 bool process_read_status(uint32_t pid, struct process_status *status);
 bool process_read_thread_status(uint32_t pid, uint32_t thread_id, struct process_status *status);
-/* Fills a buffer with the arguments, each ended by a zero byte. */
+/* Whether the pid still belongs to the process that started then. */
+bool process_is_running(uint32_t pid, uint64_t start_ns);
+/* Fills a buffer with the arguments, each ended by a zero byte. It alone here can block on the
+ * process's memory map. */
 bool process_read_command_line(uint32_t pid, uint8_t **buffer);
 /* The vCPU that a sleeping thread is running, judged by the ioctl that it is in. */
 bool process_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *vcpu);

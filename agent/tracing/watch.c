@@ -42,6 +42,7 @@ int64_t watch_flush(struct watch *watch)
     };
     watch->flushed_ns = boundary.now_ns;
     perf_method.collect(watch->perf, boundary, &interval);
+    guests_settle(watch->context.guests, watch->context.builder);
     builder_finish(watch->context.builder, &interval);
     guests_sweep(watch->context.guests);
     single_events_flush(watch->events, &interval);

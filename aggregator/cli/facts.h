@@ -1,14 +1,15 @@
-/* The facts of a host, as `host` and --header show them. */
+/* The facts of a host and the setup of a guest, as `host`, `guest` and --header show them. */
 #pragma once
 
 #include "aggregator/query/column.h"
 
 struct fact {
-    const char *name; /* that of its field in Wire__Host */
+    const char *name; /* that of its field */
     enum unit unit;
 };
 
-/* Ends with a row of zeros. */
+/* Of Wire__Host and of Wire__Setup. Each ends with a row of zeros. */
 extern const struct fact fact_table[];
+extern const struct fact setup_table[];
 
-struct value fact_value(const struct fact *fact, const Wire__Host *host);
+struct value fact_value(const struct fact *fact, const ProtobufCMessage *facts);

@@ -45,6 +45,7 @@ void output_line(const char *format, ...) PRINTF_LIKE(1);
 
 /* output_fields.c. "name  value" lines, for the facts and columns that are known. */
 void output_facts(const Wire__Host *facts);
+void output_setup(const Wire__Setup *setup);
 void output_fields(const Wire__Row *row, const char *columns);
 void output_labels(Wire__Label *const *labels, size_t count);
 void output_ledger(const Wire__Row *row);

@@ -35,10 +35,20 @@ void output_labels(Wire__Label *const *labels, size_t count)
     }
 }
 
+static void print_facts(const struct fact *table, const ProtobufCMessage *facts)
+{
+    for (const struct fact *fact = table; fact->name; fact++)
+        print_field(fact->name, fact->unit, fact_value(fact, facts));
+}
+
+void output_setup(const Wire__Setup *setup)
+{
+    print_facts(setup_table, &setup->base);
+}
+
 void output_facts(const Wire__Host *facts)
 {
-    for (const struct fact *fact = fact_table; fact->name; fact++)
-        print_field(fact->name, fact->unit, fact_value(fact, facts));
+    print_facts(fact_table, &facts->base);
     output_labels(facts->labels, facts->n_labels);
 }
 

@@ -74,12 +74,18 @@ json_t *fields_json(const struct field *fields)
     return object;
 }
 
-json_t *output_json_facts(const Wire__Host *facts)
+static json_t *of_facts(const struct fact *table, const ProtobufCMessage *facts)
 {
     json_t *object = json_object();
-    for (const struct fact *fact = fact_table; fact->name; fact++)
+    for (const struct fact *fact = table; fact->name; fact++)
         json_object_set_new(object, fact->name,
                             output_json_value(fact->unit, fact_value(fact, facts)));
+    return object;
+}
+
+json_t *output_json_facts(const Wire__Host *facts)
+{
+    json_t *object = of_facts(fact_table, &facts->base);
     json_object_set_new(object, "labels", of_labels(facts->labels, facts->n_labels));
     return object;
 }
@@ -96,6 +102,10 @@ json_t *output_json_rows(const struct listing *listing)
         json_t *object = fields_json(fields);
         if (listing->selection->facts)
             json_object_set_new(object, "labels", of_labels(row->labels, row->n_labels));
+        if (listing->selection->facts && row->guest)
+            json_object_set_new(object, "setup",
+                                row->setup ? of_facts(setup_table, &row->setup->base)
+                                           : json_null());
         json_array_append_new(rows, object);
     }
     return rows;

@@ -203,6 +203,8 @@ static void print_text(const struct sitting *sitting, const Wire__Answer *answer
         if (is_host && row->facts)
             output_facts(row->facts);
         output_fields(row, sitting->columns[0]);
+        if (row->setup)
+            output_setup(row->setup);
         if (!is_host)
             output_labels(row->labels, row->n_labels);
         output_ledger(row);

@@ -83,8 +83,10 @@ static void name_scope(const struct table *table, uint32_t number, Wire__Row *ro
     row->has_pid = row->has_incarnation = true;
     row->pid = guest->facts->pid;
     row->incarnation = guest->incarnation;
-    if (table->wants_facts)
-        add_labels(row, guest->facts->labels, guest->facts->n_labels);
+    if (!table->wants_facts)
+        return;
+    add_labels(row, guest->facts->labels, guest->facts->n_labels);
+    row->setup = guest->facts->setup ? message_copy(guest->facts->setup) : NULL;
 }
 
 void table_name_row(const struct table *table, uint32_t group, Wire__Row *row)

@@ -20,10 +20,22 @@ static bool same_labels(Wire__Label *const *left, Wire__Label *const *right, siz
     return true;
 }
 
+static bool same_setup(const Wire__Setup *left, const Wire__Setup *right)
+{
+    if (!left || !right)
+        return left == right;
+    return left->vcpus_configured == right->vcpus_configured && left->hpet == right->hpet &&
+           left->cpu_pm == right->cpu_pm && strcmp(left->platform, right->platform) == 0 &&
+           strcmp(left->vmm, right->vmm) == 0 && strcmp(left->vcpu_model, right->vcpu_model) == 0 &&
+           strcmp(left->vcpu_flags, right->vcpu_flags) == 0 &&
+           strcmp(left->disks, right->disks) == 0 && strcmp(left->networks, right->networks) == 0 &&
+           strcmp(left->serials, right->serials) == 0;
+}
+
 static bool same_guest(const Wire__Guest *left, const Wire__Guest *right)
 {
     return strcmp(left->name, right->name) == 0 && strcmp(left->uuid, right->uuid) == 0 &&
-           left->n_labels == right->n_labels &&
+           same_setup(left->setup, right->setup) && left->n_labels == right->n_labels &&
            same_labels(left->labels, right->labels, left->n_labels);
 }
 

@@ -79,6 +79,16 @@ uint32_t builder_guest(struct builder *builder, const Wire__Guest *guest)
     return number;
 }
 
+void builder_restate_guest(struct builder *builder, const Wire__Guest *guest)
+{
+    uint64_t identity[] = {guest->pid, guest->start_ns};
+    uint32_t number = catalog_find(&builder->guest_numbers, identity, sizeof identity);
+    if (number == CATALOG_MISSING)
+        return;
+    message_free(builder->names.guests[number]);
+    builder->names.guests[number] = message_copy(guest);
+}
+
 uint32_t builder_key(struct builder *builder, const char *text)
 {
     struct names *names = &builder->names;

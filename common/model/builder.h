@@ -11,6 +11,8 @@ void builder_free(struct builder *builder);
 /* Each returns an index for this interval's row keys. The first mention is copied. */
 uint32_t builder_guest(struct builder *builder, const Wire__Guest *guest);
 uint32_t builder_key(struct builder *builder, const char *text);
+/* Replaces the copy of a guest, if it was mentioned in this interval. */
+void builder_restate_guest(struct builder *builder, const Wire__Guest *guest);
 
 /* The row's measure so far, to add to. It is valid until the next call. A row that stays empty is
  * dropped, unless it is a tracepoint's without a guest: that says "watched, and did not fire". */

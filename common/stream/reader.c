@@ -101,8 +101,9 @@ static bool learn_names(struct stream_reader *reader, size_t size, struct error 
     }
     if (record->kind_case == WIRE__RECORD__KIND_GUEST) {
         arrput(reader->guests, record->guest);
-        return check_facts(&record->guest->base, record->guest->labels, record->guest->n_labels,
-                           error);
+        const Wire__Guest *guest = record->guest;
+        return check_facts(&guest->base, guest->labels, guest->n_labels, error) &&
+               (!guest->setup || check_texts(&guest->setup->base, error));
     }
     return learn_keys(reader, record->keys, error);
 }

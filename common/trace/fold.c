@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "common/model/message.h"
 #include "common/trace/fold_hostwork.h"
 #include "common/trace/fold_sleeps.h"
 #include "common/trace/fold_tasks.h"
@@ -235,8 +236,11 @@ static void write_thread(struct fold *fold, struct thread *thread, enum fold_end
     if (thread->is_vcpu && keeps_ledgers(fold))
         write_ledger(fold, thread);
     const struct fold_facts *facts = &fold->tasks.facts;
-    if (thread->is_vcpu && facts->guest_is_present)
-        facts->guest_is_present(facts->context, thread->process->guest);
+    if (thread->is_vcpu && facts->guest_is_present) {
+        SCOPED(scoped_message) Wire__Guest *former = thread->process->guest;
+        thread->process->guest = message_copy(facts->guest_is_present(facts->context, former));
+        builder_restate_guest(builder, thread->process->guest);
+    }
     array_each(vcpu, thread->vcpus)
         builder_vcpu(builder, builder_guest(builder, thread->process->guest), *vcpu);
 }

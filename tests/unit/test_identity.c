@@ -1,17 +1,14 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "agent/guests/identity.h"
+#include "common/base/text.h"
+#include "tests/unit/sample.h"
 
 #define UUID "0d3a1f52-7b1c-4f0e-9a55-2f6c1e8b7a90"
 
 /* The literal's own final zero ends its last argument. */
 #define PARSE(identity, arguments)                                                                 \
-    identity_parse(identity, (struct bytes){(const uint8_t *)(arguments), sizeof(arguments)})
+    (identity_clear(identity),                                                                     \
+     *(identity) = identity_of(&(struct evidence){                                                 \
+         .command_line = {(const uint8_t *)(arguments), sizeof(arguments)}, .is_whole = true}))
 
 #define assert_named(arguments, expected)                                                          \
     do {                                                                                           \
@@ -42,7 +39,8 @@ static void a_name_that_was_cut_short_is_not_used(void **state)
     (void)state;
     static const char arguments[] = "qemu\0-name\0web-1";
     SCOPED(identity_clear) struct identity identity = {0};
-    identity_parse(&identity, (struct bytes){(const uint8_t *)arguments, sizeof arguments - 3});
+    identity = identity_of(
+        &(struct evidence){.command_line = {(const uint8_t *)arguments, sizeof arguments - 3}});
     assert_null(identity.name);
 }
 
@@ -70,6 +68,197 @@ static void memory_is_in_mebibytes_unless_it_says_otherwise(void **state)
     assert_int_equal(identity.memory_bytes, 0);
 }
 
+/* Takes arguments with "|" between them. */
+static struct identity identify(const char *line, const char *cgroups, const struct domain *domain)
+{
+    SCOPED(scoped_free) char *arguments = text_copy(line);
+    for (char *bar = arguments; (bar = strchr(bar, '|'));)
+        *bar++ = '\0';
+    return identity_of(
+        &(struct evidence){{(uint8_t *)arguments, strlen(line) + 1}, true, cgroups, domain});
+}
+
+static void assert_known_as(const struct identity *identity, const char *expected)
+{
+    SCOPED(scoped_free) char *text = text_copy(identity->name ?: "(none)");
+    if (identity->uuid)
+        text_append(&text, " %s", identity->uuid);
+    array_each(label, identity->labels)
+        text_append(&text, " %s=%s", (*label)->name, (*label)->value);
+    assert_string_equal(text, expected);
+}
+
+#define MONITOR "|-chardev|socket,id=charmonitor,fd=23,server=on,wait=off"
+#define SANDBOX "0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"
+#define KATA "sandbox-0123456789abc sandbox=" SANDBOX " platform=kata"
+
+static void each_platform_is_known_by_its_own_signs(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"qemu-system-x86_64|-name|guest=a,,b,debug-threads=on|-uuid|" UUID MONITOR,
+         "a,b " UUID " platform=libvirt"},
+        {"qemu-kvm|-name|guest=shop_db" MONITOR, "shop_db platform=libvirt", "0::/machine.slice"},
+        {"qemu-kvm|-name|guest=shop_db" MONITOR, "db namespace=shop platform=kubevirt",
+         "0::/kubepods.slice/kubepods-burstable.slice"},
+        {"qemu-kvm|-name|guest=shop_db|-serial|unix:/var/run/kubevirt-private/serial0" MONITOR,
+         "db namespace=shop platform=kubevirt"},
+        {"qemu-kvm|-name|guest=instance-05|-smbios|type=1,product=OpenStack Nova" MONITOR,
+         "instance-05 domain=instance-05 platform=openstack"},
+        {"/usr/bin/kvm|-id|8006|-name|mail,debug-threads=on|-smbios|type=1,uuid=" UUID,
+         "mail " UUID " vmid=8006 platform=proxmox"},
+        {"qemu-system-x86_64|-name|v1|-readconfig|/run/incus/shop_v1/qemu.conf",
+         "v1 project=shop platform=incus"},
+        {"qemu-system-x86_64|-name|v1|-readconfig|/run/incus/v1/qemu.conf",
+         "v1 project=default platform=incus"},
+        {"qemu-system-x86_64|-name|sandbox-" SANDBOX, KATA},
+        {"cloud-hypervisor|--api-socket|/run/vc/vm/" SANDBOX "/clh-api.sock", KATA},
+        {"qemu-system-x86_64|-name|sandbox-7", "sandbox-7"},
+        {"/firecracker|--id|job-7|--api-sock|/run/other.sock", "job-7 platform=firecracker"},
+        {"firecracker-v1.7.0|--id=job-7", "job-7 platform=firecracker"},
+        {"firecracker|--id|anonymous-instance|--api-sock|/run/job-8/api.sock",
+         "job-8 platform=firecracker"},
+        {"firecracker|--api-sock|/tmp/firecracker.socket", "(none) platform=firecracker"},
+        {"cloud-hypervisor|--api-socket|path=/run/web.sock|--platform|uuid=" UUID,
+         "web " UUID " platform=cloud-hypervisor"},
+        {"cloud-hypervisor|--platform|system_uuid=" UUID,
+         UUID " " UUID " platform=cloud-hypervisor"},
+        {"crosvm|run|--id|7", "(none)"},
+        {"qemu-system-x86_64|-name|web|-append|-id|7|-uuid|00000000-0000-0000-0000-000000000000",
+         "web"},
+    };
+    for (size_t index = 0; index < LENGTH(cases); index++) {
+        SCOPED(identity_clear)
+        struct identity identity = identify(cases[index][0], cases[index][2], NULL);
+        assert_known_as(&identity, cases[index][1]);
+    }
+}
+
+static bool parse_domain(struct domain *domain, const char *xml, struct error *error)
+{
+    domain_clear(domain);
+    return domain_parse(domain, (struct bytes){(const uint8_t *)xml, strlen(xml)}, error);
+}
+
+static void nova_gives_the_name_that_the_tenant_chose(void **state)
+{
+    (void)state;
+    SCOPED(domain_clear) struct domain domain = {0};
+    struct error error;
+    assert_true(parse_domain(
+        &domain,
+        "<domstatus><domain><name>instance-05</name><metadata>"
+        "<x:instance xmlns:x='http://openstack.org/xmlns/libvirt/nova/1.1'>"
+        "<x:name>caf\xc3\xa9 &amp; &lt;bar&gt;, 1</x:name><x:flavor name='m1.small'/><x:owner>"
+        "<x:user uuid='u'>ann</x:user><x:project uuid='p1'>shop</x:project></x:owner></x:instance>"
+        "<y:instance xmlns:y='http://example.org/'><y:name>not this</y:name></y:instance>"
+        "</metadata></domain></domstatus>",
+        &error));
+    SCOPED(identity_clear)
+    struct identity identity =
+        identify("qemu-kvm|-name|guest=instance-05|-uuid|" UUID MONITOR, NULL, &domain);
+    assert_known_as(&identity, "caf\xc3\xa9 & <bar>, 1 " UUID " domain=instance-05 project=shop "
+                               "project_id=p1 flavor=m1.small platform=openstack");
+    assert_string_equal(identity.domain_name, "instance-05");
+}
+
+static void a_bad_domain_is_refused_with_its_cause(void **state)
+{
+    (void)state;
+    SCOPED(domain_clear) struct domain domain = {0};
+    struct error error;
+    assert_false(parse_domain(&domain, "<domstatus>\n<domain>", &error));
+    assert_contains(error.message, "line 2");
+    assert_false(parse_domain(&domain, "<!DOCTYPE a [<!ENTITY b 'c'>]><a>&b;</a>", &error));
+    assert_contains(error.message, "document type");
+    SCOPED(scoped_free) char *deep = NULL;
+    for (int depth = 0; depth <= LIMIT_DOMAIN_DEPTH; depth++)
+        text_append(&deep, "<a>");
+    text_append(&deep, "<a/>");
+    assert_false(parse_domain(&domain, deep, &error));
+    assert_contains(error.message, "nested too deeply");
+}
+
+static void a_name_cannot_lead_out_of_the_folder_of_domains(void **state)
+{
+    (void)state;
+    SCOPED(identity_clear)
+    struct identity identity = identify("qemu|-name|../other|-uuid|" UUID MONITOR, NULL, NULL);
+    assert_string_equal(identity.name, "../other");
+    assert_null(identity.domain_name);
+}
+
+static void the_setup_holds_only_known_words(void **state)
+{
+    (void)state;
+    SCOPED(identity_clear)
+    struct identity identity = identify(
+        "qemu-system-x86_64|-machine|q35,hpet=off|-smp|sockets=2,cores=3|-m|1G"
+        "|-cpu|Skylake-Server,-kvmclock,kvmclock=on,hv_time,hv-spinlocks=0x1fff,hv-vendor-id="
+        "secret,"
+        "+avx,hv-apicv|-overcommit|cpu-pm=on|-device|{\"driver\":\"e1000e\",\"id\":\"secret\"}"
+        "|-drive|file=/secret,if=virtio|-device|ide-cd|-serial|file:/secret"
+        "|-object|memory-backend-ram,id=m1,size=512M|-device|pc-dimm,memdev=m1",
+        NULL, NULL);
+    const Wire__Setup *setup = identity.setup;
+    assert_string_equal(setup->vmm, "qemu");
+    assert_int_equal(setup->vcpus_configured, 6);
+    assert_string_equal(setup->vcpu_model, "Skylake-Server");
+    assert_string_equal(setup->vcpu_flags,
+                        "hv-avic=on,hv-spinlocks=0x1fff,hv-time=on,kvmclock=off");
+    assert_int_equal(setup->hpet, WIRE__SWITCH__OFF);
+    assert_int_equal(setup->cpu_pm, WIRE__SWITCH__ON);
+    assert_string_equal(setup->disks, "ide-cd,virtio-blk");
+    assert_string_equal(setup->networks, "e1000e");
+    assert_string_equal(setup->serials, "uart");
+    assert_int_equal(identity.memory_bytes, 1536 << 20);
+}
+
+static void any_command_line_gives_valid_text(void **state)
+{
+    (void)state;
+    static const char *const pieces[] = {"|",
+                                         "|",
+                                         "|-name|",
+                                         "|-cpu|",
+                                         "|-device|",
+                                         "|-smp|",
+                                         "|-m|",
+                                         "|-id|",
+                                         "|--api-sock|",
+                                         "/",
+                                         "|-readconfig|",
+                                         "/incus/",
+                                         "qemu.conf",
+                                         "/run/kata/",
+                                         "/run/kubevirt",
+                                         "_",
+                                         ",",
+                                         ",,",
+                                         "=",
+                                         "guest=",
+                                         "hv-",
+                                         "+",
+                                         "-",
+                                         "{",
+                                         "\xff",
+                                         "\xe6\x97",
+                                         "9",
+                                         "99999999999",
+                                         ".sock",
+                                         MONITOR};
+    static const char *const programs[] = {"qemu", "firecracker", "cloud-hypervisor", "lkvm", ""};
+    uint64_t seed = 1;
+    for (int round = 0; round < 20000; round++) {
+        SCOPED(scoped_free) char *line = text_format("%s|", programs[round % LENGTH(programs)]);
+        for (uint32_t left = sample_below(&seed, 12); left > 0; left--)
+            text_append(&line, "%s", pieces[sample_below(&seed, LENGTH(pieces))]);
+        SCOPED(identity_clear) struct identity identity = identify(line, NULL, NULL);
+        SCOPED(scoped_free) char *valid = text_utf8(identity.name ?: "", LIMIT_TEXT_BYTES);
+        assert_string_equal(valid, identity.name ?: "");
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -77,6 +266,12 @@ int main(void)
         cmocka_unit_test(a_name_that_was_cut_short_is_not_used),
         cmocka_unit_test(a_uuid_is_checked_and_put_in_lower_case),
         cmocka_unit_test(memory_is_in_mebibytes_unless_it_says_otherwise),
+        cmocka_unit_test(each_platform_is_known_by_its_own_signs),
+        cmocka_unit_test(nova_gives_the_name_that_the_tenant_chose),
+        cmocka_unit_test(a_bad_domain_is_refused_with_its_cause),
+        cmocka_unit_test(a_name_cannot_lead_out_of_the_folder_of_domains),
+        cmocka_unit_test(the_setup_holds_only_known_words),
+        cmocka_unit_test(any_command_line_gives_valid_text),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
