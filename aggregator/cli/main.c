@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "aggregator/cli/backup.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/import.h"
 #include "aggregator/cli/pki.h"
@@ -29,6 +30,7 @@ static const struct command {
     {"stat", stat_command, "stand in for kvm_stat on this host"},
     {"columns", columns_command, "list the events and columns"},
     {"import", import_command, "put recordings into an aggregator's archive"},
+    {"backup", backup_command, "copy an aggregator's archive while it runs"},
     {"pki", pki_command, "make the fleet's certificate authority and identities"},
     {0},
 };

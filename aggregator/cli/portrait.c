@@ -17,6 +17,8 @@ enum { MOST_SECTIONS = 8, SIDE_TABLE_ROWS = 10 };
 #define WAIT_COLUMNS "key=CULPRIT,time_ns=WAITED,time_share,count=WAITS,max_ns,p99_ns"
 #define ALL_COST_COLUMNS                                                                           \
     COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,cores,poll_cores,halt_ns," LEDGER_COLUMNS
+#define PEAK_COLUMNS \
+    ",peak_rate,peak_rate_at,peak_wait_ns,peak_wait_at,peak_blocked_ns,peak_blocked_at"
 
 struct section {
     const char *name; /* in JSON */
@@ -46,9 +48,9 @@ static const struct portrait host_portrait = {
          EVENT_VMEXIT,
          {"host"},
          "state,connection,last_report,probes," HOST_GAUGE_COLUMNS
-         ",guests,vcpus,rate,cores,poll_cores",
+         ",guests,vcpus,rate,cores,poll_cores" PEAK_COLUMNS,
          "state,connection,last_report,probes,guests,vcpus," ALL_COST_COLUMNS
-         "," HOST_GAUGE_COLUMNS},
+         "," HOST_GAUGE_COLUMNS PEAK_COLUMNS ",peak_guest_cores,peak_cores,peak_busy_cores,peak_memory_used_bytes"},
         {"guests",
          "Guests",
          EVENT_VMEXIT,
@@ -76,8 +78,8 @@ static const struct portrait guest_portrait = {
          NULL,
          EVENT_VMEXIT,
          {"guest"},
-         "guest,uuid,host,pid,origin,vcpus," GUEST_GAUGE_COLUMNS ",rate,cores,poll_cores",
-         ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS},
+         "guest,uuid,host,pid,origin,vcpus," GUEST_GAUGE_COLUMNS ",rate,cores,poll_cores" PEAK_COLUMNS,
+         ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS PEAK_COLUMNS ",peak_guest_cores"},
         {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL, NULL},
         {"vcpus", "vCPUs", EVENT_VMEXIT, {"vcpu"}, COST_COLUMNS, ALL_COST_COLUMNS},
         {"wait", "What ran while it waited for a CPU", EVENT_WAIT, {"key"}, WAIT_COLUMNS, NULL},
@@ -136,6 +138,7 @@ static void add_selection(struct sitting *sitting, const Wire__Selection *typed)
         selection->by[selection->n_by++] = section->by[place];
     selection->ledger = section->for_scripts != NULL;
     selection->facts = selection->ledger && strcmp(section->by[0], "vcpu") != 0;
+    selection->peaks = index == 0;
     choose_order(selection, index == 1, typed);
     selection->limit = index ? typed->limit : 0;
     if (index > 1 && !selection->ledger && !sitting->has_limit && sitting->format == FORMAT_TABLE)

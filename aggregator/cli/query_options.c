@@ -22,6 +22,7 @@ struct typed_options {
     struct typed_moment since;
     struct typed_moment until;
     struct typed_moment at;
+    uint64_t resolution_ns;
     uint32_t event;
     char **by;
     const char *sort;
@@ -165,6 +166,8 @@ static const struct option_row time_rows[] = {
     {"since", "TIME", "90s, 2h, 7d, a date, or a date and time", option_moment, TYPED(since)},
     {"until", "TIME", "the end of the window (now)", option_moment, TYPED(until)},
     {"at", "TIME", "look at one moment", option_moment, TYPED(at)},
+    {"resolution", "TIME", "read the archive by 1s, 1m, 1h or 1d (as suits the window)",
+     option_duration, TYPED(resolution_ns)},
     {0},
 };
 
@@ -236,6 +239,7 @@ static void build_query(struct query_options *options)
     options->query.since = given_moment(&typed->since);
     options->query.until = given_moment(&typed->until);
     options->query.at = given_moment(&typed->at);
+    options->query.resolution_ns = typed->resolution_ns;
     options->query.filter = filter;
     options->query.tables = typed->tables;
     options->query.n_tables = 1;

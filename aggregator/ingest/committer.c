@@ -14,6 +14,10 @@ static void commit(void *context)
 static void on_due(uv_timer_t *timer)
 {
     struct committer *committer = timer->data;
+    if (store_is_crowded(committer->store)) {
+        uv_timer_start(timer, on_due, GROUP_MS, 0);
+        return;
+    }
     if (!intake_start_batch(committer->intake))
         return;
     committer->due_ms = uv_now(timer->loop) + GROUP_MS;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "aggregator/ingest/retrieval.h"
 #include "aggregator/query/answer.h"
 #include "aggregator/query/query.h"
 #include "common/base/clock.h"
@@ -10,8 +11,8 @@
 struct work {
     struct question *question;
     struct query *query;
-    bool guest_found;
     int64_t first_ns; /* of the intervals, which come roughly in order of time */
+    struct retrieval retrieval;
 };
 
 struct question *question_new(const Wire__Query *request, uint64_t deadline_ns, void *asker)
@@ -77,48 +78,20 @@ static void note_hosts(const struct work *work, const struct stored_host *hosts)
     }
 }
 
-static void note_guest(void *context, const Wire__Guest *guest)
+static bool feed(struct work *work, struct store_view *view, int64_t now_ns, struct error *error)
 {
-    struct work *work = context;
-    work->guest_found = true;
-    query_note_guest(work->query, guest);
-}
-
-/* Only a name that is unknown needs all the others, for suggestions. */
-static bool note_guests(struct work *work, struct store_view *view, struct error *error)
-{
-    const Wire__Filter *filter = work->question->request->filter;
-    for (size_t index = 0; filter && index < filter->n_guests; index++) {
-        work->guest_found = false;
-        if (!store_view_guests(view, filter->guests[index], note_guest, work, error))
-            return false;
-        if (!work->guest_found)
-            return store_view_guests(view, NULL, note_guest, work, error);
-    }
-    return true;
-}
-
-static bool feed(struct work *work, struct store_view *view, struct error *error)
-{
-    const struct stored_host *hosts;
-    if (!may_go_on(work, error) || !note_guests(work, view, error) ||
-        !store_view_hosts(view, &hosts, error))
+    struct retrieval *retrieval = &work->retrieval;
+    *retrieval = (struct retrieval){.view = view,
+                                    .request = work->question->request,
+                                    .query = work->query,
+                                    .now_ns = now_ns,
+                                    .visit = add_interval,
+                                    .may_go_on = may_go_on,
+                                    .context = work};
+    if (!may_go_on(work, error) || !retrieval_prepare(retrieval, error))
         return false;
-    note_hosts(work, hosts);
-
-    SCOPED(scoped_array) const char **wanted = NULL;
-    array_each(host, hosts)
-        if (query_wants_host(work->query, host->facts->name))
-            arrput(wanted, host->facts->name);
-    struct span window = query_window(work->query);
-    struct store_scan scan = {.hosts = arrlen(wanted) < arrlen(hosts) ? wanted : NULL,
-                              .host_count = arrlenu(wanted),
-                              .since_ns = window.start_ns,
-                              .until_ns = window.end_ns,
-                              .visit = add_interval,
-                              .may_go_on = may_go_on,
-                              .context = work};
-    return !wanted || store_view_scan(view, &scan, error);
+    note_hosts(work, retrieval->hosts);
+    return retrieval_run(retrieval, error);
 }
 
 static void append_frame(void *question, const Wire__Record *record)
@@ -135,11 +108,15 @@ void question_fail(struct question *question, const struct error *error)
 void question_answer(struct question *question, struct store_view *view)
 {
     struct error error;
+    int64_t now_ns = clock_wall_ns();
     struct work work = {.question = question,
-                        .query = query_new(question->request, clock_wall_ns(), &error)};
+                        .query = query_new(question->request, now_ns, &error)};
     SCOPED(scoped_message) Wire__Answer *answer = NULL;
-    if (work.query && feed(&work, view, &error))
+    if (work.query && feed(&work, view, now_ns, &error))
         answer = query_finish(work.query, &error);
+    for (size_t index = 0; answer && index < arrlenu(work.retrieval.plan.notices); index++)
+        answer_add_notice(answer, work.retrieval.plan.notices[index]);
+    retrieval_clear(&work.retrieval);
     query_free(work.query);
     if (answer)
         answer_split(answer, append_frame, question);

@@ -5,6 +5,7 @@
 
 #include "aggregator/ingest/committer.h"
 #include "aggregator/ingest/desk.h"
+#include "aggregator/ingest/keeper.h"
 #include "aggregator/ingest/relay.h"
 #include "aggregator/ingest/session.h"
 #include "common/base/clock.h"
@@ -35,6 +36,7 @@ struct server {
     struct columns *columns;
     struct intake intake;
     struct committer committer;
+    struct keeper *keeper;
     struct relay relay;
     struct desk *desk; /* NULL once the server stops */
 };
@@ -256,7 +258,9 @@ bool server_start(struct server *server, struct server_options *options, struct 
     server->query_timeout_ns = options->query_timeout_ns;
     server->desk = desk_open(server->listener.loop, server->committer.store, options->query_threads,
                              on_answered, error);
-    return server->desk &&
+    if (server->desk)
+        server->keeper = keeper_open(server->listener.loop, server->committer.store, error);
+    return server->keeper &&
            address_listen(&options->listen, &server->listener, on_connection, error);
 }
 
@@ -265,6 +269,7 @@ void server_stop(struct server *server)
     uv_close((uv_handle_t *)&server->listener, NULL);
     desk_close(server->desk);
     server->desk = NULL;
+    keeper_close(server->keeper);
     committer_stop(&server->committer);
     for (struct connection *each = LIST_FIRST(&server->connections); each;
          each = LIST_NEXT(each, siblings))

@@ -15,6 +15,7 @@ add_library(query STATIC
     meaning.c
     names.c
     order.c
+    peaks.c
     query.c
     roster.c
     series.c

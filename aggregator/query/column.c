@@ -87,6 +87,19 @@ const struct column column_table[] = {
     FIGURE(memory_bytes, "MEMORY", BYTES, FACTS, "the guest's memory size"),
     FIGURE(resident_bytes, "RESIDENT", BYTES, FACTS, "the guest's resident memory"),
     FIGURE(major_faults, "MAJOR-FAULTS", COUNT, FACTS, "the guest's major page faults"),
+
+    FIGURE(peak_rate, "PEAK/S", RATE, PEAKS, "exits in a host's or guest's worst second"),
+    NAMED("peak_rate_at", peak_rate_at_ns, "PEAK-AT", MOMENT, PEAKS, "when that second began"),
+    FIGURE(peak_wait_ns, "PEAK-WAIT", NS, PEAKS, "its vCPUs' wait for a CPU in the worst second"),
+    NAMED("peak_wait_at", peak_wait_at_ns, "PEAK-WAIT-AT", MOMENT, PEAKS, "when that second began"),
+    FIGURE(peak_blocked_ns, "PEAK-BLOCKED", NS, PEAKS, "their blocked time in the worst second"),
+    NAMED("peak_blocked_at", peak_blocked_at_ns, "PEAK-BLOCKED-AT", MOMENT, PEAKS,
+          "when that second began"),
+    FIGURE(peak_guest_cores, "PEAK-GUEST", CORES, PEAKS, "the most cores that ran guest code"),
+    FIGURE(peak_cores, "PEAK-CORES", CORES, PEAKS, "the most cores that a host spent on exits"),
+    FIGURE(peak_busy_cores, "PEAK-BUSY", CORES, PEAKS, "the most cores that were busy on a host"),
+    FIGURE(peak_memory_used_bytes, "PEAK-MEMORY", BYTES, PEAKS, "the most memory in use on a host"),
+    FIGURE(peak_vcpus, "PEAK-VCPUS", COUNT, PEAKS, "the most vCPUs on a host"),
     {0},
 };
 

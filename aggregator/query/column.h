@@ -19,7 +19,7 @@ enum unit {
 };
 
 /* What a selection must ask for to have the column filled. */
-enum column_need { NEEDS_NOTHING, NEEDS_LEADING_KEY, NEEDS_LEDGER, NEEDS_FACTS };
+enum column_need { NEEDS_NOTHING, NEEDS_LEADING_KEY, NEEDS_LEDGER, NEEDS_FACTS, NEEDS_PEAKS };
 
 struct column {
     const char *name;  /* in JSON, CSV and --sort */

@@ -27,6 +27,7 @@ static void set_scope_figures(const struct table *table, Wire__Row *row, const s
     if (table->wants_ledger)
         set_ledger(row, scope);
     row_set_gauges(row, scope);
+    row_set_peaks(row, scope);
     if (scope->covered_ns + scope->uncovered_ns > 0)
         SET(row, coverage, scope->covered_ns / (scope->covered_ns + scope->uncovered_ns));
     if (scope->traits & MEASURED)

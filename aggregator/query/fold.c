@@ -2,18 +2,21 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
 #include "common/base/text.h"
 
 /* All is added to the sums of the whole window and, in a history, to those of its step. */
 enum { WHOLE, STEP, LAYERS };
 
+/* In place of absent_ns: the interval lists no vCPU of the guest, not even an unknown one. */
+#define NOT_LISTED UINT64_MAX
+
 /* A guest of the interval, or the host itself. */
 struct member {
     bool passes;
     bool listed;
     bool has_vcpus;
+    bool has_left;          /* before the rollup's end */
     uint32_t cells[LAYERS]; /* of the last vCPU that was asked for, or NONE */
     uint32_t vcpu;
 };
@@ -26,6 +29,8 @@ struct fold {
     size_t layers;
     int64_t step;
     unsigned traits;
+    bool takes_whole_host;
+    bool host_has_scope; /* and so a row, even without guests */
     uint64_t covered_ns;
     size_t first_second; /* the seconds of the series whose middles the interval holds */
     size_t end_second;
@@ -33,15 +38,24 @@ struct fold {
     uint32_t *keys;         /* as texts of the roster, plus one; zero until first used */
 };
 
-static unsigned interval_traits(const struct interval *interval, enum event event)
+static bool is_too_coarse(const struct table *table, const struct interval *interval,
+                          enum event event)
 {
+    return interval->rolled.tier > table_coarsest_tier(table, event);
+}
+
+static unsigned interval_traits(const struct table *table, const struct interval *interval)
+{
+    enum event event = table->selection->event;
     const struct event_kind *kind = &event_kinds[event];
     unsigned traits = host_traits(interval->host) | MEASURED;
-    if (!interval_measures(interval, EVENT_STATE, event_kinds[EVENT_STATE].timed_by))
+    if (!interval_measures(interval, EVENT_STATE, event_kinds[EVENT_STATE].timed_by) ||
+        is_too_coarse(table, interval, EVENT_STATE))
         traits |= LEDGER_OFF;
     else if (interval->events_missing & 1U << EVENT_USERSPACE)
         traits |= VMM_UNKNOWN;
-    if (!interval_measures(interval, event, kind->counted_by))
+    if (!interval_measures(interval, event, kind->counted_by) ||
+        is_too_coarse(table, interval, event))
         return traits;
     return traits | COUNTED |
            (interval_measures(interval, event, kind->timed_by) ? TIMED : UNTIMED) |
@@ -130,8 +144,10 @@ static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, u
     return catalog_add(&table->members, key, sizeof key) == fresh;
 }
 
-static void add_presence(struct fold *fold, uint32_t guest, uint32_t vcpu)
+static void add_presence(struct fold *fold, const struct presence *presence)
 {
+    uint32_t guest = presence->guest;
+    uint32_t vcpu = presence->vcpu;
     struct table *table = fold->table;
     struct member *member = member_of(fold, guest);
     if (!passes(fold, guest, vcpu) || (vcpu == NONE && table->dimensions & BY_VCPU))
@@ -139,27 +155,24 @@ static void add_presence(struct fold *fold, uint32_t guest, uint32_t vcpu)
     enter_scope(fold, guest, vcpu);
     bool is_first = !member->listed || table->dimensions & BY_VCPU;
     bool is_vcpu = vcpu != NONE;
+    member->has_left = presence->early_ns && (!member->listed || member->has_left);
     member->listed = true;
     member->has_vcpus |= is_vcpu;
     for (size_t layer = 0; layer < fold->layers; layer++) {
-        cell_add(fold, cell_of(fold, member, layer),
-                 (struct tally){.guests = is_first, .vcpus = is_vcpu});
-        if (is_vcpu)
-            scope_of(fold, member, layer)->vcpu_seconds += (double)fold->covered_ns / NS_PER_SECOND;
+        /* One that left during a rollup is not there at its end, but has its own row's step. */
+        if (!presence->early_ns || (layer == STEP && table->dimensions & BY_GUEST))
+            cell_add(fold, cell_of(fold, member, layer),
+                     (struct tally){.guests = is_first, .vcpus = is_vcpu});
+        if (is_vcpu && fold->covered_ns)
+            scope_of(fold, member, layer)->vcpu_seconds +=
+                (double)(fold->covered_ns - presence->absent_ns) / NS_PER_SECOND;
+        if (!is_vcpu && fold->interval->rolled.tier && presence->absent_ns != NOT_LISTED)
+            scope_of(fold, member, layer)->traits |= VCPUS_UNKNOWN;
     }
     uint32_t owner = cell_of(fold, member, WHOLE)->owner;
     uint32_t number = fold->delivery->guests[guest];
     table->whole.scopes[owner].guests += is_first && is_new_member(table, owner, number, NONE);
     table->whole.scopes[owner].vcpus += is_vcpu && is_new_member(table, owner, number, vcpu);
-}
-
-/* A host has a row even without guests, but not for a label that only its guests carry. */
-static bool host_has_own_scope(const struct fold *fold)
-{
-    array_each(label, fold->table->labels)
-        if (fold->interval->guest_count && !label_value(fold->interval->host, NULL, *label))
-            return false;
-    return !(fold->table->dimensions & BY_GUEST);
 }
 
 static void add_members(struct fold *fold)
@@ -175,13 +188,14 @@ static void add_members(struct fold *fold)
             (!table->pin.incarnation || table->pin.incarnation == incarnation) &&
             filter_passes_guest(table->filter, interval->host, guest);
     }
-    if (passes(fold, NONE, NONE) && host_has_own_scope(fold))
+    if (passes(fold, NONE, NONE) && fold->host_has_scope)
         enter_scope(fold, NONE, NONE);
     array_each(vcpu, fold->delivery->contents->vcpus)
-        add_presence(fold, vcpu->guest, vcpu->vcpu);
+        add_presence(fold, vcpu);
     for (size_t index = 0; index < interval->guest_count; index++)
         if (!fold->members[index].listed)
-            add_presence(fold, index, NONE);
+            add_presence(fold,
+                         &(struct presence){.guest = index, .vcpu = NONE, .absent_ns = NOT_LISTED});
 }
 
 static void add_state(struct fold *fold, const struct row *row)
@@ -242,11 +256,12 @@ static bool passes_key(struct table *table, uint32_t key, uint32_t row_class)
 }
 
 /* A guest's shared histograms, and the note that a tracepoint was watched, belong to no vCPU or no
- * guest, and must not make a group of their own. */
+ * guest, and must not make a group of their own. In a rollup they belong to no key either. */
 static bool has_no_place(const struct table *table, const struct row *row)
 {
     return !row->measure.count && !row->measure.time_ns && !row->measure.completed &&
            ((row->key.vcpu == NONE && table->dimensions & BY_VCPU) ||
+            (row->key.key == NONE && table->dimensions & (BY_KEY | BY_CLASS)) ||
             (row->key.guest == NONE && table->dimensions & BY_GUEST));
 }
 
@@ -282,8 +297,13 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
 {
     struct table *table = fold->table;
     uint32_t key = key_of(fold, row, parent);
-    if (has_no_place(table, row) || !passes_key(table, key, row->key.row_class))
+    if (has_no_place(table, row))
         return;
+    if (!passes_key(table, key, row->key.row_class)) {
+        table->hides_folded_keys |= fold->interval->rolled.tier && row->key.key != NONE &&
+                                    strcmp(fold->interval->keys[row->key.key], KEY_OTHER) == 0;
+        return;
+    }
     bool by_key = table->dimensions & BY_KEY;
     uint32_t row_class = row->key.row_class < CLASS_COUNT ? row->key.row_class : CLASS_OTHER;
     const struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
@@ -309,11 +329,16 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
 static void add_rows(struct fold *fold)
 {
     const struct table *table = fold->table;
-    array_each(row, fold->delivery->contents->rows) {
+    const struct contents *contents = fold->delivery->contents;
+    bool reads_summary = fold->interval->rolled.tier && fold->takes_whole_host &&
+                         event_is_summarized(table->selection->event);
+    const struct row *rows = reads_summary ? contents->host_rows : contents->rows;
+    array_each(row, rows) {
         const char *parent = parent_of(table, row);
         bool is_wanted =
             fold->traits & COUNTED && (parent || row->key.event == table->selection->event);
-        bool is_state = table->wants_ledger && row->key.event == EVENT_STATE;
+        bool is_state =
+            table->wants_ledger && row->key.event == EVENT_STATE && !(fold->traits & LEDGER_OFF);
         if (!(is_wanted || is_state) || !passes(fold, row->key.guest, row->key.vcpu))
             continue;
         if (is_state)
@@ -326,12 +351,39 @@ static void add_rows(struct fold *fold)
 static void add_gauge(struct fold *fold, const struct gauge *gauge)
 {
     bool has_scope =
-        gauge->guest == NONE ? host_has_own_scope(fold) : !(fold->table->dimensions & BY_VCPU);
+        gauge->guest == NONE ? fold->host_has_scope : !(fold->table->dimensions & BY_VCPU);
+    /* A rollup has the sums of its guests' gauges too, as the host's. */
+    if (fold->interval->rolled.tier && gauge->kind >= GAUGE_MEMORY_BYTES &&
+        (gauge->guest == NONE) != fold->takes_whole_host)
+        return;
+    if (member_of(fold, gauge->guest)->has_left && gauge_is_level(gauge->kind) &&
+        !(fold->table->dimensions & BY_GUEST))
+        return;
     if (!has_scope || gauge->kind >= GAUGE_COUNT || !passes(fold, gauge->guest, NONE))
         return;
     const struct member *member = enter_scope(fold, gauge->guest, NONE);
     for (size_t layer = 0; layer < fold->layers; layer++)
         cell_add_gauge(cell_of(fold, member, layer), gauge, fold->interval);
+}
+
+/* They are of all exits and all vCPUs. */
+static void add_peaks(struct fold *fold)
+{
+    const struct table *table = fold->table;
+    const struct delivery *delivery = fold->delivery;
+    if (table->dimensions & BY_WITHIN_SCOPE || table_coarsest_tier(table, EVENT_VMEXIT) < TIER_DAY)
+        return;
+    SCOPED(scoped_array) struct peak *peaks = NULL;
+    peaks_find(fold->interval, delivery->contents, &peaks);
+    array_each(peak, peaks) {
+        if ((peak->guest == NONE) != fold->takes_whole_host || !passes(fold, peak->guest, NONE))
+            continue;
+        uint64_t source = (uint64_t)delivery->host << 32 |
+                          (peak->guest == NONE ? NONE : delivery->guests[peak->guest]);
+        const struct member *member = enter_scope(fold, peak->guest, NONE);
+        for (size_t layer = 0; layer < fold->layers; layer++)
+            scope_add_peak(scope_of(fold, member, layer), source, fold->interval, peak);
+    }
 }
 
 static void add_supply(const struct fold *fold, struct supply *supply)
@@ -343,8 +395,10 @@ static void add_supply(const struct fold *fold, struct supply *supply)
     supply->covered_ns = saturating_add(supply->covered_ns, fold->covered_ns);
     supply->uncovered_ns =
         saturating_add(supply->uncovered_ns, interval->duration_ns - fold->covered_ns);
+    enum event event = fold->table->selection->event;
+    bool was_counted = interval_measures(interval, event, event_kinds[event].counted_by);
     if (!(fold->traits & COUNTED) && (interval->probes || !interval->gap_count))
-        stretches_add(&supply->uncounted, span, JITTER_NS);
+        stretches_add(was_counted ? &supply->rolled_up : &supply->uncounted, span, JITTER_NS);
     if (interval->probes)
         supply->probes_off |= ~interval->probes;
     if (interval->probes && span.end > supply->latest_ns) {
@@ -370,7 +424,9 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .interval = interval,
                         .sums = {&table->whole, &table->steps},
                         .layers = table->metrics ? LAYERS : 1,
-                        .traits = interval_traits(interval, table->selection->event),
+                        .traits = interval_traits(table, interval),
+                        .takes_whole_host = table_takes_whole_host(table, interval),
+.host_has_scope = !table_parts_guests(table, interval),
                         .members = members,
                         .keys = keys};
     fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;
@@ -390,6 +446,8 @@ void table_add(struct table *table, const struct delivery *delivery)
     add_members(&fold);
     supply->relevant |= passes(&fold, NONE, NONE);
     add_rows(&fold);
+    if (table->wants_peaks)
+        add_peaks(&fold);
     if (table->wants_facts)
         array_each(gauge, delivery->contents->gauges)
             add_gauge(&fold, gauge);

@@ -35,7 +35,7 @@ static struct stretch *find_silences(const struct roster *roster, const struct h
         heard_ns = span->end;
     }
     bool in_flight = !host->recording_end_ns &&
-                     roster->now_ns - MIN(heard_ns, host->last_ns) <= host_grace_ns(host);
+                     roster->now_ns - MIN(heard_ns, host->last_ns) <= host_grace_ns(roster, host);
     if (expected.end_ns - heard_ns > edge_ns && !in_flight)
         arrput(silences, ((struct stretch){heard_ns, expected.end_ns, 0}));
     return silences;
@@ -77,6 +77,7 @@ static double add_host_holes(struct hole **holes, const struct roster *roster,
     add_holes(holes, host, "silent", supply->silences);
     add_holes(holes, host, "overlap", overlaps);
     add_holes(holes, host, "probes-off", supply->uncounted);
+    add_holes(holes, host, "rolled-up", supply->rolled_up);
     for (size_t kind = 0; kind < GAP_KINDS; kind++)
         add_holes(holes, host, gap_kind_name(kind), host->declared[kind]);
     return (double)stretches_length(supply->silences, 0, INT64_MAX);

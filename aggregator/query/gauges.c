@@ -21,7 +21,7 @@ void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct i
         cell->gauges = memory_zeroed(GAUGE_COUNT, sizeof *cell->gauges);
     struct gauge_sum *sum = &cell->gauges[gauge->kind];
     sum->total = saturating_add(sum->total, gauge->value);
-    sum->duration_ns = saturating_add(sum->duration_ns, interval->duration_ns);
+    sum->duration_ns = saturating_add(sum->duration_ns, interval->duration_ns - gauge->absent_ns);
     if (interval_end_ns(interval) > sum->latest_ns) {
         sum->latest_ns = interval_end_ns(interval);
         sum->latest = 0;

@@ -68,6 +68,7 @@ static void yield(struct scope *earlier, struct scope *later)
     later->vcpus = later->vcpus ? later->vcpus : earlier->vcpus;
     earlier->guests = earlier->vcpus = earlier->current_guests = earlier->current_vcpus = 0;
     scope_yield_gauges(earlier, later);
+    scope_yield_peaks(earlier, later);
 }
 
 static void absorb_scopes(struct table *table, struct family *family)

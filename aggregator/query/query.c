@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "aggregator/query/answer.h"
 #include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
 #include "common/model/message.h"
@@ -26,6 +27,7 @@ struct query {
     struct columns *columns;
     uint32_t *guests;
     struct span extent; /* of the intervals in the window */
+    uint64_t resolution_ns;
 };
 
 bool query_needs_clock(const Wire__Query *request)
@@ -162,6 +164,34 @@ int64_t query_step_ns(const struct query *query)
     return query->roster.steps.length_ns;
 }
 
+enum tier query_coarsest_tier(const struct query *query)
+{
+    const struct span *window = &query->roster.window;
+    enum tier coarsest = TIER_SECOND;
+    array_each(table, query->tables) {
+        int64_t series_ns = table->selection->series_seconds * NS_PER_SECOND;
+        if (window->end_ns - window->start_ns <= 2 * series_ns)
+            return TIER_SECOND;
+        if (table->selection != &query->totals || table == query->tables)
+            coarsest = MAX(coarsest, table_coarsest_tier(table, table->selection->event));
+    }
+    return coarsest;
+}
+
+enum depth query_depth(const struct query *query, const struct interval *interval)
+{
+    enum depth depth = DEPTH_SUMMARY;
+    array_each(table, query->tables)
+        depth = MAX(depth, table_depth(table, interval));
+    return depth;
+}
+
+void query_set_window(struct query *query, struct span window, int64_t lag_ns)
+{
+    query->roster.window = window;
+    query->roster.lag_ns = lag_ns;
+}
+
 bool query_wants_host(const struct query *query, const char *name)
 {
     return query->tables && filter_passes_name(query->filter, name);
@@ -210,6 +240,24 @@ static bool check_limits(const struct query *query, struct error *error)
     return filter_check_cost(query->filter, error);
 }
 
+/* A rollup says when each vCPU came and went. */
+static void number_guests(struct query *query, uint32_t host, const struct interval *interval,
+                          const struct contents *contents)
+{
+    struct span whole = {interval->start_ns, interval_end_ns(interval)};
+    SCOPED(scoped_free) struct span *seen = memory_zeroed(interval->guest_count + 1, sizeof *seen);
+    array_each(vcpu, contents->vcpus) {
+        struct span *span = &seen[vcpu->guest];
+        int64_t start_ns = whole.start_ns + (int64_t)vcpu->late_ns;
+        span->start_ns = span->end_ns ? MIN(span->start_ns, start_ns) : start_ns;
+        span->end_ns = MAX(span->end_ns, whole.end_ns - (int64_t)vcpu->early_ns);
+    }
+    array_reset(query->guests);
+    for (size_t index = 0; index < interval->guest_count; index++)
+        arrput(query->guests, roster_guest(&query->roster, host, interval, interval->guests[index],
+                                           seen[index].end_ns ? seen[index] : whole));
+}
+
 static bool deliver(struct query *query, uint32_t host, const struct interval *interval,
                     struct error *error)
 {
@@ -218,10 +266,11 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
     if (query->request->marks && interval->probes)
         host_note_era(&query->roster.hosts[host], interval);
-    array_reset(query->guests);
-    for (size_t index = 0; index < interval->guest_count; index++)
-        arrput(query->guests,
-               roster_guest(&query->roster, host, interval, interval->guests[index]));
+    number_guests(query, host, interval, contents);
+    uint64_t bucket_ns = interval->rolled.tier ? tier_kinds[interval->rolled.tier].length_ns : 0;
+    if (interval->probes)
+        query->resolution_ns =
+            MAX(query->resolution_ns, MAX(bucket_ns, interval_longest_ns(interval)));
     query->extent.start_ns = MIN(query->extent.start_ns, interval->start_ns);
     query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
     array_each(table, query->tables)
@@ -266,8 +315,7 @@ static void describe_window(const struct query *query, Wire__Answer *answer)
     answer->end_ns = shown.end_ns;
     answer->now_ns = roster->now_ns;
     answer->has_now_ns = roster->now_ns != QUERY_NO_CLOCK;
-    array_each(host, roster->hosts)
-        answer->resolution_ns = MAX(answer->resolution_ns, (uint64_t)host->longest_ns);
+    answer->resolution_ns = query->resolution_ns;
     answer->has_resolution_ns = answer->resolution_ns > 0;
 }
 
@@ -310,13 +358,18 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
     answer->first_step_ns = steps_span(&roster->steps, roster->steps.first).start_ns;
     answer->step_count = roster->steps.count;
 
+    bool hides_folded_keys = false;
     answer->tables = memory_zeroed(query->request->n_tables + 1, sizeof *answer->tables);
     for (size_t index = 0; index < query->request->n_tables; index++, answer->n_tables++) {
         answer->tables[index] = table_finish(&query->tables[index], error);
         if (!answer->tables[index])
             return false;
+        hides_folded_keys |= query->tables[index].hides_folded_keys;
     }
     tables_advise(query->tables, answer);
+    if (hides_folded_keys)
+        answer_add_notice(answer, "rolled-up data counts each guest's rare keys as 'other', so the "
+                                  "figures of a single key may be too low");
     if (query->request->totals)
         answer->totals = finish_totals(&arrlast(query->tables));
     if (query->request->marks && answer->n_tables)

@@ -31,6 +31,13 @@ void query_free(struct query *query);
 struct span query_window(const struct query *query);
 /* The length of a history's steps, or zero. Longer intervals than that leave steps empty. */
 int64_t query_step_ns(const struct query *query);
+/* The coarsest tier that can give what the query is after. */
+enum tier query_coarsest_tier(const struct query *query);
+/* How much it needs of a rollup with this host and these guests. */
+enum depth query_depth(const struct query *query, const struct interval *interval);
+/* Before any interval: puts the window that the archive can give in place of the one asked for.
+ * Data that stops up to `lag_ns` before now is then no gap. */
+void query_set_window(struct query *query, struct span window, int64_t lag_ns);
 bool query_wants_host(const struct query *query, const char *name);
 
 struct known_host {

@@ -70,7 +70,7 @@ static uint64_t hash_number(uint64_t hash, uint64_t number)
 }
 
 uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
-                      const Wire__Guest *facts)
+                      const Wire__Guest *facts, struct span seen)
 {
     uint64_t hash = hash_text(UINT64_C(0xcbf29ce484222325), host_name(interval->host));
     hash = hash_text(hash, interval->host->boot_id);
@@ -87,9 +87,9 @@ uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interva
     struct guest *guest = &roster->guests[number];
     if (guest->cluster == NONE && *facts->uuid)
         guest->cluster = roster_text(roster, label_value(interval->host, facts, "cluster"));
-    guest->seen.start_ns = MIN(guest->seen.start_ns, interval->start_ns);
-    guest->seen.end_ns = MAX(guest->seen.end_ns, interval_end_ns(interval));
-    guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval->duration_ns);
+    guest->seen.start_ns = MIN(guest->seen.start_ns, seen.start_ns);
+    guest->seen.end_ns = MAX(guest->seen.end_ns, seen.end_ns);
+    guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval_longest_ns(interval));
     if (interval->start_ns > guest->facts_ns && !same_guest(guest->facts, facts)) {
         message_free(guest->facts);
         guest->facts = message_copy(facts);
@@ -165,26 +165,30 @@ bool host_note_interval(struct host *host, const struct interval *interval)
     int64_t sequence = (int64_t)interval->sequence;
     if (stretches_contain(run->sequences, sequence))
         return false;
-    stretches_add(&run->sequences, (struct stretch){sequence, sequence + 1, 0}, 0);
+    stretches_add(&run->sequences,
+                  (struct stretch){sequence, (int64_t)interval_last_sequence(interval) + 1, 0}, 0);
 
     struct stretch span = {interval->start_ns, interval_end_ns(interval), 0};
     stretches_add(&host->reported, span, JITTER_NS);
     if (interval->probes) {
         stretches_add(&run->measured, span, JITTER_NS);
         host->latest_ns = MAX(host->latest_ns, span.end);
-        host->longest_ns = MAX(host->longest_ns, (int64_t)interval->duration_ns);
+        host->longest_ns = MAX(host->longest_ns, (int64_t)interval_longest_ns(interval));
     }
     for (size_t index = 0; index < interval->gap_count; index++) {
-        unsigned kind = interval->gaps[index]->kind;
-        span.count = interval->gaps[index]->count;
-        stretches_add(&host->declared[kind < GAP_KINDS ? kind : 0], span, JITTER_NS);
+        const Wire__Gap *gap = interval->gaps[index];
+        struct stretch lacking =
+            gap->end_ns ? (struct stretch){gap->start_ns, gap->end_ns, 0} : span;
+        lacking.count = gap->count;
+        stretches_add(&host->declared[(unsigned)gap->kind < GAP_KINDS ? gap->kind : 0], lacking,
+                      JITTER_NS);
     }
     return true;
 }
 
-int64_t host_grace_ns(const struct host *host)
+int64_t host_grace_ns(const struct roster *roster, const struct host *host)
 {
-    return DELIVERY_NS + 2 * MAX(host->longest_ns, NS_PER_SECOND);
+    return roster->lag_ns + DELIVERY_NS + 2 * MAX(host->longest_ns, NS_PER_SECOND);
 }
 
 struct span host_expected(const struct roster *roster, const struct host *host)
@@ -199,5 +203,5 @@ bool host_is_silent(const struct roster *roster, const struct host *host)
     /* A window that is too short to hold an interval says nothing against the host. */
     int64_t heard_ns = host->latest_ns ? host->latest_ns : roster->window.start_ns;
     int64_t end_ns = host_expected(roster, host).end_ns;
-    return end_ns - MIN(heard_ns, host->last_ns) > host_grace_ns(host);
+    return end_ns - MIN(heard_ns, host->last_ns) > host_grace_ns(roster, host);
 }

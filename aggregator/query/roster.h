@@ -38,8 +38,8 @@ struct host {
     struct era *eras; /* noted only for marks */
     struct stretch *reported;
     struct stretch *declared[GAP_KINDS];
-    int64_t latest_ns; /* the end of the latest interval that measured anything */
-    int64_t longest_ns;
+    int64_t latest_ns;  /* the end of the latest interval that measured anything */
+    int64_t longest_ns; /* of the intervals as they were measured */
 };
 
 struct guest {
@@ -79,6 +79,7 @@ struct roster {
     struct span window;
     struct steps steps;
     int64_t now_ns;
+    int64_t lag_ns;
     struct catalog host_names;
     struct host *hosts;
     struct catalog incarnations;
@@ -90,7 +91,7 @@ struct roster {
 /* Each returns a number that indexes the roster. Facts that are newer replace those held. */
 uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t as_of_ns);
 uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
-                      const Wire__Guest *facts);
+                      const Wire__Guest *facts, struct span seen);
 /* NULL is NONE. */
 uint32_t roster_text(struct roster *roster, const char *text);
 /* Joins incarnations into histories. */
@@ -102,7 +103,7 @@ bool host_note_interval(struct host *host, const struct interval *interval);
 /* marks.c */
 void host_note_era(struct host *host, const struct interval *interval);
 /* How long after a host's last interval its next may still be on its way. */
-int64_t host_grace_ns(const struct host *host);
+int64_t host_grace_ns(const struct roster *roster, const struct host *host);
 /* Whether it had stopped reporting by the window's end. */
 bool host_is_silent(const struct roster *roster, const struct host *host);
 /* The part of the window in which the host should have reported. It may be empty. */

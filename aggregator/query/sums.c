@@ -89,6 +89,7 @@ static void add_scope(struct scope *into, const struct scope *from)
     for (size_t state = 0; state < STATE_COUNT; state++)
         into->state_ns[state] = saturating_add(into->state_ns[state], from->state_ns[state]);
     scope_merge_gauges(into, from);
+    scope_merge_peaks(into, from);
 }
 
 void scope_merge(struct table *table, struct scope *into, const struct scope *from)

@@ -64,6 +64,7 @@ static bool choose_sort(struct table *table, struct error *error)
 static void provide_for(struct table *table, const struct column *column)
 {
     table->wants_ledger |= column->need == NEEDS_LEDGER;
+    table->wants_peaks |= column->need == NEEDS_PEAKS;
     table->wants_facts |= column->need == NEEDS_FACTS;
     table->wants_leading_key |= column->need == NEEDS_LEADING_KEY;
 }
@@ -79,7 +80,7 @@ static bool choose_metrics(struct table *table, struct error *error)
         const struct column *column = column_typed(selection->metrics[index], error);
         if (!column)
             return FAIL_CONTEXT(error, "--metric");
-        if (column->unit <= UNIT_NUMBER || column == column_named("last_report"))
+        if (column->unit <= UNIT_NUMBER || column->unit == UNIT_MOMENT)
             return FAIL_WRONG_CALL(error, "--metric: %s is not a figure", column->name);
         arrput(table->metrics, *column);
         provide_for(table, column);
@@ -104,6 +105,7 @@ bool table_prepare(struct table *table, struct error *error)
             return false;
     table->wants_ledger = selection->ledger;
     table->wants_facts = selection->facts;
+    table->wants_peaks = selection->peaks;
     table->wants_leading_key = selection->leading_key;
     if (!choose_sort(table, error) || !choose_metrics(table, error))
         return false;
@@ -116,6 +118,7 @@ bool table_prepare(struct table *table, struct error *error)
 static void scope_clear(struct scope *scope)
 {
     free(scope->gauges);
+    free(scope->peaks);
     free(scope->seconds_covered);
     arrfree(scope->slots);
 }
@@ -142,6 +145,7 @@ static void sums_clear(struct sums *sums)
 {
     array_each(supply, sums->supplies) {
         arrfree(supply->uncounted);
+        arrfree(supply->rolled_up);
         arrfree(supply->silences);
         arrfree(supply->slots);
     }
@@ -196,6 +200,40 @@ bool table_covers_host(const struct table *table, const Wire__Host *host)
 {
     return filter_admits_host(table->filter, host) &&
            (!*table->pin.host || strcmp(table->pin.host, host_name(host)) == 0);
+}
+
+enum tier table_coarsest_tier(const struct table *table, uint32_t event)
+{
+    bool tells_vcpus_apart = table->dimensions & BY_VCPU || table->pin.n_vcpus ||
+                             !filter_passes_vcpu(table->filter, NONE);
+    return tells_vcpus_apart ? tier_with_vcpus(event) : TIER_DAY;
+}
+
+bool table_parts_guests(const struct table *table, const struct interval *interval)
+{
+    array_each(label, table->labels) {
+        if (label_value(interval->host, NULL, *label))
+            continue;
+        for (size_t index = 0; index < interval->guest_count; index++)
+            if (label_value(interval->host, interval->guests[index], *label))
+                return true;
+    }
+    return table->dimensions & BY_GUEST;
+}
+
+bool table_takes_whole_host(const struct table *table, const struct interval *interval)
+{
+    return !table_parts_guests(table, interval) && !table->pin.incarnation && !table->pin.n_vcpus &&
+           filter_passes_guest(table->filter, interval->host, NULL);
+}
+
+enum depth table_depth(const struct table *table, const struct interval *interval)
+{
+    if (!table_covers_host(table, interval->host))
+        return DEPTH_SUMMARY;
+    if (!event_is_summarized(table->selection->event))
+        return DEPTH_DETAIL;
+    return table_takes_whole_host(table, interval) ? DEPTH_SUMMARY : DEPTH_GUESTS;
 }
 
 struct supply *table_supply(struct table *table, uint32_t host)

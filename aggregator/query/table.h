@@ -9,7 +9,7 @@
 
 #include "aggregator/query/column.h"
 #include "aggregator/query/filter.h"
-#include "common/model/columns.h"
+#include "common/model/peaks.h"
 
 enum { LIMIT_GROUPING_LABELS = 8 };
 
@@ -80,6 +80,12 @@ struct gauge_figure {
     uint32_t hosts;
 };
 
+struct scope_peaks {
+    uint64_t source; /* the host or guest that they are of */
+    bool is_mixed;   /* there was more than one */
+    struct summit summits[PEAK_COUNT];
+};
+
 struct scope {
     unsigned traits;
     uint32_t first_cell; /* plus one, as is `next` */
@@ -89,6 +95,7 @@ struct scope {
     uint64_t state_ns[STATE_COUNT];
     bool *seconds_covered;
     struct slot *slots;
+    struct scope_peaks *peaks;
     /* Summed from the cells at the end. */
     uint64_t current_guests;
     uint64_t current_vcpus;
@@ -145,7 +152,8 @@ struct supply {
     uint64_t covered_ns; /* and the event was counted */
     uint64_t uncovered_ns;
     struct stretch *uncounted;
-    struct stretch *silences; /* set at the end */
+    struct stretch *rolled_up; /* it was, but no longer for each vCPU */
+    struct stretch *silences;  /* set at the end */
     int64_t latest_ns;
     uint64_t latest_running_ns;
     uint64_t latest_covered_ns;
@@ -173,6 +181,7 @@ struct table {
     bool wants_ledger;
     bool wants_facts;
     bool wants_leading_key;
+    bool wants_peaks;
     bool wants_step_percentiles;
     int64_t series_start_ns;
 
@@ -185,6 +194,7 @@ struct table {
     struct catalog members;   /* the guests and vCPUs of each scope */
     struct catalog key_pairs; /* group and key */
     uint64_t *key_counts;
+    bool hides_folded_keys; /* a rollup's `other` row did not pass */
 
     /* Set at the end: the sums of all rows. */
     struct scope total_scope;
@@ -204,6 +214,15 @@ bool table_prepare(struct table *table, struct error *error);
 void table_clear(struct table *table);
 bool table_check_size(const struct table *table, struct error *error);
 bool table_covers_host(const struct table *table, const Wire__Host *host);
+/* The coarsest tier in which the event's rows are of use to the table. */
+enum tier table_coarsest_tier(const struct table *table, uint32_t event);
+/* These three look only at the interval's host and guests. */
+/* Whether it groups by guest, or by a label that only the guests carry. */
+bool table_parts_guests(const struct table *table, const struct interval *interval);
+/* Whether it takes the host as one, with all its guests. */
+bool table_takes_whole_host(const struct table *table, const struct interval *interval);
+/* How much of such a rollup it needs. */
+enum depth table_depth(const struct table *table, const struct interval *interval);
 struct supply *table_supply(struct table *table, uint32_t host);
 /* Each finds or makes one. `guest` indexes the roster, and is NONE where `facts` is NULL. */
 struct cell *table_scope_cell(struct table *table, uint32_t host, const Wire__Host *host_facts,
@@ -248,6 +267,14 @@ void scope_merge_gauges(struct scope *into, const struct scope *from);
 /* Before a merge of incarnations, whose sizes do not add up: drops those that the later has. */
 void scope_yield_gauges(struct scope *earlier, const struct scope *later);
 void row_set_gauges(Wire__Row *row, const struct scope *scope);
+
+/* peaks.c. A source is a number for a host or a guest. */
+void scope_add_peak(struct scope *scope, uint64_t source, const struct interval *interval,
+                    const struct peak *peak);
+void scope_merge_peaks(struct scope *into, const struct scope *from);
+/* Before a merge of incarnations, which are one source. */
+void scope_yield_peaks(struct scope *earlier, const struct scope *later);
+void row_set_peaks(Wire__Row *row, const struct scope *scope);
 
 /* link.c. Merges the rows of each guest's incarnations into those of its latest. */
 void table_link_guests(struct table *table);

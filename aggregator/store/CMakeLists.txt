@@ -1,2 +1,17 @@
-add_library(store STATIC block.c database.c sqlite_open.c sqlite_read.c sqlite_write.c)
-target_link_libraries(store PUBLIC stream PkgConfig::libzstd PRIVATE PkgConfig::sqlite3 PkgConfig::zlib)
+add_library(store STATIC
+    block.c
+    database.c
+    piece.c
+    rare_keys.c
+    roller.c
+    rollup.c
+    sqlite_backup.c
+    sqlite_fetch.c
+    sqlite_open.c
+    sqlite_read.c
+    sqlite_roll.c
+    sqlite_scan.c
+    sqlite_trim.c
+    sqlite_write.c)
+target_link_libraries(store PUBLIC stream PkgConfig::libzstd
+                      PRIVATE PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)

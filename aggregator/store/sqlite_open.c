@@ -12,21 +12,34 @@
 
 enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1 };
 
-/* Payloads stand apart so that index rows are small, and an import is published without a copy. */
+/* Payloads stand apart so that index rows are small, and an import is published without a copy.
+ * Summaries stand apart so that they are read without the rest. */
 static const char schema[] =
     "CREATE TABLE hosts(id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, facts BLOB,"
     "  first_ns INTEGER, last_ns INTEGER, has_agent INTEGER, has_imports INTEGER,"
     "  guests_checksum INTEGER);"
-    "CREATE TABLE guests(name TEXT, uuid TEXT, PRIMARY KEY(name, uuid)) WITHOUT ROWID;"
+    "CREATE TABLE guests(name TEXT, uuid TEXT COLLATE NOCASE, host INTEGER, until_ns INTEGER,"
+    "  PRIMARY KEY(name, uuid, host)) WITHOUT ROWID;"
     "CREATE INDEX guests_by_uuid ON guests(uuid);"
     "CREATE TABLE received(host INTEGER, run INTEGER, first INTEGER, last INTEGER,"
     "  PRIMARY KEY(host, run, first)) WITHOUT ROWID;"
-    "CREATE TABLE payloads(id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB);"
+    "CREATE TABLE tiers(tier INTEGER PRIMARY KEY, horizon_ns INTEGER, capped INTEGER);"
+    "INSERT INTO tiers VALUES(0, 0, 0), (1, 0, 0), (2, 0, 0), (3, 0, 0);"
+    "CREATE TABLE payloads(id INTEGER PRIMARY KEY AUTOINCREMENT, data BLOB, detail BLOB);"
+    "CREATE TABLE summaries(payload INTEGER PRIMARY KEY, cast_id INTEGER, data BLOB);"
+    "CREATE TABLE casts(id INTEGER PRIMARY KEY, checksum BLOB, uses INTEGER, data BLOB);"
+    "CREATE INDEX casts_by_checksum ON casts(checksum);"
     "CREATE TABLE blocks(payload INTEGER PRIMARY KEY, run INTEGER, first INTEGER, last INTEGER,"
     "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, host INTEGER, imported INTEGER,"
-    "  reach INTEGER);"
-    "CREATE INDEX blocks_by_time ON blocks(reach, start_ns);"
-    "CREATE INDEX blocks_by_host ON blocks(host, reach, start_ns);"
+    "  tier INTEGER, bytes INTEGER, reach INTEGER);"
+    "CREATE INDEX blocks_by_time ON blocks(tier, reach, start_ns, end_ns);"
+    "CREATE INDEX blocks_by_host ON blocks(tier, host, reach, start_ns, end_ns);"
+    "CREATE TRIGGER block_dropped AFTER DELETE ON blocks BEGIN"
+    "  DELETE FROM payloads WHERE id = old.payload;"
+    "  DELETE FROM summaries WHERE payload = old.payload; END;"
+    "CREATE TRIGGER summary_dropped AFTER DELETE ON summaries BEGIN"
+    "  UPDATE casts SET uses = uses - 1 WHERE id = old.cast_id;"
+    "  DELETE FROM casts WHERE id = old.cast_id AND uses = 0; END;"
     "CREATE TABLE reaches(seconds INTEGER PRIMARY KEY);"
     "WITH RECURSIVE powers(seconds) AS (SELECT 2 UNION SELECT seconds * 8 FROM powers LIMIT 10)"
     "  INSERT INTO reaches SELECT seconds FROM powers;"
@@ -50,7 +63,7 @@ static const char forget_imports[] =
     "COMMIT;";
 
 /* SQLite syncs the folder's entries, but not the folder's own entry in its parent. */
-static bool create_folder(const char *folder, struct error *error)
+bool archive_create_folder(const char *folder, struct error *error)
 {
     if (mkdir(folder, 0750) != 0)
         return errno == EEXIST || FAIL_ERRNO(error, "cannot create the data folder %s", folder);
@@ -73,7 +86,7 @@ static bool lock_folder(struct store *store, const char *folder, struct error *e
 }
 
 /* A connection that can write would checkpoint a stranger's file as it closes. */
-static bool check_format(const char *path, bool *is_new, struct error *error)
+bool archive_check_format(const char *path, bool *is_new, struct error *error)
 {
     *is_new = access(path, F_OK) != 0;
     if (*is_new)
@@ -106,7 +119,7 @@ static bool open_archive(struct store *store, struct error *error)
 {
     struct database *database = &store->database;
     bool is_new;
-    if (!check_format(store->path, &is_new, error) ||
+    if (!archive_check_format(store->path, &is_new, error) ||
         !database_open(database, store->path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error))
         return FAIL_CONTEXT(error, "%s", store->path);
     database_execute(database, settings);
@@ -118,12 +131,14 @@ static bool open_archive(struct store *store, struct error *error)
     return database_check(database, error) || FAIL_CONTEXT(error, "%s", store->path);
 }
 
-struct store *store_open(const char *folder, struct error *error)
+struct store *store_open(const char *folder, const struct retention *retention, struct error *error)
 {
     struct store *store = NEW(struct store);
     store->lock = -1;
-    store->path = text_format("%s/archive.db", folder);
-    if (create_folder(folder, error) && lock_folder(store, folder, error) &&
+    store->retention = *retention;
+    pthread_mutex_init(&store->writing, NULL);
+    store->path = text_format("%s/" ARCHIVE_NAME, folder);
+    if (archive_create_folder(folder, error) && lock_folder(store, folder, error) &&
         open_archive(store, error))
         return store;
     store_close(store);
@@ -137,6 +152,29 @@ void store_close(struct store *store)
     database_clear(&store->database);
     block_codec_clear(&store->codec);
     scoped_close(&store->lock);
+    pthread_mutex_destroy(&store->writing);
     free(store->path);
     free(store);
+}
+
+void store_begin_writing(struct store *store)
+{
+    pthread_mutex_lock(&store->writing);
+    database_execute(&store->database, "BEGIN IMMEDIATE");
+}
+
+bool store_end_writing(struct store *store, bool keep, struct error *error)
+{
+    struct database *database = &store->database;
+    if (keep)
+        database_execute(database, "COMMIT");
+    bool kept = database_check(database, error) && keep;
+    if (!kept) {
+        /* SQLite may have rolled back by itself. A checkpoint lets the log's space be used again.
+         */
+        sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+        sqlite3_wal_checkpoint(database->connection, NULL);
+    }
+    pthread_mutex_unlock(&store->writing);
+    return kept || FAIL_CONTEXT(error, "cannot write to %s", store->path);
 }

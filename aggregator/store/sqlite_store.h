@@ -1,23 +1,91 @@
 /* What the sqlite_*.c files share. The tables are in sqlite_open.c. */
 #pragma once
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "aggregator/store/database.h"
+#include "aggregator/store/piece.h"
 #include "aggregator/store/store.h"
+
+#define ARCHIVE_NAME "archive.db"
+
+/* In the column `tier`: not rolled up yet. */
+enum { TIER_FRESH = -1 };
 
 struct store {
     char *path;
     int lock;
+    struct retention retention;
+    atomic_bool crowded;
+
+    pthread_mutex_t writing; /* guards the database and the codec */
     struct database database;
     struct block_codec codec;
+
+    /* Of whoever rolls and trims. */
+    bool rolls_early; /* fresh data must make room before its minute is over */
+    int64_t quiet_until_ns[TIER_COUNT];
+    uint64_t log_bytes_tolerated;
 };
 
-/* The blocks that overlap the window from ?1 to ?2. An index on starts finds them, because a block
- * is no longer than its reach: for each of the few reaches, it is one short range. */
-#define BLOCKS_IN_WINDOW(index)                                                                    \
-    " FROM reaches CROSS JOIN blocks INDEXED BY " index " WHERE reach = reaches.seconds"           \
-    " AND start_ns > ?1 - reaches.seconds * 1000000000 AND start_ns < ?2 AND end_ns > ?1"
+struct cached_cast {
+    int64_t id;
+    Wire__Cast *cast;
+};
 
-/* Reads a block's stream, which is valid until the codec's next use. */
+struct store_view {
+    struct database database;
+    struct block_codec codec;
+    struct piece_reader piece;
+    struct cached_cast *casts; /* the last of each host, in this transaction */
+    struct stored_host *hosts;
+    struct catalog damage_logged;
+};
+
+/* The blocks of tier ?3 that overlap the window from ?1 to ?2. An index on starts finds them,
+ * because a block is no longer than its reach: for each of the few reaches, it is one short range.
+ */
+#define BLOCKS_IN_WINDOW(index)                                                                    \
+    " FROM reaches CROSS JOIN blocks INDEXED BY " index " WHERE tier = ?3"                         \
+    " AND reach = reaches.seconds AND start_ns > ?1 - reaches.seconds * 1000000000"                \
+    " AND start_ns < ?2 AND end_ns > ?1"
+
+/* sqlite_open.c */
+bool archive_create_folder(const char *folder, struct error *error);
+bool archive_check_format(const char *path, bool *is_new, struct error *error);
+void store_begin_writing(struct store *store);
+/* Commits if `keep` is set and no statement failed. Without `keep`, the error is set already. */
+bool store_end_writing(struct store *store, bool keep, struct error *error);
+
+/* sqlite_write.c. The payload, and a rollup's summary, are there already. */
+void block_insert(struct database *database, int64_t payload, const struct block_extent *extent,
+                  int64_t host, bool imported, int64_t tier);
+
+/* sqlite_trim.c. While writing: what ends before this time would be dropped at once. */
+int64_t store_oldest_kept_ns(struct store *store);
+
+/* sqlite_read.c */
+bool view_check(struct store_view *view, struct error *error);
+void horizons_read(struct database *database, struct horizons *horizons);
+/* From a row that begins with a host's name and facts. Damaged facts leave the name. */
+Wire__Host *host_read_facts(sqlite3_stmt *row);
+
+/* sqlite_fetch.c */
 enum payload_state { PAYLOAD_WHOLE, PAYLOAD_DAMAGED, PAYLOAD_FAILED };
+/* Reads a block's stream, which is valid until the codec's next use. */
 enum payload_state payload_read(struct database *database, struct block_codec *codec, int64_t id,
                                 struct bytes *stream, struct error *error);
+
+struct listed_block {
+    int64_t payload;
+    int64_t host;
+    int64_t tier;
+};
+
+/* Reads a rollup into view->piece, to the scan's depth. */
+enum payload_state view_read_piece(struct store_view *view, const struct store_scan *scan,
+                                   const struct listed_block *block, struct error *error);
+/* Gives each of a block's intervals to the scan's visitor, or a gap if the block is damaged. */
+bool view_visit_block(struct store_view *view, const struct store_scan *scan,
+                      const struct listed_block *block, struct error *error);

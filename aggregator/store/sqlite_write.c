@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 #include <zlib.h>
 
 #include "aggregator/store/sqlite_store.h"
@@ -93,10 +92,17 @@ static bool overlaps(struct placement *placement, const struct block_extent *ext
         return false;
     struct database *database = &placement->store->database;
     static const char sql[] = "SELECT max(start_ns, ?1)" BLOCKS_IN_WINDOW(
-        "blocks_by_host") " AND host = ?3 AND run != ?4 AND measured AND (imported OR ?5) LIMIT 1";
-    sqlite3_stmt *statement = DATABASE_PREPARE(database, sql, extent->start_ns, extent->end_ns,
-                                               placement->host, extent->run, placement->imported);
-    return database_first(database, statement, &placement->overlap_ns);
+        "blocks_by_host") " AND host = ?4 AND run != ?5 AND measured AND (imported OR ?6) LIMIT 1";
+    /* No tier outlasts the days. */
+    static const int64_t tiers[] = {TIER_FRESH, TIER_DAY};
+    for (size_t index = 0; index < LENGTH(tiers); index++) {
+        sqlite3_stmt *statement =
+            DATABASE_PREPARE(database, sql, extent->start_ns, extent->end_ns, tiers[index],
+                             placement->host, extent->run, placement->imported);
+        if (database_first(database, statement, &placement->overlap_ns))
+            return true;
+    }
+    return false;
 }
 
 static enum verdict judge(struct placement *placement, const struct block_extent *extent)
@@ -115,24 +121,28 @@ static int64_t write_payload(struct store *store, const struct block *block)
 {
     struct database *database = &store->database;
     sqlite3_stmt *statement =
-        database_prepare(database, "INSERT INTO payloads VALUES(NULL, ?1)", NULL, 0);
+        database_prepare(database, "INSERT INTO payloads VALUES(NULL, ?1, NULL)", NULL, 0);
     database_bind_bytes(statement, 1, block_pack(&store->codec, block));
     database_run(database, statement);
     return sqlite3_last_insert_rowid(database->connection);
 }
 
 /* A host's guests seldom change, and a checksum spares a lookup for each of them every second. */
-static void note_guests(struct placement *placement, struct bytes guests)
+static void note_guests(struct placement *placement, struct bytes guests, int64_t end_ns)
 {
     struct database *database = &placement->store->database;
-    int64_t checksum = (int64_t)crc32_z(0, guests.data, guests.size);
+    int64_t until_ns = tier_ceiling(TIER_DAY, end_ns);
+    int64_t checksum = (int64_t)crc32_z(0, guests.data, guests.size) ^ until_ns;
     if (checksum == placement->guests_checksum)
         return;
     placement->guests_checksum = checksum;
     for (size_t at = 0; at < guests.size;) {
         sqlite3_stmt *statement =
-            database_prepare(database, "INSERT OR IGNORE INTO guests VALUES(?1, ?2)", NULL, 0);
-        for (int position = 1; position <= 2 && at < guests.size; position++) {
+            DATABASE_PREPARE(database,
+                             "INSERT INTO guests VALUES(?3, ?4, ?1, ?2)"
+                             " ON CONFLICT DO UPDATE SET until_ns = ?2 WHERE until_ns < ?2",
+                             placement->host, until_ns);
+        for (int position = 3; position <= 4 && at < guests.size; position++) {
             const char *text = (const char *)guests.data + at;
             size_t length = strnlen(text, guests.size - at);
             sqlite3_bind_text(statement, position, text, (int)length, SQLITE_STATIC);
@@ -142,16 +152,24 @@ static void note_guests(struct placement *placement, struct bytes guests)
     }
 }
 
+void block_insert(struct database *database, int64_t payload, const struct block_extent *extent,
+                  int64_t host, bool imported, int64_t tier)
+{
+    DATABASE_RUN(database,
+                 "INSERT INTO blocks VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10,"
+                 " (SELECT length(data) + ifnull(length(detail), 0) FROM payloads WHERE id = ?1)"
+                 " + ifnull((SELECT length(data) FROM summaries WHERE payload = ?1), 0),"
+                 " (SELECT min(seconds) FROM reaches WHERE seconds > (?6 - ?5) / 1000000000))",
+                 payload, EXTENT_VALUES(extent), host, imported, tier);
+}
+
 static void index_block(struct placement *placement, int64_t payload,
                         const struct block_extent *extent, struct bytes facts, struct bytes guests)
 {
     struct database *database = &placement->store->database;
-    DATABASE_RUN(database,
-                 "INSERT INTO blocks VALUES(?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, (SELECT"
-                 " min(seconds) FROM reaches WHERE seconds > (?6 - ?5) / 1000000000))",
-                 payload, EXTENT_VALUES(extent), placement->host, placement->imported);
+    block_insert(database, payload, extent, placement->host, placement->imported, TIER_FRESH);
     note_received(placement, extent);
-    note_guests(placement, guests);
+    note_guests(placement, guests, extent->end_ns);
     sqlite3_stmt *statement = DATABASE_PREPARE(
         database,
         "UPDATE hosts SET facts = iif(?3 >= last_ns, ?6, facts), first_ns = min(first_ns, ?2),"
@@ -180,12 +198,18 @@ static bool place_whole(struct placement *placement, const struct block *block)
     return verdict != MIXED;
 }
 
-static bool place_interval(void *placement, const struct interval *interval, struct error *error)
+/* A rollup cannot be taken apart, so one that is partly known is left out. */
+static bool place_interval(void *context, const struct interval *interval, struct error *error)
 {
     (void)error;
     SCOPED(block_clear) struct block single = {0};
     block_add(&single, interval);
-    return place_whole(placement, &single);
+    struct placement *placement = context;
+    if (!place_whole(placement, &single)) {
+        placement->overlapping++;
+        placement->overlap_ns = interval->start_ns;
+    }
+    return true;
 }
 
 static bool add(struct store *store, struct change *change, struct error *error)
@@ -262,12 +286,19 @@ static void tally(struct change *change, const struct placement *placement,
 
 static char *describe_overlap(const struct placement *placement)
 {
-    char moment[32];
-    time_t seconds = placement->overlap_ns / NS_PER_SECOND;
-    strftime(moment, sizeof moment, "%F %T UTC", gmtime_r(&seconds, &(struct tm){0}));
+    SCOPED(scoped_free) char *moment = clock_describe(placement->overlap_ns);
     return text_format("there is other data of host %s at %s, so the same exits would count twice; "
                        "import it under another name with --as HOST",
                        placement->name, moment);
+}
+
+static char *describe_age(const struct placement *placement, int64_t start_ns)
+{
+    SCOPED(scoped_free) char *moment = clock_describe(start_ns);
+    SCOPED(scoped_free) char *oldest = clock_describe(store_oldest_kept_ns(placement->store));
+    return text_format("host %s has data of %s, and the archive keeps nothing before %s; read the "
+                       "recording with -i instead",
+                       placement->name, moment, oldest);
 }
 
 static bool publish_block(struct store *store, struct change *change, sqlite3_stmt *row,
@@ -280,6 +311,10 @@ static bool publish_block(struct store *store, struct change *change, sqlite3_st
     struct placement placement = {
         .store = store, .name = (const char *)sqlite3_column_text(row, 8), .imported = true};
     find_host(&placement);
+    if (extent.end_ns <= store_oldest_kept_ns(store)) {
+        change->refusal = describe_age(&placement, extent.start_ns);
+        return true;
+    }
 
     enum verdict verdict = judge(&placement, &extent);
     if (verdict == ALL_NEW)
@@ -324,18 +359,9 @@ static bool (*const appliers[])(struct store *store, struct change *change, stru
 bool store_commit(struct store *store, struct change *const *changes, size_t count,
                   struct error *error)
 {
-    struct database *database = &store->database;
-    database_execute(database, "BEGIN IMMEDIATE");
+    store_begin_writing(store);
     bool applied = true;
-    for (size_t index = 0; applied && !database->failure && index < count; index++)
+    for (size_t index = 0; applied && !store->database.failure && index < count; index++)
         applied = appliers[changes[index]->kind](store, changes[index], error);
-    if (applied)
-        database_execute(database, "COMMIT");
-    if (database_check(database, error) && applied)
-        return true;
-
-    /* SQLite may have rolled back by itself. A checkpoint lets the log's space be used again. */
-    sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
-    sqlite3_wal_checkpoint(database->connection, NULL);
-    return FAIL_CONTEXT(error, "cannot write to %s", store->path);
+    return store_end_writing(store, applied, error);
 }

@@ -1,14 +1,25 @@
 /* The archive. Nothing here is particular to SQLite, which the sqlite_*.c files put behind it.
- * Calls block. One thread at a time may use the store, and each other thread has its own view. */
+ * Calls block. Any thread may use the store, and each thread that reads has its own view.
+ *
+ * An interval is stored fresh. Later one transaction adds it to the minute, hour and day tiers and
+ * moves it to the second tier. So all tiers hold the same intervals, each from its horizon on, and
+ * any of them with the fresh ones is everything, once. */
 #pragma once
 
 #include "aggregator/store/block.h"
 
 struct store;
 
+/* What is kept, counted back from the newest interval. Days are kept as long as hours. */
+struct retention {
+    uint64_t keep_ns[TIER_DAY]; /* none is shorter than the one before */
+    uint64_t disk_bytes;        /* zero is no cap */
+};
+
 /* Creates the folder and the archive if need be. Fails if another process has them open, or if
  * the archive is foreign or of a newer format, which it then leaves as it is. */
-struct store *store_open(const char *folder, struct error *error);
+struct store *store_open(const char *folder, const struct retention *retention,
+                         struct error *error);
 /* Close the views first. */
 void store_close(struct store *store);
 
@@ -40,6 +51,10 @@ void change_clear(struct change *change);
 bool store_commit(struct store *store, struct change *const *changes, size_t count,
                   struct error *error);
 
+/* Whether it is over its cap with data that must be rolled up before anything can be dropped.
+ * Commits should wait. */
+bool store_is_crowded(const struct store *store);
+
 struct stored_host {
     Wire__Host *facts; /* the latest */
     int64_t first_ns;  /* the start of its first interval */
@@ -47,15 +62,33 @@ struct stored_host {
     bool has_agent;    /* if not, all its data was imported */
 };
 
+/* The intervals of one tier, or the fresh ones, whose middles lie in a span. */
+struct segment {
+    enum tier tier;
+    bool fresh;
+    int64_t since_ns;
+    int64_t until_ns;
+};
+
 struct store_scan {
     const char *const *hosts; /* NULL for all */
     size_t host_count;
-    int64_t since_ns;
-    int64_t until_ns;
+    const struct segment *segments;
+    size_t segment_count;
+    bool overlapping; /* an interval need only overlap its segment */
+    /* How much of a rollup to read, given its summary. NULL reads all. */
+    enum depth (*depth)(void *context, const struct interval *summary);
     interval_visitor *visit;
     /* Asked often. Returning false, with the error set, stops the scan. */
     bool (*may_go_on)(void *context, struct error *error);
     void *context;
+};
+
+/* A tier holds every interval whose middle is not before its horizon. A horizon is an edge of the
+ * next coarser tier, never moves back, and is not before that of a coarser tier. */
+struct horizons {
+    int64_t of_ns[TIER_COUNT];
+    bool capped[TIER_COUNT]; /* the cap on disk use moved it last */
 };
 
 struct store_view;
@@ -63,14 +96,36 @@ struct store_view;
 struct store_view *store_view_open(const struct store *store, struct error *error);
 void store_view_close(struct store_view *view);
 
+/* From here to store_view_end(), the view sees the archive as it was at one moment. */
+bool store_view_begin(struct store_view *view, struct horizons *horizons, struct error *error);
+void store_view_end(struct store_view *view);
+
 /* Points `*hosts` at a growable array in order of name, which is valid until the next call. */
 bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
                       struct error *error);
-/* Visits the guests that ever had this name or UUID. With NULL it visits all.
- * Only the name and the UUID are set. */
-typedef void guest_visitor(void *context, const Wire__Guest *guest);
+/* Visits the guests that had this name or UUID, once for each of their hosts. With NULL it visits
+ * all. Only the name and the UUID are set. */
+typedef void guest_visitor(void *context, const char *host, const Wire__Guest *guest);
 bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
                        void *context, struct error *error);
-/* Visits every interval that overlaps the window, block by block in order of their starts. In
+/* About how many bytes a scan to that depth would read. It stops counting past the limit. */
+uint64_t store_view_weigh(struct store_view *view, const struct store_scan *scan, enum depth depth,
+                          uint64_t limit);
+/* Visits the intervals of the segments, block by block in order of their starts. In
  * place of a damaged block comes one interval that declares a gap. */
 bool store_view_scan(struct store_view *view, const struct store_scan *scan, struct error *error);
+
+/* Each does a short stretch of work in one transaction, and says whether there is more to do.
+ * One thread at a time may call them. */
+
+/* Rolls up fresh intervals of minutes that are over. Commits go on while it works them out. */
+bool store_roll(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
+                struct error *error);
+/* Drops what is past its retention or the cap, and gives the disk back. */
+bool store_trim(struct store *store, int64_t now_ns, bool *more, struct error *error);
+
+/* Copies the archive of one folder, which may be in use, into another that has none. `progress`
+ * gets the bytes done and in all. Returning false, with the error set, gives the copy up. */
+typedef bool backup_progress(void *context, uint64_t done, uint64_t total, struct error *error);
+bool store_back_up(const char *from, const char *to, backup_progress *progress, void *context,
+                   struct error *error);

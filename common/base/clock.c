@@ -2,6 +2,8 @@
 
 #include <time.h>
 
+#include "common/base/text.h"
+
 static int64_t read_ns(clockid_t clock)
 {
     struct timespec now;
@@ -17,4 +19,12 @@ int64_t clock_wall_ns(void)
 uint64_t clock_monotonic_ns(void)
 {
     return read_ns(CLOCK_MONOTONIC);
+}
+
+char *clock_describe(int64_t wall_ns)
+{
+    char text[32];
+    time_t seconds = wall_ns / NS_PER_SECOND;
+    strftime(text, sizeof text, "%F %T UTC", gmtime_r(&seconds, &(struct tm){0}));
+    return text_copy(text);
 }

@@ -9,3 +9,6 @@
 int64_t clock_wall_ns(void);
 /* CLOCK_MONOTONIC, which is also what bpf_ktime_get_ns() reads. */
 uint64_t clock_monotonic_ns(void);
+
+/* For a log or a server's message: "2026-03-01 14:00:00 UTC". The caller frees it. */
+char *clock_describe(int64_t wall_ns);

@@ -115,10 +115,15 @@ void peaks_find(const struct interval *interval, const struct contents *contents
     }
 }
 
-void summit_raise(struct summit *summit, const struct interval *interval, const struct peak *peak)
+struct summit summit_of(const struct interval *interval, const struct peak *peak)
 {
-    int64_t at_ns = (interval->start_ns / NS_PER_MS + (int64_t)peak->offset_ms) * NS_PER_MS;
-    if (!summit->known || peak->value > summit->value ||
-        (peak->value == summit->value && at_ns < summit->at_ns))
-        *summit = (struct summit){true, peak->value, at_ns};
+    return (struct summit){true, peak->value,
+                           (interval->start_ns / NS_PER_MS + (int64_t)peak->offset_ms) * NS_PER_MS};
+}
+
+void summit_merge(struct summit *into, struct summit from)
+{
+    if (from.known && (!into->known || from.value > into->value ||
+                       (from.value == into->value && from.at_ns < into->at_ns)))
+        *into = from;
 }

@@ -30,5 +30,6 @@ struct summit {
     int64_t at_ns;
 };
 
-/* Of equal peaks the earliest stays, so the order in which they come makes no difference. */
-void summit_raise(struct summit *summit, const struct interval *interval, const struct peak *peak);
+struct summit summit_of(const struct interval *interval, const struct peak *peak);
+/* Of equal ones the earliest stays, so the order in which they come makes no difference. */
+void summit_merge(struct summit *into, struct summit from);

@@ -15,6 +15,7 @@ import streams
 BIN = Path(os.environ.get("KVMFLEET_BIN") or Path(__file__).parents[2] / "build/bin").resolve()
 GENERATOR = BIN.parent / "tests/generator"
 TIMEOUT = 60
+KEEP_ALL = [f"--keep-{tier}=36500d" for tier in ("seconds", "minutes", "hours")]
 
 
 def environment(**changes):
@@ -138,9 +139,9 @@ class Aggregator(Service):
     def address(self):
         return f"127.0.0.1:{self.port}"
 
-    def start(self, *options):
+    def start(self, *options, retention=KEEP_ALL):
         self.process = self._processes.start(
-            "kvmfleet-aggregator", "--listen", self.address, "--data", self.data,
+            "kvmfleet-aggregator", "--listen", self.address, "--data", self.data, *retention,
             "--identity", self.authority.identity("aggregator"), "--config", os.devnull, *options)
         self.port = int(self.wait_for_log(r"listening on \S+:(\d+)\n")[1])
         return self

@@ -8,6 +8,8 @@
 
 enum { SECONDS = 400 };
 
+static const struct retention keep_all = {{INT64_MAX, INT64_MAX, INT64_MAX}, 0};
+
 struct fixture {
     char folder[32];
     struct store *store;
@@ -21,7 +23,7 @@ static int set_up(void **state)
     struct fixture *fixture = *state = NEW(struct fixture);
     *fixture = (struct fixture){.folder = "/tmp/kvmfleet-store-XXXXXX"};
     assert_non_null(mkdtemp(fixture->folder));
-    fixture->store = store_open(fixture->folder, &fixture->error);
+    fixture->store = store_open(fixture->folder, &keep_all, &fixture->error);
     return !fixture->store;
 }
 
@@ -78,13 +80,9 @@ static unsigned scan(struct fixture *fixture, const char *host, int64_t since, i
     memset(fixture->seen, 0, sizeof fixture->seen);
     fixture->seen_count = 0;
     struct store_view *view = store_view_open(fixture->store, &fixture->error);
-    struct store_scan wanted = {host ? &host : NULL,
-                                1,
-                                since * NS_PER_SECOND,
-                                until * NS_PER_SECOND,
-                                note,
-                                always,
-                                fixture};
+    struct segment fresh = {TIER_SECOND, true, since * NS_PER_SECOND, until * NS_PER_SECOND};
+    struct store_scan wanted = {
+        host ? &host : NULL, 1, &fresh, 1, true, NULL, note, always, fixture};
     assert_true(store_view_scan(view, &wanted, &fixture->error));
     store_view_close(view);
     return fixture->seen_count;
@@ -180,7 +178,7 @@ static void an_import_shows_only_once_it_is_published(void **state)
     assert_int_equal(publish.hosts[0]->known, 12);
 
     store_close(fixture->store);
-    fixture->store = store_open(fixture->folder, &fixture->error);
+    fixture->store = store_open(fixture->folder, &keep_all, &fixture->error);
     assert_int_equal(scan(fixture, NULL, 0, SECONDS), 20);
     assert_int_equal(count_rows(fixture, "staged"), 0);
     assert_int_equal(count_rows(fixture, "payloads"), count_rows(fixture, "blocks"));

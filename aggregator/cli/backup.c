@@ -1,0 +1,69 @@
+#include "aggregator/cli/backup.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "aggregator/store/store.h"
+#include "common/base/options.h"
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+struct progress {
+    bool is_shown;
+    uint64_t total;
+};
+
+/* The signals are blocked, so that an interrupted copy is removed. */
+static bool note_progress(void *context, uint64_t done, uint64_t total, struct error *error)
+{
+    struct progress *progress = context;
+    progress->total = total;
+    if (progress->is_shown && total)
+        fprintf(stderr, "\rcopying: %3.0f%%", 100.0 * (double)done / (double)total);
+    sigset_t pending;
+    sigpending(&pending);
+    for (size_t index = 0; index < LENGTH(stop_signals); index++)
+        if (sigismember(&pending, stop_signals[index]))
+            return FAIL(error, "interrupted");
+    return true;
+}
+
+static bool back_up(const char *from, const char *to, struct error *error)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (size_t index = 0; index < LENGTH(stop_signals); index++)
+        if (signal(stop_signals[index], SIG_DFL) == SIG_IGN)
+            signal(stop_signals[index], SIG_IGN); /* as under nohup */
+        else
+            sigaddset(&blocked, stop_signals[index]);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+    signal(SIGXFSZ, SIG_IGN);
+
+    struct progress progress = {.is_shown = isatty(STDERR_FILENO)};
+    bool copied = store_back_up(from, to, note_progress, &progress, error);
+    if (progress.is_shown)
+        fputs("\r             \r", stderr);
+    if (copied)
+        printf("copied %.1f MiB to %s\n", (double)progress.total / (1 << 20), to);
+    return copied;
+}
+
+bool backup_command(int argc, char **argv, struct error *error)
+{
+    SCOPED(options_clear)
+    struct options options = {
+        .usage = "usage: kvmfleet backup DATA_DIR NEW_DIR\n\n"
+                 "Copies the archive in an aggregator's --data folder, as it is at one moment,\n"
+                 "while the aggregator goes on. To restore it, start one with --data NEW_DIR.",
+        .groups = &(struct option_group){0}};
+    if (!options_parse(&options, argc, argv, error))
+        return false;
+    if (options.answered)
+        return true;
+    if (options.operand_count != 2)
+        return FAIL_WRONG_CALL(error, "name the aggregator's --data folder, and a new folder for "
+                                      "the copy");
+    return back_up(options.operands[0], options.operands[1], error);
+}

@@ -1,0 +1,30 @@
+/* Finds in the archive what one query needs: its hosts, its tiers and then its intervals. All of it
+ * is read from one moment of the archive. */
+#pragma once
+
+#include "aggregator/ingest/plan.h"
+
+/* The owner sets the first seven fields. */
+struct retrieval {
+    struct store_view *view;
+    const Wire__Query *request;
+    struct query *query;
+    int64_t now_ns;
+    interval_visitor *visit;
+    bool (*may_go_on)(void *context, struct error *error);
+    void *context;
+
+    const struct stored_host *hosts; /* all of them */
+    struct plan plan;
+
+    struct catalog hosts_of_guests;
+    bool guest_found;
+    const char **wanted;
+    enum depth depth;
+};
+
+/* Sets the hosts and the plan, and tells the query of its guests and its window. */
+bool retrieval_prepare(struct retrieval *retrieval, struct error *error);
+/* Visits the intervals, roughly in order of time. */
+bool retrieval_run(struct retrieval *retrieval, struct error *error);
+void retrieval_clear(struct retrieval *retrieval);

@@ -1,0 +1,101 @@
+#include "aggregator/store/rare_keys.h"
+
+#include <string.h>
+
+#include "common/base/clock.h"
+
+/* Until a rollup fills its bucket, what is rare so far may still turn out to be the main key. */
+enum { KEPT_WHILE_UNFILLED = 64 };
+
+static const struct rule {
+    size_t kept; /* zero keeps all */
+    bool by_time;
+} rules[EVENT_COUNT] = {
+    [EVENT_MMIO] = {8, false}, [EVENT_IOPORT] = {8, false}, [EVENT_MSR] = {8, false},
+    [EVENT_WAIT] = {5, true},  [EVENT_SLEEP] = {8, true},
+};
+
+static struct rule rule_of(const struct row *row)
+{
+    bool applies = row->key.event < EVENT_COUNT && row->key.guest != NONE;
+    return applies ? rules[row->key.event] : (struct rule){0};
+}
+
+static uint64_t weight_of(const struct row *row)
+{
+    return rule_of(row).by_time ? row->measure.time_ns : row->measure.count;
+}
+
+static const char *key_text(const struct interval *interval, const struct row *row)
+{
+    return row->key.key < interval->key_count ? interval->keys[row->key.key] : "";
+}
+
+static int compare_numbers(uint64_t left, uint64_t right)
+{
+    return (left > right) - (left < right);
+}
+
+/* By event and guest, and then the heaviest first. Ties go by name, not by order of arrival. */
+static int compare_rows(const void *left_row, const void *right_row, void *context)
+{
+    const struct interval *interval = context;
+    const struct row *left = left_row;
+    const struct row *right = right_row;
+    int order = compare_numbers(left->key.event, right->key.event);
+    order = order ? order : compare_numbers(left->key.guest, right->key.guest);
+    order = order ? order : compare_numbers(weight_of(right), weight_of(left));
+    order = order ? order : strcmp(key_text(interval, left), key_text(interval, right));
+    if (order || left->key.peer == NONE || right->key.peer == NONE)
+        return order ? order : compare_numbers(left->key.peer, right->key.peer);
+    return compare_numbers(interval->guests[left->key.peer]->pid,
+                           interval->guests[right->key.peer]->pid);
+}
+
+static void add_to_other(struct row **others, const struct row *row, uint32_t other_key)
+{
+    struct row_key key = row->key;
+    key.key = other_key;
+    key.peer = NONE;
+    /* A guest's are at the end, one for each class. */
+    for (ptrdiff_t index = arrlen(*others) - 1; index >= 0; index--) {
+        struct row *other = &(*others)[index];
+        if (other->key.guest != key.guest || other->key.event != key.event)
+            break;
+        if (other->key.row_class == key.row_class) {
+            measure_merge(&other->measure, &row->measure);
+            return;
+        }
+    }
+    arrput(*others, (struct row){.key = key});
+    measure_merge(&arrlast(*others).measure, &row->measure);
+}
+
+void rare_keys_fold(const struct interval *interval, uint32_t other_key, struct row **rows)
+{
+    if (!arrlen(*rows))
+        return;
+    qsort_r(*rows, arrlenu(*rows), sizeof **rows, compare_rows, (void *)interval);
+    bool is_filled = (int64_t)interval->duration_ns + NS_PER_SECOND / 2 >=
+                     tier_kinds[interval->rolled.tier].length_ns;
+    SCOPED(scoped_array) struct row *others = NULL;
+    struct row_key previous = {.event = NONE};
+    size_t rank = 0;
+    size_t kept = 0;
+    array_each(row, *rows) {
+        if (row->key.event != previous.event || row->key.guest != previous.guest)
+            rank = 0;
+        previous = row->key;
+        bool is_other = row->key.key == other_key && row->key.peer == NONE;
+        size_t limit = is_filled ? rule_of(row).kept : KEPT_WHILE_UNFILLED;
+        if (rule_of(row).kept && (is_other || rank++ >= limit)) {
+            row->measure.histogram = (struct histogram){0};
+            add_to_other(&others, row, other_key);
+        } else {
+            (*rows)[kept++] = *row;
+        }
+    }
+    arrsetlen(*rows, kept);
+    array_each(other, others)
+        arrput(*rows, *other);
+}

@@ -1,0 +1,8 @@
+/* Folds each guest's rare addresses, wait culprits and call chains into `other` rows. */
+#pragma once
+
+#include "aggregator/store/rollup.h"
+
+/* Takes rows of the interval, and reorders them. Those that are folded get the key `other_key`,
+ * and end up merged, without histograms. */
+void rare_keys_fold(const struct interval *interval, uint32_t other_key, struct row **rows);

@@ -1,0 +1,128 @@
+#include "aggregator/store/roller.h"
+
+static bool is_replaced(const struct roller *roller, int64_t id)
+{
+    array_each(replaced, roller->replaced)
+        if (*replaced == id)
+            return true;
+    return false;
+}
+
+/* Adds the stored piece on that side of the interval to the tier's rollup, if it fits. */
+static bool take_neighbour(struct roller *roller, enum tier tier, const struct interval *interval,
+                           enum side side, struct neighbour *found)
+{
+    struct rollup *rollup = &roller->rollups[tier];
+    if (!roller->find(roller->context, tier, interval, side, found) ||
+        is_replaced(roller, found->id) || !rollup_accepts(rollup, found->interval))
+        return false;
+    struct error error;
+    const struct contents *contents = columns_unpack(roller->columns, found->interval, &error);
+    if (contents)
+        rollup_add(rollup, (struct unpacked){found->interval, contents});
+    return contents;
+}
+
+static void note_replaced(struct roller *roller, enum tier tier, const struct neighbour *found)
+{
+    arrput(roller->replaced, found->id);
+    roller->imported[tier] |= found->imported;
+}
+
+static void take_successor(struct roller *roller, enum tier tier)
+{
+    const struct interval *own = &roller->rollups[tier].interval;
+    struct neighbour found;
+    if (own->host && take_neighbour(roller, tier, own, SIDE_AFTER, &found))
+        note_replaced(roller, tier, &found);
+}
+
+static void take_predecessor(struct roller *roller, enum tier tier, const struct interval *next)
+{
+    struct neighbour found;
+    if (!take_neighbour(roller, tier, next, SIDE_BEFORE, &found))
+        return;
+    if (rollup_accepts(&roller->rollups[tier], next))
+        note_replaced(roller, tier, &found);
+    else
+        rollup_clear(&roller->rollups[tier]);
+}
+
+static void emit(struct roller *roller, enum tier tier)
+{
+    if (!roller->rollups[tier].interval.host)
+        return;
+    struct piece piece = {.imported = roller->imported[tier]};
+    piece_pack(&piece, &roller->rollups[tier], roller->columns);
+    arrput(roller->pieces, piece);
+    rollup_clear(&roller->rollups[tier]);
+    roller->imported[tier] = false;
+}
+
+static void feed(struct roller *roller, enum tier tier, struct unpacked minute)
+{
+    struct rollup *rollup = &roller->rollups[tier];
+    rollup->tier = tier;
+    if (!rollup_accepts(rollup, minute.interval))
+        take_successor(roller, tier);
+    if (!rollup_accepts(rollup, minute.interval))
+        emit(roller, tier);
+    if (!rollup->interval.host)
+        take_predecessor(roller, tier, minute.interval);
+    rollup_add(rollup, minute);
+    roller->imported[tier] |= roller->imported[TIER_SECOND];
+}
+
+static void pass_on(struct roller *roller)
+{
+    struct rollup *fresh = &roller->rollups[TIER_SECOND];
+    if (!fresh->interval.host)
+        return;
+    struct unpacked minute = rollup_view(fresh);
+    for (enum tier tier = TIER_MINUTE; tier < TIER_COUNT; tier++)
+        if (interval_middle_ns(minute.interval) >= roller->horizons_ns[tier])
+            feed(roller, tier, minute);
+    rollup_clear(fresh);
+    roller->imported[TIER_SECOND] = false;
+}
+
+void roller_add(struct roller *roller, const struct interval *interval, bool imported)
+{
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = WIRE__GAP__KIND__DAMAGED;
+    gap.count = interval->rolled.further + 1;
+    struct interval stand_in = interval_as_gap(interval, (Wire__Gap *[]){&gap});
+    struct rollup *fresh = &roller->rollups[TIER_SECOND];
+    fresh->tier = TIER_MINUTE;
+    if (!rollup_accepts(fresh, interval))
+        pass_on(roller);
+
+    struct error error;
+    struct unpacked added = {interval, columns_unpack(roller->columns, interval, &error)};
+    const struct contents nothing = {0};
+    if (!added.contents) {
+        pass_on(roller);
+        added = (struct unpacked){&stand_in, &nothing};
+    }
+    rollup_add(fresh, added);
+    roller->imported[TIER_SECOND] |= imported;
+}
+
+void roller_finish(struct roller *roller)
+{
+    pass_on(roller);
+    for (enum tier tier = TIER_MINUTE; tier < TIER_COUNT; tier++) {
+        take_successor(roller, tier);
+        emit(roller, tier);
+    }
+}
+
+void roller_clear(struct roller *roller)
+{
+    for (enum tier tier = TIER_SECOND; tier < TIER_COUNT; tier++)
+        rollup_clear(&roller->rollups[tier]);
+    array_each(piece, roller->pieces)
+        piece_clear(piece);
+    arrfree(roller->pieces);
+    arrfree(roller->replaced);
+}

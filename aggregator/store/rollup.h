@@ -1,0 +1,49 @@
+/* Merges consecutive intervals into one that is longer. It does no I/O.
+ *
+ * A rollup ends wherever an interval could not go on: at a silence, a restart, a change of probes,
+ * of the host's facts or of a guest's name, and at the edge of its tier's bucket. So gaps, coverage
+ * and facts are as exact in every tier as they were in the seconds. */
+#pragma once
+
+#include "common/base/catalog.h"
+#include "common/model/peaks.h"
+
+/* An interval with its contents, both borrowed. */
+struct unpacked {
+    const struct interval *interval;
+    const struct contents *contents;
+};
+
+/* The owner sets the tier, and leaves the rest as zeros. */
+struct rollup {
+    enum tier tier;
+    struct interval interval; /* without a host while it is empty */
+    struct contents contents;
+
+    uint8_t *host_encoding;
+    Wire__Guest **guests;
+    struct catalog guest_identities;
+    struct catalog guest_encodings;
+    const char **keys;
+    struct catalog key_numbers;
+    size_t key_bytes;
+    Wire__Gap **gaps;
+    /* Each numbers one array of the contents, and the sums beside it. */
+    struct catalog row_numbers;
+    struct catalog host_row_numbers;
+    struct catalog vcpu_numbers;
+    struct stay *stays;
+    struct catalog gauge_numbers;
+    struct gauge_total *gauge_totals;
+    struct catalog peak_numbers;
+    struct summit *summits;
+};
+
+/* Whether the interval may be added. An empty rollup accepts any. */
+bool rollup_accepts(const struct rollup *rollup, const struct interval *interval);
+/* The interval may itself be a rollup, with all its layers. */
+void rollup_add(struct rollup *rollup, struct unpacked added);
+/* All that was added, with no key folded. It is valid until the rollup changes. */
+struct unpacked rollup_view(struct rollup *rollup);
+/* Empties it, and keeps the tier. */
+void rollup_clear(struct rollup *rollup);

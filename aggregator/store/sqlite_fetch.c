@@ -1,0 +1,138 @@
+/* Turns one stored block into its intervals. */
+#include <inttypes.h>
+
+#include "aggregator/store/sqlite_store.h"
+#include "common/base/log.h"
+#include "common/model/message.h"
+
+/* For a row that should have been there. */
+static enum payload_state judge_absence(struct database *database, struct error *error)
+{
+    int failure = database->failure;
+    if (database_check(database, error))
+        error_set(error, "it is missing");
+    return !failure || failure == SQLITE_CORRUPT || failure == SQLITE_IOERR ? PAYLOAD_DAMAGED
+                                                                            : PAYLOAD_FAILED;
+}
+
+static enum payload_state finish_row(sqlite3_stmt *row, bool whole)
+{
+    sqlite3_reset(row);
+    return whole ? PAYLOAD_WHOLE : PAYLOAD_DAMAGED;
+}
+
+enum payload_state payload_read(struct database *database, struct block_codec *codec, int64_t id,
+                                struct bytes *stream, struct error *error)
+{
+    sqlite3_stmt *row = DATABASE_PREPARE(database, "SELECT data FROM payloads WHERE id = ?1", id);
+    if (!database_next(database, row))
+        return judge_absence(database, error);
+    return finish_row(row, block_unpack(codec, database_column_bytes(row, 0), stream, error));
+}
+
+static enum payload_state read_cast(struct database *database, struct cached_cast *cached,
+                                    int64_t id, struct error *error)
+{
+    if (cached->cast && cached->id == id)
+        return PAYLOAD_WHOLE;
+    sqlite3_stmt *row = DATABASE_PREPARE(database, "SELECT data FROM casts WHERE id = ?1", id);
+    if (!database_next(database, row))
+        return judge_absence(database, error);
+    message_free(cached->cast);
+    *cached = (struct cached_cast){id, cast_unpack(database_column_bytes(row, 0), error)};
+    return finish_row(row, cached->cast);
+}
+
+static enum payload_state read_summary(struct store_view *view, const struct listed_block *block,
+                                       struct error *error)
+{
+    enum { CACHED_CASTS = 1 << 14 };
+    struct database *database = &view->database;
+    sqlite3_stmt *row = DATABASE_PREPARE(
+        database, "SELECT cast_id, data FROM summaries WHERE payload = ?1", block->payload);
+    if (!database_next(database, row))
+        return judge_absence(database, error);
+    size_t place = (uint64_t)block->host % CACHED_CASTS;
+    while (arrlenu(view->casts) <= place)
+        arrput(view->casts, (struct cached_cast){0});
+    enum payload_state state =
+        read_cast(database, &view->casts[place], sqlite3_column_int64(row, 0), error);
+    if (state == PAYLOAD_WHOLE)
+        return finish_row(row, piece_read_summary(&view->piece, view->casts[place].cast,
+                                                  database_column_bytes(row, 1), error));
+    sqlite3_reset(row);
+    return state;
+}
+
+enum payload_state view_read_piece(struct store_view *view, const struct store_scan *scan,
+                                   const struct listed_block *block, struct error *error)
+{
+    static const char *const selections[] = {
+        [DEPTH_GUESTS] = "SELECT data FROM payloads WHERE id = ?1",
+        [DEPTH_DETAIL] = "SELECT data, detail FROM payloads WHERE id = ?1",
+    };
+    enum payload_state state = read_summary(view, block, error);
+    if (state != PAYLOAD_WHOLE)
+        return state;
+    enum depth depth =
+        scan->depth ? scan->depth(scan->context, &view->piece.interval) : DEPTH_DETAIL;
+    if (depth == DEPTH_SUMMARY)
+        return PAYLOAD_WHOLE;
+    sqlite3_stmt *row = DATABASE_PREPARE(&view->database, selections[depth], block->payload);
+    if (!database_next(&view->database, row))
+        return judge_absence(&view->database, error);
+    bool whole = true;
+    for (enum depth layer = DEPTH_GUESTS; whole && layer <= depth; layer++)
+        whole = piece_read_layer(&view->piece, layer,
+                                 database_column_bytes(row, (int)layer - DEPTH_GUESTS), error);
+    return finish_row(row, whole);
+}
+
+/* On entry the error says what is wrong with the block. */
+static bool visit_damage(struct store_view *view, const struct store_scan *scan, int64_t payload,
+                         struct error *error)
+{
+    static const char sql[] = "SELECT name, facts, run, first, last, start_ns, end_ns"
+                              " FROM blocks JOIN hosts ON hosts.id = host WHERE payload = ?1";
+    sqlite3_stmt *row = DATABASE_PREPARE(&view->database, sql, payload);
+    if (!database_next(&view->database, row))
+        return view_check(view, error) && FAIL(error, "the archive's index is damaged");
+    SCOPED(scoped_message) Wire__Host *host = host_read_facts(row);
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = WIRE__GAP__KIND__DAMAGED;
+    gap.count = sqlite3_column_int64(row, 4) - sqlite3_column_int64(row, 3) + 1;
+    struct interval interval = {
+        .host = host,
+        .run = sqlite3_column_int64(row, 2),
+        .sequence = sqlite3_column_int64(row, 3),
+        .start_ns = sqlite3_column_int64(row, 5),
+        .duration_ns = sqlite3_column_int64(row, 6) - sqlite3_column_int64(row, 5),
+        .gaps = (Wire__Gap *[]){&gap},
+        .gap_count = 1,
+    };
+    sqlite3_reset(row);
+
+    uint32_t fresh = catalog_size(&view->damage_logged);
+    if (catalog_add(&view->damage_logged, &payload, sizeof payload) == fresh)
+        log_warning("block %" PRId64 " of host %s is damaged, and shows as a gap: %s", payload,
+                    host->name, error->message);
+    return scan->visit(scan->context, &interval, error);
+}
+
+bool view_visit_block(struct store_view *view, const struct store_scan *scan,
+                      const struct listed_block *block, struct error *error)
+{
+    struct bytes stream;
+    bool is_piece = block->tier > TIER_SECOND;
+    switch (is_piece
+                ? view_read_piece(view, scan, block, error)
+                : payload_read(&view->database, &view->codec, block->payload, &stream, error)) {
+    case PAYLOAD_WHOLE:
+        return is_piece ? scan->visit(scan->context, &view->piece.interval, error)
+                        : block_walk(stream, scan->visit, scan->context, error);
+    case PAYLOAD_DAMAGED:
+        return visit_damage(view, scan, block->payload, error);
+    default:
+        return FAIL_CONTEXT(error, "cannot read the archive");
+    }
+}
