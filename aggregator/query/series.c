@@ -46,33 +46,73 @@ static const struct group *group_in(const struct table *table, const struct grou
     return number == NONE ? &idle : &table->steps.groups[number];
 }
 
-/* A growable array of the silences of each host that has any, among those behind a row. */
-static const struct stretch **find_silences(const struct table *table, const struct row_sums *sums)
+/* A host's silences, and the time in which they concern a row. */
+struct silences {
+    const struct stretch *stretches;
+    struct span during;
+};
+
+static void add_silences(struct silences **found, const struct supply *supply, struct span during)
 {
-    const struct stretch **found = NULL;
-    if (!sums->key)
+    if (supply->silences)
+        arrput(*found, ((struct silences){supply->silences, during}));
+}
+
+/* A host's silence hides a guest only while it may have been there. */
+static void follow_guest(const struct table *table, const struct guest *latest,
+                         struct silences **found)
+{
+    int64_t until_ns = INT64_MAX;
+    for (const struct guest *guest = latest; guest;) {
+        bool is_linked = guest->previous != NONE && !(table->dimensions & INCARNATIONS_APART);
+        const struct guest *previous = is_linked ? &table->roster->guests[guest->previous] : NULL;
+        int64_t since_ns = !previous                       ? 0
+                           : previous->host == guest->host ? guest->seen.start_ns
+                                                           : previous->seen.end_ns;
+        if (guest->host == latest->host || !(table->dimensions & HOSTS_APART))
+            add_silences(found, &table->whole.supplies[guest->host],
+                         (struct span){since_ns, until_ns});
+        until_ns = guest->seen.start_ns;
+        guest = previous;
+    }
+}
+
+/* Returns a growable array. */
+static struct silences *find_silences(const struct table *table, const struct row_sums *sums)
+{
+    static const struct span always = {0, INT64_MAX};
+    struct silences *found = NULL;
+    const struct scope_key *key =
+        sums->key ? catalog_key(&table->scope_keys, sums->key->scope) : NULL;
+    if (!key) {
         array_each(supply, table->whole.supplies)
-            if (supply->silences)
-                arrput(found, supply->silences);
-    for (uint32_t next = sums->scope->first_cell; next;) {
-        const struct cell *cell = &table->whole.scope_cells[next - 1];
-        if (table->whole.supplies[cell->supply].silences)
-            arrput(found, table->whole.supplies[cell->supply].silences);
-        next = cell->next;
+            add_silences(&found, supply, always);
+    } else if (key->guest != NONE) {
+        follow_guest(table, &table->roster->guests[key->guest], &found);
+    } else {
+        for (uint32_t next = sums->scope->first_cell; next;) {
+            const struct cell *cell = &table->whole.scope_cells[next - 1];
+            add_silences(&found, &table->whole.supplies[cell->supply], always);
+            next = cell->next;
+        }
     }
     return found;
 }
 
 /* Sets the value at `place` of each history. */
 static void set_step(const struct table *table, const struct row_sums *whole,
-                     const struct stretch **silences, size_t place, Wire__Row *row)
+                     const struct silences *silences, size_t place, Wire__Row *row)
 {
     const struct steps *steps = &table->roster->steps;
     int64_t step = steps->first + (int64_t)place;
     struct span span = steps_span(steps, step);
     struct scope scope = *scope_in(table, whole->scope, step);
-    array_each(set, silences)
-        scope.uncovered_ns += (double)stretches_length(*set, span.start_ns, span.end_ns);
+    array_each(set, silences) {
+        int64_t start_ns = MAX(span.start_ns, set->during.start_ns);
+        int64_t end_ns = MIN(span.end_ns, set->during.end_ns);
+        if (start_ns < end_ns)
+            scope.uncovered_ns += (double)stretches_length(set->stretches, start_ns, end_ns);
+    }
     struct row_sums sums = {whole->key, &scope, group_in(table, whole->group, step),
                             scope_in(table, whole->total_scope, step),
                             group_in(table, whole->total_group, step)};
@@ -97,7 +137,7 @@ void row_set_histories(const struct table *table, const struct row_sums *sums, W
         history->n_values = count;
         history->values = memory_zeroed(count + 1, sizeof(double));
     }
-    SCOPED(scoped_array) const struct stretch **silences = find_silences(table, sums);
+    SCOPED(scoped_array) struct silences *silences = find_silences(table, sums);
     for (size_t place = 0; place < count; place++)
         set_step(table, sums, silences, place, row);
 }
