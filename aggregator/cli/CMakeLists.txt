@@ -28,12 +28,14 @@ add_library(cli STATIC
     trace_call.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)
 
+add_subdirectory(history)
 add_subdirectory(top)
 
 add_subdirectory(trace)
 
 add_executable(kvmfleet backup.c import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli store trace_command)
+target_link_libraries(kvmfleet PRIVATE history)
 target_link_libraries(kvmfleet PRIVATE top trace_command)
 target_link_libraries(kvmfleet PRIVATE cli)
 

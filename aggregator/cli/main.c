@@ -7,6 +7,7 @@
 
 #include "aggregator/cli/backup.h"
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/history/commands.h"
 #include "aggregator/cli/import.h"
 #include "aggregator/cli/pki.h"
 #include "aggregator/cli/portrait.h"
@@ -26,6 +27,8 @@ static const struct command {
     {"host", host_command, "show one host and its guests"},
     {"guest", guest_command, "show one guest"},
     {"report", report_command, "count and time an event, in any grouping"},
+    {"history", history_command, "chart any query through time"},
+    {"diff", diff_command, "rank what changed between two windows or groups of hosts"},
     {"trace", trace_command, "turn probes on for a while, or list single events"},
     {"stat", stat_command, "stand in for kvm_stat on this host"},
     {"columns", columns_command, "list the events and columns"},

@@ -1,0 +1,9 @@
+add_library(history STATIC
+    chart.c
+    diff.c
+    diff_evidence.c
+    diff_output.c
+    history.c
+    series.c
+    step.c)
+target_link_libraries(history PUBLIC cli PRIVATE analysis m)

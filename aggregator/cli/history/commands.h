@@ -1,0 +1,7 @@
+/* The commands that look back. docs/history.md describes them. */
+#pragma once
+
+#include "aggregator/cli/commands.h"
+
+command_function history_command;
+command_function diff_command;

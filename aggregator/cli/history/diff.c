@@ -1,0 +1,210 @@
+/* kvmfleet diff: its options, and the windows that it asks about. */
+#include "aggregator/cli/history/diff.h"
+
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/conversation.h"
+#include "aggregator/cli/history/commands.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+#define DEFAULT_WINDOW_NS (24 * 3600 * NS_PER_SECOND)
+
+struct call {
+    struct diff diff;
+    struct typed_moment around;
+    struct typed_moment baseline;
+    uint64_t window_ns;
+    struct conversation *conversation;
+    struct span windows[PHASE_COUNT];
+};
+
+static void call_clear(struct call *call)
+{
+    struct diff *diff = &call->diff;
+    conversation_close(call->conversation);
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        option_free_labels(&diff->groups[side]);
+    for (size_t phase = 0; phase < PHASE_COUNT; phase++)
+        message_free(diff->answers[phase]);
+    comparison_free(diff->comparison);
+    option_free_words(&diff->warnings);
+    query_options_clear(&diff->options);
+}
+
+static bool check(struct call *call, struct error *error)
+{
+    struct diff *diff = &call->diff;
+    const Wire__Query *query = &diff->options.query;
+    const Wire__Selection *selection = &diff->options.selection;
+    if (!diff->groups[SIDE_A] != !diff->groups[SIDE_B])
+        return FAIL_WRONG_CALL(error, "--a and --b go together; for one group, use --label");
+    if (!diff->groups[SIDE_A] && !call->around.given && !call->baseline.given)
+        return FAIL_WRONG_CALL(error, "say what to compare: --around TIME, --baseline TIME, or "
+                                      "--a NAME=VALUE with --b NAME=VALUE");
+    if (query->at)
+        return FAIL_WRONG_CALL(error, "diff compares windows; for --at, write --around");
+    if (call->around.given && (query->since || query->until || call->baseline.given))
+        return FAIL_WRONG_CALL(error,
+                               "--around takes --window, not --since, --until or --baseline");
+    if (call->window_ns && query->since)
+        return FAIL_WRONG_CALL(error, "--window and --since both give the window's length");
+    diff->by = selection->n_by && strcasecmp(selection->by[0], "class") == 0 ? "class" : "key";
+    if (selection->n_by > 1 || (selection->n_by && strcasecmp(selection->by[0], diff->by) != 0))
+        return FAIL_WRONG_CALL(error, "diff takes --by key or --by class");
+    return diff_check_sort(selection->sort, error);
+}
+
+static int64_t resolve(const struct typed_moment *typed, int64_t now_ns)
+{
+    return typed->moment.relative ? now_ns - typed->moment.ns : typed->moment.ns;
+}
+
+static bool find_now(struct call *call, int64_t *now_ns, struct error *error)
+{
+    Wire__Moment now = WIRE__MOMENT__INIT;
+    now.relative = true;
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.since = &now;
+    struct span window;
+    if (!conversation_find_window(call->conversation, &query, &window, &(int64_t){0}, error))
+        return false;
+    *now_ns = window.end_ns;
+    return true;
+}
+
+static bool find_windows_around(struct call *call, int64_t now_ns, struct error *error)
+{
+    int64_t length_ns = call->window_ns ? (int64_t)call->window_ns : DEFAULT_WINDOW_NS;
+    int64_t middle_ns = resolve(&call->around, now_ns);
+    SCOPED(scoped_free) char *end = cell_of_moment(now_ns);
+    if (middle_ns >= now_ns)
+        return FAIL(error, "nothing comes after --around: the data ends at %s", end);
+    int64_t passed_ns = MIN(length_ns, now_ns - middle_ns);
+    call->windows[PHASE_BEFORE] = (struct span){middle_ns - length_ns, middle_ns};
+    call->windows[PHASE_AFTER] = (struct span){middle_ns, middle_ns + passed_ns};
+    return true;
+}
+
+static bool find_windows(struct call *call, struct error *error)
+{
+    int64_t now_ns;
+    if (!find_now(call, &now_ns, error))
+        return false;
+    if (call->around.given)
+        return find_windows_around(call, now_ns, error);
+
+    Wire__Query query = call->diff.options.query;
+    query.default_span_ns = DEFAULT_WINDOW_NS;
+    struct span *after = &call->windows[PHASE_AFTER];
+    if (!conversation_find_window(call->conversation, &query, after, &(int64_t){0}, error))
+        return false;
+    if (call->window_ns)
+        after->start_ns = after->end_ns - (int64_t)call->window_ns;
+    int64_t start_ns = resolve(&call->baseline, now_ns);
+    int64_t length_ns = after->end_ns - after->start_ns;
+    if (call->baseline.given && start_ns > after->start_ns - length_ns)
+        return FAIL_WRONG_CALL(error, "the windows overlap; --baseline is the start of the earlier "
+                                      "one, and --since or --window gives the length of both");
+    call->windows[PHASE_BEFORE] = (struct span){start_ns, start_ns + length_ns};
+    return true;
+}
+
+/* Labels are valued interval by interval only where rows are grouped by them. */
+static void add_group_labels(const struct diff *diff, char ***by)
+{
+    SCOPED(catalog_clear) struct catalog names = {0};
+    catalog_add_text(&names, "host");
+    for (size_t side = 0; side < SIDE_COUNT; side++)
+        array_each(label, diff->groups[side]) {
+            uint32_t fresh = catalog_size(&names);
+            if (catalog_add_text(&names, (*label)->name) == fresh)
+                arrput(*by, text_format("label:%s", (*label)->name));
+        }
+}
+
+static bool ask(struct call *call, enum phase phase, struct error *error)
+{
+    struct diff *diff = &call->diff;
+    SCOPED(option_free_words) char **by = NULL;
+    if (phase == PHASE_AFTER)
+        add_group_labels(diff, &by);
+    option_words("pid", &by, error);
+    Wire__Selection guests = WIRE__SELECTION__INIT;
+    guests.event = diff->options.selection.event;
+    Wire__Selection amounts = guests;
+    guests.facts = true;
+    guests.n_by = arrlenu(by);
+    option_words(strcmp(diff->by, "key") == 0 ? "class,key" : "class", &by, error);
+    amounts.n_by = arrlenu(by);
+    amounts.by = guests.by = by;
+
+    Wire__Moment since = WIRE__MOMENT__INIT;
+    Wire__Moment until = WIRE__MOMENT__INIT;
+    since.ns = MAX(call->windows[phase].start_ns, 0);
+    until.ns = MAX(call->windows[phase].end_ns, 0);
+    Wire__Query query = diff->options.query;
+    query.since = &since;
+    query.until = &until;
+    query.tables = (Wire__Selection *[]){[DIFF_AMOUNTS] = &amounts, [DIFF_GUESTS] = &guests};
+    query.n_tables = DIFF_TABLES;
+    query.marks = true;
+    diff->answers[phase] = conversation_ask(call->conversation, &query, error);
+    return diff->answers[phase];
+}
+
+static bool ask_all(struct call *call, struct error *error)
+{
+    if (!call->around.given && !call->baseline.given)
+        return ask(call, PHASE_AFTER, error);
+    conversation_set_part(call->conversation, 0, 0.5);
+    if (!ask(call, PHASE_AFTER, error))
+        return false;
+    conversation_set_part(call->conversation, 0.5, 1);
+    return ask(call, PHASE_BEFORE, error);
+}
+
+#define AT(field) .offset = offsetof(struct call, field)
+
+bool diff_command(int argc, char **argv, struct error *error)
+{
+    static const struct option_row rows[] = {
+        {"around", "TIME", "compare the window after this with the one before", option_moment,
+         AT(around)},
+        {"baseline", "TIME", "compare the window with the one that starts here", option_moment,
+         AT(baseline)},
+        {"window", "DURATION", "the length of each window (24h)", option_span, AT(window_ns)},
+        {"a", "NAME=VALUE", "the hosts in question, by a label or host=NAME; repeatable",
+         option_label, AT(diff.groups[SIDE_A])},
+        {"b", "NAME=VALUE", "the hosts to hold them against", option_label,
+         AT(diff.groups[SIDE_B])},
+        {0},
+    };
+    SCOPED(call_clear) struct call call = {0};
+    struct query_options *options = &call.diff.options;
+    const struct query_command command = {
+        .usage =
+            "usage: kvmfleet diff [--around TIME] [--a NAME=VALUE --b NAME=VALUE] [OPTION...]\n\n"
+            "Ranks what differs, per vCPU-second, between two windows or two groups of hosts.\n"
+            "With both, it shows how A changed beyond what B did, as for a canary.\n"
+            "--by takes key or class, and --sort takes change, relative_change or key.",
+        .chooses_rows = true,
+        .rows = rows,
+        .target = &call};
+    if (!query_options_parse(options, &command, argc, argv, error))
+        return false;
+    if (options->parsed.answered)
+        return true;
+    if (!check(&call, error))
+        return false;
+    call.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
+    if (!call.conversation || !find_windows(&call, error) || !ask_all(&call, error) ||
+        !diff_weigh(&call.diff, error))
+        return false;
+    diff_print(&call.diff);
+    return true;
+}

@@ -1,0 +1,293 @@
+/* Turns the answers of a diff into a comparison, and warns of what makes them unlike. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/history/diff.h"
+#include "aggregator/query/label.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+#include "common/model/event.h"
+
+#define LEAST_COVERAGE 0.5
+#define LEAST_MATCHED 0.5
+#define LEAST_LENGTH 0.9
+
+char *diff_group_name(const struct diff *diff, enum side side)
+{
+    char *name = NULL;
+    array_each(label, diff->groups[side])
+        text_append(&name, "%s%s=%s", name ? "," : "", (*label)->name, (*label)->value);
+    return name;
+}
+
+/* As with --label, values of one name are alternatives, and every name must match. */
+static bool is_in_group(Wire__Label *const *group, const Wire__Row *row)
+{
+    array_each(label, group) {
+        const char *name = (*label)->name;
+        const char *value =
+            strcmp(name, "host") == 0 ? row->host : label_find(row->labels, row->n_labels, name);
+        bool matches = false;
+        array_each(other, group)
+            matches |=
+                value && strcmp((*other)->name, name) == 0 && strcmp((*other)->value, value) == 0;
+        if (!matches)
+            return false;
+    }
+    return true;
+}
+
+/* A guest belongs to the group in which it runs afterwards. Returns false if it has none. */
+static bool find_stay(const struct diff *diff, const Wire__Row *row, struct stay *stay)
+{
+    stay->host = row->host;
+    stay->side = is_in_group(diff->groups[SIDE_A], row) ? SIDE_A : SIDE_B;
+    return row->host && row->guest && row->has_vcpu_seconds &&
+           (stay->phase == PHASE_BEFORE || is_in_group(diff->groups[stay->side], row));
+}
+
+/* Without a UUID, a guest is known by its name on its host. */
+static char *identity_of(const Wire__Row *row)
+{
+    if (!row->uuid || !row->uuid[strspn(row->uuid, "0-")])
+        return text_format("%s\n%s", row->host, row->guest);
+    return text_format("\n%s\n%s", row->uuid,
+                       label_find(row->labels, row->n_labels, "cluster") ?: "");
+}
+
+static bool all_have(const struct diff *diff, const char *metric)
+{
+    const struct column *column = column_named(metric);
+    for (size_t phase = 0; phase < PHASE_COUNT; phase++) {
+        const Wire__Table *table = diff->answers[phase] ? diff->answers[phase]->tables[0] : NULL;
+        for (size_t index = 0; table && index < table->n_rows; index++) {
+            struct stay stay = {.phase = phase};
+            if (find_stay(diff, table->rows[index], &stay) &&
+                column_value(column, table->rows[index]).kind == VALUE_NULL)
+                return false;
+        }
+    }
+    return true;
+}
+
+/* What the hosts of the compared guests were like. */
+struct conditions {
+    struct catalog hosts;
+    struct catalog captures;
+    struct catalog probes;
+    struct catalog vendors;
+    bool has_amd_since_6_5[2];
+};
+
+static void conditions_clear(struct conditions *conditions)
+{
+    catalog_clear(&conditions->hosts);
+    catalog_clear(&conditions->captures);
+    catalog_clear(&conditions->probes);
+    catalog_clear(&conditions->vendors);
+}
+
+static void note_conditions(struct conditions *conditions, const Wire__Row *row)
+{
+    if (!row->facts)
+        return;
+    catalog_add_text(&conditions->hosts, row->host);
+    catalog_add_text(&conditions->captures, row->facts->capture);
+    catalog_add_text(&conditions->probes, row->probes ?: "");
+    catalog_add_text(&conditions->vendors, row->facts->vendor);
+    if (strcmp(row->facts->vendor, "amd") == 0)
+        conditions->has_amd_since_6_5[strverscmp(row->facts->kernel, "6.5") >= 0] = true;
+}
+
+static void add_amounts(struct diff *diff, const Wire__Row *row, const struct stay *stay,
+                        const struct column *time)
+{
+    const char *row_class = row->row_class ?: "";
+    const char *key = (strcmp(diff->by, "key") == 0 ? row->key : row->row_class) ?: "-";
+    if (strcmp(row_class, "latency") == 0)
+        return;
+    if (row->has_count)
+        comparison_add_amount(diff->comparison, stay, "count", key, (double)row->count);
+    /* Halting is no cost. */
+    if (time && strcmp(row_class, "halt") != 0)
+        comparison_add_amount(diff->comparison, stay, time->name, key,
+                              column_value(time, row).real);
+}
+
+static void add_answer(struct diff *diff, enum phase phase, const struct column *time)
+{
+    const Wire__Table *guests = diff->answers[phase]->tables[DIFF_GUESTS];
+    const Wire__Table *amounts = diff->answers[phase]->tables[DIFF_AMOUNTS];
+    SCOPED(catalog_clear) struct catalog incarnations = {0};
+    SCOPED(option_free_words) char **identities = NULL;
+    struct stay stay = {.phase = phase};
+    for (size_t index = 0; index < guests->n_rows; index++) {
+        const Wire__Row *row = guests->rows[index];
+        if (!find_stay(diff, row, &stay))
+            continue;
+        uint32_t number = catalog_add(&incarnations, &row->incarnation, sizeof row->incarnation);
+        if (number == arrlenu(identities))
+            arrput(identities, identity_of(row));
+        stay.guest = identities[number];
+        comparison_add_time(diff->comparison, &stay, row->vcpu_seconds);
+    }
+    for (size_t index = 0; index < amounts->n_rows; index++) {
+        const Wire__Row *row = amounts->rows[index];
+        uint32_t number = catalog_find(&incarnations, &row->incarnation, sizeof row->incarnation);
+        if (number >= arrlenu(identities) || !find_stay(diff, row, &stay))
+            continue;
+        stay.guest = identities[number];
+        add_amounts(diff, row, &stay, time);
+    }
+}
+
+static void warn_of_several(struct diff *diff, const struct catalog *values, const char *what,
+                            const char *effect)
+{
+    if (catalog_size(values) < 2)
+        return;
+    SCOPED(scoped_free) char *list = NULL;
+    for (uint32_t number = 0; number < catalog_size(values); number++)
+        text_append(&list, "%s'%s'", list ? ", " : "", (const char *)catalog_key(values, number));
+    arrput(diff->warnings, text_format("the %s differ (%s), so %s", what, list, effect));
+}
+
+/* A row has its host's latest facts, and the marks tell of earlier ones. */
+static void note_earlier_captures(struct conditions *conditions, const Wire__Answer *answer)
+{
+    for (size_t index = 0; index < answer->n_marks; index++) {
+        const Wire__Mark *mark = answer->marks[index];
+        if (strcmp(mark->kind, "capture") != 0 ||
+            catalog_find(&conditions->hosts, mark->host, strlen(mark->host)) == CATALOG_MISSING)
+            continue;
+        catalog_add_text(&conditions->captures, mark->before ?: "");
+        catalog_add_text(&conditions->captures, mark->after ?: "");
+    }
+}
+
+/* Before, every host counts on which a group's guests may have been. */
+static void warn_of_conditions(struct diff *diff)
+{
+    SCOPED(conditions_clear) struct conditions conditions = {0};
+    SCOPED(catalog_clear) struct catalog compared = {0};
+    for (int phase = PHASE_AFTER; phase >= PHASE_BEFORE && diff->answers[phase]; phase--) {
+        const Wire__Table *guests = diff->answers[phase]->tables[DIFF_GUESTS];
+        for (size_t index = 0; index < guests->n_rows; index++) {
+            if (!find_stay(diff, guests->rows[index], &(struct stay){.phase = phase}))
+                continue;
+            SCOPED(scoped_free) char *identity = identity_of(guests->rows[index]);
+            if (phase == PHASE_AFTER)
+                catalog_add_text(&compared, identity);
+            if (catalog_find(&compared, identity, strlen(identity)) != CATALOG_MISSING)
+                note_conditions(&conditions, guests->rows[index]);
+        }
+        note_earlier_captures(&conditions, diff->answers[phase]);
+    }
+    warn_of_several(diff, &conditions.captures, "capture methods",
+                    "times may differ by that alone");
+    warn_of_several(diff, &conditions.probes, "probe sets", "times may differ by that alone");
+    if (strcmp(diff->by, "key") == 0)
+        warn_of_several(diff, &conditions.vendors, "vendors", "their keys do too; use --by class");
+    if (conditions.has_amd_since_6_5[false] && conditions.has_amd_since_6_5[true])
+        arrput(diff->warnings, text_copy("Linux 6.5 moved AMD's kvm_exit tracepoint, so times "
+                                         "differ across it by that alone; counts do not"));
+}
+
+/* Returns whether so much is missing that no verdict can rest on the remainder. */
+static bool warn_of_gaps(struct diff *diff)
+{
+    bool is_thin = false;
+    for (size_t phase = 0; phase < PHASE_COUNT; phase++) {
+        const Wire__Answer *answer = diff->answers[phase];
+        SCOPED(scoped_free) char *gaps = answer ? cell_of_gaps(answer->tables[DIFF_GUESTS]) : NULL;
+        if (!gaps)
+            continue;
+        const char *which = phase == PHASE_BEFORE ? "earlier " : "later ";
+        arrput(diff->warnings, text_format("the %swindow is incomplete: %s",
+                                           diff->answers[PHASE_BEFORE] ? which : "", gaps));
+        is_thin |= answer->tables[DIFF_GUESTS]->coverage < LEAST_COVERAGE;
+    }
+    return is_thin;
+}
+
+static int64_t length_with_data(const Wire__Answer *answer)
+{
+    return MAX(answer->end_ns - MAX(answer->start_ns, answer->earliest_ns), 0);
+}
+
+/* A control group goes through the same hours, and so makes up for them. */
+static void warn_of_lengths(struct diff *diff)
+{
+    int64_t before_ns = length_with_data(diff->answers[PHASE_BEFORE]);
+    int64_t after_ns = length_with_data(diff->answers[PHASE_AFTER]);
+    if (diff->groups[SIDE_A] ||
+        (double)MIN(before_ns, after_ns) >= LEAST_LENGTH * (double)MAX(before_ns, after_ns))
+        return;
+    SCOPED(scoped_free) char *before = cell_of_duration(before_ns);
+    SCOPED(scoped_free) char *after = cell_of_duration(after_ns);
+    arrput(diff->warnings,
+           text_format("there is data for %s before and %s after, so the time of day may explain "
+                       "a difference",
+                       before, after));
+}
+
+static void warn_of_other(struct diff *diff)
+{
+    array_each(finding, diff->outcome->findings)
+        if (strcmp(diff->by, "key") == 0 && finding->key && strcmp(finding->key, KEY_OTHER) == 0) {
+            arrput(diff->warnings, text_copy("rare keys are counted as 'other', so a key may seem "
+                                             "to come or go; the totals are exact"));
+            return;
+        }
+}
+
+static bool check_groups(const struct diff *diff, struct error *error)
+{
+    const Wire__Table *guests = diff->answers[PHASE_AFTER]->tables[DIFF_GUESTS];
+    bool has_members[SIDE_COUNT] = {0};
+    for (size_t index = 0; index < guests->n_rows; index++) {
+        bool is_in_a = is_in_group(diff->groups[SIDE_A], guests->rows[index]);
+        bool is_in_b = is_in_group(diff->groups[SIDE_B], guests->rows[index]);
+        if (is_in_a && is_in_b)
+            return FAIL_WRONG_CALL(error, "host '%s' is in both --a and --b",
+                                   guests->rows[index]->host ?: "");
+        has_members[SIDE_A] |= is_in_a;
+        has_members[SIDE_B] |= is_in_b;
+    }
+    for (size_t side = 0; side < SIDE_COUNT; side++) {
+        SCOPED(scoped_free) char *name = diff_group_name(diff, side);
+        if (!has_members[side])
+            return FAIL(error,
+                        "no guest ran where %s in the window; `kvmfleet hosts --format json` "
+                        "lists the labels",
+                        name);
+    }
+    return true;
+}
+
+bool diff_weigh(struct diff *diff, struct error *error)
+{
+    bool has_periods = diff->answers[PHASE_BEFORE];
+    if (diff->groups[SIDE_A] && !check_groups(diff, error))
+        return false;
+    const struct column *time = all_have(diff, "cpu_ns")    ? column_named("cpu_ns")
+                                : all_have(diff, "time_ns") ? column_named("time_ns")
+                                                            : NULL;
+    diff->comparison = comparison_new(has_periods, diff->groups[SIDE_A]);
+    for (size_t phase = !has_periods; phase < PHASE_COUNT; phase++)
+        add_answer(diff, phase, time);
+    warn_of_conditions(diff);
+    diff->outcome = comparison_finish(diff->comparison, warn_of_gaps(diff));
+    warn_of_other(diff);
+    if (has_periods)
+        warn_of_lengths(diff);
+    else
+        arrput(diff->warnings, text_copy("the groups run different guests, which may explain any "
+                                         "difference; --around holds each guest against itself"));
+    if (diff->outcome->matched < LEAST_MATCHED)
+        arrput(diff->warnings,
+               text_format("only %.0f%% of the later vCPU time is of guests that ran before too",
+                           100 * diff->outcome->matched));
+    return true;
+}

@@ -1,0 +1,220 @@
+/* kvmfleet history: any query as a series. */
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/conversation.h"
+#include "aggregator/cli/history/commands.h"
+#include "aggregator/cli/history/series.h"
+#include "aggregator/cli/history/step.h"
+#include "aggregator/cli/marks.h"
+#include "aggregator/cli/report.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/model/event.h"
+#include "common/model/message.h"
+
+#define DEFAULT_SPAN_NS (3600 * NS_PER_SECOND)
+
+enum { CHARTED_ROWS = 8, STEPS_FOR_SCRIPTS = 120 };
+
+struct history {
+    struct query_options options;
+    uint64_t typed_step_ns;
+    char **typed_metrics;
+    char **metrics; /* borrowed, as is each of `by` */
+    char **by;
+    Wire__Moment since;
+    struct conversation *conversation;
+};
+
+static void history_clear(struct history *history)
+{
+    conversation_close(history->conversation);
+    option_free_words(&history->typed_metrics);
+    arrfree(history->metrics);
+    arrfree(history->by);
+    query_options_clear(&history->options);
+}
+
+static bool add_metric(struct history *history, const char *typed, struct error *error)
+{
+    const struct column *column = column_typed(typed, error);
+    if (!column)
+        return FAIL_CONTEXT(error, "--metric");
+    array_each(known, history->metrics)
+        if (*known == column->name)
+            return true;
+    arrput(history->metrics, (char *)column->name);
+    return true;
+}
+
+/* Scripts get the columns that every row has, and the coverage is last for everyone. */
+static bool choose_metrics(struct history *history, struct error *error)
+{
+    Wire__Selection *selection = &history->options.selection;
+    bool for_people = history->options.format == FORMAT_TABLE;
+    bool is_by_time = selection->event == EVENT_STATE || selection->event == EVENT_WAIT ||
+                      selection->event == EVENT_SLEEP;
+    const char *usual = is_by_time ? "time_ns" : "rate";
+    SCOPED(option_free_words) char **names = NULL;
+    if (!for_people)
+        option_words(COUNT_COLUMNS, &names, error);
+    if (!history->typed_metrics && (for_people || event_kinds[selection->event].timed_by))
+        option_words(for_people ? usual : TIME_COLUMNS, &names, error);
+    array_each(name, history->typed_metrics)
+        if (for_people || strcasecmp(*name, "coverage") != 0)
+            arrput(names, text_copy(*name));
+    array_each(name, names)
+        if (!add_metric(history, *name, error))
+            return false;
+    arrput(history->metrics, "coverage");
+    selection->metrics = history->metrics;
+    selection->n_metrics = arrlenu(history->metrics);
+    if (!*selection->sort)
+        selection->sort = history->typed_metrics ? history->typed_metrics[0] : (char *)usual;
+    return true;
+}
+
+static void choose_rows(struct history *history)
+{
+    Wire__Selection *selection = &history->options.selection;
+    /* One guest is followed from host to host, and two that share its name stay apart. */
+    if (history->options.filter.n_guests == 1)
+        arrput(history->by, "guest");
+    for (size_t index = 0; index < selection->n_by; index++)
+        arrput(history->by, selection->by[index]);
+    if (!selection->n_by && !history->typed_metrics && selection->event == EVENT_STATE)
+        arrput(history->by, "key");
+    selection->by = history->by;
+    selection->n_by = arrlenu(history->by);
+    if (!history->options.has_limit && history->options.format == FORMAT_TABLE)
+        selection->limit = CHARTED_ROWS;
+}
+
+static void set_step(struct history *history, int64_t step_ns)
+{
+    Wire__Query *query = &history->options.query;
+    bool is_dated = query->since && !query->since->relative;
+    query->step_ns = step_ns;
+    query->step_origin_ns = step_origin_ns(step_ns, is_dated ? query->since->ns : clock_wall_ns());
+}
+
+static bool choose_step(struct history *history, struct error *error)
+{
+    Wire__Query *query = &history->options.query;
+    if (history->typed_step_ns) {
+        set_step(history, (int64_t)history->typed_step_ns);
+        return true;
+    }
+    struct span window;
+    int64_t earliest_ns;
+    if (!conversation_find_window(history->conversation, query, &window, &earliest_ns, error))
+        return false;
+    /* A young archive fills the chart too. */
+    if (!query->since && window.start_ns < earliest_ns && earliest_ns < window.end_ns) {
+        wire__moment__init(&history->since);
+        history->since.ns = window.start_ns = earliest_ns;
+        query->since = &history->since;
+    }
+    size_t steps = history->options.format == FORMAT_TABLE ? chart_capacity() : STEPS_FOR_SCRIPTS;
+    set_step(history, step_at_least((window.end_ns - window.start_ns) / (int64_t)(steps - 1)));
+    return true;
+}
+
+/* Steps that are shorter than the data's intervals would be empty, and pass for gaps. */
+static Wire__Answer *ask(struct history *history, struct error *error)
+{
+    const Wire__Query *query = &history->options.query;
+    Wire__Answer *answer = conversation_ask(history->conversation, query, error);
+    if (!answer || answer->resolution_ns / 5 * 4 <= query->step_ns)
+        return answer;
+    set_step(history, step_at_least((int64_t)(answer->resolution_ns / 10 * 9)));
+    SCOPED(scoped_free) char *step = cell_of_duration((int64_t)query->step_ns);
+    if (history->typed_step_ns)
+        log_warning("this window is not kept as finely as --step asks, so the steps are %s", step);
+    message_free(answer);
+    return conversation_ask(history->conversation, query, error);
+}
+
+static bool has_every_value(const Wire__Answer *answer, size_t metrics)
+{
+    const Wire__Table *table = answer->tables[0];
+    for (size_t index = 0; index <= table->n_rows; index++) {
+        const Wire__Row *row = index < table->n_rows ? table->rows[index] : table->total;
+        if (row->n_histories != metrics)
+            return false;
+        for (size_t metric = 0; metric < metrics; metric++)
+            if (row->histories[metric]->n_values != answer->step_count)
+                return false;
+    }
+    return true;
+}
+
+/* The step that holds the present may have nothing yet, which is no gap. */
+static size_t count_steps(const Wire__Answer *answer)
+{
+    const Wire__Row *total = answer->tables[0]->total;
+    const double *coverage = total->histories[total->n_histories - 1]->values;
+    size_t count = answer->step_count;
+    while (count && answer->end_ns >= answer->now_ns && isnan(coverage[count - 1]))
+        count--;
+    return count;
+}
+
+static bool print(const struct history *history, const Wire__Answer *answer, struct error *error)
+{
+    const struct query_options *options = &history->options;
+    if (!has_every_value(answer, options->selection.n_metrics))
+        return FAIL(error, "the aggregator's answer has no history; upgrade it");
+    struct series series = {answer, &options->selection, answer->tables[0],
+                            (int64_t)options->query.step_ns, count_steps(answer)};
+    output_notices(answer);
+    if (options->format != FORMAT_TABLE) {
+        series_print(&series, options->format);
+        return true;
+    }
+    output_window(answer);
+    chart_print(&series);
+    marks_print(answer);
+    output_gaps(series.table);
+    return true;
+}
+
+bool history_command(int argc, char **argv, struct error *error)
+{
+    static const struct option_row rows[] = {
+        {"step", "DURATION", "the length of a step (as many as fit)", option_span,
+         .offset = offsetof(struct history, typed_step_ns)},
+        {"metric", "COLUMN,...", "the figures to follow (rate); see `kvmfleet columns`",
+         option_words, .offset = offsetof(struct history, typed_metrics)},
+        {0},
+    };
+    SCOPED(history_clear) struct history history = {0};
+    struct query_options *options = &history.options;
+    const struct query_command command = {
+        .usage = "usage: kvmfleet history [--step DURATION] [--metric COLUMN,...] [OPTION...]\n\n"
+                 "Shows a query through time: over an aggregator's last hour, or a whole file.\n"
+                 "There is one series, or with --by one for each row.",
+        .chooses_rows = true,
+        .rows = rows,
+        .target = &history};
+    if (!query_options_parse(options, &command, argc, argv, error))
+        return false;
+    if (options->parsed.answered)
+        return true;
+    if (options->query.at)
+        return FAIL_WRONG_CALL(error, "a history needs a window: use --since and --until");
+    options->query.default_span_ns = DEFAULT_SPAN_NS;
+    options->query.marks = true;
+    choose_rows(&history);
+    if (!choose_metrics(&history, error))
+        return false;
+    history.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
+    if (!history.conversation || !choose_step(&history, error))
+        return false;
+    SCOPED(scoped_message) Wire__Answer *answer = ask(&history, error);
+    return answer && print(&history, answer, error);
+}

@@ -1,0 +1,31 @@
+#include "aggregator/cli/history/step.h"
+
+#include <time.h>
+
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+
+enum { MINUTE = 60, HOUR = 3600, DAY = 24 * HOUR, WEEK = 7 * DAY, FIRST_MONDAY = 4 * DAY };
+
+int64_t step_at_least(int64_t length_ns)
+{
+    static const int64_t seconds[] = {1,           2,           5,          10,         15,
+                                      30,          MINUTE,      2 * MINUTE, 5 * MINUTE, 10 * MINUTE,
+                                      15 * MINUTE, 30 * MINUTE, HOUR,       2 * HOUR,   3 * HOUR,
+                                      6 * HOUR,    12 * HOUR,   DAY,        2 * DAY};
+    for (size_t index = 0; index < LENGTH(seconds); index++)
+        if (seconds[index] * NS_PER_SECOND >= length_ns)
+            return seconds[index] * NS_PER_SECOND;
+    int64_t week_ns = WEEK * NS_PER_SECOND;
+    return (length_ns + week_ns - 1) / week_ns * week_ns;
+}
+
+int64_t step_origin_ns(int64_t step_ns, int64_t near_ns)
+{
+    struct tm fields;
+    localtime_r(&(time_t){near_ns / NS_PER_SECOND}, &fields);
+    int64_t offset = fields.tm_gmtoff;
+    if (step_ns % (HOUR * NS_PER_SECOND) == 0)
+        offset -= offset % HOUR;
+    return (FIRST_MONDAY - offset) * NS_PER_SECOND;
+}

@@ -1,0 +1,10 @@
+/* Lengths of time that people count in, and where they begin on the local clock. */
+#pragma once
+
+#include <stdint.h>
+
+/* The shortest of 1s, 2s, 5s, ... 1m, ... 1h, ... 1d, 7d and whole weeks that is long enough. */
+int64_t step_at_least(int64_t length_ns);
+/* A local Monday's midnight, by the offset in force at `near_ns`. The archive's hours begin on
+ * those of UTC, so for steps of whole hours the offset is rounded to one. */
+int64_t step_origin_ns(int64_t step_ns, int64_t near_ns);
