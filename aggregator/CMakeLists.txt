@@ -2,6 +2,7 @@
 add_subdirectory(store)
 add_subdirectory(query)
 add_subdirectory(analysis)
+add_subdirectory(generated)
 add_subdirectory(cli)
 add_subdirectory(ingest)
 

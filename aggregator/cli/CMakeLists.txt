@@ -33,8 +33,8 @@ add_subdirectory(top)
 
 add_subdirectory(trace)
 
-add_executable(kvmfleet backup.c import.c main.c pki.c pki_authority.c)
-target_link_libraries(kvmfleet PRIVATE cli store trace_command)
+add_executable(kvmfleet backup.c generate.c import.c main.c pki.c pki_authority.c)
+target_link_libraries(kvmfleet PRIVATE cli generated store trace_command)
 target_link_libraries(kvmfleet PRIVATE history)
 target_link_libraries(kvmfleet PRIVATE top trace_command)
 target_link_libraries(kvmfleet PRIVATE cli)

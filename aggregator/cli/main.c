@@ -7,6 +7,7 @@
 
 #include "aggregator/cli/backup.h"
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/generate.h"
 #include "aggregator/cli/history/commands.h"
 #include "aggregator/cli/import.h"
 #include "aggregator/cli/pki.h"
@@ -34,6 +35,7 @@ static const struct command {
     {"columns", columns_command, "list the events and columns"},
     {"import", import_command, "put recordings into an aggregator's archive"},
     {"backup", backup_command, "copy an aggregator's archive while it runs"},
+    {"generate", generate_command, "make up a fleet's history, to try these commands on"},
     {"pki", pki_command, "make the fleet's certificate authority and identities"},
     {0},
 };

@@ -261,7 +261,8 @@ static bool has_no_place(const struct table *table, const struct row *row)
 {
     return !row->measure.count && !row->measure.time_ns && !row->measure.completed &&
            ((row->key.vcpu == NONE && table->dimensions & BY_VCPU) ||
-            (row->key.key == NONE && table->dimensions & (BY_KEY | BY_CLASS)) ||
+            (row->key.key == NONE && row->key.peer == NONE &&
+             table->dimensions & (BY_KEY | BY_CLASS)) ||
             (row->key.guest == NONE && table->dimensions & BY_GUEST));
 }
 
@@ -426,7 +427,7 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .layers = table->metrics ? LAYERS : 1,
                         .traits = interval_traits(table, interval),
                         .takes_whole_host = table_takes_whole_host(table, interval),
-.host_has_scope = !table_parts_guests(table, interval),
+                        .host_has_scope = !table_parts_guests(table, interval),
                         .members = members,
                         .keys = keys};
     fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;

@@ -1,4 +1,4 @@
-"""deploy/quickstart on the bundled recordings."""
+"""deploy/quickstart on the bundled recordings, and on generated history."""
 import json
 import subprocess
 from pathlib import Path
@@ -8,8 +8,8 @@ import fleet
 QUICKSTART = Path(__file__).parents[2] / "deploy/quickstart"
 
 
-def quickstart(folder, *arguments):
-    return subprocess.run([QUICKSTART, "--samples", *arguments], capture_output=True, text=True,
+def quickstart(folder, *arguments, fleet_of="--samples"):
+    return subprocess.run([QUICKSTART, fleet_of, *arguments], capture_output=True, text=True,
                           env=fleet.environment(KVMFLEET_BIN=str(fleet.BIN), TMPDIR=str(folder)),
                           stdin=subprocess.DEVNULL, timeout=2 * fleet.TIMEOUT)
 
