@@ -5,13 +5,14 @@ import os
 import re
 import shlex
 import signal
+import time
 from pathlib import Path
 
 import pytest
 
 import streams
 from fleet import BIN, wait_for
-from streams import EPOCH, Guest, Interval, Row, host
+from streams import Guest, Interval, Row, host
 from terminal import Terminal, top
 
 PERF = Path(__file__).parents[1] / "data/perf"
@@ -58,7 +59,7 @@ def test_a_file_is_shown_whole_with_its_totals(fleet):
         screen.shows(
             r"^RECORDED all 20s to 2023-11-14 22:13:40 UTC +GENERATED DATA .*fleet.kvmfleet$",
             r"Hosts 2 reporting, 0 silent +Guests 3 +vCPUs 4 +Coverage 95%",
-            r"Exits 1.00k/s +Cores 0.032 on exits, 0.100 on halt polling +Gaps 1",
+            r"Exits 1.00k/s \(mean\) +Cores 0.032 on exits, 0.100 on halt polling +Gaps 1",
             r"GUEST +HOST +PID +RATE/S +RATE/VCPU +SAMPLES▼ +CORES +TIME +P50 +P99 +LEADING",
             r"^>G web +a +100 +700 +350 +14000 +0.002 +46.0ms +4.61us +4.61us +IO_INSTRUCTION",
             r"db .* ▇{14}  ▇{4}$", r"Incomplete: 1 gap \(silent\)", in_order("web", "db", "idle"))
@@ -135,15 +136,20 @@ def test_stepping_and_zooming_through_a_file(fleet):
 
 
 def test_at_opens_the_minute_that_ends_with_that_moment(aggregator):
-    aggregator.send("a", [Interval(host("a"), second, [Row(WEB, "CPUID", 100 + second)])
-                          for second in range(200)])
-    with top(*aggregator.source(), "--at", EPOCH + 150) as screen:
-        screen.shows("^PAST 60s to 2023-11-14 22:15:51 UTC", r"web +a +100 +250 ", "Exits 250/s")
-        screen.press("Left").shows("22:15:50", "Exits 249/s")
-        screen.press("[").shows("22:14:50", "Exits 189/s")
+    epoch = int(time.time()) // 60 * 60 - 600 + 30
+
+    def clock(second):
+        return time.strftime("%F %T UTC", time.gmtime(epoch + second))
+
+    aggregator.send("a", [Interval(host("a"), second, [Row(WEB, "CPUID", 100 + second)],
+                                   epoch=epoch) for second in range(200)])
+    with top(*aggregator.source(), "--at", epoch + 150) as screen:
+        screen.shows(f"^PAST 60s to {clock(151)}", r"web +a +100 +250 ", "Exits 250/s")
+        screen.press("Left").shows(clock(150), "Exits 249/s")
+        screen.press("[").shows(clock(90), "Exits 189/s")
         screen.press("+").shows("^PAST 15s", rf"web .* {sum(range(175, 190))} ")
         screen.press("-", "-", "-").shows("^PAST 15m", rf"web .* {sum(range(100, 190))} .*▇$")
-        screen.press("n").shows("^LIVE", "0 reporting, 1 silent", without="G web")
+        screen.press("n").shows("^LIVE 60s", "0 reporting, 1 silent", "Exits -/s")
 
 
 def test_the_selection_follows_a_guest_that_migrates(tmp_path):

@@ -121,8 +121,15 @@ static enum reaction return_to_present(struct top *top, int unused)
 /* The answer at hand stays, and stands for the window that has just been fixed. */
 static enum reaction toggle_pause(struct top *top, int unused)
 {
-    if (!period_is_live(&top->period))
-        return return_to_present(top, unused);
+    (void)unused;
+    if (top->period.has_ended) {
+        top_say(top, "A recording stands still. Left and Right step through it.");
+        return REACTION_REDRAW;
+    }
+    if (!period_is_live(&top->period)) {
+        period_resume(&top->period);
+        return REACTION_ASK;
+    }
     if (!top->answer)
         return REACTION_REDRAW;
     const Wire__Table *table = top->answer->tables[0];
@@ -180,35 +187,35 @@ static enum reaction quit(struct top *top, int unused)
 }
 
 const struct binding bindings[] = {
-    {{'?', 'h', KEY_F(1)}, show_help, 0, "?", "show this help", "help"},
-    {{'q'}, quit, 0, "q", "quit", "quit"},
-    {{'\n'}, enter, 0, "Enter", "go into the row: fleet, host, guest, vCPU, reason", "in"},
-    {{ESCAPE_KEY, KEY_BACKSPACE}, go_back, 0, "Esc", "clear the filter, or go back out", "out"},
-    {{KEY_UP, 'k'}, move_rows, -1, "Up", "select a row (also k and j)", NULL},
-    {{KEY_DOWN, 'j'}, move_rows, 1, "Down", NULL, NULL},
-    {{KEY_PPAGE}, move_pages, -1, "PgUp", "move by a page, or to either end", NULL},
-    {{KEY_NPAGE}, move_pages, 1, "PgDn", NULL, NULL},
-    {{KEY_HOME}, move_to_end, -1, "Home", NULL, NULL},
-    {{KEY_END}, move_to_end, 1, "End", NULL, NULL},
-    {{'g'}, open_menu, CHOICE_GROUPING, "g", "group by guest, host, reason or a label", "group"},
-    {{'e'}, open_menu, CHOICE_EVENT, "e", "choose the event: exits, ports, vCPU time...", "event"},
-    {{'s'}, open_menu, CHOICE_SORT, "s", "sort by any column", "sort"},
-    {{'<', ','}, sort_by_neighbour, -1, "<", "sort by the column to the left or right", NULL},
-    {{'>', '.'}, sort_by_neighbour, 1, ">", NULL, NULL},
-    {{'r'}, reverse, 0, "r", "reverse the order", NULL},
-    {{'/', 'f'}, search, 0, "/", "filter rows by a part of their names", "filter"},
-    {{'x'}, toggle_children, 0, "x", "hide or show child rows such as kvm_exit(HLT)", NULL},
-    {{'p', ' '}, toggle_pause, 0, "p", "pause, or go on", "pause"},
-    {{KEY_LEFT}, step, -1, "Left", "step back or forward in time", "step"},
-    {{KEY_RIGHT}, step, 1, "Right", NULL, NULL},
-    {{'['}, leap, -1, "[", "the same, by a whole window", NULL},
-    {{']'}, leap, 1, "]", NULL, NULL},
-    {{'+', '='}, zoom, -1, "+", "zoom in to a shorter window, or out to a longer one", "zoom"},
-    {{'-'}, zoom, 1, "-", NULL, NULL},
-    {{'n'}, return_to_present, 0, "n", "return to now, or to the whole recording", "now"},
-    {{'t'}, start_probes, 0, "t", "start the view's probes on the hosts where they are off", NULL},
-    {{CONTROL_L}, repaint, 0, "Ctrl-L", "repaint the screen", NULL},
-    {{0}, NULL, 0, NULL, NULL, NULL},
+    {{'?', 'h', KEY_F(1)}, 0, show_help, "?", "show this help", "help"},
+    {{'q'}, 0, quit, "q", "quit", "quit"},
+    {{'\n'}, 0, enter, "Enter", "go into the row: fleet, host, guest, vCPU, reason", "in"},
+    {{ESCAPE_KEY, KEY_BACKSPACE}, 0, go_back, "Esc", "clear the filter, or go back out", "out"},
+    {{KEY_UP, 'k'}, -1, move_rows, "Up", "select a row (also k and j)", NULL},
+    {{KEY_DOWN, 'j'}, 1, move_rows, "Down", NULL, NULL},
+    {{KEY_PPAGE}, -1, move_pages, "PgUp", "move by a page, or to either end", NULL},
+    {{KEY_NPAGE}, 1, move_pages, "PgDn", NULL, NULL},
+    {{KEY_HOME}, -1, move_to_end, "Home", NULL, NULL},
+    {{KEY_END}, 1, move_to_end, "End", NULL, NULL},
+    {{'g'}, CHOICE_GROUPING, open_menu, "g", "group by guest, host, reason or a label", "group"},
+    {{'e'}, CHOICE_EVENT, open_menu, "e", "choose the event: exits, ports, vCPU time...", "event"},
+    {{'s'}, CHOICE_SORT, open_menu, "s", "sort by any column", "sort"},
+    {{'<', ','}, -1, sort_by_neighbour, "<", "sort by the column to the left or right", NULL},
+    {{'>', '.'}, 1, sort_by_neighbour, ">", NULL, NULL},
+    {{'r'}, 0, reverse, "r", "reverse the order", NULL},
+    {{'/', 'f'}, 0, search, "/", "filter rows by a part of their names", "filter"},
+    {{'x'}, 0, toggle_children, "x", "hide or show child rows such as kvm_exit(HLT)", NULL},
+    {{'p', ' '}, 0, toggle_pause, "p", "pause, or go on", "pause"},
+    {{KEY_LEFT}, -1, step, "Left", "step back or forward in time", "step"},
+    {{KEY_RIGHT}, 1, step, "Right", NULL, NULL},
+    {{'['}, -1, leap, "[", "the same, by a whole window", NULL},
+    {{']'}, 1, leap, "]", NULL, NULL},
+    {{'+', '='}, -1, zoom, "+", "zoom in to a shorter window, or out to a longer one", "zoom"},
+    {{'-'}, 1, zoom, "-", NULL, NULL},
+    {{'n'}, 0, return_to_present, "n", "return to now, or to the whole recording", "now"},
+    {{'t'}, 0, start_probes, "t", "start the view's probes on the hosts where they are off", NULL},
+    {{CONTROL_L}, 0, repaint, "Ctrl-L", "repaint the screen", NULL},
+    {{0}, 0, NULL, NULL, NULL, NULL},
 };
 
 bool binding_moves_in_time(const struct binding *binding)

@@ -11,8 +11,8 @@ enum reaction {
 
 struct binding {
     int keys[3];
-    enum reaction (*act)(struct top *top, int argument);
     int argument;
+    enum reaction (*act)(struct top *top, int argument);
     const char *label;
     const char *help; /* NULL if the row above explains this one too */
     const char *hint; /* for the last line, or NULL */

@@ -41,8 +41,8 @@ void pen_prepare_colours(void)
         return;
     start_color();
     use_default_colors();
-    for (short style = 1; style < STYLE_COUNT; style++)
-        init_pair(style, looks[style].colour, DEFAULT_COLOUR);
+    for (int style = 1; style < STYLE_COUNT; style++)
+        init_pair((short)style, looks[style].colour, DEFAULT_COLOUR);
 }
 
 struct pen pen_on_line(int line)

@@ -111,12 +111,18 @@ void period_pause(struct period *period, int64_t end_ns)
     period->is_paused = true;
 }
 
-void period_return(struct period *period)
+void period_resume(struct period *period)
 {
     if (period->has_ended || (period->is_paused && typed_since(period)))
         period->span_ns = 0;
     period->end_ns = 0;
     period->is_paused = false;
+}
+
+void period_return(struct period *period)
+{
+    period->span_ns = 0;
+    period_resume(period);
 }
 
 /* The next length on the scale, or the same at either end of it. */

@@ -40,6 +40,8 @@ bool period_is_whole(const struct period *period);
 bool period_is_momentary(const struct period *period);
 
 void period_pause(struct period *period, int64_t end_ns);
+/* Both follow the present again, and the second undoes any zoom too. */
+void period_resume(struct period *period);
 void period_return(struct period *period);
 /* `direction` is 1 for later or longer, and -1 for earlier or shorter. */
 void period_step(struct period *period, int direction);

@@ -149,7 +149,7 @@ void rows_draw(struct top *top, int title_line, int end_line)
     struct cursor *cursor = &top_view(top)->cursor;
     if (top->answer)
         draw_titles(top, title_line);
-    if (!arrlen(top->rows)) {
+    if (!top->answer || !arrlen(top->rows)) {
         struct pen pen = pen_on_line(title_line + 1);
         pen_write(&pen, STYLE_PLAIN, "   %s", why_no_rows(top));
         return;

@@ -12,12 +12,13 @@ static const struct figure {
     const char *column;
     const char *momentary_column;
     const char *after;
+    const char *momentary_after;
 } figures[] = {
-    {0, "   Guests ", "guests", "current_guests", ""},
-    {0, "   vCPUs ", "vcpus", "current_vcpus", ""},
-    {1, "Exits ", "rate", "current_rate", "/s"},
-    {1, "   Cores ", "cores", "current_cores", " on exits"},
-    {1, ", ", "poll_cores", "current_poll_cores", " on halt polling"},
+    {0, "   Guests ", "guests", "current_guests", "", ""},
+    {0, "   vCPUs ", "vcpus", "current_vcpus", "", ""},
+    {1, "Exits ", "rate", "current_rate", "/s (mean)", "/s"},
+    {1, "   Cores ", "cores", "current_cores", " on exits", " on exits"},
+    {1, ", ", "poll_cores", "current_poll_cores", " on halt polling", " on halt polling"},
 };
 
 struct summary summary_of(const Wire__Answer *answer, bool is_momentary)
@@ -31,7 +32,7 @@ struct summary summary_of(const Wire__Answer *answer, bool is_momentary)
     for (const struct figure *figure = figures; figure < figures + LENGTH(figures); figure++) {
         const char *name = is_momentary ? figure->momentary_column : figure->column;
         struct phrase phrase = {figure->before, cell_text(column_named(name), totals->row),
-                                figure->after, false};
+                                is_momentary ? figure->momentary_after : figure->after, false};
         arrput(summary.lines[figure->line], phrase);
     }
     return summary;
