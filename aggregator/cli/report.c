@@ -24,7 +24,7 @@ static char *columns_for_scripts(const Wire__Selection *selection)
     text_append(&list, "%s,share,rate_per_vcpu",
                 kind->timed_by ? "," TIME_COLUMNS ",mean_ns,time_share" : "");
     if (kind->cpu_timed_by)
-        text_append(&list, ",cores,halt_ns");
+        text_append(&list, ",cores%s", selection->event == EVENT_VMEXIT ? ",halt_ns" : "");
     if (kind->counted_by == PROBES_HOSTWORK)
         text_append(&list, ",latency_count,latency_mean_ns,latency_max_ns");
     if (selection->event == EVENT_STATE && !report_groups_by(selection, "key"))
@@ -49,8 +49,9 @@ char *report_columns(const Wire__Selection *selection, enum format format)
     if (!kind->timed_by)
         return text_copy("count,share,rate");
     if (kind->cpu_timed_by && !is_by_kind)
-        return text_copy("count,share,rate,cores?,time_share,min_ns,max_ns,mean_ns,p50_ns,p99_ns,"
-                         "time_ns,cpu_ns?,halt_ns");
+        return text_format("count,share,rate,cores?,time_share,min_ns,max_ns,mean_ns,p50_ns,p99_ns,"
+                           "time_ns,cpu_ns?%s",
+                           selection->event == EVENT_VMEXIT ? ",halt_ns" : "");
     /* Those of perf kvm stat come first. */
     return text_copy("count,share,time_share,min_ns,max_ns,mean_ns,p50_ns,p99_ns,rate,time_ns,"
                      "cpu_ns?");

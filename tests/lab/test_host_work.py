@@ -6,7 +6,7 @@ import recorded
 
 # The working folder is a virtio device, so reading a file there causes interrupts. They go to
 # CPU 1, which one guest has to itself; the reader and the other guest are on CPU 0.
-SCRIPT = """
+PROLOGUE = """
 taskset -p 1 $$
 irq=$(awk -F: '/virtio.*requests/ {print $1 + 0}' /proc/interrupts)
 echo 2 >/proc/irq/$irq/smp_affinity
@@ -22,33 +22,43 @@ wait
 taskset 2 ping -q -A -c 50 127.0.0.1 >/dev/null
 for round in 1 2 3 4 5; do echo 1 >/proc/sys/vm/stat_refresh; done
 END
-for method in bpf perf; do
-    cat /proc/interrupts /proc/softirqs >/tmp/$method.before
-    kvmfleet-agent record -o /tmp/$method.kvmf --probes hostwork --capture $method \\
+record() {
+    cat /proc/interrupts /proc/softirqs >/tmp/$1.before
+    kvmfleet-agent record -o /tmp/$1.kvmf --probes hostwork --capture $1 \\
         --perf-budget 100 --interval 300ms -- sh /tmp/play
-    cat /proc/interrupts /proc/softirqs >/tmp/$method.after
-done
-
+    cat /proc/interrupts /proc/softirqs >/tmp/$1.after
+}
+"""
 # Large packets make long softirqs, for the same interrupts to land in.
+NESTED = """
 kvmfleet-agent record -o /tmp/nested.kvmf --probes hostwork -- taskset 2 sh -c '
     ping -q -A -c 1000 -s 60000 127.0.0.1 >/dev/null & ping=$!
     while kill -0 $ping; do dd if=data of=/dev/null bs=512 iflag=direct; done 2>/dev/null'
-cp /tmp/*.kvmf /tmp/*.before /tmp/*.after .
 """
 READS = 100
 CARD = "virtio0-requests"
 
 
-@pytest.fixture(scope="module", params=[pytest.param("amd-6.1", marks=pytest.mark.sanitize),
-                                        "amd-6.12"])
-def results(request, tmp_path_factory):
-    return lab.boot(request.param, SCRIPT, tmp_path_factory.mktemp("host-work"),
-                    files={"data": bytes(512 * READS)}, module_btf=request.param != "amd-6.1")
+def boot(host, folders, script, **options):
+    return lab.boot(host, script + "cp /tmp/*.kvmf /tmp/*.before /tmp/*.after .",
+                    folders.mktemp("host-work"), files={"data": bytes(512 * READS)}, **options)
 
 
-@pytest.fixture(params=["bpf", "perf"])
-def recording(request, results):
-    return results / f"{request.param}.kvmf"
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return boot("amd-6.12", tmp_path_factory, f"{PROLOGUE}record bpf\nrecord perf\n{NESTED}")
+
+
+@pytest.fixture(scope="module")
+def classic(tmp_path_factory):
+    return boot("amd-6.1", tmp_path_factory, f"{PROLOGUE}record bpf\n", module_btf=False)
+
+
+@pytest.fixture(params=["bpf", "perf", pytest.param("classic", marks=pytest.mark.sanitize)])
+def recording(request):
+    if request.param == "classic":
+        return request.getfixturevalue("classic") / "bpf.kvmf"
+    return request.getfixturevalue("results") / f"{request.param}.kvmf"
 
 
 def counted_by_kernel(recording, name):

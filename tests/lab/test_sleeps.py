@@ -31,12 +31,12 @@ record() {
     kvmfleet-agent record -o /tmp/$name.kvmf --probes sleeps --interval 250ms "$@" \\
         -- sh /tmp/play $name
 }
-# With 4 vCPUs there is room for 128 threads, so the brief ones must be forgotten.
-record bpf --capture bpf --max-vcpus 4
+# With 4 vCPUs there is room for 128 threads, so the brief ones must be forgotten. The guest has a
+# pid namespace of its own.
+WRAP='unshare -p -f' record bpf --capture bpf --max-vcpus 4
 """
 
 X86 = """
-WRAP='unshare -p -f' record contained
 SLEEPER_CROWD=1 record crowded --max-vcpus 4
 record rings --capture perf --perf-budget 100
 
@@ -50,11 +50,10 @@ wait $sleeper
 
 guest F 1 2 -name halted & halted=$!
 sleep 0.5
-kvmfleet-agent record -o /tmp/earlier.kvmf --probes sleeps --interval 250ms --for 2s
-kill $halted; wait $halted || true
-
 echo 2 >/proc/sys/kernel/kptr_restrict
-GUEST_HALT_US=100000 kvmfleet-agent record -o /tmp/halts.kvmf --probes sleeps -- guest H 10 1
+GUEST_HALT_US=100000 kvmfleet-agent record -o /tmp/halts.kvmf --probes sleeps --interval 100ms \\
+    -- guest H 10 1 -name ticking
+kill $halted; wait $halted || true
 echo 0 >/proc/sys/kernel/kptr_restrict
 
 unshare -p -f --mount-proc perf record -q -a -N -B --synth=task -o /tmp/file.kvmf -e kvm:kvm_entry \\
@@ -113,7 +112,7 @@ def check_known_sleeps(results, name, *options, gaps=()):
     return answer
 
 
-@pytest.mark.parametrize("name", ["bpf", "rings", "contained"])
+@pytest.mark.parametrize("name", ["bpf", "rings"])
 def test_known_sleeps_have_their_chain_class_and_length(results, name):
     answer = check_known_sleeps(results, name)
     assert under(answer, "hrtimer_nanosleep")[0]["time_ns"] == approx(1500 * MS, rel=0.001)
@@ -146,35 +145,37 @@ def test_arm64(tmp_path):
     assert recorded.counts(work, "guest,key", "--event", "irq")["ticked", "arch_timer"] > 0
 
 
-def shares(recording, function):
+def shares(recording, guest, function):
     """For each interval, {vCPU: the share of it that was slept under the function}."""
     for interval in recorded.intervals(recording):
         slept = collections.Counter()
         for row in interval.rows():
-            if row["event"] == "sleep" and function in row["key"]:
+            if row["event"] == "sleep" and row["guest"].name == guest and function in row["key"]:
                 slept[row["vcpu"]] += row["time_ns"] / interval.message.duration_ns
         yield slept
 
 
 @pytest.mark.parametrize("name", ["bpf", "rings"])
 def test_a_long_sleep_fills_every_interval_that_it_covers(results, name):
-    slept = [each[None] for each in shares(results / f"{name}.kvmf", "hrtimer_nanosleep") if each]
+    naps = shares(results / f"{name}.kvmf", name, "hrtimer_nanosleep")
+    slept = [each[None] for each in naps if each]
     assert len(slept) >= 6
     assert slept[1:-1] == approx([1] * (len(slept) - 2))
     assert max(slept) <= 1.001
 
 
 def test_sleeps_that_began_before_the_agent_are_timed_and_not_counted(results):
-    recording = results / "earlier.kvmf"
-    halts = list(shares(recording, "kvm_vcpu_block"))
+    recording = results / "halts.kvmf"
+    halts = list(shares(recording, "halted", "kvm_vcpu_block"))
     assert len(halts) >= 8
     assert halts == [approx({0: 1, 1: 1})] * len(halts)
-    assert all(each[None] == approx(1) for each in shares(recording, "futex_wait"))
-    assert {(row["count"], row["max_ns"]) for row in report(recording)["rows"]} == {(0, None)}
+    assert all(each[None] == approx(1) for each in shares(recording, "halted", "futex_wait"))
+    rows = report(recording, "--guest", "halted")["rows"]
+    assert {(row["count"], row["max_ns"]) for row in rows} == {(0, None)}
 
 
 def test_halts_belong_to_their_vcpu_and_are_named_with_addresses_hidden(results):
-    [row] = under(report(results / "halts.kvmf"), "kvm_vcpu_block")
+    [row] = under(report(results / "halts.kvmf", "--guest", "ticking"), "kvm_vcpu_block")
     assert (row["vcpu"], row["class"]) == (0, "sleep")
     assert 10 <= row["count"] <= 12  # KVM also wakes a vCPU to set its clock
     assert row["time_ns"] == approx(1000 * MS, rel=0.01)
