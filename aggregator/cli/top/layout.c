@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "aggregator/cli/cell.h"
+#include "aggregator/cli/report.h"
 #include "aggregator/cli/top/view.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -131,7 +132,7 @@ static bool is_pinned(const Wire__Selection *selection, const char *name)
     const Wire__Pin *pin = selection->pin;
     bool is_of_guest = strcmp(name, "guest") == 0 || strcmp(name, "pid") == 0;
     bool is_of_key = strcmp(name, "key") == 0 || strcmp(name, "meaning") == 0;
-    if (selection->n_by == 1 && selection_groups_by(selection, name))
+    if (selection->n_by == 1 && report_groups_by(selection, name))
         return false;
     return (*pin->host && strcmp(name, "host") == 0) || (pin->incarnation && is_of_guest) ||
            (*pin->key && is_of_key);
@@ -167,7 +168,7 @@ static void add_cells(struct layout *layout, const Wire__Selection *selection,
             continue;
         bool is_sorted = layout_sorts_by(selection, column);
         struct slot slot = measure(column, table, is_sorted, width);
-        if (!is_sorted && !selection_groups_by(selection, column->name))
+        if (!is_sorted && !report_groups_by(selection, column->name))
             slot.rank = rank_among(offers, LENGTH(offers), column->name, traits) +
                         rank_among(asides, LENGTH(asides), column->name, traits);
         arrput(layout->slots, slot);

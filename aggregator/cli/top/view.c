@@ -2,31 +2,23 @@
 
 #include <inttypes.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/param.h>
 
+#include "aggregator/cli/report.h"
 #include "aggregator/query/column.h"
 #include "aggregator/query/label.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-bool selection_groups_by(const Wire__Selection *selection, const char *name)
-{
-    for (size_t index = 0; index < selection->n_by; index++)
-        if (strcasecmp(selection->by[index], name) == 0)
-            return true;
-    return false;
-}
-
 bool selection_lists_hosts(const Wire__Selection *selection)
 {
-    return selection->n_by == 1 && selection_groups_by(selection, "host");
+    return selection->n_by == 1 && report_groups_by(selection, "host");
 }
 
 bool selection_lists_keys(const Wire__Selection *selection)
 {
-    return selection_groups_by(selection, "key") || selection_groups_by(selection, "class") ||
-           selection_groups_by(selection, "cpu");
+    return report_groups_by(selection, "key") || report_groups_by(selection, "class") ||
+           report_groups_by(selection, "cpu");
 }
 
 /* `changed` may point into the selection that it replaces. */
@@ -154,7 +146,7 @@ bool view_enter(const struct view *view, const Wire__Row *row, struct view *inne
 {
     *inner = (struct view){.filter = message_copy(view->filter), .path = text_copy(view->path)};
     Wire__Selection selection = *view->selection;
-    bool is_exact = !selection_groups_by(&selection, "cpu");
+    bool is_exact = !report_groups_by(&selection, "cpu");
     for (size_t index = 0; index < selection.n_by; index++)
         if (!column_named(selection.by[index]))
             is_exact &= narrow_by_label(inner, label_name(selection.by[index]), row);
@@ -211,7 +203,7 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
     selection.facts = selection_lists_hosts(&selection);
     Wire__Query query = WIRE__QUERY__INIT;
     bool is_counted = selection.event != EVENT_STATE;
-    selection.leading_key = is_counted && !selection_groups_by(&selection, "key");
+    selection.leading_key = is_counted && !report_groups_by(&selection, "key");
     if (is_counted && with_trend)
         ask_for_trend(&query, &selection, period);
 

@@ -28,7 +28,6 @@ void view_set_sort(struct view *view, const char *column, bool reverse);
 /* Free it with message_free(). */
 Wire__Query *view_question(const struct view *view, const struct period *period, bool with_trend);
 
-bool selection_groups_by(const Wire__Selection *selection, const char *name);
 /* Whether its rows are hosts. */
 bool selection_lists_hosts(const Wire__Selection *selection);
 /* Whether its rows divide a vCPU's events, as reasons do. */
