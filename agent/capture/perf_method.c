@@ -33,6 +33,7 @@ struct perf_capture {
     struct perf_rings *rings;
     struct fold *fold;
     uv_timer_t timer;
+    uv_work_t closing;
     uint64_t spent_ns;        /* in this interval, and what earlier ones overspent */
     uint64_t paused_ns;       /* since when; zero while the tracepoints are on */
     uint64_t resumed_late_ns; /* how far into this interval they came back on */
@@ -197,14 +198,31 @@ static void *open_perf(const struct capture_context *context, struct error *erro
     return capture;
 }
 
+/* The kernel waits out a grace period for each tracepoint, and the loop may have other work. */
+static void close_rings(uv_work_t *closing)
+{
+    struct perf_capture *capture = closing->data;
+    perf_rings_close(capture->rings);
+    capture->rings = NULL;
+}
+
+static void on_rings_closed(uv_work_t *closing, int status)
+{
+    (void)status;
+    capture_free(closing->data);
+}
+
 static void on_closed(uv_handle_t *timer)
 {
-    capture_free(timer->data);
+    struct perf_capture *capture = timer->data;
+    capture->closing.data = capture;
+    uv_queue_work(timer->loop, &capture->closing, close_rings, on_rings_closed);
 }
 
 static void close_perf(void *opaque)
 {
     struct perf_capture *capture = opaque;
+    perf_rings_switch(capture->rings, false);
     uv_close((uv_handle_t *)&capture->timer, on_closed);
 }
 

@@ -180,7 +180,7 @@ static bool attach(struct trace *trace, struct error *error)
             capture_narrow(tracer->capture, probes_wanted(tracer, NULL));
         if (!trace->watch)
             return FAIL_CONTEXT(error, "cannot list single events");
-        start_ns = clock_wall_ns();
+        start_ns = (int64_t)trace->events.since_ns + trace->events.wall_offset_ns;
     }
     trace->start_ns = start_ns;
     return true;

@@ -27,7 +27,8 @@ struct watch *watch_open(uv_loop_t *loop, const struct capture_settings *setting
         watch_close(watch);
         return NULL;
     }
-    watch->flushed_ns = clock_monotonic_ns();
+    /* The rings open one CPU after another, so only from here on do they see everything. */
+    events->since_ns = watch->flushed_ns = clock_monotonic_ns();
     events->wall_offset_ns = clock_wall_ns() - (int64_t)clock_monotonic_ns();
     return watch;
 }

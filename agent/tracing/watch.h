@@ -11,7 +11,8 @@ enum { WATCH_PERIOD_MS = 500 };
 
 struct watch;
 
-/* Sets the events' wall_offset_ns, and feeds them from the loop. They must outlive the watch. */
+/* Sets the events' since_ns and wall_offset_ns, and feeds them from the loop. They must outlive the
+ * watch. */
 struct watch *watch_open(uv_loop_t *loop, const struct capture_settings *settings,
                          struct single_events *events, struct error *error);
 /* Call it once a period. It flushes the events, and returns up to when, by the wall clock. */

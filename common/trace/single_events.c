@@ -119,7 +119,8 @@ static void pack(struct single_events *events, const struct single_event *event)
 static void see(void *context, const struct single_event *event)
 {
     struct single_events *events = context;
-    if (events->overflowed_ns || !is_chosen(events->choice, event))
+    if (events->overflowed_ns || event->start_ns < events->since_ns ||
+        !is_chosen(events->choice, event))
         return;
     if (!events->room) {
         uint64_t length_ns = event->run_ns == TIME_UNKNOWN ? known(event->delay_ns) : event->run_ns;

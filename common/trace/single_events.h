@@ -5,10 +5,11 @@
 #include "common/trace/observer.h"
 #include "proto/trace.pb-c.h"
 
-/* The owner sets the first five fields, and keeps what they point to. */
+/* The owner sets the first six fields, and keeps what they point to. */
 struct single_events {
     const Wire__EventChoice *choice;
-    uint64_t room; /* for how many more; it counts down */
+    uint64_t room;     /* for how many more; it counts down */
+    uint64_t since_ns; /* by the trace's clock; what starts earlier is left out */
     int64_t wall_offset_ns;
     /* Gets a report that says RUNNING, to complete and use during the call. */
     void (*send)(void *context, Wire__TraceReport *report);
