@@ -30,6 +30,7 @@ static const struct command {
     {"report", report_command, "count and time an event, in any grouping"},
     {"history", history_command, "chart any query through time"},
     {"diff", diff_command, "rank what changed between two windows or groups of hosts"},
+    {"export", export_command, "write a window as a recording, CSV or JSON Lines"},
     {"trace", trace_command, "turn probes on for a while, or list single events"},
     {"stat", stat_command, "stand in for kvm_stat on this host"},
     {"columns", columns_command, "list the events and columns"},

@@ -107,19 +107,29 @@ bool option_event(const char *text, void *field, struct error *error)
     return FAIL_WRONG_CALL(error, "unknown event '%s'; choose from %s", text, known);
 }
 
+static const struct format_kind {
+    const char *name;
+    const char *command; /* one that has it */
+} format_kinds[] = {
+    [FORMAT_TABLE] = {"table", NULL},
+    [FORMAT_JSON] = {"json", NULL},
+    [FORMAT_CSV] = {"csv", NULL},
+    [FORMAT_FOLDED] = {"folded", "report"},
+    [FORMAT_HTML] = {"html", "capacity"},
+    [FORMAT_JSON_LINES] = {"jsonl", "export"},
+    [FORMAT_RECORDING] = {"recording", "export"},
+};
+
 static bool parse_format(const char *text, void *field, struct error *error)
 {
-    static const char *const names[] = {[FORMAT_TABLE] = "table",
-                                        [FORMAT_JSON] = "json",
-                                        [FORMAT_CSV] = "csv",
-                                        [FORMAT_FOLDED] = "folded"};
-    for (size_t format = 0; format < LENGTH(names); format++)
-        if (strcasecmp(text, names[format]) == 0) {
-            *(enum format *)field = format;
+    SCOPED(scoped_free) char *known = NULL;
+    for (size_t format = 0; format < LENGTH(format_kinds); format++) {
+        *(enum format *)field = format;
+        if (strcasecmp(text, format_kinds[format].name) == 0)
             return true;
-        }
-    return FAIL_WRONG_CALL(error, "unknown format '%s'; choose from table, json, csv, folded",
-                           text);
+        text_append(&known, "%s%s", known ? ", " : "", format_kinds[format].name);
+    }
+    return FAIL_WRONG_CALL(error, "unknown format '%s'; choose from %s", text, known);
 }
 
 bool option_kallsyms(const char *text, void *field, struct error *error)
@@ -175,7 +185,7 @@ static const struct option_row output_rows[] = {
     {"sort", "COLUMN", "see `kvmfleet columns`", option_text, TYPED(sort)},
     {"reverse", NULL, "turn the order round", option_switch, TYPED(reverse)},
     {"limit", "N", "at most this many rows; 0 is all", option_number, TYPED(limit)},
-    {"format", "FORMAT", "table, json, csv or, for a report, folded stacks", parse_format,
+    {"format", "FORMAT", "table, json or csv; some commands have more", parse_format,
      TYPED(format)},
     {0},
 };
@@ -270,8 +280,10 @@ static bool check(const struct query_options *options, const struct query_comman
         return FAIL_WRONG_CALL(error, "choose one source: --server, -i or --local");
     if (options->source.kallsyms && !options->source.inputs)
         return FAIL_WRONG_CALL(error, "--kallsyms goes with -i; an agent names functions itself");
-    if (options->format == FORMAT_FOLDED && !command->prints_stacks)
-        return FAIL_WRONG_CALL(error, "%s has no folded stacks; use `kvmfleet report`", argv[0]);
+    const struct format_kind *format = &format_kinds[options->format];
+    if (format->command && !(command->more_formats & 1U << options->format))
+        return FAIL_WRONG_CALL(error, "%s has no %s format; use `kvmfleet %s`", argv[0],
+                               format->name, format->command);
     int pipes = 0;
     array_each(input, options->source.inputs)
         pipes += strcmp(*input, "-") == 0;

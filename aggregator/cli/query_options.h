@@ -4,7 +4,15 @@
 #include "aggregator/cli/source.h"
 #include "common/base/options.h"
 
-enum format { FORMAT_TABLE, FORMAT_JSON, FORMAT_CSV, FORMAT_FOLDED };
+enum format {
+    FORMAT_TABLE,
+    FORMAT_JSON,
+    FORMAT_CSV,
+    FORMAT_FOLDED,
+    FORMAT_HTML,
+    FORMAT_JSON_LINES,
+    FORMAT_RECORDING,
+};
 
 /* Starts as zeros. It points into itself, so it must not be copied. */
 struct query_options {
@@ -26,7 +34,7 @@ struct query_options {
 struct query_command {
     const char *usage;
     bool chooses_rows;             /* it takes --event and --by */
-    bool prints_stacks;            /* it takes --format folded */
+    unsigned more_formats;         /* bit N: it takes format N, besides table, JSON and CSV */
     const char *operand;           /* the name of its one operand, or NULL if it has none */
     const struct option_row *rows; /* its own flags, or NULL */
     void *target;

@@ -111,10 +111,12 @@ bool report_command(int argc, char **argv, struct error *error)
     };
     bool with_header = false;
     const struct query_command command = {
-        .usage = "usage: kvmfleet report [--event EVENT] [--by COLUMN,...] [OPTION...]\n\n"
-                 "Counts and times an event: over an aggregator's last 5 minutes, or a whole file.",
+        .usage =
+            "usage: kvmfleet report [--event EVENT] [--by COLUMN,...] [OPTION...]\n\n"
+            "Counts and times an event: over an aggregator's last 5 minutes, or a whole file.\n"
+            "--format folded prints stacks for a flame graph.",
         .chooses_rows = true,
-        .prints_stacks = true,
+        .more_formats = 1U << FORMAT_FOLDED,
         .rows = rows,
         .target = &with_header};
     SCOPED(query_options_clear) struct query_options options = {0};

@@ -68,6 +68,8 @@ const struct column column_table[] = {
     FIGURE(idle_share, "IDLE%", SHARE, LEDGER, "vCPU time asleep during halts"),
     FIGURE(blocked_share, "BLOCKED%", SHARE, LEDGER, "vCPU time asleep during other exits"),
     FIGURE(wait_share, "WAIT%", SHARE, LEDGER, "vCPU time waiting for a CPU"),
+    FIGURE(guest_cores, "GUEST-CORES", CORES, LEDGER, "host cores spent running guests"),
+    FIGURE(wait_cores, "WAIT-CORES", CORES, LEDGER, "vCPUs waiting for a CPU, on average"),
     FIGURE(poll_cores, "POLL-CORES", CORES, LEDGER, "host cores spent on halt polling"),
     FIGURE(current_poll_cores, "POLL-NOW", CORES, LEDGER, "the same in the latest interval"),
 
@@ -81,6 +83,7 @@ const struct column column_table[] = {
     TEXT("probes", probes, "PROBES", FACTS, "the probe sets that were on throughout"),
     FIGURE(busy_cores, "BUSY-CORES", CORES, FACTS, "the host's busy cores"),
     FIGURE(memory_available_bytes, "AVAILABLE", BYTES, FACTS, "the host's available memory"),
+    FIGURE(memory_used_bytes, "USED", BYTES, FACTS, "the host's memory in use, on average"),
     FIGURE(cpu_pressure, "CPU-PSI", SHARE, FACTS, "time when some task waited for a CPU"),
     FIGURE(memory_pressure, "MEMORY-PSI", SHARE, FACTS, "time when some task waited for memory"),
     FIGURE(io_pressure, "IO-PSI", SHARE, FACTS, "time when some task waited for I/O"),

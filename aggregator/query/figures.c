@@ -10,6 +10,8 @@ static void set_ledger(Wire__Row *row, const struct scope *scope)
 {
     if (!(scope->traits & MEASURED) || scope->traits & LEDGER_OFF)
         return;
+    SET(row, guest_cores, scope->guest_cores);
+    SET(row, wait_cores, scope->wait_cores);
     SET(row, poll_cores, scope->poll_cores);
     if (scope->traits & ALIVE)
         SET(row, current_poll_cores, scope->current_poll_cores);

@@ -207,9 +207,13 @@ static void add_state(struct fold *fold, const struct row *row)
         for (size_t layer = 0; layer < fold->layers; layer++) {
             uint64_t *sum_ns = &scope_of(fold, member, layer)->state_ns[state];
             *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
+            struct cell *cell = cell_of(fold, member, layer);
+            if (state == STATE_GUEST)
+                cell->guest_ns = saturating_add(cell->guest_ns, row->measure.time_ns);
+            if (state == STATE_WAIT)
+                cell->wait_ns = saturating_add(cell->wait_ns, row->measure.time_ns);
             if (state == STATE_POLL)
-                cell_add(fold, cell_of(fold, member, layer),
-                         (struct tally){.cpu_ns = row->measure.time_ns});
+                cell_add(fold, cell, (struct tally){.cpu_ns = row->measure.time_ns});
         }
     }
 }

@@ -1,4 +1,7 @@
 /* Gauges of hosts and guests: first through time on each host, then across hosts. */
+#include <math.h>
+#include <sys/param.h>
+
 #include "aggregator/query/table.h"
 
 static const struct gauge_column {
@@ -22,6 +25,10 @@ void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct i
     struct gauge_sum *sum = &cell->gauges[gauge->kind];
     sum->total = saturating_add(sum->total, gauge->value);
     sum->duration_ns = saturating_add(sum->duration_ns, interval->duration_ns - gauge->absent_ns);
+    uint64_t whole = interval->host->memory_bytes;
+    if (gauge->kind == GAUGE_MEMORY_AVAILABLE_BYTES)
+        cell->used_byte_ns += (whole ? (double)(whole - MIN(gauge->value, whole)) : NAN) *
+                              (double)(interval->duration_ns - gauge->absent_ns);
     if (interval_end_ns(interval) > sum->latest_ns) {
         sum->latest_ns = interval_end_ns(interval);
         sum->latest = 0;
@@ -48,6 +55,8 @@ void scope_add_gauges(struct scope *scope, const struct cell *cell)
         double figure = (double)(gauge_columns[kind].method == LATEST ? sum->latest : sum->total);
         if (gauge_columns[kind].method <= MEAN_PER_TIME)
             figure /= (double)sum->duration_ns;
+        if (kind == GAUGE_MEMORY_AVAILABLE_BYTES)
+            scope->memory_used_bytes += cell->used_byte_ns / (double)sum->duration_ns;
         add_figure(scope, kind, (struct gauge_figure){figure, 1});
     }
 }
@@ -77,4 +86,8 @@ void row_set_gauges(Wire__Row *row, const struct scope *scope)
         if (figure->hosts)
             column_set(column, row, figure->sum / (is_mean ? figure->hosts : 1));
     }
+    row->has_memory_used_bytes =
+        row->has_memory_available_bytes && scope->memory_used_bytes + 0.5 < 0x1p64;
+    row->memory_used_bytes =
+        row->has_memory_used_bytes ? (uint64_t)(scope->memory_used_bytes + 0.5) : 0;
 }

@@ -114,8 +114,11 @@ static double seconds_covered(const struct table *table, const struct family *fa
 
 static void rework_scope(struct scope *scope, double seconds)
 {
-    if (seconds > 0)
-        scope->poll_cores = (double)scope->state_ns[STATE_POLL] / NS_PER_SECOND / seconds;
+    if (seconds <= 0)
+        return;
+    scope->guest_cores = (double)scope->state_ns[STATE_GUEST] / NS_PER_SECOND / seconds;
+    scope->wait_cores = (double)scope->state_ns[STATE_WAIT] / NS_PER_SECOND / seconds;
+    scope->poll_cores = (double)scope->state_ns[STATE_POLL] / NS_PER_SECOND / seconds;
 }
 
 static void rework_group(struct group *group, bool is_of_delays, double seconds)

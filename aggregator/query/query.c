@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/answer.h"
+#include "aggregator/query/excerpt.h"
 #include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
 #include "common/model/message.h"
@@ -28,6 +29,7 @@ struct query {
     uint32_t *guests;
     struct span extent; /* of the intervals in the window */
     uint64_t resolution_ns;
+    struct stream_writer excerpt;
 };
 
 bool query_needs_clock(const Wire__Query *request)
@@ -150,6 +152,7 @@ void query_free(struct query *query)
     roster_clear(&query->roster);
     filter_free(query->filter);
     columns_free(query->columns);
+    stream_writer_clear(&query->excerpt);
     message_free(query->request);
     free(query);
 }
@@ -170,7 +173,7 @@ enum tier query_coarsest_tier(const struct query *query)
     enum tier coarsest = TIER_SECOND;
     array_each(table, query->tables) {
         int64_t series_ns = table->selection->series_seconds * NS_PER_SECOND;
-        if (window->end_ns - window->start_ns <= 2 * series_ns)
+        if (query->request->recording || window->end_ns - window->start_ns <= 2 * series_ns)
             return TIER_SECOND;
         if (table->selection != &query->totals || table == query->tables)
             coarsest = MAX(coarsest, table_coarsest_tier(table, table->selection->event));
@@ -180,7 +183,7 @@ enum tier query_coarsest_tier(const struct query *query)
 
 enum depth query_depth(const struct query *query, const struct interval *interval)
 {
-    enum depth depth = DEPTH_SUMMARY;
+    enum depth depth = query->request->recording ? DEPTH_DETAIL : DEPTH_SUMMARY;
     array_each(table, query->tables)
         depth = MAX(depth, table_depth(table, interval));
     return depth;
@@ -275,7 +278,9 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
     query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
     array_each(table, query->tables)
         table_add(table, &(struct delivery){interval, contents, host, query->guests});
-    return check_limits(query, error);
+    return check_limits(query, error) &&
+           (!query->request->recording ||
+            excerpt_add(&query->excerpt, query->filter, interval, error));
 }
 
 bool query_add(struct query *query, const struct interval *interval, struct error *error)
@@ -370,6 +375,8 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
     if (hides_folded_keys)
         answer_add_notice(answer, "rolled-up data counts each guest's rare keys as 'other', so the "
                                   "figures of a single key may be too low");
+    if (query->request->recording)
+        excerpt_finish(&query->excerpt, answer);
     if (query->request->totals)
         answer->totals = finish_totals(&arrlast(query->tables));
     if (query->request->marks && answer->n_tables)

@@ -28,6 +28,8 @@ static void sum_cells(struct sums *sums)
             scope->traits |= ALIVE | (supply->latest_covered_ns ? CURRENT : 0);
         scope->current_guests += current.guests;
         scope->current_vcpus += current.vcpus;
+        scope->guest_cores += ratio(cell->guest_ns, supply->running_ns);
+        scope->wait_cores += ratio(cell->wait_ns, supply->running_ns);
         scope->poll_cores += ratio(cell->whole.cpu_ns, supply->running_ns);
         scope->current_poll_cores += ratio(current.cpu_ns, supply->latest_running_ns);
         scope->covered_ns += (double)supply->covered_ns;
@@ -82,6 +84,9 @@ static void add_scope(struct scope *into, const struct scope *from)
     into->vcpus += from->vcpus;
     into->current_guests += from->current_guests;
     into->current_vcpus += from->current_vcpus;
+    into->guest_cores += from->guest_cores;
+    into->wait_cores += from->wait_cores;
+    into->memory_used_bytes += from->memory_used_bytes;
     into->poll_cores += from->poll_cores;
     into->current_poll_cores += from->current_poll_cores;
     into->covered_ns += from->covered_ns;

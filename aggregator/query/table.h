@@ -99,6 +99,9 @@ struct scope {
     /* Summed from the cells at the end. */
     uint64_t current_guests;
     uint64_t current_vcpus;
+    double guest_cores;
+    double wait_cores;
+    double memory_used_bytes;
     double poll_cores;
     double current_poll_cores;
     double covered_ns;
@@ -138,6 +141,9 @@ struct cell {
     struct tally whole;
     struct tally latest;
     int64_t latest_ns;
+    uint64_t guest_ns;
+    uint64_t wait_ns;
+    double used_byte_ns;      /* the host's memory in use, times how long */
     struct gauge_sum *gauges; /* GAUGE_COUNT of them, or NULL */
     struct slot *slots;
 };

@@ -47,6 +47,20 @@ def test_a_gap_is_null_and_an_idle_step_is_zero(kvmfleet, source):
         ("30Z", "reboot", None), ("30Z", "kernel", "6.12.0"), ("30Z", "restart", None)]
 
 
+def test_cores_and_memory_in_use_are_means_that_add_up_across_hosts(kvmfleet):
+    rows = [Row(WEB, "guest", event="state", time_ns=15 * 10**8),
+            Row(WEB, "wait", event="state", time_ns=5 * 10**8)]
+    data = streams.recording(
+        Interval(host(name, memory_bytes=size), second, rows * (second == 0), epoch=START,
+                 gauges=[(None, "memory_available_bytes", 100 + 200 * second)])
+        for name, size in (("a", 1000), ("b", 2000), ("unknown", 0)) for second in range(2))
+    words = ["history", "-i", "-", "--step", "2s", "--metric", "guest_cores,wait_cores,used"]
+    names = "guest_cores", "wait_cores", "memory_used_bytes"
+    assert pick(kvmfleet.json(*words, "--host", "a", "--host", "b", input=data), *names) == [
+        (1.5, 0.5, 2600)]
+    assert pick(kvmfleet.json(*words, input=data), *names) == [(2.25, 0.75, None)]
+
+
 def test_steps_add_up_to_the_report(kvmfleet, source):
     totals = dict(pick(kvmfleet.json("report", *source), "key", "count"))
     assert totals == {"CPUID": 9000, "HLT": 300}

@@ -3,6 +3,8 @@ add_library(history STATIC
     diff.c
     diff_evidence.c
     diff_output.c
+    export.c
+    export_rows.c
     history.c
     series.c
     step.c)

@@ -5,3 +5,4 @@
 
 command_function history_command;
 command_function diff_command;
+command_function export_command;

@@ -209,7 +209,7 @@ bool trace_command(int argc, char **argv, struct error *error)
             "       kvmfleet trace --timehist [--min DURATION] --host HOST|--local|-i PERF.DATA\n\n"
             "Turns costly probes on for a while (5s), or lists single events. Through an\n"
             "aggregator it takes an operator's identity, and agents with --allow-trace.",
-        .prints_stacks = true,
+        .more_formats = 1U << FORMAT_FOLDED,
         .rows = rows,
         .target = &wish};
     SCOPED(query_options_clear) struct query_options options = {0};

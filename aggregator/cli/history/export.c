@@ -1,0 +1,131 @@
+/* kvmfleet export: a window's own data, to take away. */
+#include <stdio.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/history/commands.h"
+#include "aggregator/cli/history/export_rows.h"
+#include "aggregator/cli/output.h"
+#include "aggregator/cli/report.h"
+#include "common/base/log.h"
+#include "common/model/event.h"
+#include "common/model/message.h"
+
+struct export_call {
+    const char *path;
+    uint32_t event; /* EVENT_COUNT for all */
+};
+
+static enum format format_of_path(const char *path)
+{
+    const char *ending = strrchr(path ?: "", '.') ?: "";
+    if (strcasecmp(ending, ".csv") == 0)
+        return FORMAT_CSV;
+    bool is_json = strcasecmp(ending, ".jsonl") == 0 || strcasecmp(ending, ".ndjson") == 0 ||
+                   strcasecmp(ending, ".json") == 0;
+    return is_json ? FORMAT_JSON_LINES : FORMAT_RECORDING;
+}
+
+static bool is_an_input(const char *path, const char *const *inputs)
+{
+    struct stat output;
+    struct stat input;
+    array_each(name, inputs)
+        if (stat(path, &output) == 0 && stat(*name, &input) == 0 && input.st_dev == output.st_dev &&
+            input.st_ino == output.st_ino)
+            return true;
+    return false;
+}
+
+static bool check(const struct export_call *call, const struct query_options *options,
+                  struct error *error)
+{
+    if (*options->selection.sort || options->selection.reverse || options->has_limit)
+        return FAIL_WRONG_CALL(error, "export takes no --sort or --limit; use `kvmfleet report`");
+    if (call->path && is_an_input(call->path, options->source.inputs))
+        return FAIL_WRONG_CALL(error, "%s is an input too; choose another -o", call->path);
+    if (options->format != FORMAT_RECORDING)
+        return true;
+    if (*options->filter.key_pattern || options->filter.n_vcpus || call->event != EVENT_COUNT)
+        return FAIL_WRONG_CALL(error,
+                               "a recording holds whole intervals; --event, --key and --vcpu "
+                               "go with --format csv or jsonl");
+    return call->path || !isatty(STDOUT_FILENO) ||
+           FAIL_WRONG_CALL(error, "a recording is binary; give -o FILE, or --format csv or jsonl");
+}
+
+static bool write_out(const struct export_call *call, const struct query_options *options,
+                      const Wire__Answer *answer, struct error *error)
+{
+    if (call->path && !freopen(call->path, "we", stdout))
+        return FAIL_ERRNO(error, "cannot create %s", call->path);
+    if (options->format == FORMAT_RECORDING)
+        fwrite(answer->recording.data, 1, answer->recording.len, stdout);
+    else if (!export_print_rows(answer, options, call->event, error))
+        return false;
+    return !call->path || (fflush(stdout) == 0 && !ferror(stdout)) ||
+           FAIL_ERRNO(error, "cannot write to %s", call->path);
+}
+
+static void tell(const struct export_call *call, const struct query_options *options,
+                 const Wire__Answer *answer)
+{
+    output_warn_of_gaps(answer->tables[0]);
+    const Wire__Filter *filter = &options->filter;
+    if (options->format == FORMAT_RECORDING &&
+        (filter->n_guests || filter->n_pids || filter->n_labels))
+        log_warning("the recording holds every guest of the hosts that passed the filter");
+    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
+    SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
+    SCOPED(scoped_free) char *resolution = cell_of_duration((int64_t)answer->resolution_ns);
+    if (call->path)
+        log_line("wrote %s: %s to %s, resolution %s", call->path, start, end, resolution);
+}
+
+bool export_command(int argc, char **argv, struct error *error)
+{
+    static const struct option_row rows[] = {
+        {"output", "FILE", "where to write (standard output)", option_text,
+         .offset = offsetof(struct export_call, path), .letter = 'o'},
+        {"event", "EVENT", "only this event's rows", option_event,
+         .offset = offsetof(struct export_call, event)},
+        {0},
+    };
+    struct export_call call = {.event = EVENT_COUNT};
+    const struct query_command command = {
+        .usage = "usage: kvmfleet export [-o FILE] [--format recording|csv|jsonl] [OPTION...]\n\n"
+                 "Writes a window's data: an aggregator's last 5 minutes, or a whole file.\n"
+                 "The format is a recording, which -i reads, unless FILE ends in .csv or .jsonl.",
+        .more_formats = 1U << FORMAT_JSON_LINES | 1U << FORMAT_RECORDING,
+        .rows = rows,
+        .target = &call};
+    SCOPED(query_options_clear) struct query_options options = {0};
+    if (!query_options_parse(&options, &command, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    if (call.path && strcmp(call.path, "-") == 0)
+        call.path = NULL;
+    if (options.format == FORMAT_TABLE)
+        options.format = format_of_path(call.path);
+    if (!check(&call, &options, error))
+        return false;
+
+    options.selection.event = call.event == EVENT_COUNT ? EVENT_VMEXIT : call.event;
+    options.query.recording = true;
+    SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
+    if (!answer)
+        return false;
+    if (!answer->has_recording)
+        return FAIL(error, "the aggregator cannot export; upgrade it");
+    output_notices(answer);
+    if (!answer->has_resolution_ns)
+        return FAIL(error, "there is no data in the window; try an earlier --since");
+    if (!write_out(&call, &options, answer, error))
+        return false;
+    tell(&call, &options, answer);
+    return true;
+}
