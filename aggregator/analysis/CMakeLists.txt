@@ -1,2 +1,2 @@
-add_library(analysis STATIC comparison.c student.c)
+add_library(analysis STATIC comparison.c cycle.c forecast.c jumps.c levels.c student.c)
 target_link_libraries(analysis PUBLIC base PRIVATE m)

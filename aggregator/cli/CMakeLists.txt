@@ -28,6 +28,7 @@ add_library(cli STATIC
     trace_call.c)
 target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE Threads::Threads m)
 
+add_subdirectory(capacity)
 add_subdirectory(history)
 add_subdirectory(top)
 
@@ -35,7 +36,7 @@ add_subdirectory(trace)
 
 add_executable(kvmfleet backup.c generate.c import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli generated store trace_command)
-target_link_libraries(kvmfleet PRIVATE history)
+target_link_libraries(kvmfleet PRIVATE capacity history)
 target_link_libraries(kvmfleet PRIVATE top trace_command)
 target_link_libraries(kvmfleet PRIVATE cli)
 

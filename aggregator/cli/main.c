@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "aggregator/cli/backup.h"
+#include "aggregator/cli/capacity/command.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/generate.h"
 #include "aggregator/cli/history/commands.h"
@@ -30,6 +31,7 @@ static const struct command {
     {"report", report_command, "count and time an event, in any grouping"},
     {"history", history_command, "chart any query through time"},
     {"diff", diff_command, "rank what changed between two windows or groups of hosts"},
+    {"capacity", capacity_command, "show load and headroom, and forecast when they run out"},
     {"export", export_command, "write a window as a recording, CSV or JSON Lines"},
     {"trace", trace_command, "turn probes on for a while, or list single events"},
     {"stat", stat_command, "stand in for kvm_stat on this host"},

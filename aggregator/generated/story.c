@@ -142,6 +142,7 @@ static void describe_host(struct story *story, unsigned number)
     host->vendor = "intel";
     host->cpu_model = "Generated processor";
     host->cpus_online = host->cpus_available = CPUS;
+    host->cpu_cores = CPUS / 2;
     host->memory_bytes = (uint64_t)MEMORY_GIB << 30;
     host->agent_version = KVMFLEET_VERSION;
     host->capture = "generated";

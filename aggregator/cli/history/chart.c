@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
-#include <time.h>
 
 #include "aggregator/cli/cell.h"
 #include "aggregator/cli/grid.h"
@@ -16,8 +15,6 @@
 #include "common/base/text.h"
 
 enum { MARGIN = 10, PIPED_ROOM = 100, MOST_ROOM = 200, WIDEST_BAR = 6, EIGHTHS = 8 };
-
-#define DAY_NS (86400 * NS_PER_SECOND)
 
 static const char *const glyphs[][EIGHTHS + 1] = {
     [REPERTOIRE_ASCII] = {" ", ".", ".", ".", ":", ":", ":", "#", "#"},
@@ -157,22 +154,6 @@ static char *blank_line(size_t width, char filler)
     return memset(memory_zeroed(width + 1, 1), filler, width);
 }
 
-static void format_tick(int64_t time_ns, int64_t tick_ns, char *text, size_t size)
-{
-    struct tm fields;
-    localtime_r(&(time_t){time_ns / NS_PER_SECOND}, &fields);
-    bool is_midnight = !fields.tm_hour && !fields.tm_min && !fields.tm_sec;
-    if (tick_ns >= DAY_NS) {
-        /* After the clocks change, a day's tick may fall on the evening before. */
-        localtime_r(&(time_t){time_ns / NS_PER_SECOND + 2 * 3600}, &fields);
-        strftime(text, size, "%b %d", &fields);
-    } else if (tick_ns < 60 * NS_PER_SECOND) {
-        strftime(text, size, "%T", &fields);
-    } else {
-        strftime(text, size, is_midnight ? "%b %d" : "%R", &fields);
-    }
-}
-
 static void print_axis(const struct chart *chart)
 {
     enum { TICK_CELLS = 10 };
@@ -188,7 +169,7 @@ static void print_axis(const struct chart *chart)
     for (int64_t time_ns = start_ns + (tick_ns - past_ns) % tick_ns; time_ns < end_ns;
          time_ns += tick_ns) {
         char text[32];
-        format_tick(time_ns, tick_ns, text, sizeof text);
+        step_label(time_ns, tick_ns, text, sizeof text);
         size_t cell = cell_at(chart, time_ns);
         axis[cell] = '+';
         if (cell + strlen(text) <= chart_capacity())

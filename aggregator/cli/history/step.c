@@ -29,3 +29,19 @@ int64_t step_origin_ns(int64_t step_ns, int64_t near_ns)
         offset -= offset % HOUR;
     return (FIRST_MONDAY - offset) * NS_PER_SECOND;
 }
+
+void step_label(int64_t time_ns, int64_t tick_ns, char *text, size_t size)
+{
+    struct tm fields;
+    localtime_r(&(time_t){time_ns / NS_PER_SECOND}, &fields);
+    bool is_midnight = !fields.tm_hour && !fields.tm_min && !fields.tm_sec;
+    if (tick_ns >= DAY * NS_PER_SECOND) {
+        /* After the clocks change, a day's tick may fall on the evening before. */
+        localtime_r(&(time_t){time_ns / NS_PER_SECOND + 2 * 3600}, &fields);
+        strftime(text, size, "%b %d", &fields);
+    } else if (tick_ns < 60 * NS_PER_SECOND) {
+        strftime(text, size, "%T", &fields);
+    } else {
+        strftime(text, size, is_midnight ? "%b %d" : "%R", &fields);
+    }
+}

@@ -1,0 +1,55 @@
+/* The tables of what a capacity plan measures, shows and forecasts. */
+#pragma once
+
+#include "aggregator/query/column.h"
+
+/* What is asked for, step by step. Each adds up across hosts. */
+enum amount {
+    AMOUNT_BUSY,
+    AMOUNT_MEMORY,
+    AMOUNT_WAIT,
+    AMOUNT_VCPUS,
+    AMOUNT_GUEST,
+    AMOUNT_EXITS,
+    AMOUNT_COUNT
+};
+
+extern const struct amount_kind {
+    const char *column;
+    const char *worst_second; /* a column too */
+    double worst_second_unit;
+} amount_kinds[AMOUNT_COUNT];
+
+enum resource { RESOURCE_CPU, RESOURCE_MEMORY, RESOURCE_COUNT };
+
+enum figure {
+    FIGURE_CPU,
+    FIGURE_MEMORY,
+    FIGURE_WAIT,
+    FIGURE_VCPUS,
+    FIGURE_OVERCOMMIT,
+    FIGURE_GUEST_CORES,
+    FIGURE_EXIT_CORES,
+    FIGURE_BUSY_CORES,
+    FIGURE_MEMORY_USED,
+    FIGURE_WAIT_CORES,
+    FIGURE_COUNT
+};
+
+extern const struct figure_kind {
+    const char *name;  /* for scripts and --sort */
+    const char *title; /* NULL if it is for scripts alone */
+    enum unit unit;
+    enum amount amount;
+    enum { PER_NOTHING, PER_THREAD, PER_BYTE, PER_VCPU } per;
+} figure_kinds[FIGURE_COUNT];
+
+extern const struct resource_kind {
+    const char *name;
+    const char *short_name;
+    const char *title;
+    const char *unit_name; /* in the names of fields */
+    enum figure share;
+    enum figure used;
+    double threshold; /* unless another is given */
+} resource_kinds[RESOURCE_COUNT];

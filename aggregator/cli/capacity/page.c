@@ -1,0 +1,197 @@
+/* A plan as one page of HTML. It has no script and loads nothing, and its policy forbids both.
+ * Untrusted text reaches it through print_element() alone. */
+#include <stdio.h>
+#include <string.h>
+
+#include "aggregator/cli/capacity/page_chart.h"
+#include "aggregator/cli/capacity/sheets.h"
+#include "aggregator/cli/capacity/wording.h"
+#include "aggregator/cli/cell.h"
+#include "common/base/text.h"
+
+static const char head[] =
+    "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+    "<meta http-equiv=\"Content-Security-Policy\" "
+    "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n"
+    "<meta name=\"viewport\" content=\"width=device-width\">\n"
+    "<title>Capacity plan</title>\n<style>\n"
+    "body{font:14px/1.45 system-ui,sans-serif;color:#1c2733;background:#fff;max-width:920px;"
+    "margin:24px auto;padding:0 16px;overflow-wrap:break-word;print-color-adjust:exact;"
+    "-webkit-print-color-adjust:exact}\n"
+    "h1{font-size:26px;margin:0}h2{font-size:18px;margin:26px 0 2px;break-after:avoid}\n"
+    "p{margin:4px 0}.note{color:#566573;font-size:12px;break-after:avoid}\n"
+    ".warning{background:#fdf1d0;border:1px solid #c9a227;padding:6px 10px;margin:10px 0}\n"
+    "section{break-inside:avoid}.charts{display:flex;gap:20px}\n"
+    "figure{flex:1;margin:6px 0;display:flex;flex-direction:column;justify-content:space-between}\n"
+    "figcaption{font-size:13px}.alarm{color:#b3261e;font-weight:600}\n"
+    "table{border-collapse:collapse;width:100%;font-size:13px;font-variant-numeric:tabular-nums}\n"
+    "th,td{padding:3px 8px;border-bottom:1px solid #d9dfe5;text-align:left;vertical-align:top}\n"
+    "th{border-color:#566573;white-space:nowrap}tr{break-inside:avoid}td{white-space:pre-wrap}td:"
+    "first-child{overflow-wrap:anywhere;min-width:6em}\n"
+    ".figure{text-align:right;white-space:nowrap}.name{white-space:nowrap}\n"
+    "svg text{font-size:11px;fill:#566573}.grid{stroke:#d9dfe5}circle{fill:#1c2733}\n"
+    ".mean{fill:#3f74a8}.peak{fill:#a9c6e2}.gap{fill:#e6e6e6}.range{fill:#f0a04b;opacity:.35}\n"
+    ".mean,.peak,.gap{shape-rendering:crispEdges}\n"
+    ".likely{fill:none;stroke:#b85c00;stroke-width:2}.limit{stroke:#b3261e;stroke-width:1.5}\n"
+    ".spare{stroke:#b3261e;stroke-dasharray:4 3}\n"
+    ".key{margin:22px 0 0}.key span{white-space:nowrap;margin-right:10px}.key "
+    "svg{width:18px;height:10px}\n"
+    "@media screen and (max-width:600px){.charts{display:block}}\n"
+    "@media print{body{margin:0;max-width:none;font-size:12px}table,figcaption{font-size:11px}}\n"
+    "@page{margin:14mm}\n</style>\n<h1>Capacity plan</h1>";
+
+/* `tag` may have attributes. Control characters, and those that reorder text, become escapes. */
+static void print_element(const char *tag, const char *text)
+{
+    SCOPED(scoped_free) char *printable = text_printable(text, REPERTOIRE_UNICODE);
+    printf("<%s>", tag);
+    for (const char *letter = printable; *letter; letter++)
+        if (strchr("<>&\"'", *letter))
+            printf("&#%d;", *letter);
+        else
+            putchar(*letter);
+    printf("</%.*s>", (int)strcspn(tag, " "), tag);
+}
+
+static void print_warnings(const struct capacity_plan *plan)
+{
+    SCOPED(scoped_free) char *gaps = cell_of_gaps(&plan->gaps);
+    SCOPED(scoped_free) char *incomplete = text_format("The data is incomplete: %s.", gaps ?: "");
+    SCOPED(scoped_free)
+    char *origin = text_format("This report rests on %s data, not on a fleet as it was measured.",
+                               plan->origin ?: "");
+    if (plan->origin)
+        print_element("p class=\"warning\"", origin);
+    if (gaps)
+        print_element("p class=\"note\"", incomplete);
+}
+
+static char *spare_text(const struct place *group)
+{
+    bool is_known = true;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        const struct outlook *outlook = &group->outlooks[resource];
+        SCOPED(scoped_free)
+        char *lack = wording_amount(resource, -outlook->headroom_without_largest);
+        if (outlook->headroom_without_largest < 0)
+            return text_format("No: %s of %s short", lack, resource_kinds[resource].title);
+        is_known &= outlook->headroom_without_largest >= 0;
+    }
+    return text_copy(is_known ? "Yes" : "Not known");
+}
+
+static void print_date(const struct capacity_plan *plan, const struct outlook *outlook,
+                       enum edge edge)
+{
+    if (!outlook || outlook->state != OUTLOOK_FORECAST) {
+        print_element("td", outlook && edge == EDGE_MIDDLE ? "now" : "-");
+        return;
+    }
+    int day = outlook->days[edge];
+    SCOPED(scoped_free)
+    char *date = wording_day(&plan->terms, day < 0 ? (int)outlook->forecast->days : day);
+    SCOPED(scoped_free) char *text = text_format("%s%s", day < 0 ? "after " : "", date);
+    print_element("td class=\"name\"", text);
+}
+
+static void print_summary(const struct capacity_plan *plan)
+{
+    puts(
+        "\n<h2>Summary</h2>\n<table><thead><tr><th>Group<th>Outlook<th>Around<th>Earliest<th>Latest"
+        "<th>Can it lose its largest host?</thead>");
+    array_each(group, plan->groups) {
+        enum resource first = place_first_to_run_out(group);
+        const struct outlook *outlook = first == RESOURCE_COUNT ? NULL : &group->outlooks[first];
+        bool is_reached = outlook && outlook->state == OUTLOOK_REACHED;
+        SCOPED(scoped_free) char *verdict = wording_verdict(group);
+        SCOPED(scoped_free) char *spare = spare_text(group);
+        fputs("<tr>", stdout);
+        print_element("td", group->group);
+        print_element(is_reached ? "td class=\"alarm\"" : "td", verdict);
+        print_date(plan, outlook, EDGE_MIDDLE);
+        print_date(plan, outlook, EDGE_HIGH);
+        print_date(plan, outlook, EDGE_LOW);
+        print_element("td", spare);
+        putchar('\n');
+    }
+    puts("</table>");
+}
+
+static void print_key(void)
+{
+    static const struct {
+        const char *style;
+        bool is_line;
+        const char *meaning;
+    } entries[] = {{"mean", false, "mean"},
+                   {"peak", false, "peak"},
+                   {"gap", false, "no data"},
+                   {"likely", true, "forecast of busy hours (p95)"},
+                   {"range", false, "90% range"},
+                   {"limit", true, "threshold"},
+                   {"spare", true, "without the largest host"}};
+    puts("<p class=\"note key\">Charts show use as a share of today's hosts.<br>");
+    for (size_t index = 0; index < LENGTH(entries); index++)
+        printf("<span><svg><path class=\"%s\" d=\"%s\"/></svg> %s</span>\n", entries[index].style,
+               entries[index].is_line ? "M0 5H18" : "M0 0H18V10H0z", entries[index].meaning);
+    puts("</p>");
+}
+
+static void print_group(const struct capacity_plan *plan, const struct place *group)
+{
+    SCOPED(scoped_free)
+    char *title =
+        text_format("%s: %u host%s%s%s", group->group, group->hosts, group->hosts == 1 ? "" : "s",
+                    group->origin ? ", " : "", group->origin ?: "");
+    fputs("<section>", stdout);
+    print_element("h2", title);
+    puts("<div class=\"charts\">");
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        SCOPED(scoped_free) char *outlook = wording_outlook(plan, group, resource);
+        fputs("<figure>", stdout);
+        print_element("figcaption", outlook);
+        page_chart_print(&plan->terms, group, resource);
+        puts("</figure>");
+    }
+    puts("</div></section>");
+}
+
+static void print_sheet(const struct sheet *sheet)
+{
+    print_element("h2", sheet->title);
+    print_element("p class=\"note\"", sheet->note);
+    fputs("\n<table><thead>", stdout);
+    for (size_t index = 0; index < arrlenu(sheet->cells); index++) {
+        bool is_figure = index % sheet->columns >= sheet->name_columns;
+        fputs(index == sheet->columns ? "</thead>" : "", stdout);
+        fputs(index % sheet->columns ? "" : "\n<tr>", stdout);
+        if (index < sheet->columns)
+            print_element(is_figure ? "th class=\"figure\"" : "th", sheet->cells[index]);
+        else
+            print_element(is_figure ? "td class=\"figure\"" : "td", sheet->cells[index]);
+    }
+    puts("\n</table>");
+    if (sheet->left_out)
+        printf("<p class=\"note\">%zu more are left out.</p>\n", sheet->left_out);
+}
+
+void plan_print_page(const struct capacity_plan *plan)
+{
+    SCOPED(scoped_free) char *terms = wording_terms(plan);
+    puts(head);
+    print_element("p class=\"note\"", terms);
+    print_warnings(plan);
+    print_summary(plan);
+    print_key();
+    array_each(group, plan->groups)
+        if (group->hosts)
+            print_group(plan, group);
+    SCOPED(sheets_free) struct sheet *sheets = sheets_make(plan);
+    array_each(sheet, sheets)
+        print_sheet(sheet);
+    printf("<h2>How to read this</h2>\n<p>A resource runs out when its busy hours reach the "
+           "threshold: the busiest 5%% of a week's hours are then at or above it. \"Is at\" gives "
+           "that figure for %s. A forecast carries the trend forward and allows for daily and "
+           "weekly cycles. It cannot know of new projects or new hosts.</p>\n</html>\n",
+           wording_recently(plan));
+}

@@ -1,0 +1,135 @@
+#include "aggregator/cli/capacity/page_chart.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/history/step.h"
+#include "common/base/memory.h"
+
+enum { WIDTH = 440, HEIGHT = 200, LEFT = 38, RIGHT = 432, TOP = 8, BOTTOM = 178, TICKS = 6 };
+
+struct chart {
+    const struct terms *terms;
+    const struct outlook *outlook;
+    const double *used;
+    double size;
+    double highest; /* the share at the top */
+    int days_ahead;
+    int64_t end_ns;
+};
+
+static double x_of(const struct chart *chart, int64_t time_ns)
+{
+    int64_t start_ns = chart->terms->first_step_ns;
+    return LEFT +
+           (RIGHT - LEFT) * (double)(time_ns - start_ns) / (double)(chart->end_ns - start_ns);
+}
+
+static double y_of(const struct chart *chart, double share)
+{
+    return BOTTOM - (BOTTOM - TOP) * fmin(share / chart->highest, 1);
+}
+
+static void print_rule(const struct chart *chart, const char *style, double share)
+{
+    printf("<path class=\"%s\" d=\"M%d %.1fH%d\"/>\n", style, LEFT, y_of(chart, share), RIGHT);
+}
+
+static void print_axes(const struct chart *chart)
+{
+    double spacing = 0.25 * ceil(chart->highest / 1.5);
+    for (int line = 0; line * spacing <= chart->highest; line++) {
+        print_rule(chart, "grid", line * spacing);
+        printf("<text x=\"%d\" y=\"%.1f\" text-anchor=\"end\">%.0f%%</text>\n", LEFT - 4,
+               y_of(chart, line * spacing) + 3, 100 * line * spacing);
+    }
+    int64_t start_ns = chart->terms->first_step_ns;
+    int64_t tick_ns = step_at_least((chart->end_ns - start_ns) / TICKS);
+    int64_t past_ns = (start_ns - step_origin_ns(tick_ns, start_ns)) % tick_ns;
+    for (int64_t time_ns = start_ns + (tick_ns - past_ns) % tick_ns;
+         x_of(chart, time_ns) < RIGHT - 12; time_ns += tick_ns) {
+        char label[32];
+        step_label(time_ns, tick_ns, label, sizeof label);
+        printf("<path class=\"grid\" d=\"M%.1f %dv4\"/><text x=\"%.1f\" y=\"%d\" "
+               "text-anchor=\"middle\">%s</text>\n",
+               x_of(chart, time_ns), BOTTOM, x_of(chart, time_ns), BOTTOM + 15, label);
+    }
+}
+
+/* A bar for each day, or in a short window for each step. A gap has none, and is shaded. */
+static void print_past(const struct chart *chart)
+{
+    const struct terms *terms = chart->terms;
+    bool is_long = (int64_t)terms->step_count * terms->step_ns > 2 * WEEK_NS;
+    size_t length = is_long ? MAX(DAY_NS / terms->step_ns, 1) : 1;
+    for (size_t end = terms->step_count; end > 0; end -= MIN(length, end)) {
+        size_t first = end - MIN(length, end);
+        struct levels levels = levels_of(chart->used + first, end - first);
+        double left = x_of(chart, terms->first_step_ns + (int64_t)first * terms->step_ns);
+        double right = x_of(chart, terms->first_step_ns + (int64_t)end * terms->step_ns);
+        static const char bar[] = "<path class=\"%s\" d=\"M%.2f %dV%.1fH%.2fV%dz\"/>";
+        if (isnan(levels.mean)) {
+            printf(bar, "gap", left, BOTTOM, (double)TOP, right, BOTTOM);
+            continue;
+        }
+        printf(bar, "peak", left, BOTTOM, y_of(chart, levels.peak / chart->size), right, BOTTOM);
+        printf(bar, "mean", left, BOTTOM, y_of(chart, levels.mean / chart->size), right, BOTTOM);
+    }
+    putchar('\n');
+}
+
+static void print_edge(const struct chart *chart, enum edge edge, bool is_backwards)
+{
+    for (int place = 0; place <= chart->days_ahead; place++) {
+        int day = is_backwards ? chart->days_ahead - place : place;
+        printf("%.1f,%.1f ", x_of(chart, terms_day_ns(chart->terms, day)),
+               y_of(chart, chart->outlook->forecast->ahead[day][edge] / chart->size));
+    }
+}
+
+static void print_future(const struct chart *chart, double threshold)
+{
+    fputs("<polygon class=\"range\" points=\"", stdout);
+    print_edge(chart, EDGE_HIGH, false);
+    print_edge(chart, EDGE_LOW, true);
+    fputs("\"/>\n<polyline class=\"likely\" points=\"", stdout);
+    print_edge(chart, EDGE_MIDDLE, false);
+    puts("\"/>");
+    int day = chart->outlook->days[EDGE_MIDDLE];
+    if (chart->outlook->state == OUTLOOK_FORECAST && day >= 0)
+        printf("<circle cx=\"%.1f\" cy=\"%.1f\" r=\"3.5\"/>\n",
+               x_of(chart, terms_day_ns(chart->terms, day)), y_of(chart, threshold));
+}
+
+/* As far as the history is long, or a little past the last of the group's likely dates. */
+static int choose_days_ahead(const struct place *group, const struct outlook *outlook)
+{
+    int days = (int)outlook->forecast->known_days;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        days = MAX(days, group->outlooks[resource].days[EDGE_MIDDLE] * 5 / 4);
+    return MIN(days, (int)outlook->forecast->days);
+}
+
+void page_chart_print(const struct terms *terms, const struct place *group, enum resource resource)
+{
+    struct chart chart = {terms, &group->outlooks[resource], group->used[resource],
+                          .size = group->size[resource]};
+    double peak = group->levels[resource_kinds[resource].used].peak / chart.size;
+    if (!isfinite(peak))
+        return;
+    chart.highest = fmax(peak, 1);
+    chart.days_ahead = choose_days_ahead(group, chart.outlook);
+    chart.end_ns = terms_day_ns(terms, chart.days_ahead);
+    printf("<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Use of %s over time\">\n", WIDTH,
+           HEIGHT, resource_kinds[resource].title);
+    print_axes(&chart);
+    print_past(&chart);
+    double threshold = terms->thresholds[resource];
+    if (chart.days_ahead)
+        print_future(&chart, threshold);
+    print_rule(&chart, "limit", threshold);
+    if (group->hosts > 1)
+        print_rule(&chart, "spare", threshold * (1 - group->largest[resource] / chart.size));
+    puts("</svg>");
+}

@@ -1,0 +1,235 @@
+#include "aggregator/cli/capacity/place.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/memory.h"
+
+/* A group's step counts if this much of it reported. The rest is taken to be like it. */
+#define LEAST_REPORTING 0.95
+
+const char *const condition_names[] = {
+    [CONDITION_OVERLOADED] = "overloaded", [CONDITION_SILENT] = "silent",
+    [CONDITION_IDLE] = "nearly-idle",      [CONDITION_UNKNOWN] = "unknown",
+    [CONDITION_NORMAL] = "normal",         [CONDITION_GONE] = "gone",
+};
+
+/* Of the hosts that belonged to a group in one step. Each weighs as many as it has threads. */
+struct step_sums {
+    double weight;
+    double size[RESOURCE_COUNT];
+    double amounts[AMOUNT_COUNT];
+    double reporting[AMOUNT_COUNT]; /* the weight behind each */
+};
+
+static double figure_of(enum figure figure, const double *amounts, const double *size)
+{
+    const double divisors[] = {[PER_NOTHING] = 1,
+                               [PER_THREAD] = size[RESOURCE_CPU],
+                               [PER_BYTE] = size[RESOURCE_MEMORY],
+                               [PER_VCPU] = amounts[AMOUNT_VCPUS]};
+    double value = amounts[figure_kinds[figure].amount] / divisors[figure_kinds[figure].per];
+    return isfinite(value) ? value : NAN;
+}
+
+static void sum_up(struct place *place, const struct step_sums *steps, const struct terms *terms)
+{
+    size_t count = terms->step_count;
+    size_t recent = MIN(count, (size_t)MAX(WEEK_NS / terms->step_ns, 1));
+    SCOPED(scoped_free) double *series = memory_zeroed(count + 1, sizeof *series);
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        for (size_t step = 0; step < count; step++)
+            series[step] = figure_of(figure, steps[step].amounts, steps[step].size);
+        place->levels[figure] = levels_of(series, count);
+        place->recent[figure] = levels_quantile(series + count - recent, recent, 0.95);
+    }
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        double threshold = terms->thresholds[resource];
+        struct outlook *outlook = &place->outlooks[resource];
+        outlook->headroom =
+            threshold * place->size[resource] - place->recent[resource_kinds[resource].used];
+        outlook->headroom_without_largest =
+            outlook->headroom - threshold * place->largest[resource];
+    }
+}
+
+static enum condition judge(const struct place *place)
+{
+    bool is_overloaded = place->recent[FIGURE_WAIT] >= OVERLOADED_WAIT;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        is_overloaded |= place->outlooks[resource].headroom <= 0;
+    if (is_overloaded)
+        return CONDITION_OVERLOADED;
+    if (isnan(place->recent[FIGURE_CPU]))
+        return CONDITION_UNKNOWN;
+    return place->recent[FIGURE_CPU] < NEARLY_IDLE_CPU ? CONDITION_IDLE : CONDITION_NORMAL;
+}
+
+static double known(double size)
+{
+    return size > 0 ? size : NAN;
+}
+
+static void describe_host(struct place *host, const Wire__Row *row)
+{
+    host->row = row;
+    host->origin = row->origin;
+    host->coverage = row->has_coverage ? row->coverage : NAN;
+    host->hosts = 1;
+    host->cores = known(row->facts->cpu_cores);
+    host->size[RESOURCE_CPU] = known(row->facts->cpus_online);
+    host->size[RESOURCE_MEMORY] = known((double)row->facts->memory_bytes);
+    host->largest[RESOURCE_CPU] = host->largest[RESOURCE_MEMORY] = NAN;
+    double worst[AMOUNT_COUNT];
+    for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++) {
+        struct value value = column_value(column_named(amount_kinds[amount].worst_second), row);
+        worst[amount] =
+            value.kind == VALUE_NULL ? NAN : value.real / amount_kinds[amount].worst_second_unit;
+    }
+    /* The worst seconds of two amounts need not be the same one. */
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        host->worst_second[figure] =
+            figure_kinds[figure].per == PER_VCPU ? NAN : figure_of(figure, worst, host->size);
+}
+
+/* A silent host has a coverage of zero, and one that did not exist has none. One that has ended is
+ * not missed after its last data. */
+static void add_steps(struct step_sums *sums, const struct step_sums *steps, const double *coverage,
+                      size_t count, bool has_ended)
+{
+    size_t first = 0;
+    while (first < count && isnan(coverage[first]))
+        first++;
+    while (has_ended && count > first && !(coverage[count - 1] > 0))
+        count--;
+    for (size_t step = first; step < count; step++) {
+        double weight = fmax(steps[step].size[RESOURCE_CPU], 1);
+        sums[step].weight += weight;
+        for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+            sums[step].size[resource] += steps[step].size[resource];
+        for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++) {
+            if (isnan(steps[step].amounts[amount]))
+                continue;
+            sums[step].amounts[amount] += steps[step].amounts[amount];
+            sums[step].reporting[amount] += weight;
+        }
+    }
+}
+
+static void add_size(struct place *group, const struct place *host)
+{
+    group->hosts++;
+    group->cores += host->cores;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        group->size[resource] += host->size[resource];
+        group->largest[resource] = fmax(group->largest[resource], host->size[resource]);
+    }
+}
+
+void place_add_host(struct place *group, struct place *host, const Wire__Row *row, bool is_gone,
+                    const struct terms *terms)
+{
+    describe_host(host, row);
+    SCOPED(scoped_free)
+    struct step_sums *steps = memory_zeroed(terms->step_count + 1, sizeof *steps);
+    for (size_t step = 0; step < terms->step_count; step++) {
+        memcpy(steps[step].size, host->size, sizeof host->size);
+        for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++)
+            steps[step].amounts[amount] = row->histories[amount]->values[step];
+    }
+    sum_up(host, steps, terms);
+    const char *state = row->state ?: "";
+    host->condition = is_gone                        ? CONDITION_GONE
+                      : strcmp(state, "silent") == 0 ? CONDITION_SILENT
+                                                     : judge(host);
+    if (!group->sums) {
+        group->sums = memory_zeroed(terms->step_count + 1, sizeof *group->sums);
+        group->row = row;
+    }
+    group->origin = group->origin ?: host->origin;
+    add_steps(group->sums, steps, row->histories[AMOUNT_COUNT]->values, terms->step_count, is_gone);
+    if (is_gone)
+        host->outlooks[RESOURCE_CPU].headroom = host->outlooks[RESOURCE_MEMORY].headroom = NAN;
+    else
+        add_size(group, host);
+}
+
+static void look_ahead(struct place *group, enum resource resource, const struct terms *terms)
+{
+    struct outlook *outlook = &group->outlooks[resource];
+    double *used = group->used[resource] = memory_zeroed(terms->step_count + 1, sizeof *used);
+    enum amount amount = figure_kinds[resource_kinds[resource].used].amount;
+    for (size_t step = 0; step < terms->step_count; step++)
+        used[step] = group->sums[step].amounts[amount];
+    outlook->forecast = NEW(struct forecast);
+    if (terms->step_ns == HOUR_NS)
+        forecast_make(outlook->forecast, used, terms->step_count);
+    double limit = terms->thresholds[resource] * group->size[resource];
+    for (enum edge edge = 0; edge < EDGE_COUNT; edge++)
+        outlook->days[edge] = forecast_crossing(outlook->forecast, edge, limit);
+    outlook->state = isnan(outlook->headroom) || !group->hosts ? OUTLOOK_UNKNOWN
+                     : outlook->headroom <= 0                  ? OUTLOOK_REACHED
+                     : outlook->forecast->days                 ? OUTLOOK_FORECAST
+                                                               : OUTLOOK_TOO_LITTLE;
+}
+
+void place_finish_group(struct place *group, const struct terms *terms)
+{
+    double expected = 0;
+    double complete = 0;
+    for (struct step_sums *sums = group->sums; sums < group->sums + terms->step_count; sums++) {
+        for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++) {
+            double reporting = sums->reporting[amount] / sums->weight;
+            sums->amounts[amount] =
+                reporting >= LEAST_REPORTING ? sums->amounts[amount] / reporting : NAN;
+        }
+        expected += sums->weight > 0;
+        complete += !isnan(sums->amounts[AMOUNT_BUSY]);
+    }
+    group->coverage = complete / expected;
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+        group->worst_second[figure] = NAN;
+    if (!group->hosts)
+        group->size[RESOURCE_CPU] = group->size[RESOURCE_MEMORY] = group->cores = NAN;
+    sum_up(group, group->sums, terms);
+    group->condition = group->hosts ? judge(group) : CONDITION_GONE;
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
+        look_ahead(group, resource, terms);
+}
+
+void place_clear(struct place *place)
+{
+    free(place->group);
+    free(place->sums);
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
+        free(place->used[resource]);
+        free(place->outlooks[resource].forecast);
+    }
+}
+
+/* Lower is sooner. */
+static double urgency(const struct place *group, enum resource resource)
+{
+    const struct outlook *outlook = &group->outlooks[resource];
+    if (outlook->state == OUTLOOK_REACHED)
+        return outlook->headroom / group->size[resource] - 1;
+    if (outlook->state != OUTLOOK_FORECAST || outlook->days[EDGE_HIGH] < 0)
+        return INFINITY;
+    return outlook->days[EDGE_MIDDLE] >= 0 ? outlook->days[EDGE_MIDDLE]
+                                           : FORECAST_LONGEST_DAYS + 1 + outlook->days[EDGE_HIGH];
+}
+
+enum resource place_first_to_run_out(const struct place *group)
+{
+    enum resource first = 0;
+    for (enum resource resource = 1; resource < RESOURCE_COUNT; resource++)
+        if (urgency(group, resource) < urgency(group, first))
+            first = resource;
+    return isinf(urgency(group, first)) ? RESOURCE_COUNT : first;
+}
+
+int64_t terms_day_ns(const struct terms *terms, int day)
+{
+    return terms->first_step_ns + (int64_t)terms->step_count * terms->step_ns + day * DAY_NS;
+}

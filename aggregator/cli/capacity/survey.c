@@ -1,0 +1,381 @@
+/* The questions of a capacity plan: the window, which hosts there are, their summaries step by
+ * step, and the guests of the last week. */
+#include <math.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/capacity/plan.h"
+#include "aggregator/cli/conversation.h"
+#include "aggregator/cli/history/step.h"
+#include "aggregator/query/filter.h"
+#include "aggregator/query/label.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+enum {
+    STEPS_IN_A_SHORT_WINDOW = 200,
+    /* An aggregator holds every step of every host of a question, so it gets a few at a time. */
+    HOST_STEPS_A_QUESTION = 10000,
+    MOST_HOSTS_A_QUESTION = 1000,
+};
+
+#define DEFAULT_SPAN_NS (90 * DAY_NS)
+#define HOURLY_FROM_NS (2 * DAY_NS)
+#define GONE_AFTER_NS DAY_NS
+/* What is newer is not rolled up yet, and would be read second by second. */
+#define UNROLLED_NS (120 * NS_PER_SECOND)
+
+struct survey {
+    struct capacity_plan *plan;
+    struct conversation *conversation;
+    struct filter *filter;
+    bool is_remote;
+    struct span window;
+    Wire__Answer *census;
+    char **names; /* borrowed from that */
+    struct catalog group_names;
+    struct catalog notices;
+    double covered;
+    double covered_rows;
+};
+
+static void survey_clear(struct survey *survey)
+{
+    conversation_close(survey->conversation);
+    filter_free(survey->filter);
+    message_free(survey->census);
+    arrfree(survey->names);
+    catalog_clear(&survey->group_names);
+    catalog_clear(&survey->notices);
+}
+
+static Wire__Answer *ask(struct survey *survey, Wire__Query query, struct span window,
+                         Wire__Selection *selection, struct error *error)
+{
+    Wire__Moment since = WIRE__MOMENT__INIT;
+    Wire__Moment until = WIRE__MOMENT__INIT;
+    since.ns = window.start_ns;
+    until.ns = window.end_ns;
+    query.since = &since;
+    query.until = &until;
+    query.tables = &selection;
+    query.n_tables = 1;
+    return conversation_ask(survey->conversation, &query, error);
+}
+
+static void tell_notices(struct survey *survey, const Wire__Answer *answer)
+{
+    for (size_t index = 0; index < answer->n_notices; index++) {
+        uint32_t fresh = catalog_size(&survey->notices);
+        if (catalog_add_text(&survey->notices, answer->notices[index]) == fresh)
+            log_warning("%s", answer->notices[index]);
+    }
+}
+
+static const char *group_value(const Wire__Row *row, const char *by)
+{
+    return strcasecmp(by, "host") == 0 ? row->host
+                                       : label_find(row->labels, row->n_labels, label_name(by));
+}
+
+static bool check_label(const Wire__Table *hosts, const char *name, struct error *error)
+{
+    for (size_t index = 0; index < hosts->n_rows; index++)
+        if (group_value(hosts->rows[index], name))
+            return true;
+    return FAIL_WRONG_CALL(error,
+                           "capacity goes by the labels of hosts, and none has '%s'; "
+                           "`kvmfleet host NAME` shows them",
+                           name);
+}
+
+/* An empty window lists every host with its latest facts, and reads none of an archive's data. */
+static bool take_census(struct survey *survey, struct error *error)
+{
+    const struct query_options *options = &survey->plan->options;
+    Wire__Selection selection = WIRE__SELECTION__INIT;
+    selection.by = (char *[]){"host"};
+    selection.n_by = 1;
+    selection.sort = "host";
+    selection.facts = true;
+    Wire__Filter filter = options->filter;
+    filter.n_labels = 0;
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.filter = &filter;
+    struct span window = survey->window;
+    window.start_ns = survey->is_remote ? window.end_ns : window.start_ns;
+    survey->census = ask(survey, query, window, &selection, error);
+    if (!survey->census)
+        return false;
+    const Wire__Table *hosts = survey->census->tables[0];
+    for (size_t index = 0; hosts->n_rows && index < options->selection.n_by; index++)
+        if (!check_label(hosts, options->selection.by[index], error))
+            return false;
+    for (size_t index = 0; hosts->n_rows && index < options->filter.n_labels; index++)
+        if (!check_label(hosts, options->filter.labels[index]->name, error))
+            return false;
+    return true;
+}
+
+static bool is_long_silent(const struct survey *survey, const Wire__Row *row)
+{
+    return (int64_t)row->last_report_ns < survey->window.end_ns - GONE_AFTER_NS;
+}
+
+static void choose_step(struct survey *survey)
+{
+    struct span *window = &survey->window;
+    int64_t length_ns = window->end_ns - window->start_ns;
+    int64_t step_ns = survey->plan->terms.step_ns =
+        length_ns >= HOURLY_FROM_NS ? HOUR_NS : step_at_least(length_ns / STEPS_IN_A_SHORT_WINDOW);
+    if (!survey->is_remote || step_ns < 60 * NS_PER_SECOND)
+        return;
+    window->end_ns = MIN(window->end_ns, survey->census->now_ns - UNROLLED_NS);
+    window->end_ns -= window->end_ns % step_ns;
+}
+
+/* The window shrinks to the time for which there is data. */
+static bool find_window(struct survey *survey, struct error *error)
+{
+    Wire__Query query = survey->plan->options.query;
+    query.default_span_ns = DEFAULT_SPAN_NS;
+    struct span *window = &survey->window;
+    int64_t earliest_ns;
+    if (!conversation_find_window(survey->conversation, &query, window, &earliest_ns, error) ||
+        !take_census(survey, error))
+        return false;
+    const Wire__Table *hosts = survey->census->tables[0];
+    int64_t latest_ns = 0;
+    for (size_t index = 0; index < hosts->n_rows; index++)
+        latest_ns = MAX(latest_ns, (int64_t)hosts->rows[index]->last_report_ns);
+    *window = (struct span){MAX(window->start_ns, earliest_ns), MIN(window->end_ns, latest_ns)};
+    if (window->start_ns >= window->end_ns)
+        return FAIL(error, "there is no data in the window; try an earlier --since");
+    for (size_t index = 0; index < hosts->n_rows; index++) {
+        const Wire__Row *row = hosts->rows[index];
+        if (row->host &&
+            ((int64_t)row->last_report_ns > window->start_ns || !is_long_silent(survey, row)))
+            arrput(survey->names, row->host);
+    }
+    choose_step(survey);
+    return true;
+}
+
+/* The row is of a time when the host had other labels than it has in the end. */
+static bool has_moved(const struct survey *survey, const Wire__Row *row)
+{
+    const struct query_options *options = &survey->plan->options;
+    for (size_t index = 0; index < options->selection.n_by; index++) {
+        const char *by = options->selection.by[index];
+        const char *latest = label_value(row->facts, NULL, label_name(by));
+        if (strcasecmp(by, "host") != 0 && latest &&
+            strcmp(group_value(row, by) ?: "", latest) != 0)
+            return true;
+    }
+    return !filter_admits_host(survey->filter, row->facts);
+}
+
+static struct place *group_of(struct survey *survey, const Wire__Row *row)
+{
+    const Wire__Selection *selection = &survey->plan->options.selection;
+    SCOPED(scoped_free) char *name = selection->n_by ? NULL : text_copy("fleet");
+    for (size_t index = 0; index < selection->n_by; index++)
+        text_append(&name, "%s%s", index ? ", " : "",
+                    group_value(row, selection->by[index]) ?: "(none)");
+    uint32_t number = catalog_add_text(&survey->group_names, name);
+    if (number == arrlenu(survey->plan->groups))
+        arrput(survey->plan->groups, ((struct place){.group = text_copy(name)}));
+    return &survey->plan->groups[number];
+}
+
+static bool is_whole(const Wire__Row *row, size_t steps)
+{
+    bool whole = row->host && row->facts && row->n_histories == AMOUNT_COUNT + 1;
+    for (size_t index = 0; whole && index < row->n_histories; index++)
+        whole = row->histories[index]->n_values == steps;
+    return whole;
+}
+
+static void drop_histories(Wire__Row *row)
+{
+    while (row->n_histories)
+        message_free(row->histories[--row->n_histories]);
+}
+
+static void add_gaps(struct survey *survey, const Wire__Table *table)
+{
+    Wire__Table *gaps = &survey->plan->gaps;
+    for (size_t index = 0; index < table->n_gaps; index++)
+        arrput(gaps->gaps, table->gaps[index]);
+    gaps->n_gaps = arrlenu(gaps->gaps);
+    gaps->gap_count += table->gap_count;
+    if (!table->has_coverage || !table->n_rows)
+        return;
+    survey->covered += table->coverage * (double)table->n_rows;
+    survey->covered_rows += (double)table->n_rows;
+    gaps->has_coverage = true;
+    gaps->coverage = survey->covered / survey->covered_rows;
+}
+
+static bool add_hosts(struct survey *survey, Wire__Answer *answer, struct error *error)
+{
+    struct capacity_plan *plan = survey->plan;
+    arrput(plan->answers, answer);
+    tell_notices(survey, answer);
+    if (arrlen(plan->answers) == 1) {
+        plan->terms.first_step_ns = answer->first_step_ns;
+        plan->terms.step_count = answer->step_count;
+    }
+    plan->answers[0]->has_resolution_ns |= answer->has_resolution_ns;
+    plan->answers[0]->resolution_ns = MAX(plan->answers[0]->resolution_ns, answer->resolution_ns);
+    Wire__Table *table = answer->tables[0];
+    for (size_t index = 0; index < table->n_rows; index++) {
+        Wire__Row *row = table->rows[index];
+        if (!is_whole(row, plan->terms.step_count) ||
+            answer->first_step_ns != plan->terms.first_step_ns)
+            return FAIL(error, "the archive's window changed between two questions; try again");
+        struct place *group = group_of(survey, row);
+        struct place host = {.group = text_copy(group->group)};
+        place_add_host(group, &host, row, is_long_silent(survey, row) || has_moved(survey, row),
+                       &plan->terms);
+        arrput(plan->hosts, host);
+        plan->origin = plan->origin ?: table->total->origin;
+        drop_histories(row);
+    }
+    drop_histories(table->total);
+    add_gaps(survey, table);
+    return true;
+}
+
+/* The host, and then each label that is grouped by, so that it is valued interval by interval. */
+static char **list_grouping(const struct query_options *options)
+{
+    SCOPED(catalog_clear) struct catalog names = {0};
+    for (size_t index = 0; index < options->selection.n_by; index++)
+        if (strcasecmp(options->selection.by[index], "host") != 0)
+            catalog_add_text(&names, label_name(options->selection.by[index]));
+    char **by = NULL;
+    arrput(by, text_copy("host"));
+    for (uint32_t number = 0; number < catalog_size(&names); number++)
+        arrput(by, text_format("label:%s", (const char *)catalog_key(&names, number)));
+    return by;
+}
+
+static Wire__Answer *ask_of_hosts(struct survey *survey, char **by, size_t first, size_t count,
+                                  struct error *error)
+{
+    const struct capacity_plan *plan = survey->plan;
+    char *metrics[AMOUNT_COUNT + 1] = {[AMOUNT_COUNT] = "coverage"};
+    for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++)
+        metrics[amount] = (char *)amount_kinds[amount].column;
+    Wire__Selection selection = WIRE__SELECTION__INIT;
+    selection.by = by;
+    selection.n_by = arrlenu(by);
+    selection.metrics = metrics;
+    selection.n_metrics = LENGTH(metrics);
+    selection.facts = selection.peaks = true;
+    Wire__Query query = plan->options.query;
+    Wire__Filter filter = plan->options.filter;
+    if (survey->is_remote) {
+        filter.hosts = survey->names + first;
+        filter.n_hosts = count;
+    }
+    query.filter = &filter;
+    query.step_ns = plan->terms.step_ns;
+    query.resolution_ns = query.resolution_ns ?: query.step_ns;
+    return ask(survey, query, survey->window, &selection, error);
+}
+
+static size_t hosts_a_question(const struct survey *survey)
+{
+    int64_t length_ns = survey->window.end_ns - survey->window.start_ns;
+    size_t steps = length_ns / survey->plan->terms.step_ns + 1;
+    return survey->is_remote ? MIN(HOST_STEPS_A_QUESTION / steps + 1, MOST_HOSTS_A_QUESTION)
+                             : arrlenu(survey->names);
+}
+
+static bool survey_hosts(struct survey *survey, struct error *error)
+{
+    struct capacity_plan *plan = survey->plan;
+    SCOPED(option_free_words) char **by = list_grouping(&plan->options);
+    size_t total = arrlenu(survey->names);
+    for (size_t first = 0; first < total;) {
+        size_t count = MIN(hosts_a_question(survey), total - first);
+        conversation_set_part(survey->conversation, 0.9 * (double)first / (double)total,
+                              0.9 * (double)(first + count) / (double)total);
+        Wire__Answer *answer = ask_of_hosts(survey, by, first, count, error);
+        if (!answer)
+            return false;
+        /* Steps that are shorter than the data's intervals would be empty, and pass for gaps. */
+        if (!first && (int64_t)answer->resolution_ns / 5 * 4 > plan->terms.step_ns) {
+            plan->terms.step_ns = step_at_least((int64_t)answer->resolution_ns / 10 * 9);
+            message_free(answer);
+            continue;
+        }
+        if (!add_hosts(survey, answer, error))
+            return false;
+        first += count;
+    }
+    return (plan->hosts && plan->answers[0]->has_resolution_ns) ||
+           FAIL(error, "no host that passes the filter has data in the window");
+}
+
+static void weigh_guest(struct capacity_plan *plan, const Wire__Row *row)
+{
+    double seconds =
+        (double)(plan->guests_window.end_ns - plan->guests_window.start_ns) / NS_PER_SECOND;
+    double vcpus = (double)row->current_vcpus;
+    if (vcpus < OVERSIZED_FEWEST_VCPUS || !row->has_guest_share || !row->has_peak_guest_cores ||
+        row->vcpu_seconds < vcpus * seconds / 2)
+        return;
+    double share = row->guest_share + row->kernel_share + row->vmm_share + row->wait_share;
+    if (share <= OVERSIZED_MEAN && row->peak_guest_cores <= OVERSIZED_WORST_SECOND * vcpus)
+        arrput(plan->oversized, ((struct oversized){row, vcpus, share * vcpus}));
+}
+
+/* Whole days are the cheapest way to a week of every guest. */
+static bool survey_guests(struct survey *survey, struct error *error)
+{
+    struct capacity_plan *plan = survey->plan;
+    Wire__Query query = plan->options.query;
+    struct span window = survey->window;
+    if (window.end_ns - window.start_ns >= WEEK_NS) {
+        window.end_ns -= window.end_ns % DAY_NS;
+        window.start_ns = window.end_ns - WEEK_NS;
+        query.resolution_ns = DAY_NS;
+    } else {
+        query.resolution_ns = plan->terms.step_ns;
+    }
+    Wire__Selection selection = WIRE__SELECTION__INIT;
+    selection.by = (char *[]){"guest"};
+    selection.n_by = 1;
+    selection.ledger = selection.peaks = true;
+    conversation_set_part(survey->conversation, 0.9, 1);
+    Wire__Answer *answer = ask(survey, query, window, &selection, error);
+    if (!answer)
+        return false;
+    arrput(plan->answers, answer);
+    plan->guests_window = window;
+    for (size_t index = 0; index < answer->tables[0]->n_rows; index++)
+        weigh_guest(plan, answer->tables[0]->rows[index]);
+    return true;
+}
+
+bool plan_survey(struct capacity_plan *plan, struct error *error)
+{
+    const struct source_options *source = &plan->options.source;
+    SCOPED(survey_clear)
+    struct survey survey = {.plan = plan,
+                            .filter = filter_new(&plan->options.filter, error),
+                            .is_remote = !source->inputs && !source->local};
+    wire__table__init(&plan->gaps);
+    survey.conversation = survey.filter ? conversation_open(source, SOURCE_KEPT, error) : NULL;
+    if (!survey.conversation || !find_window(&survey, error) || !survey_hosts(&survey, error) ||
+        !survey_guests(&survey, error))
+        return false;
+    array_each(group, plan->groups)
+        place_finish_group(group, &plan->terms);
+    return true;
+}

@@ -1,0 +1,21 @@
+/* A plan's numbers and verdicts in words, for the terminal and the page alike. The caller frees
+ * each text, which is untrusted where it holds a name. */
+#pragma once
+
+#include "aggregator/cli/capacity/plan.h"
+
+/* The local date of a forecast's day. */
+char *wording_day(const struct terms *terms, int day);
+/* A share is in percent, without the sign. NaN is "-". */
+char *wording_number(enum unit unit, double value);
+/* "12.5 cores" or "-3.00GiB". */
+char *wording_amount(enum resource resource, double value);
+
+/* The window, the steps and the thresholds. */
+char *wording_terms(const struct capacity_plan *plan);
+/* "the last 7 days", or "the window" if that is shorter. It is a constant. */
+const char *wording_recently(const struct capacity_plan *plan);
+/* Sentences about one resource, and about all of a group. */
+char *wording_outlook(const struct capacity_plan *plan, const struct place *group,
+                      enum resource resource);
+char *wording_verdict(const struct place *group);

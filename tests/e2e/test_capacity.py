@@ -1,0 +1,199 @@
+"""kvmfleet capacity on generated fleets whose figures and future are known."""
+import csv
+import datetime
+import html.parser
+import io
+import subprocess
+
+import pytest
+
+import streams
+from fleet import TIMEOUT
+from streams import SECOND, Guest, Interval, Row, host
+
+START = 1_767_225_600  # 2026-01-01T00:00:00Z
+GIB = 1 << 30
+HOSTILE = "</td></svg><script>document.title='x'</script><img src=x onerror=alert(1)>&amp;\"'"
+
+
+def machine(name, cluster="one", threads=10, gib=100):
+    return host(name, {"cluster": cluster} if cluster else {}, cpus_online=threads,
+                cpu_cores=threads // 2, memory_bytes=gib * GIB)
+
+
+def hour(facts, number, busy, used_gib=50, wait=0, guest=Guest("app", vcpus=4), epoch=START):
+    """One guest has all of the busy cores, but for a tenth that goes on exits."""
+    length = 3600 * SECOND
+    spent = {"guest": 0.9 * busy, "kernel": 0.1 * busy, "wait": wait,
+             "idle": max(guest.vcpus - busy - wait, 0)}
+    rows = [Row(guest, state, event="state", time_ns=round(cores * length))
+            for state, cores in spent.items()]
+    rows.append(Row(guest, "MSR", 1000, round(0.1 * busy * length / 1000), row_class="msr"))
+    return Interval(facts, 3600 * number, rows, seconds=3600, sequence=number, epoch=epoch, gauges=[
+        (None, "cpu_busy_ns", round(busy * length)),
+        (None, "memory_available_bytes", facts.memory_bytes - round(used_gib * GIB))])
+
+
+@pytest.fixture
+def plan(kvmfleet):
+    def call(intervals, *words, **options):
+        options["input"] = streams.recording(intervals)
+        if "--format" in words or "status" in options:
+            return kvmfleet("capacity", "-i", "-", *words, **options)
+        return kvmfleet.json("capacity", "-i", "-", *words, **options)
+    return call
+
+
+def levels(row, figure):
+    return pytest.approx([row[f"{figure}_{level}"] for level in ("mean", "p95", "peak")])
+
+
+def by_host(answer, name):
+    return {row["host"]: row[name] for row in answer["hosts"]}
+
+
+def test_a_group_is_judged_by_its_summed_series(plan):
+    """Host a works on even hours and the larger b on odd ones, so their peaks never meet."""
+    a, b = machine("a"), machine("b", threads=30, gib=300)
+    answer = plan([hour(a, number, 4 - 3 * (number % 2), wait=0.1) for number in range(48)]
+                  + [hour(b, number, 1 + 2 * (number % 2), used_gib=110) for number in range(48)])
+    group, = answer["rows"]
+    assert [group[name] for name in ("hosts", "cores", "threads", "memory_bytes")] == [
+        2, 20, 40, 400 * GIB]
+    assert [4.5, 5, 5] == levels(group, "busy_cores")
+    assert [4.5 / 40, 5 / 40, 5 / 40] == levels(group, "cpu_share")
+    assert [4.05, 4.5, 4.5] == levels(group, "guest_cores")
+    assert [0.45, 0.5, 0.5] == levels(group, "exit_cores")
+    for figure, value in dict(vcpus=8, overcommit=0.2, memory_share=0.4, wait_share=0.0125).items():
+        assert [value] * 3 == levels(group, figure)
+    assert [group[f"headroom_{name}"] for name in (
+        "cores", "cores_without_largest", "bytes", "bytes_without_largest")] == pytest.approx(
+        [28 - 5, 7 - 5, (360 - 160) * GIB, (90 - 160) * GIB])
+    assert by_host(answer, "busy_cores_worst_second") == {"a": 4, "b": 3}
+    assert (group["cpu_outlook"], group["cpu_date"]) == ("too-little-history", None)
+
+
+def test_hosts_and_guests_that_stand_out(plan):
+    large = Guest("large", vcpus=16)
+    kinds = dict(hot=dict(busy=8), full=dict(busy=3, used_gib=95), queued=dict(busy=3, wait=0.4),
+                 idle=dict(busy=0.5, guest=large), fine=dict(busy=3))
+    intervals = [hour(machine(name), number, **kind) for name, kind in kinds.items()
+                 for number in range(48)]
+    intervals += [hour(machine("nightly"), number, 9 if number == 5 else 1.1, guest=large)
+                  for number in range(48)]
+    answer = plan(intervals)
+    assert by_host(answer, "condition") == dict(
+        hot="overloaded", full="overloaded", queued="overloaded", idle="nearly-idle",
+        fine="normal", nightly="normal")
+    assert [(row["host"], row["vcpus"], row["cores_mean"]) for row in answer["oversized_guests"]
+            ] == [("idle", 16, 0.5)]
+    assert by_host(plan(intervals, "--threshold", "CPU = 85 %, memory=0.96"), "condition")[
+        "hot"] == "normal"
+    text = plan(intervals, "--format", "table", "--limit", "2").stdout
+    assert "Too little history for a forecast: it takes 21 days, and there are 2." in " ".join(
+        text.split())
+    assert "(2 more; see --limit)" in text
+
+
+def test_a_silent_host_is_a_gap_and_one_that_left_is_not(plan):
+    """b is silent for hours 10 to 19, c is switched off at 24, and d joins two at 48."""
+    intervals = [hour(machine("a"), number, 2) for number in range(96)]
+    intervals += [hour(machine("b"), number, 2) for number in range(96) if not 10 <= number < 20]
+    intervals += [hour(machine("c"), number, 1) for number in range(24)]
+    intervals += [hour(machine("d", "one" if number < 48 else "two"), number, 1)
+                  for number in range(96)]
+    intervals += [hour(machine("e", None), number, 3) for number in range(96)]
+    answer = plan(intervals, "--by", "cluster")
+    unlabelled, one, two = answer["rows"]
+    assert (one["cluster"], one["hosts"], one["coverage"]) == ("one", 2, pytest.approx(86 / 96))
+    assert [(14 * 6 + 24 * 5 + 48 * 4) / 86, 6, 6] == levels(one, "busy_cores")
+    assert (two["hosts"], two["coverage"], two["busy_cores_mean"]) == (1, 1, 1)
+    assert (unlabelled["cluster"], unlabelled["busy_cores_mean"]) == (None, 3)
+    assert {(row["host"], row["group"]) for row in answer["hosts"] if row["condition"] == "gone"
+            } == {("c", "one"), ("d", "one")}
+    assert plan(intervals, "--label", "cluster=one")["rows"][0]["hosts"] == 2
+
+
+def test_what_was_not_measured_is_null(plan):
+    intervals = [Interval(host("a"), second, [Row(Guest("app"), "X", 1)], probes=streams.EXITS)
+                 for second in range(3)]
+    group, = plan(intervals)["rows"]
+    assert {group[name] for name in ("cpu_share_p95", "memory_share_p95", "guest_cores_p95", "cores",
+                                     "exit_cores_p95", "headroom_cores", "runs_out_first")} == {None}
+    assert (group["vcpus_p95"], group["cpu_outlook"]) == (1, "unknown")
+    assert "nan" not in plan(intervals, "--format", "html").stdout
+
+
+def growing(cluster="one", guest=Guest("app", vcpus=4)):
+    """Four weeks. Busy hours take 4 cores and 0.05 more each day, and so 7 of 10 on day 60.
+    Memory is at 60% and a quarter more each day, and so at 90% on day 120."""
+    facts = machine("a", cluster)
+    for number in range(28 * 24):
+        is_busy = 9 <= number % 24 < 17 and number // 24 % 7 < 5
+        yield hour(facts, number, (4 + 0.05 * number / 24) * (1 if is_busy else 0.3),
+                   60 + number / 96)
+        yield hour(machine("b", "spare"), number, 0.1, guest=guest)
+
+
+def day_of(date):
+    return (datetime.date.fromisoformat(date) - datetime.date(2026, 1, 1)).days
+
+
+def test_the_forecast_names_the_resource_and_the_date(plan):
+    intervals = list(growing())
+    one, spare = plan(intervals, "--by", "cluster", "--threshold", "cpu=70%,mem=90%")["rows"]
+    assert (one["runs_out_first"], spare["runs_out_first"], spare["cpu_earliest"]) == (
+        "cpu", None, None)
+    assert abs(day_of(one["cpu_date"]) - 60) <= 2 and abs(day_of(one["memory_date"]) - 120) <= 8
+    assert 45 < day_of(one["cpu_earliest"]) < 60 < day_of(one["cpu_latest"]) < 80
+
+    text = plan(intervals, "--host", "a", "--threshold", "mem=65", "--format", "csv").stdout
+    group, first = csv.DictReader(io.StringIO(text))
+    assert (group["runs_out_first"], group["memory_outlook"], first["host"]) == (
+        "memory", "reached", "a")
+    for columns in (80, 130):
+        text = plan(intervals, "--by", "cluster", "--format", "table",
+                    env={"COLUMNS": str(columns)}).stdout
+        assert "one (generated): CPU runs out first." in text and one["cpu_date"] in text
+        assert max(map(len, text.splitlines())) <= columns
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], set(), []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_hostile_names_stay_text_in_a_browser(plan, tmp_path):
+    intervals = growing(HOSTILE[:40], Guest(HOSTILE + "\x1b\u202e", vcpus=8))
+    path = tmp_path / "plan.html"
+    path.write_text(plan(intervals, "--by", "cluster", "--format", "html").stdout)
+    page = Page(subprocess.run(
+        ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage",
+         "--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND",
+         f"--user-data-dir={tmp_path}/browser", "--dump-dom", path.as_uri()],
+        check=True, capture_output=True, text=True, timeout=2 * TIMEOUT).stdout)
+    assert {HOSTILE + "\\x1b\\u202e", HOSTILE[:40], "CPU runs out first."} <= set(page.texts)
+    assert not {"script", "img", "link", "iframe"} & set(page.tags)
+    assert not {"src", "href", "onerror"} & page.attributes
+    assert page.tags.count("polygon") == 4
+    assert any("generated data" in text for text in page.texts)
+
+
+@pytest.mark.parametrize("words, status, message", [
+    (["--threshold", "disk=5%"], 2, "of the form"), (["--threshold", "70%"], 2, "of the form"),
+    (["--threshold", "cpu=170%"], 2, "not a share"), (["--threshold", "cpu=nan"], 2, "not a share"),
+    (["--threshold", "cpu=1"], 2, "ambiguous"), (["--by", "clutser"], 2, "none has 'clutser'"),
+    (["--guest", "app"], 2, "whole hosts"), (["--sort", "rate"], 2, "cpu_share"),
+    (["--until", "2020-01-01"], 1, "no data"), (["--label", "cluster=nil"], 1, "no host"),
+    (["--at", "1h"], 2, "needs a window")])
+def test_mistakes_are_explained(plan, words, status, message):
+    assert message in plan([hour(machine("a"), 0, 1)], *words, status=status).stderr
