@@ -17,7 +17,7 @@ enum { MOST_SECTIONS = 8, SIDE_TABLE_ROWS = 10 };
 #define WAIT_COLUMNS "key=CULPRIT,time_ns=WAITED,time_share,count=WAITS,max_ns,p99_ns"
 #define ALL_COST_COLUMNS                                                                           \
     COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,cores,poll_cores,halt_ns," LEDGER_COLUMNS
-#define PEAK_COLUMNS \
+#define PEAK_COLUMNS                                                                               \
     ",peak_rate,peak_rate_at,peak_wait_ns,peak_wait_at,peak_blocked_ns,peak_blocked_at"
 
 struct section {
@@ -50,7 +50,8 @@ static const struct portrait host_portrait = {
          "state,connection,last_report,probes," HOST_GAUGE_COLUMNS
          ",guests,vcpus,rate,cores,poll_cores" PEAK_COLUMNS,
          "state,connection,last_report,probes,guests,vcpus," ALL_COST_COLUMNS
-         "," HOST_GAUGE_COLUMNS PEAK_COLUMNS ",peak_guest_cores,peak_cores,peak_busy_cores,peak_memory_used_bytes"},
+         "," HOST_GAUGE_COLUMNS PEAK_COLUMNS
+         ",peak_guest_cores,peak_cores,peak_busy_cores,peak_memory_used_bytes"},
         {"guests",
          "Guests",
          EVENT_VMEXIT,
@@ -78,7 +79,8 @@ static const struct portrait guest_portrait = {
          NULL,
          EVENT_VMEXIT,
          {"guest"},
-         "guest,uuid,host,pid,origin,vcpus," GUEST_GAUGE_COLUMNS ",rate,cores,poll_cores" PEAK_COLUMNS,
+         "guest,uuid,host,pid,origin,vcpus," GUEST_GAUGE_COLUMNS
+         ",rate,cores,poll_cores" PEAK_COLUMNS,
          ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS PEAK_COLUMNS ",peak_guest_cores"},
         {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL, NULL},
         {"vcpus", "vCPUs", EVENT_VMEXIT, {"vcpu"}, COST_COLUMNS, ALL_COST_COLUMNS},
@@ -242,16 +244,14 @@ static bool show(const struct portrait *portrait, int argc, char **argv, struct 
     SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
     if (!answer)
         return false;
+    output_notices(answer);
     if (!answer->tables[0]->n_rows)
-        return FAIL(error,
-                    "%s '%s' is known, but has no data in this window; try an earlier --since or a "
-                    "wider filter",
-                    argv[0], options.parsed.operands[0]);
+        return FAIL(error, "there is nothing to show in this window; try an earlier --since or a "
+                           "wider filter");
 
     for (size_t index = 0; index < sitting.count; index++)
         sitting.listings[index] = (struct listing){sitting.tables[index], answer->tables[index],
                                                    sitting.columns[index], false};
-    output_notices(answer);
     if (options.format == FORMAT_JSON)
         print_json(&sitting, answer);
     else if (options.format == FORMAT_CSV)

@@ -3,19 +3,65 @@
 #include <string.h>
 #include <sys/param.h>
 
-static void note_name(void *context, const char *host, const Wire__Guest *guest)
+#include "aggregator/ingest/namesakes.h"
+#include "aggregator/query/label.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+/* A stored guest's last time is brought up to date once a minute. */
+#define STALE_NS (120 * NS_PER_SECOND)
+
+struct search {
+    struct retrieval *retrieval;
+    struct namesakes namesakes;
+};
+
+static bool may_go_on(void *context, struct error *error)
 {
-    (void)host;
     const struct retrieval *retrieval = context;
-    query_note_guest(retrieval->query, guest);
+    return retrieval->may_go_on(retrieval->context, error);
 }
 
-static void note_guest(void *context, const char *host, const Wire__Guest *guest)
+static void note_name(void *retrieval, const struct stored_guest *stored)
 {
-    struct retrieval *retrieval = context;
-    retrieval->guest_found = true;
-    catalog_add_text(&retrieval->hosts_of_guests, host);
-    note_name(context, host, guest);
+    Wire__Guest guest = WIRE__GUEST__INIT;
+    guest.name = (char *)stored->name;
+    guest.uuid = (char *)stored->uuid;
+    query_note_guest(((struct retrieval *)retrieval)->query, &guest);
+}
+
+static int compare_host(const void *name, const void *host)
+{
+    return strcmp(name, ((const struct stored_host *)host)->facts->name);
+}
+
+static void note_namesake(void *context, const struct stored_guest *guest)
+{
+    struct search *search = context;
+    const struct stored_host *hosts = search->retrieval->hosts;
+    const struct stored_host *host =
+        hosts ? bsearch(guest->host, hosts, arrlenu(hosts), sizeof *hosts, compare_host) : NULL;
+    namesakes_add(&search->namesakes, guest,
+                  host ? label_value(host->facts, NULL, "cluster") : NULL);
+    note_name(search->retrieval, guest);
+}
+
+static void follow(struct retrieval *retrieval, size_t index, const struct namesakes *namesakes)
+{
+    const struct namesake *last = NULL;
+    array_each(each, namesakes->all) {
+        if (each->is_meant)
+            query_follow_guest(retrieval->query, index, each->incarnation);
+        if (!each->is_meant && !each->was_called_so)
+            continue;
+        catalog_add_text(&retrieval->hosts_of_guests, each->host);
+        last = last && last->last_ns > each->last_ns ? last : each;
+    }
+    if (!last || last->last_ns + STALE_NS > query_window(retrieval->query).start_ns)
+        return;
+    SCOPED(scoped_free) char *moment = clock_describe(last->last_ns);
+    arrput(retrieval->plan.notices, text_format("guest '%s' was last seen on %s, around %s",
+                                                namesakes->typed, last->host, moment));
 }
 
 /* Only a name that is unknown needs all the others, for suggestions. */
@@ -23,14 +69,19 @@ static bool find_guests(struct retrieval *retrieval, struct error *error)
 {
     const Wire__Filter *filter = retrieval->request->filter;
     bool all_found = true;
-    for (size_t index = 0; filter && index < filter->n_guests; index++) {
-        retrieval->guest_found = false;
-        if (!store_view_guests(retrieval->view, filter->guests[index], note_guest, retrieval,
-                               error))
-            return false;
-        all_found &= retrieval->guest_found;
+    bool read = true;
+    for (size_t index = 0; read && filter && index < filter->n_guests; index++) {
+        struct search search = {retrieval, {.typed = filter->guests[index]}};
+        read =
+            may_go_on(retrieval, error) && store_view_guests(retrieval->view, filter->guests[index],
+                                                             note_namesake, &search, error);
+        namesakes_finish(&search.namesakes);
+        follow(retrieval, index, &search.namesakes);
+        all_found &= search.namesakes.all != NULL;
+        namesakes_clear(&search.namesakes);
     }
-    return all_found || store_view_guests(retrieval->view, NULL, note_name, retrieval, error);
+    return read &&
+           (all_found || store_view_guests(retrieval->view, NULL, note_name, retrieval, error));
 }
 
 /* A host that is asked for by name has its gaps shown even if it never had the guest. */
@@ -45,7 +96,9 @@ static void choose_hosts(struct retrieval *retrieval)
              catalog_find(&retrieval->hosts_of_guests, name, strlen(name)) == CATALOG_MISSING))
             continue;
         arrput(retrieval->wanted, name);
-        retrieval->depth = MAX(retrieval->depth, query_depth(retrieval->query, &(struct interval){.host = host->facts}));
+        retrieval->depth =
+            MAX(retrieval->depth,
+                query_depth(retrieval->query, &(struct interval){.host = host->facts}));
     }
 }
 
@@ -58,12 +111,6 @@ static bool pass_on(void *context, const struct interval *interval, struct error
 {
     const struct retrieval *retrieval = context;
     return retrieval->visit(retrieval->context, interval, error);
-}
-
-static bool may_go_on(void *context, struct error *error)
-{
-    const struct retrieval *retrieval = context;
-    return retrieval->may_go_on(retrieval->context, error);
 }
 
 static struct store_scan scan_of(struct retrieval *retrieval, const struct segment *segments,
@@ -100,8 +147,9 @@ static enum tier tier_within(uint64_t length_ns)
 bool retrieval_prepare(struct retrieval *retrieval, struct error *error)
 {
     struct horizons horizons;
-    if (!store_view_begin(retrieval->view, &horizons, error) || !find_guests(retrieval, error) ||
-        !store_view_hosts(retrieval->view, &retrieval->hosts, error))
+    if (!store_view_begin(retrieval->view, &horizons, error) ||
+        !store_view_hosts(retrieval->view, &retrieval->hosts, error) ||
+        !find_guests(retrieval, error))
         return false;
     choose_hosts(retrieval);
 

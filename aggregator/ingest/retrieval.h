@@ -18,7 +18,6 @@ struct retrieval {
     struct plan plan;
 
     struct catalog hosts_of_guests;
-    bool guest_found;
     const char **wanted;
     enum depth depth;
 };

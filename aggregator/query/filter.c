@@ -30,6 +30,7 @@ struct filter {
     uint8_t *verdicts;
     struct catalog guest_names; /* and UUIDs */
     struct catalog label_names;
+    struct catalog followed; /* an index of the guests, and an incarnation */
 };
 
 /* PCRE2's own limits hold for one key, and a query may meet any number of keys. */
@@ -96,6 +97,7 @@ void filter_free(struct filter *filter)
     arrfree(filter->verdicts);
     catalog_clear(&filter->guest_names);
     catalog_clear(&filter->label_names);
+    catalog_clear(&filter->followed);
     free(filter);
 }
 
@@ -107,9 +109,18 @@ static bool allows_number(const uint32_t *allowed, size_t count, uint32_t number
     return !count;
 }
 
-static bool is_called(const Wire__Guest *guest, const char *typed)
+void filter_follow_guest(struct filter *filter, size_t index, uint64_t incarnation)
 {
-    return strcmp(guest->name, typed) == 0 || strcasecmp(guest->uuid, typed) == 0;
+    catalog_add(&filter->followed, (uint64_t[]){index, incarnation}, 2 * sizeof(uint64_t));
+}
+
+static bool is_meant(const struct filter *filter, size_t index, const Wire__Guest *guest,
+                     uint64_t incarnation)
+{
+    const char *typed = filter->request.guests[index];
+    uint64_t key[] = {index, incarnation};
+    return strcmp(guest->name, typed) == 0 || strcasecmp(guest->uuid, typed) == 0 ||
+           catalog_find(&filter->followed, key, sizeof key) != CATALOG_MISSING;
 }
 
 static bool allows_label(const Wire__Filter *request, const char *name, const char *value)
@@ -145,8 +156,8 @@ bool filter_admits_host(const struct filter *filter, const Wire__Host *host)
     return filter_passes_name(filter, host_name(host));
 }
 
-bool filter_passes_guest(const struct filter *filter, const Wire__Host *host,
-                         const Wire__Guest *guest)
+bool filter_passes_incarnation(const struct filter *filter, const Wire__Host *host,
+                               const Wire__Guest *guest, uint64_t incarnation)
 {
     const Wire__Filter *request = &filter->request;
     for (size_t index = 0; index < request->n_labels; index++) {
@@ -158,8 +169,16 @@ bool filter_passes_guest(const struct filter *filter, const Wire__Host *host,
         return !request->n_guests && !request->n_pids && !request->n_vcpus;
     bool named = !request->n_guests;
     for (size_t index = 0; index < request->n_guests && !named; index++)
-        named = is_called(guest, request->guests[index]);
+        named = is_meant(filter, index, guest, incarnation);
     return named && allows_number(request->pids, request->n_pids, guest->pid);
+}
+
+bool filter_passes_guest(const struct filter *filter, const Wire__Host *host,
+                         const Wire__Guest *guest)
+{
+    bool is_needed = guest && catalog_size(&filter->followed);
+    return filter_passes_incarnation(
+        filter, host, guest, is_needed ? guest_incarnation(host_name(host), host, guest) : 0);
 }
 
 bool filter_passes_vcpu(const struct filter *filter, uint32_t vcpu)
@@ -269,11 +288,12 @@ static bool check_host(const struct roster *roster, const char *name, Wire__Answ
     return true;
 }
 
-static bool check_guest(const struct filter *filter, const struct roster *roster, const char *name,
+static bool check_guest(const struct filter *filter, const struct roster *roster, size_t index,
                         Wire__Answer *answer, struct error *error)
 {
+    const char *name = filter->request.guests[index];
     array_each(guest, roster->guests)
-        if (is_called(guest->facts, name))
+        if (is_meant(filter, index, guest->facts, guest->incarnation))
             return true;
     for (uint32_t number = 0; number < catalog_size(&filter->guest_names); number++) {
         const char *known = catalog_key(&filter->guest_names, number);
@@ -296,7 +316,7 @@ bool filter_check_names(const struct filter *filter, const struct roster *roster
         if (!check_host(roster, request->hosts[index], answer, error))
             return false;
     for (size_t index = 0; index < request->n_guests; index++)
-        if (!check_guest(filter, roster, request->guests[index], answer, error))
+        if (!check_guest(filter, roster, index, answer, error))
             return false;
     for (size_t index = 0; index < request->n_labels; index++)
         if (!filter_check_label(filter, roster, request->labels[index]->name, error))

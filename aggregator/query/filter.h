@@ -9,6 +9,9 @@ struct filter;
 struct filter *filter_new(const Wire__Filter *request, struct error *error);
 void filter_free(struct filter *filter);
 
+/* The request's guest at this index also means that incarnation. */
+void filter_follow_guest(struct filter *filter, size_t index, uint64_t incarnation);
+
 bool filter_names_hosts(const struct filter *filter);
 bool filter_passes_name(const struct filter *filter, const char *host);
 /* Whether anything on a host with these facts could pass. */
@@ -16,6 +19,9 @@ bool filter_admits_host(const struct filter *filter, const Wire__Host *host);
 /* With the guest NULL: whether what belongs to the host alone passes. */
 bool filter_passes_guest(const struct filter *filter, const Wire__Host *host,
                          const Wire__Guest *guest);
+/* The same, where the guest's incarnation is known and the host's facts may be of a later boot. */
+bool filter_passes_incarnation(const struct filter *filter, const Wire__Host *host,
+                               const Wire__Guest *guest, uint64_t incarnation);
 bool filter_passes_vcpu(const struct filter *filter, uint32_t vcpu);
 /* `key` is a text of the roster, or NONE. Each is matched once. */
 bool filter_passes_key(struct filter *filter, const struct roster *roster, uint32_t key);

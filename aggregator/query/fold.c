@@ -186,7 +186,7 @@ static void add_members(struct fold *fold)
         fold->members[index].cells[WHOLE] = NONE;
         fold->members[index].passes =
             (!table->pin.incarnation || table->pin.incarnation == incarnation) &&
-            filter_passes_guest(table->filter, interval->host, guest);
+            filter_passes_incarnation(table->filter, interval->host, guest, incarnation);
     }
     if (passes(fold, NONE, NONE) && fold->host_has_scope)
         enter_scope(fold, NONE, NONE);

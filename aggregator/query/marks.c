@@ -82,8 +82,8 @@ static void add_host_marks(const struct host *host, Wire__Mark **marks)
 static bool is_in_table(const struct table *table, const struct guest *guest)
 {
     return table->whole.supplies[guest->host].relevant &&
-           filter_passes_guest(table->filter, table->roster->hosts[guest->host].facts,
-                               guest->facts);
+           filter_passes_incarnation(table->filter, table->roster->hosts[guest->host].facts,
+                                     guest->facts, guest->incarnation);
 }
 
 static void add_guest_mark(const struct table *table, const struct guest *guest, Wire__Mark **marks)

@@ -219,6 +219,11 @@ void query_note_guest(struct query *query, const Wire__Guest *guest)
     filter_note_guest(query->filter, guest);
 }
 
+void query_follow_guest(struct query *query, size_t index, uint64_t incarnation)
+{
+    filter_follow_guest(query->filter, index, incarnation);
+}
+
 static bool in_window(const struct query *query, const struct interval *interval)
 {
     struct span window = query->roster.window;

@@ -53,6 +53,9 @@ struct known_host {
 void query_note_host(struct query *query, const struct known_host *host);
 /* Notes a guest that may have no interval in the window, to tell it from an unknown one. */
 void query_note_guest(struct query *query, const Wire__Guest *guest);
+/* Before any interval: the filter's guest at this index also means that incarnation, whatever it
+ * was called at the time. */
+void query_follow_guest(struct query *query, size_t index, uint64_t incarnation);
 
 /* An interval whose host, run and sequence were added before is skipped. Fails if the interval is
  * damaged or the query is past its limits; the query can then only be freed. */

@@ -53,28 +53,10 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t as_
     return number;
 }
 
-/* FNV-1a, with the zero byte, so that "ab", "c" differs from "a", "bc". */
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    do
-        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
-    while (*text++);
-    return hash;
-}
-
-static uint64_t hash_number(uint64_t hash, uint64_t number)
-{
-    for (unsigned shift = 0; shift < 64; shift += 8)
-        hash = (hash ^ (uint8_t)(number >> shift)) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
 uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
                       const Wire__Guest *facts, struct span seen)
 {
-    uint64_t hash = hash_text(UINT64_C(0xcbf29ce484222325), host_name(interval->host));
-    hash = hash_text(hash, interval->host->boot_id);
-    hash = hash_number(hash_number(hash, facts->pid), facts->start_ns) | 1;
+    uint64_t hash = guest_incarnation(host_name(interval->host), interval->host, facts);
     /* With the host's number beside the hash, no host can pass its rows off as another's. */
     uint64_t identity[] = {host, hash};
     uint32_t number = catalog_add(&roster->incarnations, identity, sizeof identity);

@@ -1,5 +1,6 @@
 #include "aggregator/store/block.h"
 
+#include <endian.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -46,6 +47,8 @@ static void list_guests(struct block *block, const struct interval *interval)
 {
     for (size_t index = 0; index < interval->guest_count; index++) {
         const Wire__Guest *guest = interval->guests[index];
+        uint64_t incarnation = htobe64(guest_incarnation(block->host, interval->host, guest));
+        buffer_append(&block->guests, &incarnation, sizeof incarnation);
         buffer_append(&block->guests, guest->name, strlen(guest->name) + 1);
         buffer_append(&block->guests, guest->uuid, strlen(guest->uuid) + 1);
     }

@@ -22,8 +22,9 @@ struct block_extent block_extent_of(const struct interval *interval);
 /* A block starts as zeros. */
 struct block {
     char *host;
-    uint8_t *facts;  /* the encoded Host of its last interval */
-    uint8_t *guests; /* a name and a UUID for each, every text with its zero byte */
+    uint8_t *facts; /* the encoded Host of its last interval */
+    uint8_t
+        *guests; /* for each, a big-endian incarnation, then a name and a UUID with zero bytes */
     struct block_extent extent;
     struct stream_writer stream;
     size_t head_bytes; /* of the stream, up to the columns of its first interval */

@@ -4,7 +4,9 @@
 
 enum { FACTS_BUDGET = 8 << 20 };
 
-#define GUESTS_AND_HOSTS "SELECT guests.name, uuid, hosts.name FROM guests JOIN hosts ON id = host"
+#define GUESTS                                                                                     \
+    "SELECT hosts.name, incarnation, guests.name, uuid, guests.first_ns, guests.last_ns"           \
+    " FROM guests JOIN hosts ON id = host"
 
 struct store_view *store_view_open(const struct store *store, struct error *error)
 {
@@ -97,16 +99,21 @@ bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
 bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
                        void *context, struct error *error)
 {
-    static const char all[] = GUESTS_AND_HOSTS;
-    static const char some[] = GUESTS_AND_HOSTS " WHERE guests.name = ?1 OR uuid = ?1";
+    static const char all[] = GUESTS;
+    static const char some[] =
+        GUESTS " WHERE (host, incarnation) IN (SELECT host, incarnation FROM guests"
+               " WHERE name = ?1 OR uuid = ?1"
+               " OR uuid IN (SELECT uuid FROM guests WHERE name = ?1 AND trim(uuid, '0-') != ''))"
+               " ORDER BY guests.first_ns";
     sqlite3_stmt *rows = database_prepare(&view->database, wanted ? some : all, NULL, 0);
     if (wanted)
         sqlite3_bind_text(rows, 1, wanted, -1, SQLITE_STATIC);
-    while (database_next(&view->database, rows)) {
-        Wire__Guest guest = WIRE__GUEST__INIT;
-        guest.name = (char *)sqlite3_column_text(rows, 0);
-        guest.uuid = (char *)sqlite3_column_text(rows, 1);
-        visit(context, (const char *)sqlite3_column_text(rows, 2), &guest);
-    }
+    while (database_next(&view->database, rows))
+        visit(context,
+              &(struct stored_guest){(const char *)sqlite3_column_text(rows, 0),
+                                     sqlite3_column_int64(rows, 1),
+                                     (const char *)sqlite3_column_text(rows, 2),
+                                     (const char *)sqlite3_column_text(rows, 3),
+                                     sqlite3_column_int64(rows, 4), sqlite3_column_int64(rows, 5)});
     return view_check(view, error);
 }

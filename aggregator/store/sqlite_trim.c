@@ -64,7 +64,7 @@ static void move_horizon(struct database *database, enum tier tier, int64_t hori
         "UPDATE tiers SET horizon_ns = ?2, capped = ?3 WHERE tier <= ?1 AND horizon_ns < ?2",
         tier == TIER_HOUR ? TIER_DAY : tier, horizon_ns, capped);
     if (tier == TIER_HOUR && sqlite3_changes(database->connection))
-        DATABASE_RUN(database, "DELETE FROM guests WHERE until_ns <= ?1", horizon_ns);
+        DATABASE_RUN(database, "DELETE FROM guests WHERE last_ns <= ?1", horizon_ns);
 }
 
 /* A horizon moves only to drop something, so that a longer retention can still take older data. */

@@ -2,6 +2,7 @@
  * transaction as the blocks. Nothing is cached, so a rollback leaves nothing to undo.
  *
  * A block is usually all new or all known. One that is partly so is placed interval by interval. */
+#include <endian.h>
 #include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
@@ -127,22 +128,27 @@ static int64_t write_payload(struct store *store, const struct block *block)
     return sqlite3_last_insert_rowid(database->connection);
 }
 
-/* A host's guests seldom change, and a checksum spares a lookup for each of them every second. */
-static void note_guests(struct placement *placement, struct bytes guests, int64_t end_ns)
+/* A host's guests seldom change. With a checksum, each is noted once a minute and not each second.
+ */
+static void note_guests(struct placement *placement, struct bytes guests,
+                        const struct block_extent *extent)
 {
+    static const char sql[] =
+        "INSERT INTO guests VALUES(?1, ?2, ?5, ?6, ?3, ?4) ON CONFLICT DO UPDATE"
+        " SET first_ns = min(first_ns, ?3), last_ns = max(last_ns, ?4)";
     struct database *database = &placement->store->database;
-    int64_t until_ns = tier_ceiling(TIER_DAY, end_ns);
-    int64_t checksum = (int64_t)crc32_z(0, guests.data, guests.size) ^ until_ns;
+    int64_t checksum =
+        (int64_t)crc32_z(0, guests.data, guests.size) ^ tier_ceiling(TIER_MINUTE, extent->end_ns);
     if (checksum == placement->guests_checksum)
         return;
     placement->guests_checksum = checksum;
-    for (size_t at = 0; at < guests.size;) {
-        sqlite3_stmt *statement =
-            DATABASE_PREPARE(database,
-                             "INSERT INTO guests VALUES(?3, ?4, ?1, ?2)"
-                             " ON CONFLICT DO UPDATE SET until_ns = ?2 WHERE until_ns < ?2",
-                             placement->host, until_ns);
-        for (int position = 3; position <= 4 && at < guests.size; position++) {
+    uint64_t incarnation;
+    for (size_t at = 0; at + sizeof incarnation < guests.size;) {
+        memcpy(&incarnation, guests.data + at, sizeof incarnation);
+        at += sizeof incarnation;
+        sqlite3_stmt *statement = DATABASE_PREPARE(
+            database, sql, placement->host, be64toh(incarnation), extent->start_ns, extent->end_ns);
+        for (int position = 5; position <= 6 && at < guests.size; position++) {
             const char *text = (const char *)guests.data + at;
             size_t length = strnlen(text, guests.size - at);
             sqlite3_bind_text(statement, position, text, (int)length, SQLITE_STATIC);
@@ -169,7 +175,7 @@ static void index_block(struct placement *placement, int64_t payload,
     struct database *database = &placement->store->database;
     block_insert(database, payload, extent, placement->host, placement->imported, TIER_FRESH);
     note_received(placement, extent);
-    note_guests(placement, guests, extent->end_ns);
+    note_guests(placement, guests, extent);
     sqlite3_stmt *statement = DATABASE_PREPARE(
         database,
         "UPDATE hosts SET facts = iif(?3 >= last_ns, ?6, facts), first_ns = min(first_ns, ?2),"

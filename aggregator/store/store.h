@@ -62,6 +62,16 @@ struct stored_host {
     bool has_agent;    /* if not, all its data was imported */
 };
 
+/* An incarnation under one name. Its times may be off by the length of a block. */
+struct stored_guest {
+    const char *host;
+    uint64_t incarnation;
+    const char *name;
+    const char *uuid;
+    int64_t first_ns;
+    int64_t last_ns;
+};
+
 /* The intervals of one tier, or the fresh ones, whose middles lie in a span. */
 struct segment {
     enum tier tier;
@@ -103,9 +113,9 @@ void store_view_end(struct store_view *view);
 /* Points `*hosts` at a growable array in order of name, which is valid until the next call. */
 bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
                       struct error *error);
-/* Visits the guests that had this name or UUID, once for each of their hosts. With NULL it visits
- * all. Only the name and the UUID are set. */
-typedef void guest_visitor(void *context, const char *host, const Wire__Guest *guest);
+/* Visits the guests that had this name or UUID, with all else that they were called, and all that
+ * share a UUID with them. With NULL it visits all. */
+typedef void guest_visitor(void *context, const struct stored_guest *guest);
 bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
                        void *context, struct error *error);
 /* About how many bytes a scan to that depth would read. It stops counting past the limit. */

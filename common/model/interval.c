@@ -77,3 +77,25 @@ void interval_to_message(const struct interval *interval, Wire__Interval *messag
     rollup->summary = message_bytes(interval->rolled.summary);
     rollup->detail = message_bytes(interval->rolled.detail);
 }
+
+/* FNV-1a, with the zero byte, so that "ab", "c" differs from "a", "bc". */
+static uint64_t hash_text(uint64_t hash, const char *text)
+{
+    do
+        hash = (hash ^ (uint8_t)*text) * UINT64_C(0x100000001b3);
+    while (*text++);
+    return hash;
+}
+
+static uint64_t hash_number(uint64_t hash, uint64_t number)
+{
+    for (unsigned shift = 0; shift < 64; shift += 8)
+        hash = (hash ^ (uint8_t)(number >> shift)) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+uint64_t guest_incarnation(const char *host_name, const Wire__Host *host, const Wire__Guest *guest)
+{
+    uint64_t hash = hash_text(hash_text(UINT64_C(0xcbf29ce484222325), host_name), host->boot_id);
+    return hash_number(hash_number(hash, guest->pid), guest->start_ns) | 1;
+}

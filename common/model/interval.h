@@ -84,3 +84,6 @@ struct interval interval_as_gap(const struct interval *interval, Wire__Gap **gap
 struct interval interval_of_message(const Wire__Interval *message);
 void interval_to_message(const struct interval *interval, Wire__Interval *message,
                          Wire__Rollup *rollup);
+
+/* Tells one life of a guest from every other in the fleet. It is stored in archives, and not 0. */
+uint64_t guest_incarnation(const char *host_name, const Wire__Host *host, const Wire__Guest *guest);
