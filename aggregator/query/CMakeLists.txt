@@ -12,6 +12,7 @@ add_library(query STATIC
     label.c
     lineage.c
     link.c
+    load.c
     marks.c
     meaning.c
     names.c

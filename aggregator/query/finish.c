@@ -65,6 +65,8 @@ static void add_series(const struct table *table, uint32_t group, size_t seconds
     struct row_sums sums = sums_of(table, group);
     row_set_series(&sums, seconds, row);
     row_set_histories(table, &sums, row);
+    if (table->selection->load && group != NONE)
+        row_set_load(table, sums.scope, row);
 }
 
 static bool list_rows(const struct table *table, Wire__Table *result, struct error *error)
@@ -84,8 +86,8 @@ static bool list_rows(const struct table *table, Wire__Table *result, struct err
         else
             message_free(rows[order[place]]);
     result->total = make_row(table, NONE);
-    if (result->n_rows * arrlenu(table->metrics) * table->roster->steps.count >
-        LIMIT_HISTORY_VALUES)
+    size_t histories = arrlenu(table->metrics) + (table->selection->load ? LOAD_COUNT : 0);
+    if (result->n_rows * histories * table->roster->steps.count > LIMIT_HISTORY_VALUES)
         return FAIL(error,
                     "the history is over the limit of %d values; use --limit or a longer --step",
                     LIMIT_HISTORY_VALUES);

@@ -451,6 +451,8 @@ void table_add(struct table *table, const struct delivery *delivery)
     add_members(&fold);
     supply->relevant |= passes(&fold, NONE, NONE);
     add_rows(&fold);
+    if (table->selection->load && fold.host_has_scope && passes(&fold, NONE, NONE))
+        scope_add_loads(table, scope_of(&fold, enter_scope(&fold, NONE, NONE), WHOLE), delivery);
     if (table->wants_peaks)
         add_peaks(&fold);
     if (table->wants_facts)

@@ -162,9 +162,23 @@ struct span query_window(const struct query *query)
     return query->roster.window;
 }
 
+/* Every tier has the load by the hour, or finer. */
+static bool steps_only_hourly_loads(const struct query *query)
+{
+    const struct steps *steps = &query->roster.steps;
+    int64_t hour_ns = tier_kinds[TIER_HOUR].length_ns;
+    bool wants_load = false;
+    array_each(table, query->tables) {
+        if (table->metrics)
+            return false;
+        wants_load |= table->selection->load;
+    }
+    return wants_load && steps->length_ns % hour_ns == 0 && steps->origin_ns % hour_ns == 0;
+}
+
 int64_t query_step_ns(const struct query *query)
 {
-    return query->roster.steps.length_ns;
+    return steps_only_hourly_loads(query) ? 0 : query->roster.steps.length_ns;
 }
 
 enum tier query_coarsest_tier(const struct query *query)
@@ -275,7 +289,9 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
     if (query->request->marks && interval->probes)
         host_note_era(&query->roster.hosts[host], interval);
     number_guests(query, host, interval, contents);
-    uint64_t bucket_ns = interval->rolled.tier ? tier_kinds[interval->rolled.tier].length_ns : 0;
+    enum tier tier =
+        MIN(interval->rolled.tier, steps_only_hourly_loads(query) ? TIER_HOUR : TIER_DAY);
+    uint64_t bucket_ns = tier ? tier_kinds[tier].length_ns : 0;
     if (interval->probes)
         query->resolution_ns =
             MAX(query->resolution_ns, MAX(bucket_ns, interval_longest_ns(interval)));

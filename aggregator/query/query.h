@@ -29,7 +29,8 @@ void query_free(struct query *query);
 /* The query wants every interval that overlaps this span, of the hosts that it wants. Giving it
  * others does no harm. An open start is 0, and an open end INT64_MAX. */
 struct span query_window(const struct query *query);
-/* The length of a history's steps, or zero. Longer intervals than that leave steps empty. */
+/* The length of a history's steps, or zero if any tier will do. Longer intervals than that leave
+ * steps empty. */
 int64_t query_step_ns(const struct query *query);
 /* The coarsest tier that can give what the query is after. */
 enum tier query_coarsest_tier(const struct query *query);

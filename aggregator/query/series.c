@@ -124,19 +124,25 @@ static void set_step(const struct table *table, const struct row_sums *whole,
     }
 }
 
+Wire__History **histories_new(size_t count, size_t steps)
+{
+    Wire__History **histories = memory_zeroed(count, sizeof *histories);
+    for (size_t index = 0; index < count; index++) {
+        Wire__History *history = histories[index] = NEW(Wire__History);
+        wire__history__init(history);
+        history->n_values = steps;
+        history->values = memory_zeroed(steps + 1, sizeof(double));
+    }
+    return histories;
+}
+
 void row_set_histories(const struct table *table, const struct row_sums *sums, Wire__Row *row)
 {
     if (!table->metrics)
         return;
     size_t count = table->roster->steps.count;
     row->n_histories = arrlenu(table->metrics);
-    row->histories = memory_zeroed(row->n_histories, sizeof *row->histories);
-    for (size_t index = 0; index < row->n_histories; index++) {
-        Wire__History *history = row->histories[index] = NEW(Wire__History);
-        wire__history__init(history);
-        history->n_values = count;
-        history->values = memory_zeroed(count + 1, sizeof(double));
-    }
+    row->histories = histories_new(row->n_histories, count);
     SCOPED(scoped_array) struct silences *silences = find_silences(table, sums);
     for (size_t place = 0; place < count; place++)
         set_step(table, sums, silences, place, row);

@@ -28,8 +28,7 @@ uint32_t slot_find(const struct slot *slots, int64_t step)
     return place < arrlenu(slots) && slots[place].step == step ? slots[place].number : NONE;
 }
 
-/* Returns the step's number, which is `fresh` if it had none. */
-static uint32_t slot_claim(struct slot **slots, int64_t step, uint32_t fresh)
+uint32_t slot_claim(struct slot **slots, int64_t step, uint32_t fresh)
 {
     size_t place = first_from(*slots, step);
     if (place == arrlenu(*slots) || (*slots)[place].step != step)

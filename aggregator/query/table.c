@@ -103,6 +103,9 @@ bool table_prepare(struct table *table, struct error *error)
     for (size_t index = 0; index < selection->n_by; index++)
         if (!add_dimension(table, selection->by[index], error))
             return false;
+    if (selection->load && (!table->roster->steps.length_ns || !(table->dimensions & BY_HOST) ||
+                            table->dimensions & (BY_GUEST | BY_WITHIN_SCOPE)))
+        return FAIL(error, "the load needs steps, and a row for each host");
     table->wants_ledger = selection->ledger;
     table->wants_facts = selection->facts;
     table->wants_peaks = selection->peaks;
@@ -121,6 +124,7 @@ static void scope_clear(struct scope *scope)
     free(scope->peaks);
     free(scope->seconds_covered);
     arrfree(scope->slots);
+    arrfree(scope->load_slots);
 }
 
 static void group_clear(struct group *group)
@@ -168,6 +172,7 @@ void table_clear(struct table *table)
     group_clear(&table->total_group);
     arrfree(table->labels);
     arrfree(table->metrics);
+    arrfree(table->step_loads);
     arrfree(table->key_counts);
     catalog_clear(&table->scope_keys);
     catalog_clear(&table->scope_cell_keys);
@@ -179,7 +184,9 @@ void table_clear(struct table *table)
 
 bool table_check_size(const struct table *table, struct error *error)
 {
-    if (arrlenu(table->steps.scope_cells) + arrlenu(table->steps.group_cells) > LIMIT_STEP_CELLS)
+    if (arrlenu(table->steps.scope_cells) + arrlenu(table->steps.group_cells) +
+            arrlenu(table->step_loads) >
+        LIMIT_STEP_CELLS)
         return FAIL(error,
                     "the history is over the limit of %d points across its hosts; "
                     "lengthen --step, add a filter or group by fewer columns",

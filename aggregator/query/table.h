@@ -9,6 +9,7 @@
 
 #include "aggregator/query/column.h"
 #include "aggregator/query/filter.h"
+#include "common/model/load.h"
 #include "common/model/peaks.h"
 
 enum { LIMIT_GROUPING_LABELS = 8 };
@@ -96,6 +97,7 @@ struct scope {
     bool *seconds_covered;
     struct slot *slots;
     struct scope_peaks *peaks;
+    struct slot *load_slots; /* into the table's step_loads */
     /* Summed from the cells at the end. */
     uint64_t current_guests;
     uint64_t current_vcpus;
@@ -197,6 +199,9 @@ struct table {
     struct catalog group_keys;
     struct catalog group_cell_keys;
     struct sums steps;
+    struct step_load {
+        struct load_sum of[LOAD_COUNT];
+    } * step_loads;
     struct catalog members;   /* the guests and vCPUs of each scope */
     struct catalog key_pairs; /* group and key */
     uint64_t *key_counts;
@@ -250,6 +255,12 @@ uint32_t step_scope_cell(struct table *table, struct cell *cell, int64_t step);
 uint32_t step_group_cell(struct table *table, struct cell *cell, int64_t step);
 /* Returns NONE if there is none. */
 uint32_t slot_find(const struct slot *slots, int64_t step);
+/* Returns the step's number, which is `fresh` if it had none. */
+uint32_t slot_claim(struct slot **slots, int64_t step, uint32_t fresh);
+
+/* load.c */
+void scope_add_loads(struct table *table, struct scope *scope, const struct delivery *delivery);
+void row_set_load(const struct table *table, const struct scope *scope, Wire__Row *row);
 
 /* gaps.c. Sets gaps and coverage, and settles which hosts are relevant. */
 void table_find_gaps(struct table *table, Wire__Table *result);
@@ -297,6 +308,7 @@ void row_set_figures(const struct table *table, const struct row_sums *sums, Wir
 
 /* series.c. Sets the histories of a row, from the sums of the whole window. */
 void row_set_histories(const struct table *table, const struct row_sums *sums, Wire__Row *row);
+Wire__History **histories_new(size_t count, size_t steps);
 /* The seconds for which there are series, and a row's. */
 size_t table_series_length(const struct table *table);
 void row_set_series(const struct row_sums *sums, size_t length, Wire__Row *row);

@@ -71,6 +71,8 @@ static void deal_out(struct packing *packing, const struct contents *contents)
         arrput(layers[gauge->guest == NONE ? DEPTH_SUMMARY : DEPTH_GUESTS].gauges, *gauge);
     array_each(peak, contents->peaks)
         arrput(layers[peak->guest == NONE ? DEPTH_SUMMARY : DEPTH_GUESTS].peaks, *peak);
+    array_each(load, contents->loads)
+        arrput(layers[DEPTH_SUMMARY].loads, *load);
 
     const struct interval *interval = packing->interval;
     while (packing->other_key < interval->key_count &&

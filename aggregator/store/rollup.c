@@ -295,6 +295,24 @@ static void add_peaks(struct rollup *rollup, struct unpacked added, const struct
     }
 }
 
+static void add_loads(struct rollup *rollup, struct unpacked added)
+{
+    SCOPED(scoped_array) struct load *loads = NULL;
+    loads_find(added.interval, added.contents, &loads);
+    int64_t hour_ns = tier_kinds[TIER_HOUR].length_ns;
+    int64_t later = added.interval->start_ns / hour_ns - rollup->interval.start_ns / hour_ns;
+    array_each(load, loads) {
+        load->hour = MAX(load->hour + later, 0);
+        uint32_t key[] = {load->hour, load->kind};
+        uint32_t number = catalog_add(&rollup->load_numbers, key, sizeof key);
+        if (number == arrlenu(rollup->load_sums)) {
+            arrput(rollup->contents.loads, *load);
+            arrput(rollup->load_sums, (struct load_sum){0});
+        }
+        load_sum_add(&rollup->load_sums[number], load);
+    }
+}
+
 static void renumbering_clear(struct renumbering *renumbering)
 {
     arrfree(renumbering->guests);
@@ -317,6 +335,7 @@ void rollup_add(struct rollup *rollup, struct unpacked added)
     add_vcpus(rollup, added, &to);
     add_peaks(rollup, added, &to);
     add_gauges(rollup, added, &to);
+    add_loads(rollup, added);
 }
 
 struct unpacked rollup_view(struct rollup *rollup)
@@ -343,6 +362,8 @@ struct unpacked rollup_view(struct rollup *rollup)
         contents->peaks[index].offset_ms =
             MIN((uint64_t)MAX(offset_ms, 0), own->duration_ns / NS_PER_MS);
     }
+    for (size_t index = 0; index < arrlenu(contents->loads); index++)
+        load_sum_store(&rollup->load_sums[index], &contents->loads[index]);
     return (struct unpacked){own, contents};
 }
 
@@ -354,14 +375,15 @@ void rollup_clear(struct rollup *rollup)
     array_each(gap, rollup->gaps)
         message_free(*gap);
     contents_clear(&rollup->contents);
-    void *arrays[] = {rollup->host_encoding, rollup->guests,       rollup->keys,   rollup->gaps,
-                      rollup->stays,         rollup->gauge_totals, rollup->summits};
+    void *arrays[] = {rollup->host_encoding, rollup->guests,   rollup->keys,
+                      rollup->gaps,          rollup->stays,    rollup->gauge_totals,
+                      rollup->summits,       rollup->load_sums};
     for (size_t index = 0; index < LENGTH(arrays); index++)
         scoped_array(&arrays[index]);
-    struct catalog *catalogs[] = {&rollup->guest_identities, &rollup->guest_encodings,
-                                  &rollup->key_numbers,      &rollup->row_numbers,
-                                  &rollup->host_row_numbers, &rollup->vcpu_numbers,
-                                  &rollup->gauge_numbers,    &rollup->peak_numbers};
+    struct catalog *catalogs[] = {
+        &rollup->guest_identities, &rollup->guest_encodings,  &rollup->key_numbers,
+        &rollup->row_numbers,      &rollup->host_row_numbers, &rollup->vcpu_numbers,
+        &rollup->gauge_numbers,    &rollup->peak_numbers,     &rollup->load_numbers};
     for (size_t index = 0; index < LENGTH(catalogs); index++)
         catalog_clear(catalogs[index]);
     *rollup = (struct rollup){.tier = rollup->tier};

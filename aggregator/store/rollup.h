@@ -6,6 +6,7 @@
 #pragma once
 
 #include "common/base/catalog.h"
+#include "common/model/load.h"
 #include "common/model/peaks.h"
 
 /* An interval with its contents, both borrowed. */
@@ -37,6 +38,8 @@ struct rollup {
     struct gauge_total *gauge_totals;
     struct catalog peak_numbers;
     struct summit *summits;
+    struct catalog load_numbers;
+    struct load_sum *load_sums;
 };
 
 /* Whether the interval may be added. An empty rollup accepts any. */

@@ -5,6 +5,7 @@ add_library(model STATIC
     gap.c
     histogram.c
     interval.c
+    load.c
     message.c
     peaks.c
     row.c

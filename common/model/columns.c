@@ -47,6 +47,10 @@ enum field_number {
     FIELD_PEAK_OFFSET,
     FIELD_PRESENT_LATE,
     FIELD_PRESENT_EARLY,
+    FIELD_LOAD_HOUR,
+    FIELD_LOAD_KIND,
+    FIELD_LOAD_MEAN,
+    FIELD_LOAD_KNOWN,
     FIELD_NUMBERS
 };
 
@@ -115,6 +119,7 @@ void contents_clear(struct contents *contents)
     arrfree(contents->vcpus);
     arrfree(contents->gauges);
     arrfree(contents->peaks);
+    arrfree(contents->loads);
     arrfree(contents->host_rows);
 }
 
@@ -179,6 +184,18 @@ static struct row inflate(const uint64_t values[ROW_COLUMNS])
     };
 }
 
+static void transpose_loads(const struct load *loads, Wire__Columns *message)
+{
+    array_each(load, loads) {
+        arrput(message->load_hour, load->hour);
+        arrput(message->load_kind, load->kind);
+        arrput(message->load_mean, load->mean);
+        arrput(message->load_known_ns, load->known_ns);
+    }
+    message->n_load_hour = message->n_load_kind = message->n_load_mean = message->n_load_known_ns =
+        arrlenu(loads);
+}
+
 /* Fills a message with growable arrays, which release_arrays() frees. */
 static void transpose(const struct contents *contents, Wire__Columns *message)
 {
@@ -219,6 +236,7 @@ static void transpose(const struct contents *contents, Wire__Columns *message)
     }
     message->n_peak_guest = message->n_peak_kind = message->n_peak_value =
         message->n_peak_offset_ms = arrlenu(contents->peaks);
+    transpose_loads(contents->loads, message);
     message->rows = arrlenu(contents->rows);
     message->n_buckets = arrlenu(message->buckets);
     message->n_present_guest = message->n_present_vcpu = arrlenu(contents->vcpus);
@@ -244,6 +262,10 @@ static void release_arrays(Wire__Columns *message)
     arrfree(message->peak_kind);
     arrfree(message->peak_value);
     arrfree(message->peak_offset_ms);
+    arrfree(message->load_hour);
+    arrfree(message->load_kind);
+    arrfree(message->load_mean);
+    arrfree(message->load_known_ns);
 }
 
 struct bytes columns_pack(struct columns *columns, const struct contents *contents)
@@ -396,6 +418,27 @@ static bool unpack_peaks(uint64_t *const *unpacked, const struct interval *inter
     return true;
 }
 
+static bool unpack_loads(uint64_t *const *unpacked, const struct interval *interval,
+                         struct load **loads, struct error *error)
+{
+    const uint64_t *hours = unpacked[FIELD_LOAD_HOUR];
+    size_t count = arrlenu(hours);
+    if (count != arrlenu(unpacked[FIELD_LOAD_KIND]) ||
+        count != arrlenu(unpacked[FIELD_LOAD_MEAN]) ||
+        count != arrlenu(unpacked[FIELD_LOAD_KNOWN]) || count > LIMIT_INTERVAL_ROWS)
+        return FAIL(error, "the list of loads has a bad length");
+    uint64_t last = interval->duration_ns / tier_kinds[TIER_HOUR].length_ns + 2;
+    for (size_t index = 0; index < count; index++) {
+        if (hours[index] > last)
+            return FAIL(error, "a load belongs to another time");
+        struct load load = {hours[index], unpacked[FIELD_LOAD_KIND][index],
+                            unpacked[FIELD_LOAD_MEAN][index],
+                            MIN(unpacked[FIELD_LOAD_KNOWN][index], interval->duration_ns)};
+        arrput(*loads, load);
+    }
+    return true;
+}
+
 static bool unpack_layer(struct columns *columns, const struct interval *interval, enum depth layer,
                          struct bytes packed, struct error *error)
 {
@@ -409,7 +452,8 @@ static bool unpack_layer(struct columns *columns, const struct interval *interva
                         layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows, error) &&
             unpack_vcpus(unpacked, interval, &contents->vcpus, error) &&
             unpack_gauges(unpacked, interval, &contents->gauges, error) &&
-            unpack_peaks(unpacked, interval, &contents->peaks, error));
+            unpack_peaks(unpacked, interval, &contents->peaks, error) &&
+            unpack_loads(unpacked, interval, &contents->loads, error));
 }
 
 const struct contents *columns_unpack(struct columns *columns, const struct interval *interval,
@@ -420,6 +464,7 @@ const struct contents *columns_unpack(struct columns *columns, const struct inte
     array_reset(contents->vcpus);
     array_reset(contents->gauges);
     array_reset(contents->peaks);
+    array_reset(contents->loads);
     array_reset(contents->host_rows);
     bool unpacked =
         unpack_layer(columns, interval, DEPTH_SUMMARY, interval->rolled.summary, error) &&

@@ -31,6 +31,14 @@ struct peak {
     uint64_t offset_ms; /* of that interval's start, from the millisecond of the rollup's */
 };
 
+/* The mean of one of the host's figures, over the intervals whose middles lie in one hour. */
+struct load {
+    uint32_t hour; /* counted from the one in which the interval starts */
+    uint32_t kind;
+    uint64_t mean;
+    uint64_t known_ns;
+};
+
 /* Growable arrays. */
 struct contents {
     struct row *rows;
@@ -38,6 +46,7 @@ struct contents {
     struct gauge *gauges;
     /* Only in a rollup. Its host rows repeat the exits and the ledger, with no guests. */
     struct peak *peaks;
+    struct load *loads;
     struct row *host_rows;
 };
 

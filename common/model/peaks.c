@@ -101,6 +101,15 @@ static void find_in_gauges(const struct interval *interval, const struct content
         put(peaks, NONE, PEAK_VCPUS, vcpus);
 }
 
+void peaks_find_own(const struct interval *interval, const struct contents *contents,
+                    struct peak **peaks)
+{
+    if (!interval->probes || !interval_covered_ns(interval))
+        return;
+    find_in_rows(interval, contents, peaks);
+    find_in_gauges(interval, contents, peaks);
+}
+
 void peaks_find(const struct interval *interval, const struct contents *contents,
                 struct peak **peaks)
 {
@@ -109,9 +118,8 @@ void peaks_find(const struct interval *interval, const struct contents *contents
         array_each(peak, contents->peaks)
             if (peak->kind < PEAK_COUNT)
                 arrput(*peaks, *peak);
-    } else if (interval->probes && interval_covered_ns(interval) >= NS_PER_SECOND / 2) {
-        find_in_rows(interval, contents, peaks);
-        find_in_gauges(interval, contents, peaks);
+    } else if (interval_covered_ns(interval) >= NS_PER_SECOND / 2) {
+        peaks_find_own(interval, contents, peaks);
     }
 }
 

@@ -22,6 +22,9 @@ enum peak_kind {
  * An interval of less than half a second has none, since a burst would pass for a whole second. */
 void peaks_find(const struct interval *interval, const struct contents *contents,
                 struct peak **peaks);
+/* Appends the figures of an interval that is no rollup, however short it is. */
+void peaks_find_own(const struct interval *interval, const struct contents *contents,
+                    struct peak **peaks);
 
 /* A peak with its own time. It starts as zeros. */
 struct summit {

@@ -72,12 +72,20 @@ def test_diff(sources, resolution):
     assert archive["verdict"] == "changed"
 
 
-def test_capacity(sources):
-    archive, file = sources.both("capacity", "--by", "cluster")
+@pytest.mark.parametrize("words", [[], ["--resolution", "1h"], ["--resolution", "1d"]])
+def test_capacity(sources, words):
+    archive, file = sources.both("capacity", "--by", "cluster", *words)
+    assert archive["step"] == archive["resolution"] == 3600
     for part in ("rows", "hosts", "oversized_guests"):
         assert_alike(archive[part], file[part])
     assert [row["runs_out_first"] for row in archive["rows"]] == ["cpu", "memory"]
     assert archive["gaps"] == file["gaps"]
+
+
+def test_capacity_of_a_short_window(sources):
+    archive, file = sources.both("capacity", *sources.window(4))
+    assert archive["step"] == 300
+    assert_alike(archive["hosts"], file["hosts"])
 
 
 @pytest.mark.parametrize("hours", [50, 20 * 24])

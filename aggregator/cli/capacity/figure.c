@@ -1,25 +1,27 @@
 #include "aggregator/cli/capacity/figure.h"
 
-const struct amount_kind amount_kinds[AMOUNT_COUNT] = {
-    [AMOUNT_BUSY] = {"busy_cores", "peak_busy_cores", 1},
-    [AMOUNT_MEMORY] = {"memory_used_bytes", "peak_memory_used_bytes", 1},
-    [AMOUNT_WAIT] = {"wait_cores", "peak_wait_ns", 1e9},
-    [AMOUNT_VCPUS] = {"vcpus", "peak_vcpus", 1},
-    [AMOUNT_GUEST] = {"guest_cores", "peak_guest_cores", 1},
-    [AMOUNT_EXITS] = {"cores", "peak_cores", 1},
+const struct worst_second worst_seconds[LOAD_COUNT] = {
+    [LOAD_BUSY_CORES] = {"peak_busy_cores", 1},
+    [LOAD_MEMORY_USED_BYTES] = {"peak_memory_used_bytes", 1},
+    [LOAD_WAIT_CORES] = {"peak_wait_ns", 1e9},
+    [LOAD_VCPUS] = {"peak_vcpus", 1},
+    [LOAD_GUEST_CORES] = {"peak_guest_cores", 1},
+    [LOAD_EXIT_CORES] = {"peak_cores", 1},
 };
 
 const struct figure_kind figure_kinds[FIGURE_COUNT] = {
-    [FIGURE_CPU] = {"cpu_share", "CPU %", UNIT_SHARE, AMOUNT_BUSY, PER_THREAD},
-    [FIGURE_MEMORY] = {"memory_share", "Memory %", UNIT_SHARE, AMOUNT_MEMORY, PER_BYTE},
-    [FIGURE_WAIT] = {"wait_share", "Wait %", UNIT_SHARE, AMOUNT_WAIT, PER_VCPU},
-    [FIGURE_VCPUS] = {"vcpus", "vCPUs", UNIT_COUNT, AMOUNT_VCPUS, PER_NOTHING},
-    [FIGURE_OVERCOMMIT] = {"overcommit", "Overcommit", UNIT_RATE, AMOUNT_VCPUS, PER_THREAD},
-    [FIGURE_GUEST_CORES] = {"guest_cores", "Guest cores", UNIT_CORES, AMOUNT_GUEST, PER_NOTHING},
-    [FIGURE_EXIT_CORES] = {"exit_cores", "Exit cores", UNIT_CORES, AMOUNT_EXITS, PER_NOTHING},
-    [FIGURE_BUSY_CORES] = {"busy_cores", NULL, UNIT_CORES, AMOUNT_BUSY, PER_NOTHING},
-    [FIGURE_MEMORY_USED] = {"memory_used_bytes", NULL, UNIT_BYTES, AMOUNT_MEMORY, PER_NOTHING},
-    [FIGURE_WAIT_CORES] = {"wait_cores", NULL, UNIT_CORES, AMOUNT_WAIT, PER_NOTHING},
+    [FIGURE_CPU] = {"cpu_share", "CPU %", UNIT_SHARE, LOAD_BUSY_CORES, PER_THREAD},
+    [FIGURE_MEMORY] = {"memory_share", "Memory %", UNIT_SHARE, LOAD_MEMORY_USED_BYTES, PER_BYTE},
+    [FIGURE_WAIT] = {"wait_share", "Wait %", UNIT_SHARE, LOAD_WAIT_CORES, PER_VCPU},
+    [FIGURE_VCPUS] = {"vcpus", "vCPUs", UNIT_COUNT, LOAD_VCPUS, PER_NOTHING},
+    [FIGURE_OVERCOMMIT] = {"overcommit", "Overcommit", UNIT_RATE, LOAD_VCPUS, PER_THREAD},
+    [FIGURE_GUEST_CORES] = {"guest_cores", "Guest cores", UNIT_CORES, LOAD_GUEST_CORES,
+                            PER_NOTHING},
+    [FIGURE_EXIT_CORES] = {"exit_cores", "Exit cores", UNIT_CORES, LOAD_EXIT_CORES, PER_NOTHING},
+    [FIGURE_BUSY_CORES] = {"busy_cores", NULL, UNIT_CORES, LOAD_BUSY_CORES, PER_NOTHING},
+    [FIGURE_MEMORY_USED] = {"memory_used_bytes", NULL, UNIT_BYTES, LOAD_MEMORY_USED_BYTES,
+                            PER_NOTHING},
+    [FIGURE_WAIT_CORES] = {"wait_cores", NULL, UNIT_CORES, LOAD_WAIT_CORES, PER_NOTHING},
 };
 
 const struct resource_kind resource_kinds[RESOURCE_COUNT] = {

@@ -2,23 +2,13 @@
 #pragma once
 
 #include "aggregator/query/column.h"
+#include "common/model/load.h"
 
-/* What is asked for, step by step. Each adds up across hosts. */
-enum amount {
-    AMOUNT_BUSY,
-    AMOUNT_MEMORY,
-    AMOUNT_WAIT,
-    AMOUNT_VCPUS,
-    AMOUNT_GUEST,
-    AMOUNT_EXITS,
-    AMOUNT_COUNT
-};
-
-extern const struct amount_kind {
+/* The column with each load's worst second. */
+extern const struct worst_second {
     const char *column;
-    const char *worst_second; /* a column too */
-    double worst_second_unit;
-} amount_kinds[AMOUNT_COUNT];
+    double unit;
+} worst_seconds[LOAD_COUNT];
 
 enum resource { RESOURCE_CPU, RESOURCE_MEMORY, RESOURCE_COUNT };
 
@@ -40,7 +30,7 @@ extern const struct figure_kind {
     const char *name;  /* for scripts and --sort */
     const char *title; /* NULL if it is for scripts alone */
     enum unit unit;
-    enum amount amount;
+    enum load_kind amount;
     enum { PER_NOTHING, PER_THREAD, PER_BYTE, PER_VCPU } per;
 } figure_kinds[FIGURE_COUNT];
 

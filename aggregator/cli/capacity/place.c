@@ -19,8 +19,8 @@ const char *const condition_names[] = {
 struct step_sums {
     double weight;
     double size[RESOURCE_COUNT];
-    double amounts[AMOUNT_COUNT];
-    double reporting[AMOUNT_COUNT]; /* the weight behind each */
+    double amounts[LOAD_COUNT];
+    double reporting[LOAD_COUNT]; /* the weight behind each */
 };
 
 static double figure_of(enum figure figure, const double *amounts, const double *size)
@@ -28,7 +28,7 @@ static double figure_of(enum figure figure, const double *amounts, const double 
     const double divisors[] = {[PER_NOTHING] = 1,
                                [PER_THREAD] = size[RESOURCE_CPU],
                                [PER_BYTE] = size[RESOURCE_MEMORY],
-                               [PER_VCPU] = amounts[AMOUNT_VCPUS]};
+                               [PER_VCPU] = amounts[LOAD_VCPUS]};
     double value = amounts[figure_kinds[figure].amount] / divisors[figure_kinds[figure].per];
     return isfinite(value) ? value : NAN;
 }
@@ -81,11 +81,10 @@ static void describe_host(struct place *host, const Wire__Row *row)
     host->size[RESOURCE_CPU] = known(row->facts->cpus_online);
     host->size[RESOURCE_MEMORY] = known((double)row->facts->memory_bytes);
     host->largest[RESOURCE_CPU] = host->largest[RESOURCE_MEMORY] = NAN;
-    double worst[AMOUNT_COUNT];
-    for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++) {
-        struct value value = column_value(column_named(amount_kinds[amount].worst_second), row);
-        worst[amount] =
-            value.kind == VALUE_NULL ? NAN : value.real / amount_kinds[amount].worst_second_unit;
+    double worst[LOAD_COUNT];
+    for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
+        struct value value = column_value(column_named(worst_seconds[amount].column), row);
+        worst[amount] = value.kind == VALUE_NULL ? NAN : value.real / worst_seconds[amount].unit;
     }
     /* The worst seconds of two amounts need not be the same one. */
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
@@ -93,22 +92,32 @@ static void describe_host(struct place *host, const Wire__Row *row)
             figure_kinds[figure].per == PER_VCPU ? NAN : figure_of(figure, worst, host->size);
 }
 
-/* A silent host has a coverage of zero, and one that did not exist has none. One that has ended is
- * not missed after its last data. */
-static void add_steps(struct step_sums *sums, const struct step_sums *steps, const double *coverage,
-                      size_t count, bool has_ended)
+static bool is_heard(const struct step_sums *step)
+{
+    bool heard = false;
+    for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++)
+        heard |= !isnan(step->amounts[amount]);
+    return heard;
+}
+
+/* A host belongs to the group from its first data, or from a silence that leads up to that. One
+ * that is gone is not missed after its last. */
+static void add_steps(struct step_sums *sums, const struct step_sums *steps, size_t count,
+                      const struct member *member)
 {
     size_t first = 0;
-    while (first < count && isnan(coverage[first]))
+    while (first < count && !is_heard(&steps[first]))
         first++;
-    while (has_ended && count > first && !(coverage[count - 1] > 0))
+    while (member->is_gone && count > first && !is_heard(&steps[count - 1]))
         count--;
+    if (first <= member->silent_steps && !(member->is_gone && first == count))
+        first = 0;
     for (size_t step = first; step < count; step++) {
         double weight = fmax(steps[step].size[RESOURCE_CPU], 1);
         sums[step].weight += weight;
         for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
             sums[step].size[resource] += steps[step].size[resource];
-        for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++) {
+        for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
             if (isnan(steps[step].amounts[amount]))
                 continue;
             sums[step].amounts[amount] += steps[step].amounts[amount];
@@ -127,16 +136,20 @@ static void add_size(struct place *group, const struct place *host)
     }
 }
 
-void place_add_host(struct place *group, struct place *host, const Wire__Row *row, bool is_gone,
+void place_add_host(struct place *group, struct place *host, const struct member *member,
                     const struct terms *terms)
 {
+    const Wire__Row *row = member->row;
+    bool is_gone = member->is_gone;
     describe_host(host, row);
     SCOPED(scoped_free)
     struct step_sums *steps = memory_zeroed(terms->step_count + 1, sizeof *steps);
     for (size_t step = 0; step < terms->step_count; step++) {
         memcpy(steps[step].size, host->size, sizeof host->size);
-        for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++)
-            steps[step].amounts[amount] = row->histories[amount]->values[step];
+        size_t place = step + member->first_step;
+        for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++)
+            steps[step].amounts[amount] =
+                place < row->load[amount]->n_values ? row->load[amount]->values[place] : NAN;
     }
     sum_up(host, steps, terms);
     const char *state = row->state ?: "";
@@ -148,7 +161,7 @@ void place_add_host(struct place *group, struct place *host, const Wire__Row *ro
         group->row = row;
     }
     group->origin = group->origin ?: host->origin;
-    add_steps(group->sums, steps, row->histories[AMOUNT_COUNT]->values, terms->step_count, is_gone);
+    add_steps(group->sums, steps, terms->step_count, member);
     if (is_gone)
         host->outlooks[RESOURCE_CPU].headroom = host->outlooks[RESOURCE_MEMORY].headroom = NAN;
     else
@@ -159,7 +172,7 @@ static void look_ahead(struct place *group, enum resource resource, const struct
 {
     struct outlook *outlook = &group->outlooks[resource];
     double *used = group->used[resource] = memory_zeroed(terms->step_count + 1, sizeof *used);
-    enum amount amount = figure_kinds[resource_kinds[resource].used].amount;
+    enum load_kind amount = figure_kinds[resource_kinds[resource].used].amount;
     for (size_t step = 0; step < terms->step_count; step++)
         used[step] = group->sums[step].amounts[amount];
     outlook->forecast = NEW(struct forecast);
@@ -179,13 +192,13 @@ void place_finish_group(struct place *group, const struct terms *terms)
     double expected = 0;
     double complete = 0;
     for (struct step_sums *sums = group->sums; sums < group->sums + terms->step_count; sums++) {
-        for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++) {
+        for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
             double reporting = sums->reporting[amount] / sums->weight;
             sums->amounts[amount] =
                 reporting >= LEAST_REPORTING ? sums->amounts[amount] / reporting : NAN;
         }
         expected += sums->weight > 0;
-        complete += !isnan(sums->amounts[AMOUNT_BUSY]);
+        complete += !isnan(sums->amounts[LOAD_BUSY_CORES]);
     }
     group->coverage = complete / expected;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)

@@ -63,8 +63,15 @@ struct place {
     double *used[RESOURCE_COUNT];
 };
 
-/* The row has a history of each amount and then of the coverage, which it does not need later. */
-void place_add_host(struct place *group, struct place *host, const Wire__Row *row, bool is_gone,
+/* A host's row, whose load is not needed once it has been added. */
+struct member {
+    const Wire__Row *row;
+    size_t first_step;   /* where the terms' steps begin in its load */
+    size_t silent_steps; /* at the start, for which it is known to have been silent */
+    bool is_gone;
+};
+
+void place_add_host(struct place *group, struct place *host, const struct member *member,
                     const struct terms *terms);
 /* After its last host. */
 void place_finish_group(struct place *group, const struct terms *terms);

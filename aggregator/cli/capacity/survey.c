@@ -17,15 +17,14 @@
 enum {
     STEPS_IN_A_SHORT_WINDOW = 200,
     /* An aggregator holds every step of every host of a question, so it gets a few at a time. */
-    HOST_STEPS_A_QUESTION = 10000,
+    HOST_STEPS_A_QUESTION = 250000,
     MOST_HOSTS_A_QUESTION = 1000,
 };
 
 #define DEFAULT_SPAN_NS (90 * DAY_NS)
 #define HOURLY_FROM_NS (2 * DAY_NS)
 #define GONE_AFTER_NS DAY_NS
-/* What is newer is not rolled up yet, and would be read second by second. */
-#define UNROLLED_NS (120 * NS_PER_SECOND)
+#define OPEN_WITHIN_NS (60 * NS_PER_SECOND)
 
 struct survey {
     struct capacity_plan *plan;
@@ -33,6 +32,8 @@ struct survey {
     struct filter *filter;
     bool is_remote;
     struct span window;
+    bool is_open; /* it ends now */
+    struct span with_data;
     Wire__Answer *census;
     char **names; /* borrowed from that */
     struct catalog group_names;
@@ -59,7 +60,7 @@ static Wire__Answer *ask(struct survey *survey, Wire__Query query, struct span w
     since.ns = window.start_ns;
     until.ns = window.end_ns;
     query.since = &since;
-    query.until = &until;
+    query.until = window.end_ns == INT64_MAX ? NULL : &until;
     query.tables = &selection;
     query.n_tables = 1;
     return conversation_ask(survey->conversation, &query, error);
@@ -124,16 +125,11 @@ static bool is_long_silent(const struct survey *survey, const Wire__Row *row)
     return (int64_t)row->last_report_ns < survey->window.end_ns - GONE_AFTER_NS;
 }
 
-static void choose_step(struct survey *survey)
+static int64_t choose_step_ns(struct span window)
 {
-    struct span *window = &survey->window;
-    int64_t length_ns = window->end_ns - window->start_ns;
-    int64_t step_ns = survey->plan->terms.step_ns =
-        length_ns >= HOURLY_FROM_NS ? HOUR_NS : step_at_least(length_ns / STEPS_IN_A_SHORT_WINDOW);
-    if (!survey->is_remote || step_ns < 60 * NS_PER_SECOND)
-        return;
-    window->end_ns = MIN(window->end_ns, survey->census->now_ns - UNROLLED_NS);
-    window->end_ns -= window->end_ns % step_ns;
+    int64_t length_ns = window.end_ns - window.start_ns;
+    return length_ns >= HOURLY_FROM_NS ? HOUR_NS
+                                       : step_at_least(length_ns / STEPS_IN_A_SHORT_WINDOW);
 }
 
 /* The window shrinks to the time for which there is data. */
@@ -150,6 +146,9 @@ static bool find_window(struct survey *survey, struct error *error)
     int64_t latest_ns = 0;
     for (size_t index = 0; index < hosts->n_rows; index++)
         latest_ns = MAX(latest_ns, (int64_t)hosts->rows[index]->last_report_ns);
+    survey->with_data = (struct span){earliest_ns, latest_ns};
+    survey->is_open =
+        survey->is_remote && window->end_ns - latest_ns < OPEN_WITHIN_NS && !query.until;
     *window = (struct span){MAX(window->start_ns, earliest_ns), MIN(window->end_ns, latest_ns)};
     if (window->start_ns >= window->end_ns)
         return FAIL(error, "there is no data in the window; try an earlier --since");
@@ -159,7 +158,7 @@ static bool find_window(struct survey *survey, struct error *error)
             ((int64_t)row->last_report_ns > window->start_ns || !is_long_silent(survey, row)))
             arrput(survey->names, row->host);
     }
-    choose_step(survey);
+    survey->plan->terms.step_ns = choose_step_ns(*window);
     return true;
 }
 
@@ -190,18 +189,34 @@ static struct place *group_of(struct survey *survey, const Wire__Row *row)
     return &survey->plan->groups[number];
 }
 
-static bool is_whole(const Wire__Row *row, size_t steps)
+/* An archive may widen a window to whole hours or days. The step under way is left out. */
+static void settle_window(struct survey *survey, Wire__Answer *answer)
 {
-    bool whole = row->host && row->facts && row->n_histories == AMOUNT_COUNT + 1;
-    for (size_t index = 0; whole && index < row->n_histories; index++)
-        whole = row->histories[index]->n_values == steps;
-    return whole;
+    struct terms *terms = &survey->plan->terms;
+    struct span window = {MAX(answer->start_ns, survey->with_data.start_ns),
+                          MIN(answer->end_ns, survey->with_data.end_ns)};
+    int64_t whole_until_ns = window.end_ns - window.end_ns % terms->step_ns;
+    if (survey->is_open && whole_until_ns > window.start_ns)
+        window.end_ns = whole_until_ns;
+    terms->first_step_ns = window.start_ns - window.start_ns % terms->step_ns;
+    terms->step_count = MAX(window.end_ns - 1 - terms->first_step_ns, 0) / terms->step_ns + 1;
+    answer->start_ns = window.start_ns;
+    answer->end_ns = window.end_ns;
+    survey->window = window;
 }
 
-static void drop_histories(Wire__Row *row)
+static size_t count_silent_steps(const struct terms *terms, const Wire__Table *table,
+                                 const Wire__Row *row)
 {
-    while (row->n_histories)
-        message_free(row->histories[--row->n_histories]);
+    /* The gaps are in order of time. */
+    for (size_t index = 0; index < table->n_gaps; index++) {
+        const Wire__Hole *gap = table->gaps[index];
+        if (gap->start_ns >= terms->first_step_ns + terms->step_ns)
+            break;
+        if (gap->end_ns > terms->first_step_ns && strcmp(gap->host, row->host) == 0)
+            return (gap->end_ns - terms->first_step_ns - 1) / terms->step_ns + 1;
+    }
+    return 0;
 }
 
 static void add_gaps(struct survey *survey, const Wire__Table *table)
@@ -224,27 +239,27 @@ static bool add_hosts(struct survey *survey, Wire__Answer *answer, struct error 
     struct capacity_plan *plan = survey->plan;
     arrput(plan->answers, answer);
     tell_notices(survey, answer);
-    if (arrlen(plan->answers) == 1) {
-        plan->terms.first_step_ns = answer->first_step_ns;
-        plan->terms.step_count = answer->step_count;
-    }
+    if (arrlen(plan->answers) == 1)
+        settle_window(survey, answer);
     plan->answers[0]->has_resolution_ns |= answer->has_resolution_ns;
     plan->answers[0]->resolution_ns = MAX(plan->answers[0]->resolution_ns, answer->resolution_ns);
     Wire__Table *table = answer->tables[0];
     for (size_t index = 0; index < table->n_rows; index++) {
         Wire__Row *row = table->rows[index];
-        if (!is_whole(row, plan->terms.step_count) ||
-            answer->first_step_ns != plan->terms.first_step_ns)
-            return FAIL(error, "the archive's window changed between two questions; try again");
+        if (!row->host || !row->facts || row->n_load < LOAD_COUNT)
+            return FAIL(error, "the aggregator's answer has no load; upgrade it");
+        struct member member = {
+            row, (plan->terms.first_step_ns - answer->first_step_ns) / plan->terms.step_ns,
+            count_silent_steps(&plan->terms, table, row),
+            is_long_silent(survey, row) || has_moved(survey, row)};
         struct place *group = group_of(survey, row);
         struct place host = {.group = text_copy(group->group)};
-        place_add_host(group, &host, row, is_long_silent(survey, row) || has_moved(survey, row),
-                       &plan->terms);
+        place_add_host(group, &host, &member, &plan->terms);
         arrput(plan->hosts, host);
         plan->origin = plan->origin ?: table->total->origin;
-        drop_histories(row);
+        while (row->n_load)
+            message_free(row->load[--row->n_load]);
     }
-    drop_histories(table->total);
     add_gaps(survey, table);
     return true;
 }
@@ -267,25 +282,22 @@ static Wire__Answer *ask_of_hosts(struct survey *survey, char **by, size_t first
                                   struct error *error)
 {
     const struct capacity_plan *plan = survey->plan;
-    char *metrics[AMOUNT_COUNT + 1] = {[AMOUNT_COUNT] = "coverage"};
-    for (enum amount amount = 0; amount < AMOUNT_COUNT; amount++)
-        metrics[amount] = (char *)amount_kinds[amount].column;
     Wire__Selection selection = WIRE__SELECTION__INIT;
     selection.by = by;
     selection.n_by = arrlenu(by);
-    selection.metrics = metrics;
-    selection.n_metrics = LENGTH(metrics);
-    selection.facts = selection.peaks = true;
+    selection.facts = selection.peaks = selection.load = true;
     Wire__Query query = plan->options.query;
     Wire__Filter filter = plan->options.filter;
-    if (survey->is_remote) {
+    if (count < survey->census->tables[0]->n_rows) {
         filter.hosts = survey->names + first;
         filter.n_hosts = count;
     }
     query.filter = &filter;
     query.step_ns = plan->terms.step_ns;
-    query.resolution_ns = query.resolution_ns ?: query.step_ns;
-    return ask(survey, query, survey->window, &selection, error);
+    /* Only for a window that is open may an archive pass over its newest seconds. */
+    struct span window = {survey->window.start_ns,
+                          survey->is_open ? INT64_MAX : survey->window.end_ns};
+    return ask(survey, query, window, &selection, error);
 }
 
 static size_t hosts_a_question(const struct survey *survey)
@@ -345,8 +357,6 @@ static bool survey_guests(struct survey *survey, struct error *error)
         window.end_ns -= window.end_ns % DAY_NS;
         window.start_ns = window.end_ns - WEEK_NS;
         query.resolution_ns = DAY_NS;
-    } else {
-        query.resolution_ns = plan->terms.step_ns;
     }
     Wire__Selection selection = WIRE__SELECTION__INIT;
     selection.by = (char *[]){"guest"};

@@ -1,0 +1,73 @@
+#include "common/model/load.h"
+
+#include <math.h>
+
+#include "common/base/clock.h"
+#include "common/model/peaks.h"
+
+#define HOUR_NS (3600 * NS_PER_SECOND)
+#define BILLION 1e9
+
+/* All but bytes are stored in billionths. */
+static const struct source {
+    enum peak_kind figure;
+    uint64_t factor;
+    bool is_captured; /* it is known only while capture runs */
+} sources[LOAD_COUNT] = {
+    [LOAD_BUSY_CORES] = {PEAK_BUSY_NS, 1, false},
+    [LOAD_MEMORY_USED_BYTES] = {PEAK_MEMORY_USED_BYTES, 1, false},
+    [LOAD_WAIT_CORES] = {PEAK_WAIT_NS, 1, true},
+    [LOAD_VCPUS] = {PEAK_VCPUS, BILLION, false},
+    [LOAD_GUEST_CORES] = {PEAK_GUEST_NS, 1, true},
+    [LOAD_EXIT_CORES] = {PEAK_EXIT_CPU_NS, 1, true},
+};
+
+void loads_find(const struct interval *interval, const struct contents *contents,
+                struct load **loads)
+{
+    array_reset(*loads);
+    if (interval->rolled.tier) {
+        array_each(load, contents->loads)
+            if (load->kind < LOAD_COUNT)
+                arrput(*loads, *load);
+        return;
+    }
+    SCOPED(scoped_array) struct peak *figures = NULL;
+    peaks_find_own(interval, contents, &figures);
+    uint32_t hour = interval_middle_ns(interval) / HOUR_NS - interval->start_ns / HOUR_NS;
+    array_each(figure, figures)
+        for (enum load_kind kind = 0; figure->guest == NONE && kind < LOAD_COUNT; kind++) {
+            const struct source *source = &sources[kind];
+            uint64_t known_ns =
+                source->is_captured ? interval_covered_ns(interval) : interval->duration_ns;
+            if (source->figure == figure->kind)
+                arrput(*loads,
+                       ((struct load){hour, kind, figure->value * source->factor, known_ns}));
+        }
+}
+
+int64_t load_time_ns(const struct load *load, const struct interval *interval)
+{
+    if (interval->rolled.tier <= TIER_HOUR)
+        return interval_middle_ns(interval);
+    return (interval->start_ns / HOUR_NS + load->hour) * HOUR_NS + HOUR_NS / 2;
+}
+
+void load_sum_add(struct load_sum *sum, const struct load *load)
+{
+    sum->weighted += (double)load->mean * (double)load->known_ns;
+    sum->known_ns = saturating_add(sum->known_ns, load->known_ns);
+}
+
+void load_sum_store(const struct load_sum *sum, struct load *load)
+{
+    double mean = sum->known_ns ? sum->weighted / (double)sum->known_ns + 0.5 : 0;
+    load->mean = mean < 0x1p64 ? (uint64_t)mean : UINT64_MAX;
+    load->known_ns = sum->known_ns;
+}
+
+double load_sum_mean(const struct load_sum *sum, enum load_kind kind)
+{
+    double unit = kind == LOAD_MEMORY_USED_BYTES ? 1 : BILLION;
+    return sum->known_ns ? sum->weighted / (double)sum->known_ns / unit : NAN;
+}
