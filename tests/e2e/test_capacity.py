@@ -4,6 +4,7 @@ import datetime
 import html.parser
 import io
 import subprocess
+import time
 
 import pytest
 
@@ -90,7 +91,7 @@ def test_hosts_and_guests_that_stand_out(plan):
     assert by_host(plan(intervals, "--threshold", "CPU = 85 %, memory=0.96"), "condition")[
         "hot"] == "normal"
     text = plan(intervals, "--format", "table", "--limit", "2").stdout
-    assert "Too little history for a forecast: it takes 21 days, and there are 2." in " ".join(
+    assert "Too little history for a forecast: it takes 21 days, and the window has 2." in " ".join(
         text.split())
     assert "(2 more; see --limit)" in text
 
@@ -112,6 +113,33 @@ def test_a_silent_host_is_a_gap_and_one_that_left_is_not(plan):
     assert {(row["host"], row["group"]) for row in answer["hosts"] if row["condition"] == "gone"
             } == {("c", "one"), ("d", "one")}
     assert plan(intervals, "--label", "cluster=one")["rows"][0]["hosts"] == 2
+
+
+def test_a_host_that_is_silent_at_the_start_is_missed(plan):
+    intervals = [hour(machine("a"), number, 2) for number in range(72)]
+    intervals += [hour(machine("b"), number, 3) for number in (0, *range(24, 72))]
+    group, = plan(intervals, "--since", START + 12 * 3600)["rows"]
+    assert (group["busy_cores_mean"], group["coverage"]) == (5, 48 / 60)
+
+
+def test_a_live_fleet_with_a_silent_host(kvmfleet, aggregator):
+    epoch = int(time.time()) - 72 * 3600
+    for name, hours in dict(a=72, b=69, c=10).items():
+        aggregator.send(name, [hour(machine(name), number, 2, epoch=epoch) for number in range(hours)])
+    answer = kvmfleet.json("capacity", *aggregator.source())
+    assert by_host(answer, "condition") == dict(a="normal", b="silent", c="gone")
+    assert answer["end"].endswith(":00:00Z")
+    assert [answer["rows"][0][name] for name in ("hosts", "busy_cores_peak")] == [2, 6]
+
+
+def test_a_year_of_many_hosts_takes_several_questions(kvmfleet, aggregator, tmp_path):
+    path = streams.write(tmp_path / "year", (
+        hour(machine(f"h{index}"), number, index / 10, epoch=1_700_002_800)
+        for index in range(40) for number in (0, 365 * 24)))
+    kvmfleet("import", *aggregator.source("operator"), path)
+    answer = kvmfleet.json("capacity", *aggregator.source(), "--since", "2023-01-01")
+    assert by_host(answer, "busy_cores_mean") == {f"h{index}": index / 10 for index in range(40)}
+    assert [78] * 3 == levels(answer["rows"][0], "busy_cores") and len(answer["gaps"]) == 40
 
 
 def test_what_was_not_measured_is_null(plan):

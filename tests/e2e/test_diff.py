@@ -132,7 +132,7 @@ def test_the_table_shows_the_spread_at_80_columns(diff):
     lines = diff(fleet(noise=0, msr=1.5), *AROUND, *RINGS, "--format", "table",
                  env={"COLUMNS": "80"}).stdout.splitlines()
     assert max(map(len, lines)) <= 80 and "Origin  generated" in lines
-    assert "MSR count higher 2.50k 3.75k +50% +50%..+50% 0%..0%".split() in [
+    assert "MSR count higher +50% +50%..+50% 0%..0% 2.50k 3.75k".split() in [
         line.split()[:8] for line in lines]
 
 

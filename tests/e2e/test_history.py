@@ -96,6 +96,8 @@ def test_the_chart_tells_a_gap_from_zero_and_marks_changes(kvmfleet, source):
     assert "         |" + "█" * 20 + "/" * 10 + "█" * 10 + "_" * 20 in lines
     assert "         ++---------+---------+---------K---------+---------+---------" in lines
     assert "Steps of 1s; / is a gap." in lines
+    assert lines[lines.index("Changes") + 1:][:2] == [
+        "  K 2026-03-01 12:00:30 UTC  a: kernel from 6.1.0 to 6.12.0", ""]
 
 
 @pytest.mark.parametrize("columns", [40, 80, 130])

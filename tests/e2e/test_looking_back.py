@@ -72,6 +72,14 @@ def test_diff(sources, resolution):
     assert archive["verdict"] == "changed"
 
 
+def test_diff_leaves_out_the_hour_that_lies_on_both_sides(sources, kvmfleet):
+    middle = sources.end - 20 * 86400
+    words = ["diff", *sources.archive, "--around", middle + 1234]
+    answer = kvmfleet.json(*words)
+    assert (answer["before"]["end"][11:], answer["start"][11:]) == ("00:00:00Z", "01:00:00Z")
+    assert "lengthen --window" in kvmfleet(*words, "--window", "10m", status=1).stderr
+
+
 @pytest.mark.parametrize("words", [[], ["--resolution", "1h"], ["--resolution", "1d"]])
 def test_capacity(sources, words):
     archive, file = sources.both("capacity", "--by", "cluster", *words)

@@ -9,6 +9,8 @@
 #include "aggregator/cli/cell.h"
 #include "common/base/text.h"
 
+enum { SHORT_TABLE_ROWS = 20 };
+
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
     "<meta http-equiv=\"Content-Security-Policy\" "
@@ -158,6 +160,9 @@ static void print_group(const struct capacity_plan *plan, const struct place *gr
 
 static void print_sheet(const struct sheet *sheet)
 {
+    /* A short table is not split between pages. */
+    bool is_short = arrlenu(sheet->cells) <= SHORT_TABLE_ROWS * sheet->columns;
+    fputs(is_short ? "<section>" : "<div>", stdout);
     print_element("h2", sheet->title);
     print_element("p class=\"note\"", sheet->note);
     fputs("\n<table><thead>", stdout);
@@ -173,6 +178,7 @@ static void print_sheet(const struct sheet *sheet)
     puts("\n</table>");
     if (sheet->left_out)
         printf("<p class=\"note\">%zu more are left out.</p>\n", sheet->left_out);
+    puts(is_short ? "</section>" : "</div>");
 }
 
 void plan_print_page(const struct capacity_plan *plan)

@@ -109,8 +109,9 @@ static void append_lack(char **text, const struct outlook *outlook)
     if (known >= FORECAST_FEWEST_DAYS)
         text_append(text, "No forecast: the last week has too many gaps.");
     else
-        text_append(text, "Too little history for a forecast: it takes %d days, and there %s %u.",
-                    FORECAST_FEWEST_DAYS, known == 1 ? "is" : "are", known);
+        text_append(text,
+                    "Too little history for a forecast: it takes %d days, and the window has %u.",
+                    FORECAST_FEWEST_DAYS, known);
 }
 
 char *wording_verdict(const struct place *group)

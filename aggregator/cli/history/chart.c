@@ -178,8 +178,9 @@ static void print_axis(const struct chart *chart)
     for (size_t index = 0; index < series->answer->n_marks; index++) {
         const Wire__Mark *mark = series->answer->marks[index];
         char *cell = &axis[cell_at(chart, mark->time_ns)];
-        /* A new kernel implies the reboot that comes with it. */
-        if (strchr("-+B", *cell))
+        /* The rarer change wins a place that several want. */
+        static const char ranks[] = "-+*RMBACK";
+        if (strchr(ranks, mark_letter(mark)) > strchr(ranks, *cell))
             *cell = mark_letter(mark);
     }
     print_trimmed("", '+', axis);

@@ -87,6 +87,11 @@ static bool find_windows_around(struct call *call, int64_t now_ns, struct error 
     int64_t passed_ns = MIN(length_ns, now_ns - middle_ns);
     call->windows[PHASE_BEFORE] = (struct span){middle_ns - length_ns, middle_ns};
     call->windows[PHASE_AFTER] = (struct span){middle_ns, middle_ns + passed_ns};
+    /* So long a window is not kept by the second, and this saves asking twice. */
+    if (passed_ns >= tier_kinds[TIER_HOUR].length_ns && middle_ns > 0) {
+        call->windows[PHASE_BEFORE].end_ns = tier_floor(TIER_MINUTE, middle_ns);
+        call->windows[PHASE_AFTER].start_ns = tier_ceiling(TIER_MINUTE, middle_ns);
+    }
     return true;
 }
 
@@ -153,8 +158,40 @@ static bool ask(struct call *call, enum phase phase, struct error *error)
     query.tables = (Wire__Selection *[]){[DIFF_AMOUNTS] = &amounts, [DIFF_GUESTS] = &guests};
     query.n_tables = DIFF_TABLES;
     query.marks = true;
+    message_free(diff->answers[phase]);
     diff->answers[phase] = conversation_ask(call->conversation, &query, error);
     return diff->answers[phase];
+}
+
+/* The length of the rollups to whose edge an archive has moved a time. */
+static int64_t grain_ns(int64_t asked_ns, int64_t given_ns)
+{
+    enum tier tier = TIER_MINUTE;
+    while (tier < TIER_DAY && llabs(asked_ns - given_ns) >= tier_kinds[tier].length_ns)
+        tier++;
+    return tier_kinds[tier].length_ns;
+}
+
+/* An archive widens a window to whole rollups. One that lies on both sides is left out. */
+static bool ask_on_one_side(struct call *call, enum phase phase, int64_t divide_ns,
+                            struct error *error)
+{
+    struct span *window = &call->windows[phase];
+    while (ask(call, phase, error)) {
+        const Wire__Answer *answer = call->diff.answers[phase];
+        if (phase == PHASE_AFTER ? answer->start_ns >= divide_ns : answer->end_ns <= divide_ns)
+            return true;
+        int64_t grain = phase == PHASE_AFTER ? grain_ns(window->start_ns, answer->start_ns)
+                                             : grain_ns(window->end_ns, answer->end_ns);
+        if (phase == PHASE_AFTER)
+            window->start_ns += grain - window->start_ns % grain;
+        else
+            window->end_ns -= (window->end_ns - 1) % grain + 1;
+        if (window->start_ns >= window->end_ns)
+            return FAIL(error, "the archive no longer keeps that time finely enough to tell the "
+                               "windows apart; lengthen --window");
+    }
+    return false;
 }
 
 static bool ask_all(struct call *call, struct error *error)
@@ -162,10 +199,12 @@ static bool ask_all(struct call *call, struct error *error)
     if (!call->around.given && !call->baseline.given)
         return ask(call, PHASE_AFTER, error);
     conversation_set_part(call->conversation, 0, 0.5);
-    if (!ask(call, PHASE_AFTER, error))
+    int64_t divide_ns = call->around.given ? call->windows[PHASE_AFTER].start_ns : 0;
+    if (!ask_on_one_side(call, PHASE_AFTER, divide_ns, error))
         return false;
     conversation_set_part(call->conversation, 0.5, 1);
-    return ask(call, PHASE_BEFORE, error);
+    divide_ns = call->around.given ? divide_ns : call->diff.answers[PHASE_AFTER]->start_ns;
+    return ask_on_one_side(call, PHASE_BEFORE, divide_ns, error);
 }
 
 #define AT(field) .offset = offsetof(struct call, field)

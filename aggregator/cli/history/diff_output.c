@@ -204,20 +204,20 @@ static void add_line(struct grid *grid, const struct diff *diff, const struct fi
     const struct side_figures *a = &shown->sides[SIDE_A];
     bool has_periods = diff->answers[PHASE_BEFORE];
     bool has_groups = diff->groups[SIDE_A];
-    unsigned figure = GRID_RIGHT | GRID_ESSENTIAL;
     add(grid, finding, diff->by, GRID_ESSENTIAL | GRID_NAME,
         text_printable(shown->key ?: "(all)", text_locale_repertoire()));
     add(grid, finding, "metric", GRID_ESSENTIAL, text_copy(shown->metric));
     add(grid, finding, "verdict", GRID_ESSENTIAL, text_copy(verdict_names[shown->verdict]));
-    add(grid, finding, has_periods ? "before" : "b", figure,
-        level_text(shown, has_periods ? a->mean[PHASE_BEFORE] : shown->baseline));
-    add(grid, finding, has_periods ? "after" : "a", figure,
-        level_text(shown, a->mean[PHASE_AFTER]));
-    add(grid, finding, "change", figure, change_text(shown, shown->change, shown->baseline));
+    add(grid, finding, "change", GRID_RIGHT | GRID_ESSENTIAL,
+        change_text(shown, shown->change, shown->baseline));
     add(grid, finding, has_groups ? "a-hosts" : "hosts", GRID_RIGHT,
         spread_text(shown, SIDE_A, has_periods));
     if (has_groups)
         add(grid, finding, "b-hosts", GRID_RIGHT, spread_text(shown, SIDE_B, has_periods));
+    add(grid, finding, has_periods ? "before" : "b", GRID_RIGHT,
+        level_text(shown, has_periods ? a->mean[PHASE_BEFORE] : shown->baseline));
+    add(grid, finding, has_periods ? "after" : "a", GRID_RIGHT,
+        level_text(shown, a->mean[PHASE_AFTER]));
     add(grid, finding, "95%-range", GRID_RIGHT,
         range_text(shown->low, change_text(shown, shown->low, shown->baseline),
                    change_text(shown, shown->high, shown->baseline)));
@@ -265,8 +265,7 @@ static void print_conclusion(const struct diff *diff)
     else if (strcmp(verdict, "same") == 0)
         output_line("No difference of note.");
     else
-        output_line("The rows that are higher or lower differ by more than the hosts' spread "
-                    "explains.");
+        output_line("What is higher or lower differs by more than the hosts' spread explains.");
 }
 
 static void print_table(const struct diff *diff, const struct finding **findings)

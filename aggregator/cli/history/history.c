@@ -58,7 +58,9 @@ static bool choose_metrics(struct history *history, struct error *error)
     bool for_people = history->options.format == FORMAT_TABLE;
     bool is_by_time = selection->event == EVENT_STATE || selection->event == EVENT_WAIT ||
                       selection->event == EVENT_SLEEP;
-    const char *usual = is_by_time ? "time_ns" : "rate";
+    bool is_ledger = selection->event == EVENT_STATE && selection->n_by == 1 &&
+                     strcasecmp(selection->by[0], "key") == 0;
+    const char *usual = is_ledger && for_people ? "time_share" : is_by_time ? "time_ns" : "rate";
     SCOPED(option_free_words) char **names = NULL;
     if (!for_people)
         option_words(COUNT_COLUMNS, &names, error);
@@ -164,6 +166,28 @@ static size_t count_steps(const Wire__Answer *answer)
     return count;
 }
 
+static bool comes_with_a_kernel(const Wire__Answer *answer, size_t index)
+{
+    const Wire__Mark *mark = answer->marks[index];
+    const Wire__Mark *next = index + 1 < answer->n_marks ? answer->marks[index + 1] : NULL;
+    return next && strcmp(mark->kind, "reboot") == 0 && strcmp(next->kind, "kernel") == 0 &&
+           next->time_ns == mark->time_ns && strcmp(next->host, mark->host) == 0;
+}
+
+/* One upgrade brings a reboot and many restarts, which would crowd it out. Returns a growable
+ * array. */
+static Wire__Mark **choose_marks(const Wire__Answer *answer)
+{
+    const Wire__Table *table = answer->tables[0];
+    bool is_of_guests = table->n_rows && table->rows[0]->guest;
+    Wire__Mark **marks = NULL;
+    for (size_t index = 0; index < answer->n_marks; index++)
+        if (!comes_with_a_kernel(answer, index) &&
+            (is_of_guests || strcmp(answer->marks[index]->kind, "restart") != 0))
+            arrput(marks, answer->marks[index]);
+    return marks;
+}
+
 static bool print(const struct history *history, const Wire__Answer *answer, struct error *error)
 {
     const struct query_options *options = &history->options;
@@ -176,9 +200,14 @@ static bool print(const struct history *history, const Wire__Answer *answer, str
         series_print(&series, options->format);
         return true;
     }
+    SCOPED(scoped_array) Wire__Mark **marks = choose_marks(answer);
+    Wire__Answer shown = *answer;
+    shown.marks = marks;
+    shown.n_marks = arrlenu(marks);
+    series.answer = &shown;
     output_window(answer);
     chart_print(&series);
-    marks_print(answer);
+    marks_print(&shown);
     output_gaps(series.table);
     return true;
 }
