@@ -38,3 +38,11 @@ def test_it_cleans_up_after_a_failure_too(tmp_path):
     result = quickstart(tmp_path, "--no-such-option")
     assert result.returncode == 2 and "--no-such-option" in result.stderr
     assert (list(tmp_path.iterdir()), processes_that_name(tmp_path)) == ([], [])
+
+
+def test_it_shows_history_and_capacity_as_generated(tmp_path):
+    result = quickstart(tmp_path, fleet_of="--history")
+    assert result.returncode == 0, result.stderr
+    for text in ("busy_cores of cluster east (generated)", "Origin  generated",
+                 "east (generated): CPU runs out first", "west (generated): Memory runs out first"):
+        assert text in result.stdout
