@@ -11,7 +11,7 @@
 /* All but bytes are stored in billionths. */
 static const struct source {
     enum peak_kind figure;
-    uint64_t factor;
+    uint32_t factor;
     bool is_captured; /* it is known only while capture runs */
 } sources[LOAD_COUNT] = {
     [LOAD_BUSY_CORES] = {PEAK_BUSY_NS, 1, false},

@@ -125,7 +125,8 @@ def test_a_host_that_is_silent_at_the_start_is_missed(plan):
 def test_a_live_fleet_with_a_silent_host(kvmfleet, aggregator):
     epoch = int(time.time()) - 72 * 3600
     for name, hours in dict(a=72, b=69, c=10).items():
-        aggregator.send(name, [hour(machine(name), number, 2, epoch=epoch) for number in range(hours)])
+        aggregator.send(name, (hour(machine(name), number, 2, epoch=epoch)
+                               for number in range(hours)))
     answer = kvmfleet.json("capacity", *aggregator.source())
     assert by_host(answer, "condition") == dict(a="normal", b="silent", c="gone")
     assert answer["end"].endswith(":00:00Z")
@@ -146,8 +147,9 @@ def test_what_was_not_measured_is_null(plan):
     intervals = [Interval(host("a"), second, [Row(Guest("app"), "X", 1)], probes=streams.EXITS)
                  for second in range(3)]
     group, = plan(intervals)["rows"]
-    assert {group[name] for name in ("cpu_share_p95", "memory_share_p95", "guest_cores_p95", "cores",
-                                     "exit_cores_p95", "headroom_cores", "runs_out_first")} == {None}
+    assert {group[name] for name in (
+        "cpu_share_p95", "memory_share_p95", "guest_cores_p95", "cores", "exit_cores_p95",
+        "headroom_cores", "runs_out_first")} == {None}
     assert (group["vcpus_p95"], group["cpu_outlook"]) == (1, "unknown")
     assert "nan" not in plan(intervals, "--format", "html").stdout
 

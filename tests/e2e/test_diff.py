@@ -12,7 +12,8 @@ AROUND = ["--around", EPOCH + 10, "--window", "10s"]
 RINGS = ["--a", "ring=canary", "--b", "ring=stable"]
 
 
-def fleet(canaries=4, noise=0.01, msr=1, busier=1, facts=(), newcomer=False, seed=1, after=range(10)):
+def fleet(canaries=4, noise=0.01, msr=1, busier=1, facts=(), newcomer=False, seed=1,
+          after=range(10)):
     """Ten seconds before and ten after. Afterwards, a canary has `msr` times the MSR exits and the
     `facts`, and all hosts are `busier`. Hosts differ in size and load."""
     chance = random.Random(seed)
@@ -49,11 +50,13 @@ def test_two_windows_by_hand(diff):
     """The changes are 10, 20 and 30 a vCPU-second, and Student's t for 2 degrees is 4.303."""
     guest = Guest("app", vcpus=2)
     answer = diff([Interval(host(f"h{index}"), second,
-                            [Row(guest, "X", 200 + 20 * index * (second >= 10))], probes=streams.EXITS)
+                            [Row(guest, "X", 200 + 20 * index * (second >= 10))],
+                            probes=streams.EXITS)
                    for index in (1, 2, 3) for second in range(20)], *AROUND)
     row = counts(answer)["X"]
     assert [row[name] for name in ("a_before", "a_after", "a_lowest", "a_highest", "change",
-                                   "relative_change")] == pytest.approx([100, 120, 0.1, 0.3, 20, 0.2])
+                                   "relative_change")] == pytest.approx(
+        [100, 120, 0.1, 0.3, 20, 0.2])
     assert row["change_high"] == pytest.approx(20 + 4.303 * 10 / 3**0.5, abs=0.01)
     assert answer["verdict"] == "unclear"
 
@@ -69,7 +72,8 @@ def test_a_canary_regression_is_found_on_a_busier_day(diff):
 
 def test_a_change_that_adds_the_same_to_unlike_hosts_is_found(diff):
     guest = Guest("app")
-    answer = diff([Interval(host(f"h{level}"), second, [Row(guest, "X", level + 500 * (second >= 10))])
+    answer = diff([Interval(host(f"h{level}"), second,
+                            [Row(guest, "X", level + 500 * (second >= 10))])
                    for level in (100, 1000, 5000) for second in range(20)], *AROUND)
     assert (counts(answer)["X"]["verdict"], counts(answer)["X"]["change"]) == ("higher", 500)
 
@@ -77,7 +81,8 @@ def test_a_change_that_adds_the_same_to_unlike_hosts_is_found(diff):
 def test_a_key_that_only_the_others_had_is_no_change(diff):
     intervals = list(fleet())
     for interval in intervals[80:]:
-        interval.rows = interval.rows + [Row(interval.rows[0].guest, "X", 900, 1)] * (interval.second < 10)
+        if interval.second < 10:
+            interval.rows = [*interval.rows, Row(interval.rows[0].guest, "X", 900, 1)]
     assert counts(diff(intervals, *AROUND, *RINGS))["X"]["verdict"] == "same"
 
 
@@ -124,7 +129,8 @@ def test_two_groups_and_a_baseline(diff):
     assert "different guests" in answer["warnings"][0]
     text = diff(fleet(noise=0, busier=2), "--baseline", EPOCH, "--since", "5s", "--by", "class",
                 "--format", "csv").stdout
-    assert {(row["class"], row["relative_change"]) for row in csv.DictReader(io.StringIO(text))} == {
+    rows = csv.DictReader(io.StringIO(text))
+    assert {(row["class"], row["relative_change"]) for row in rows} == {
         ("", "1"), ("msr", "1"), ("cpuid", "1")}
 
 

@@ -65,7 +65,8 @@ def test_steps_add_up_to_the_report(kvmfleet, source):
     totals = dict(pick(kvmfleet.json("report", *source), "key", "count"))
     assert totals == {"CPUID": 9000, "HLT": 300}
     for step in ("1s", "7s", "1h"):
-        rows = pick(kvmfleet.json("history", *source, "--by", "key", "--step", step), "key", "count")
+        answer = kvmfleet.json("history", *source, "--by", "key", "--step", step)
+        rows = pick(answer, "key", "count")
         assert totals == {key: sum(count or 0 for name, count in rows if name == key)
                           for key in totals}
 
@@ -83,7 +84,8 @@ def test_a_guest_has_the_gaps_of_the_host_that_it_was_on(kvmfleet):
     """It moves from a to b at second 4. Only what a lacks before then is the guest's loss."""
     data = streams.recording(
         [Interval(host("a"), second, [Row(WEB, "X", 1)] * (second < 4),
-                  gaps={"LOST_EVENTS": 1} if second in (2, 6) else ()) for second in (0, 2, 3, 4, 6)]
+                  gaps={"LOST_EVENTS": 1} if second in (2, 6) else ())
+         for second in (0, 2, 3, 4, 6)]
         + [Interval(host("b"), second, [Row(MOVED, "X", 1)] * (second >= 4))
            for second in (0, 1, 2, 4, 5, 6)])
     answer = kvmfleet.json("history", "-i", "-", "--guest", "web", "--step", "1s", input=data)

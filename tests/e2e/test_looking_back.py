@@ -108,6 +108,7 @@ def test_a_moment_and_an_export(sources, kvmfleet, tmp_path, hours):
         words = ["report", "--event", event, "--by", "guest,key"]
         copied = kvmfleet.json(*words, "-i", tmp_path / "excerpt")["rows"]
         assert_alike(copied, kvmfleet.json(*words, *sources.archive, *window)["rows"])
-        text = kvmfleet("export", *sources.archive, *window, "--event", event, "--format", "csv").stdout
+        text = kvmfleet("export", *sources.archive, *window, "--event", event,
+                        "--format", "csv").stdout
         assert sum(int(row["count"]) for row in csv.DictReader(io.StringIO(text))) == sum(
             row["count"] for row in kvmfleet.json(*words, *sources.file, *window)["rows"])

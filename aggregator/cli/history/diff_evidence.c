@@ -127,7 +127,7 @@ static void add_answer(struct diff *diff, enum phase phase, const struct column 
         if (!find_stay(diff, row, &stay))
             continue;
         uint32_t number = catalog_add(&incarnations, &row->incarnation, sizeof row->incarnation);
-        if (number == arrlenu(identities))
+        if (!identities || number == arrlenu(identities))
             arrput(identities, identity_of(row));
         stay.guest = identities[number];
         comparison_add_time(diff->comparison, &stay, row->vcpu_seconds);
