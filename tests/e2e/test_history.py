@@ -125,6 +125,18 @@ def test_steps_are_no_finer_than_the_data(kvmfleet):
     assert "the steps are 10s" in done.stderr
 
 
+def test_a_large_fleet_gets_steps_that_are_quick_to_read(kvmfleet, aggregator, tmp_path):
+    path = streams.write(tmp_path / "fleet", (
+        Interval(host(f"h{index}"), second, [Row(DB, "X", 1)], epoch=START)
+        for index in range(30) for second in (0, 86399)))
+    kvmfleet("import", *aggregator.source("operator"), path)
+    words = ["history", *aggregator.source(), "--since", START, "--until", START + 86400]
+    assert "each step is one hour; --step 15m takes longer" in kvmfleet(
+        *words, "--format", "csv").stderr
+    assert kvmfleet.json(*words)["step"] == 3600
+    assert kvmfleet.json(*words, "--host", "h1")["step"] == 900
+
+
 @pytest.mark.parametrize("command, name, second, count", [
     ("host", "a", 5, 100), ("host", "b", 45, 305), ("guest", "web", 5, 100),
     ("guest", "web", 45, 300)])

@@ -172,9 +172,8 @@ static void print_axis(const struct chart *chart)
         step_label(time_ns, tick_ns, text, sizeof text);
         size_t cell = cell_at(chart, time_ns);
         axis[cell] = '+';
-        size_t length = strlen(text);
-        if (cell + length <= chart_capacity())
-            memcpy(labels + cell, text, length);
+        for (size_t at = 0; text[at] && cell + strlen(text) <= chart_capacity(); at++)
+            labels[cell + at] = text[at];
     }
     for (size_t index = 0; index < series->answer->n_marks; index++) {
         const Wire__Mark *mark = series->answer->marks[index];

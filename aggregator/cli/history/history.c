@@ -18,7 +18,7 @@
 
 #define DEFAULT_SPAN_NS (3600 * NS_PER_SECOND)
 
-enum { CHARTED_ROWS = 8, STEPS_FOR_SCRIPTS = 120 };
+enum { CHARTED_ROWS = 8, STEPS_FOR_SCRIPTS = 120, QUICK_ROLLUPS = 30000, FEWEST_STEPS = 6 };
 
 struct history {
     struct query_options options;
@@ -104,6 +104,47 @@ static void set_step(struct history *history, int64_t step_ns)
     query->step_origin_ns = step_origin_ns(step_ns, is_dated ? query->since->ns : clock_wall_ns());
 }
 
+/* An empty window reads none of an archive's data. */
+static bool count_hosts(struct history *history, int64_t at_ns, size_t *hosts, struct error *error)
+{
+    Wire__Moment moment = WIRE__MOMENT__INIT;
+    moment.ns = at_ns;
+    Wire__Query query = WIRE__QUERY__INIT;
+    query.since = query.until = &moment;
+    query.filter = &history->options.filter;
+    query.totals = true;
+    SCOPED(scoped_message)
+    Wire__Answer *answer = conversation_ask(history->conversation, &query, error);
+    if (answer)
+        *hosts = answer->totals->hosts_reporting + answer->totals->hosts_silent;
+    return answer;
+}
+
+/* Steps just short of an hour or a day take 60 or 24 times as long to read as those of one. */
+static bool quicken_step(struct history *history, struct span window, struct error *error)
+{
+    const struct source_options *source = &history->options.source;
+    int64_t step_ns = (int64_t)history->options.query.step_ns;
+    int64_t length_ns = window.end_ns - window.start_ns;
+    enum tier next = TIER_HOUR;
+    while (next < TIER_DAY && tier_kinds[next].length_ns <= step_ns)
+        next++;
+    int64_t longer_ns = tier_kinds[next].length_ns;
+    if (source->inputs || source->local || history->options.query.resolution_ns ||
+        longer_ns <= step_ns || length_ns < FEWEST_STEPS * longer_ns)
+        return true;
+    size_t hosts;
+    if (!count_hosts(history, window.end_ns, &hosts, error))
+        return false;
+    if (hosts * (length_ns / tier_kinds[next - 1].length_ns) <= QUICK_ROLLUPS)
+        return true;
+    SCOPED(scoped_free) char *step = cell_of_duration(step_ns);
+    log_line("for speed with %zu hosts, each step is one %s; --step %s takes longer", hosts,
+             tier_kinds[next].name, step);
+    set_step(history, longer_ns);
+    return true;
+}
+
 static bool choose_step(struct history *history, struct error *error)
 {
     Wire__Query *query = &history->options.query;
@@ -123,7 +164,7 @@ static bool choose_step(struct history *history, struct error *error)
     }
     size_t steps = history->options.format == FORMAT_TABLE ? chart_capacity() : STEPS_FOR_SCRIPTS;
     set_step(history, step_at_least((window.end_ns - window.start_ns) / (int64_t)(steps - 1)));
-    return true;
+    return quicken_step(history, window, error);
 }
 
 /* Steps that are shorter than the data's intervals would be empty, and pass for gaps. */
