@@ -32,6 +32,11 @@ for loops in 11 22; do
 done
 stop
 
+start starved --interval 100ms --probes tracepoints
+taskset -p 1 $agent; renice 19 $agent
+taskset 1 sh -c 'for round in $(seq 40); do guest c 20 1 -name round-$round; done' >/dev/null
+stop
+
 record exits --probes exits --interval 100ms -- guest cim 400 2 -name counted
 record sweep -- sh -c 'guest sa 2000 1 -name sweeper & guest it 500 1 -name bystander; wait'
 record churn --max-vcpus 4 --interval 100ms -- sh -c '
@@ -138,6 +143,12 @@ def test_a_guest_without_a_name_gets_its_program_and_pid(run):
 def test_a_reused_pid_is_another_guest(run):
     found = counts(run["main"], "guest,key", "--pid", "10000")
     assert only(found, {run.cpuid}) == {("reused-11", run.cpuid): 11, ("reused-22", run.cpuid): 22}
+
+
+def test_a_guest_that_starts_while_the_agent_reads_keeps_its_tracepoints(run):
+    found = counts(run["starved"], "guest", "--event", "tracepoint", "--key", "^kvm_cpuid$")
+    assert {guest: count for guest, count in found.items() if count} == {
+        f"round-{number + 1}": 20 for number in range(40)}
 
 
 def test_perf_is_not_disturbed_and_counts_the_same(run):

@@ -14,9 +14,9 @@ from recorded import figures, ledgers
 SCRIPT = """
 record() { name=$1; shift; kvmfleet-agent record -o /tmp/$name.kvmf "$@"; }
 end() { kill "$@"; wait "$@" || true; }
-# The second field of schedstat is the time on a run queue. Thread ids ascend, so the vCPU is last.
+# schedstat has the time on a CPU, of which the vCPU has most, and then that on a run queue.
 waited() {
-    for pid; do cat /proc/$pid/task/*/schedstat | tail -n 1 | cut -d ' ' -f 2; done
+    for pid; do sort -n /proc/$pid/task/*/schedstat | tail -n 1 | cut -d ' ' -f 2; done
 }
 
 guest F 1 2 -name halted -m 512 & halted=$!

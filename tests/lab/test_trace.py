@@ -136,8 +136,11 @@ stop $aggregator
 
 idle=$(attached)
 begin local --local --timehist --event vmexit --key cpuid --for 4m
-guest c 200 1 -name local >/dev/null
+guest $(printf 'c%.0s' $(seq 200))F 1 1 -name local & # it stays, since perf names it from /proc
+halted=$!
+await "grep -qs kvm_vcpu_block /proc/$halted/task/*/wchan"
 interrupt local $caller
+kill $halted
 begin local-killed --local --timehist --event vmexit --min 1h --for 4m
 kill -KILL $caller
 await_detached

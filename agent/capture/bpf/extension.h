@@ -10,7 +10,7 @@ struct extension {
     /* Runs after vcpus_collect(), so that vcpus_attribute() knows the interval's threads.
      * A trace opens and closes an extension while capture runs; its first and last boundary then
      * say `flush`, and the rows of the first are thrown away. */
-    void (*collect)(void *state, const struct vcpus *vcpus, struct boundary boundary);
+    void (*collect)(void *state, struct vcpus *vcpus, struct boundary boundary);
     void (*close)(void *state);
 };
 

@@ -46,7 +46,7 @@ static void *open_hostwork(const struct capture_context *context, struct error *
     return NULL;
 }
 
-static void collect_hostwork(void *state, const struct vcpus *vcpus, struct boundary boundary)
+static void collect_hostwork(void *state, struct vcpus *vcpus, struct boundary boundary)
 {
     stint_probes_collect(&((struct hostwork *)state)->stints, vcpus, boundary);
 }

@@ -130,6 +130,7 @@ static void collect(void *state, struct boundary boundary, struct interval *inte
         its_own.flush |= (wanted ^ capture->counted) & extensions[index]->set;
         extensions[index]->collect(capture->extension_states[index], capture->vcpus, its_own);
     }
+    ring_buffer__consume(capture->announcements); /* the names of guests that began meanwhile */
     interval->probes = (capture->context->settings->probes & PROBES_DEFAULT) | capture->counted;
     builder_drop(capture->context->builder, wanted & ~capture->counted);
     close_extensions(capture, wanted);

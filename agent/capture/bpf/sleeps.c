@@ -45,7 +45,7 @@ static void *open_sleeps(const struct capture_context *context, struct error *er
     return NULL;
 }
 
-static void collect_sleeps(void *state, const struct vcpus *vcpus, struct boundary boundary)
+static void collect_sleeps(void *state, struct vcpus *vcpus, struct boundary boundary)
 {
     stint_probes_collect(&((struct sleeps *)state)->stints, vcpus, boundary);
 }

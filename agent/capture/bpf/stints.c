@@ -149,7 +149,7 @@ static uint64_t growth(const __u64 *counter, __u64 *reported)
     return *reported - before;
 }
 
-void stint_probes_collect(struct stint_probes *stints, const struct vcpus *vcpus,
+void stint_probes_collect(struct stint_probes *stints, struct vcpus *vcpus,
                           struct boundary boundary)
 {
     struct stint_control *control = stints->control;
@@ -161,6 +161,7 @@ void stint_probes_collect(struct stint_probes *stints, const struct vcpus *vcpus
 
     uint64_t table = __atomic_fetch_xor(&control->table, 1, __ATOMIC_SEQ_CST);
     declare_loss(stints, !await_writers(stints));
+    vcpus_find_new(vcpus);
     stint_probes_add_rows(stints, vcpus, map_of(stints, table ? "tallies_1" : "tallies_0"));
     declare_loss(stints, growth(&control->found_late, &stints->reported.found_late));
     builder_gap(stints->context->builder, WIRE__GAP__KIND__TABLE_FULL,

@@ -28,7 +28,7 @@ struct stint_probes {
  * succeeds, the caller clears the stints and then destroys the skeleton. */
 bool stint_probes_start(struct stint_probes *stints, struct stint_probes_plan plan,
                         struct error *error);
-void stint_probes_collect(struct stint_probes *stints, const struct vcpus *vcpus,
+void stint_probes_collect(struct stint_probes *stints, struct vcpus *vcpus,
                           struct boundary boundary);
 void stint_probes_clear(struct stint_probes *stints);
 

@@ -159,11 +159,12 @@ static bool read_table(const struct tracepoints *tracepoints, struct entries *en
     return result == -ENOENT;
 }
 
-static void add_entries(struct tracepoints *tracepoints, const struct vcpus *vcpus,
+static void add_entries(struct tracepoints *tracepoints, struct vcpus *vcpus,
                         const struct entries *entries)
 {
     struct builder *builder = tracepoints->context->builder;
     struct tallies current = {0};
+    vcpus_find_new(vcpus);
     array_each(key, entries->keys) {
         uint64_t count = subtract(tracepoints, &current, key, entries->counts[key - entries->keys]);
         if (!count)
@@ -176,7 +177,7 @@ static void add_entries(struct tracepoints *tracepoints, const struct vcpus *vcp
     tracepoints->previous = current;
 }
 
-static void collect_tracepoints(void *state, const struct vcpus *vcpus, struct boundary boundary)
+static void collect_tracepoints(void *state, struct vcpus *vcpus, struct boundary boundary)
 {
     (void)boundary;
     struct tracepoints *tracepoints = state;

@@ -141,17 +141,13 @@ static void note_thread(struct vcpus *vcpus, const struct vcpu *vcpu)
         vcpus->thread_vcpus[position] = NONE;
 }
 
-/* All guests are known before any row is made, since one may be the culprit of another's wait. */
-static void find_claimed(struct vcpus *vcpus)
+void vcpus_find_new(struct vcpus *vcpus)
 {
-    catalog_clear(&vcpus->threads);
-    array_reset(vcpus->thread_vcpus);
     for (uint32_t index = 0; index < arrlenu(vcpus->by_index); index++) {
         struct vcpu **place = &vcpus->by_index[index];
-        if (!__atomic_load_n(&vcpus->claimed[index], __ATOMIC_ACQUIRE))
+        if (*place || !__atomic_load_n(&vcpus->claimed[index], __ATOMIC_ACQUIRE))
             continue;
-        if (!*place)
-            *place = vcpu_map(vcpus, index);
+        *place = vcpu_map(vcpus, index);
         if (!*place) {
             log_warning("cannot map a vCPU's counters, which are kept until that works: %s",
                         strerrordesc_np(errno));
@@ -160,6 +156,19 @@ static void find_claimed(struct vcpus *vcpus)
         identify(vcpus, *place);
         note_thread(vcpus, *place);
     }
+}
+
+/* All guests are known before any row is made, since one may be the culprit of another's wait. */
+static void find_claimed(struct vcpus *vcpus)
+{
+    catalog_clear(&vcpus->threads);
+    array_reset(vcpus->thread_vcpus);
+    array_each(place, vcpus->by_index)
+        if (*place) {
+            identify(vcpus, *place);
+            note_thread(vcpus, *place);
+        }
+    vcpus_find_new(vcpus);
 }
 
 static void declare_homeless(struct vcpus *vcpus)

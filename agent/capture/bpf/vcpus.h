@@ -12,6 +12,9 @@ struct vcpus *vcpus_open(const struct capture_context *context, struct vcpus_bpf
 void vcpus_close(struct vcpus *vcpus);
 
 void vcpus_collect(struct vcpus *vcpus, struct boundary boundary);
+/* Whoever reads a table of threads after vcpus_collect() calls this next, since a vCPU may have
+ * started in between. Its slot is read at the next boundary. */
+void vcpus_find_new(struct vcpus *vcpus);
 
 /* The row key of a thread's events in the interval that was just collected. Its guest and vCPU are
  * NONE where the thread is neither. `thread` is as in a slot. */
