@@ -126,12 +126,14 @@ static bool is_running(struct ring *ring)
 static bool add_ring(struct perf_rings *rings, uint32_t cpu, struct error *error)
 {
     struct ring ring = {.cpu = cpu};
-    for (size_t source = 0; source < LEADER + MAX(arrlenu(rings->tracepoint_ids), 1); source++)
-        if (!open_source(rings, &ring, source)) {
-            error_set_errno(error, "cannot open a perf event on CPU %u", cpu);
-            ring_clear(&ring);
-            return error->code == ENODEV; /* it has just gone offline */
-        }
+    bool opened = open_source(rings, &ring, OWNER) && open_source(rings, &ring, LEADER);
+    for (size_t index = 1; opened && index < arrlenu(rings->tracepoint_ids); index++)
+        opened = open_source(rings, &ring, LEADER + index);
+    if (!opened) {
+        error_set_errno(error, "cannot open a perf event on CPU %u", cpu);
+        ring_clear(&ring);
+        return error->code == ENODEV; /* it has just gone offline */
+    }
     switch_ring(&ring, rings->on);
     is_running(&ring);
     arrput(rings->all, ring);

@@ -152,7 +152,7 @@ static void add_selection(struct sitting *sitting, const Wire__Selection *typed)
 static void print_json(const struct sitting *sitting, const Wire__Answer *answer)
 {
     const struct section *sections = sitting->portrait->sections;
-    json_t *document = output_json_answer(answer, &sitting->listings[1]);
+    json_t *object = output_json_answer(answer, &sitting->listings[1]);
     json_t *subjects = output_json_rows(&sitting->listings[0]);
     if (sitting->portrait->is_host) {
         const Wire__Host *facts = answer->tables[0]->rows[0]->facts;
@@ -161,14 +161,14 @@ static void print_json(const struct sitting *sitting, const Wire__Answer *answer
         json_decref(subjects);
         subjects = host;
     }
-    json_object_set_new(document, sections[0].name, subjects);
+    json_object_set_new(object, sections[0].name, subjects);
     json_t *tables = json_object();
     for (size_t index = 2; index < sitting->count; index++)
         json_object_set_new(tables, sections[index].name,
                             output_json_table(&sitting->listings[index]));
-    json_object_set_new(document, "tables", tables);
-    json_object_set_new(document, "marks", marks_json(answer));
-    output_json(document);
+    json_object_set_new(object, "tables", tables);
+    json_object_set_new(object, "marks", marks_json(answer));
+    output_json(object);
 }
 
 /* The origin is stated at the top, but a table must bear it too, in case it is copied alone. */

@@ -42,7 +42,7 @@ static struct family *find_families(struct table *table, uint32_t *family_of)
         key.guest = table->roster->guests[key.guest].first;
         key.host = table->dimensions & HOSTS_APART ? key.host : NONE;
         family_of[scope] = catalog_add(&keys, &key, sizeof key);
-        if (family_of[scope] == arrlenu(families))
+        if (!families || family_of[scope] == arrlenu(families))
             arrput(families, (struct family){0});
         arrput(families[family_of[scope]].scopes, scope);
     }

@@ -31,7 +31,7 @@ uint32_t slot_find(const struct slot *slots, int64_t step)
 uint32_t slot_claim(struct slot **slots, int64_t step, uint32_t fresh)
 {
     size_t place = first_from(*slots, step);
-    if (place == arrlenu(*slots) || (*slots)[place].step != step)
+    if (!*slots || place == arrlenu(*slots) || (*slots)[place].step != step)
         arrins(*slots, place, ((struct slot){step, fresh}));
     return (*slots)[place].number;
 }

@@ -46,7 +46,9 @@ static struct measure *charge(struct stints *stints, struct stint *stint, uint64
 
 struct stint *stints_find(const struct stints *stints, uint32_t kernel_tid, uint64_t work)
 {
-    uint64_t identity[] = {kernel_tid, work};
+    uint64_t identity[2] = {0};
+    identity[0] = kernel_tid;
+    identity[1] = work;
     struct stint *stint;
     HASH_FIND(hh, stints->open, identity, sizeof identity, stint);
     return stint;

@@ -89,7 +89,8 @@ class Trace:
         if name not in self.watched:
             self.watched.append(name)
         raw = self._raw(name, {"common_pid": task[1], **fields})
-        head = self.pack("QIIQII", self.watched.index(name) + 1, *task, START_NS + time * US, cpu, 0)
+        head = self.pack("QIIQII", self.watched.index(name) + 1, *task,
+                         START_NS + time * US, cpu, 0)
         chain = self.pack("4Q", 3, 2**64 - 128, 2**64 - 4096, 2**64 - 8192) if self.chains else b""
         self.records.append(self.record(SAMPLE, head + chain + self.pack("I", len(raw)) + raw))
 

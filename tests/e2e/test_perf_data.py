@@ -80,7 +80,8 @@ def test_arm64_counts_agree_with_perf_kvm_stat(kvmfleet, paths):
 
 
 def test_vendors_add_up_by_class(kvmfleet, paths):
-    inputs = [word for name in ("amd-6.1", "intel-6.1", "arm64-6.1") for word in ("-i", paths[name])]
+    inputs = [word for name in ("amd-6.1", "intel-6.1", "arm64-6.1")
+              for word in ("-i", paths[name])]
     rows = kvmfleet.json("report", *inputs, "--by", "class")["rows"]
     found = {row["class"]: row["count"] for row in rows}
     assert (found["mmio"], found["cpuid"], found["halt"]) == (2000 + 2000 + 1302, 4000, 600)

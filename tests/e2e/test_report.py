@@ -138,7 +138,8 @@ def test_hosts_host_and_guest(ask, run):
     (["report", "--guest", "wev"], 1, "did you mean 'web'"), (["host", "aa"], 1, "mean 'a'"),
     (["report", "--by", "rign"], 2, "mean 'ring'"), (["report", "--sort", "cont"], 2, "'count'"),
     (["report", "--since", "01/02/2024"], 2, "ambiguous"), (["report", "--key", "("], 2, "--key"),
-    (["report", "--since", "2023-02-30"], 2, "no date"), (["report", "--local", "-i", "x"], 2, "one"),
+    (["report", "--since", "2023-02-30"], 2, "no date"),
+    (["report", "--local", "-i", "x"], 2, "one"),
     (["report", "--since", "2023-10-29 02:30"], 2, "ambiguous"),
     (["report", "--since", "2023-03-26 02:30"], 2, "does not exist")])
 def test_mistakes_are_explained(run, words, status, message):

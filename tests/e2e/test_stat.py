@@ -93,7 +93,8 @@ def test_a_link_called_kvm_stat_is_the_command(kvmfleet, record, processes, tmp_
 
 def test_the_log_repeats_its_header_and_loses_nothing(stat):
     lines = stat(map(usual, range(43)), "-l", "-s", "2", "-f", "kvm_[ps]").stdout.splitlines()
-    assert [number for number, line in enumerate(lines) if line == "kvm_pio kvm_set_irq "] == [0, 21]
+    banners = [number for number, line in enumerate(lines) if line == "kvm_pio kvm_set_irq "]
+    assert banners == [0, 21]
     assert lines[1] == "2023-11-14 22:13:22        20         2"
     assert lines[-1] == "2023-11-14 22:14:04        10         1"
     assert sum(int(line.split()[2]) for line in lines if line[0] == "2") == 430
@@ -238,7 +239,8 @@ def screen(kvmfleet, pipe):
 
 
 def test_keys_for_children_guests_and_help(screen):
-    screen.press("x").shows(r"^ kvm_exit .*\n   kvm_exit\(HLT\) +30 +66\.7 +30\n   kvm_exit\(IOIO\)")
+    screen.press("x").shows(r"^ kvm_exit .*\n   kvm_exit\(HLT\) +30 +66\.7 +30\n"
+                            r"   kvm_exit\(IOIO\)")
     screen.press("b").shows("Guest Name", r"^ web +50 .*\n db +5 .*\n \(host .* 1 .*\n Total +56 ")
     screen.press("b", "x").shows("^ Event", without="HLT")
     help_page = screen.press("h").shows("Keys of kvmfleet stat", "Any other key")

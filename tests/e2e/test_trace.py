@@ -190,7 +190,8 @@ def test_a_host_that_cannot_be_traced_gets_a_clear_message(aggregator, kvmfleet,
 def test_a_guest_finds_its_host_and_the_host_gets_the_filter(aggregator, call):
     Host(aggregator, "a")
     host = Host(aggregator, "b", Guest("db"))
-    caller = call("--guest", "db", "--timehist", "--min", "100us", "--no-halts", "--event", "vmexit")
+    caller = call("--guest", "db", "--timehist", "--min", "100us", "--no-halts",
+                  "--event", "vmexit")
     assert host.take_request().single_events == wire.EventChoice(
         events=1, min_ns=100_000, without_halts=True, guests=["db"])
     assert host.request.probes == 0
@@ -301,5 +302,6 @@ def test_a_wrong_call_is_refused_before_anything_is_asked(kvmfleet, arguments, m
 def test_the_agent_checks_its_limits(tmp_path, setting):
     (tmp_path / "settings").write_text(f"allow-trace = yes\n{setting}\n")
     for command in ([], ["record"], ["timehist"]):
-        result = fleet.run("kvmfleet-agent", *command, "--config", tmp_path / "settings", status=None)
+        result = fleet.run("kvmfleet-agent", *command, "--config", tmp_path / "settings",
+                           status=None)
         assert result.returncode and "is not between" in result.stderr

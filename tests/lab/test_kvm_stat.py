@@ -117,7 +117,8 @@ def counted_by_perf(path):
 
 
 def counted_by_us(recording, *options):
-    totals = batch_totals(fleet.run("kvmfleet", "stat", "-1", "--input", recording, *options).stdout)
+    done = fleet.run("kvmfleet", "stat", "-1", "--input", recording, *options)
+    totals = batch_totals(done.stdout)
     return Counter({name: count for name, count in totals.items() if "(" not in name})
 
 

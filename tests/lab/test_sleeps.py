@@ -56,8 +56,9 @@ GUEST_HALT_US=100000 kvmfleet-agent record -o /tmp/halts.kvmf --probes sleeps --
 kill $halted; wait $halted || true
 echo 0 >/proc/sys/kernel/kptr_restrict
 
-unshare -p -f --mount-proc perf record -q -a -N -B --synth=task -o /tmp/file.kvmf -e kvm:kvm_entry \\
-    -e kvm:kvm_exit -e sched:sched_wakeup -e sched:sched_switch/call-graph=fp/ -- sh /tmp/play file
+unshare -p -f --mount-proc perf record -q -a -N -B --synth=task -o /tmp/file.kvmf \\
+    -e kvm:kvm_entry -e kvm:kvm_exit -e sched:sched_wakeup -e sched:sched_switch/call-graph=fp/ \\
+    -- sh /tmp/play file
 cat /proc/kallsyms >/tmp/kallsyms
 cp /tmp/kallsyms .
 """

@@ -21,8 +21,8 @@ attached() {
 }
 await_detached() { await '[ "$(attached)" = "$idle" ]'; }
 start_aggregator() {
-    kvmfleet-aggregator --listen 127.0.0.1:7420 --identity /tmp/aggregator.pem --data /tmp/archive \\
-        2>>aggregator.log &
+    kvmfleet-aggregator --listen 127.0.0.1:7420 --identity /tmp/aggregator.pem \\
+        --data /tmp/archive 2>>aggregator.log &
     aggregator=$!
 }
 start_agent() {

@@ -17,8 +17,8 @@ enum { COUNTERS = EXIT_CELLS_FIRST, LINE, SECOND_COUNTERS, SECOND_LINE };
 
 struct rig {
     struct slot slot;
-    struct slot_reader reader;
     struct slot_reading reading;
+    struct slot_reader reader;
     uint32_t epoch;
 };
 

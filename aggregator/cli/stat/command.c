@@ -77,11 +77,13 @@ static void on_signal(uv_signal_t *handle, int number)
 
 static void watch_signals(struct printer *printer, uv_loop_t *loop)
 {
-    printer->signal_count = LENGTH(log_signals) - !printer->options->log_path;
-    for (size_t index = 0; index < printer->signal_count; index++) {
-        uv_signal_init(loop, &printer->signals[index]);
-        printer->signals[index].data = printer;
-        uv_signal_start(&printer->signals[index], on_signal, log_signals[index]);
+    for (size_t index = 0; index < LENGTH(log_signals); index++) {
+        if (log_signals[index] == SIGHUP && !printer->options->log_path)
+            continue;
+        uv_signal_t *handle = &printer->signals[printer->signal_count++];
+        uv_signal_init(loop, handle);
+        handle->data = printer;
+        uv_signal_start(handle, on_signal, log_signals[index]);
     }
 }
 

@@ -53,7 +53,7 @@ static void guest_clear(struct guest_counts *guest)
 static uint32_t place_of(struct counts *counts, struct catalog *places, const Wire__Row *row)
 {
     uint32_t place = catalog_add(places, &row->incarnation, sizeof row->incarnation);
-    if (place == arrlenu(counts->guests))
+    if (!counts->guests || place == arrlenu(counts->guests))
         arrput(counts->guests,
                ((struct guest_counts){row->incarnation, row->pid,
                                       row->guest ? text_copy(row->guest) : NULL, NULL}));
