@@ -78,6 +78,7 @@ static struct entry *entry_of(struct guests *guests, uint32_t pid, uint64_t star
     wire__guest__init(&entry->guest.facts);
     entry->guest.facts.pid = pid;
     entry->guest.facts.start_ns = start_ns;
+    entry->guest.facts.started_ns = process_wall_start(start_ns);
     entry->guest.in_proc = guests->sees_kernel_pids && process_is_running(pid, start_ns);
     entry->lookup = lookup_new(pid, start_ns, entry->guest.in_proc, guests->domains);
     entry->older = *place;

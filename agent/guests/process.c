@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "common/base/clock.h"
@@ -32,6 +33,14 @@ static uint64_t tick_ns(void)
 uint64_t process_round_start(uint64_t start_ns)
 {
     return start_ns - start_ns % tick_ns();
+}
+
+int64_t process_wall_start(uint64_t start_ns)
+{
+    struct timespec boot;
+    clock_gettime(CLOCK_BOOTTIME, &boot);
+    int64_t age_ns = boot.tv_sec * NS_PER_SECOND + boot.tv_nsec - (int64_t)start_ns;
+    return (clock_wall_ns() - age_ns) / NS_PER_SECOND * NS_PER_SECOND;
 }
 
 static bool parse_status(const char *text, struct process_status *status)

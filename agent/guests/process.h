@@ -26,5 +26,7 @@ bool process_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *vcpu);
 
 /* Rounds the kernel's start time of a process down to the ticks that /proc shows. */
 uint64_t process_round_start(uint64_t start_ns);
+/* The same moment on the wall clock, rounded down to a second. */
+int64_t process_wall_start(uint64_t start_ns);
 /* Whether the pids in /proc are the ones that the kernel uses itself. */
 bool process_sees_kernel_pids(void);

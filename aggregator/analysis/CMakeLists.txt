@@ -1,2 +1,3 @@
 add_library(analysis STATIC comparison.c cycle.c forecast.c jumps.c levels.c student.c)
 target_link_libraries(analysis PUBLIC base PRIVATE m)
+add_subdirectory(diagnosis)

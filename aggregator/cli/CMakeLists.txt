@@ -30,13 +30,14 @@ target_link_libraries(cli PUBLIC net query recording PkgConfig::jansson PRIVATE 
 
 add_subdirectory(capacity)
 add_subdirectory(history)
+add_subdirectory(explain)
 add_subdirectory(top)
 
 add_subdirectory(trace)
 
 add_executable(kvmfleet backup.c generate.c import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli generated store trace_command)
-target_link_libraries(kvmfleet PRIVATE capacity history)
+target_link_libraries(kvmfleet PRIVATE capacity explain history)
 target_link_libraries(kvmfleet PRIVATE top trace_command)
 target_link_libraries(kvmfleet PRIVATE cli)
 

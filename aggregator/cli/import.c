@@ -180,6 +180,7 @@ bool import_command(int argc, char **argv, struct error *error)
     SCOPED(scoped_free) char *settings_path = query_options_settings_path();
     const struct option_group groups[] = {{"Options", import_rows, &settings, IN_FLAGS},
                                           {"Aggregator", source_rows, &settings, IN_BOTH},
+                                          {"", unused_settings_rows, &settings, IN_SETTINGS},
                                           {0}};
     SCOPED(options_clear)
     struct options options = {

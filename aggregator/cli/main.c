@@ -8,6 +8,7 @@
 #include "aggregator/cli/backup.h"
 #include "aggregator/cli/capacity/command.h"
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/explain/command.h"
 #include "aggregator/cli/generate.h"
 #include "aggregator/cli/history/commands.h"
 #include "aggregator/cli/import.h"
@@ -29,6 +30,7 @@ static const struct command {
     {"host", host_command, "show one host and its guests"},
     {"guest", guest_command, "show one guest"},
     {"report", report_command, "count and time an event, in any grouping"},
+    {"explain", explain_command, "say what is wrong, since when, and what to change"},
     {"history", history_command, "chart any query through time"},
     {"diff", diff_command, "rank what changed between two windows or groups of hosts"},
     {"capacity", capacity_command, "show load and headroom, and forecast when they run out"},

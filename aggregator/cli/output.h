@@ -57,6 +57,7 @@ json_t *output_json_window(const Wire__Answer *answer, const Wire__Table *table)
 json_t *output_json_table(const struct listing *listing);
 json_t *output_json_rows(const struct listing *listing);
 json_t *output_json_facts(const Wire__Host *facts);
+json_t *output_json_labels(Wire__Label *const *labels, size_t count);
 json_t *output_json_value(enum unit unit, struct value value);
 /* Each takes the reference. A part is printed with jansson's flags, and no newline. */
 void output_json(json_t *document);

@@ -56,7 +56,7 @@ json_t *output_json_value(enum unit unit, struct value value)
     return json_real(value.real);
 }
 
-static json_t *of_labels(Wire__Label *const *labels, size_t count)
+json_t *output_json_labels(Wire__Label *const *labels, size_t count)
 {
     json_t *object = json_object();
     for (size_t index = 0; index < count; index++) {
@@ -86,7 +86,7 @@ static json_t *of_facts(const struct fact *table, const ProtobufCMessage *facts)
 json_t *output_json_facts(const Wire__Host *facts)
 {
     json_t *object = of_facts(fact_table, &facts->base);
-    json_object_set_new(object, "labels", of_labels(facts->labels, facts->n_labels));
+    json_object_set_new(object, "labels", output_json_labels(facts->labels, facts->n_labels));
     return object;
 }
 
@@ -101,7 +101,7 @@ json_t *output_json_rows(const struct listing *listing)
         fields_add_row(&fields, columns, row);
         json_t *object = fields_json(fields);
         if (listing->selection->facts)
-            json_object_set_new(object, "labels", of_labels(row->labels, row->n_labels));
+            json_object_set_new(object, "labels", output_json_labels(row->labels, row->n_labels));
         if (listing->selection->facts && row->guest)
             json_object_set_new(object, "setup",
                                 row->setup ? of_facts(setup_table, &row->setup->base)

@@ -151,6 +151,20 @@ const struct option_row aggregator_rows[] = {
     {0},
 };
 
+static const struct option_row threshold_rows[] = {
+    {"threshold", "NAME=VALUE", "when a rule fires; see `kvmfleet explain --rules`; repeatable",
+     option_texts, .offset = offsetof(struct query_options, thresholds)},
+    {0},
+};
+
+static bool ignore(const char *text, void *field, struct error *error)
+{
+    (void)text, (void)field, (void)error;
+    return true;
+}
+
+const struct option_row unused_settings_rows[] = {{"threshold", .parse = ignore}, {0}};
+
 static const struct option_row input_rows[] = {
     {"input", "FILE", "a recording or perf.data; - is a pipe; repeatable", option_texts,
      SOURCE(inputs), .letter = 'i'},
@@ -305,6 +319,7 @@ bool query_options_parse(struct query_options *options, const struct query_comma
         {"Options", command->rows ? command->rows : choice_rows, command->target,
          command->rows ? IN_FLAGS : 0},
         {"Rows", choice_rows, typed, command->chooses_rows ? IN_FLAGS : 0},
+        {"Findings", threshold_rows, options, command->diagnoses ? IN_BOTH : IN_SETTINGS},
         {"Source: an aggregator", aggregator_rows, &options->source, IN_BOTH},
         {"Source: recordings or this host", input_rows, &options->source, IN_FLAGS},
         {"Filter", filter_rows, typed, IN_FLAGS},
@@ -333,6 +348,7 @@ void query_options_clear(struct query_options *options)
     option_free_words(&typed->by);
     free(typed->settings_path);
     free(typed);
+    arrfree(options->thresholds);
     arrfree(options->source.inputs);
     kallsyms_free(options->source.kallsyms);
     options_clear(&options->parsed);

@@ -18,7 +18,8 @@ enum format {
 struct query_options {
     struct source_options source;
     enum format format;
-    bool has_limit; /* --limit was given, if only as 0 */
+    const char **thresholds; /* a growable array of NAME=VALUE, for thresholds_parse() */
+    bool has_limit;          /* --limit was given, if only as 0 */
 
     /* Filled from the options, and ready to be asked: `query` has `selection` as its one table and
      * `filter` as its filter. The command sets default_span_ns and, if selection.n_by is zero, its
@@ -35,6 +36,7 @@ struct query_command {
     const char *usage;
     bool chooses_rows;             /* it takes --event and --by */
     unsigned more_formats;         /* bit N: it takes format N, besides table, JSON and CSV */
+    bool diagnoses;                /* it takes --threshold */
     const char *operand;           /* the name of its one operand, or NULL if it has none */
     const struct option_row *rows; /* its own flags, or NULL */
     void *target;
@@ -72,5 +74,7 @@ char *query_options_settings_path(void);
 
 /* --server and --identity, for a struct source_options. */
 extern const struct option_row aggregator_rows[];
+/* The keys of the settings file that a command may have no use for. They need no target. */
+extern const struct option_row unused_settings_rows[];
 /* Whether the server came from a flag. The environment and the settings are only defaults. */
 bool query_options_name_server(const struct source_options *source, char **argv);

@@ -11,7 +11,6 @@
 #include "common/model/row.h"
 
 enum {
-    LIMIT_FILTER_ENTRIES = 1024,
     LIMIT_PATTERN_BYTES = 1024,
     LIMIT_PATTERN_HEAP_KIB = 8192,
     LIMIT_PATTERN_STEPS = 50 * 1000 * 1000, /* for the whole query */

@@ -5,6 +5,8 @@
 
 struct filter;
 
+enum { LIMIT_FILTER_ENTRIES = 1024 }; /* hosts, guests, pids and vCPUs together */
+
 /* The request must outlive the filter. It may be NULL, which lets everything through. */
 struct filter *filter_new(const Wire__Filter *request, struct error *error);
 void filter_free(struct filter *filter);

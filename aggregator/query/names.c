@@ -86,6 +86,8 @@ static void name_scope(const struct table *table, uint32_t number, Wire__Row *ro
     if (!table->wants_facts)
         return;
     add_labels(row, guest->facts->labels, guest->facts->n_labels);
+    row->has_started_ns = guest->facts->started_ns > 0;
+    row->started_ns = guest->facts->started_ns;
     row->setup = guest->facts->setup ? message_copy(guest->facts->setup) : NULL;
 }
 

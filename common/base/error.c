@@ -59,6 +59,8 @@ void error_add_context(struct error *error, const char *format, ...)
 
 int error_report(const struct error *error)
 {
+    if (error->status)
+        return error->status;
     log_line("%s", error->message);
     return error->wrong_call ? 2 : 1;
 }

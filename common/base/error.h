@@ -7,6 +7,7 @@
 struct error {
     bool wrong_call; /* the command line is at fault, so the exit status is 2 */
     int code;        /* errno, where the system gave one */
+    int status;      /* if set, the exit status; the command has given its own message */
     char message[1024];
 };
 

@@ -65,6 +65,8 @@ class Guest:
     uuid: str = ""
     start_ns: int = 1
     labels: tuple = ()  # of (name, value)
+    setup: tuple = ()  # of (field of wire.Setup, value)
+    started_ns: int = 0
 
 
 @dataclasses.dataclass
@@ -185,7 +187,9 @@ class Writer:
             duration_ns=round(interval.seconds * SECOND), probes=interval.probes,
             guests=[self._number(output, "guest", wire.Guest(
                 pid=guest.pid, start_ns=guest.start_ns, name=guest.name, uuid=guest.uuid,
-                labels=_labels(guest.labels))) for guest in guests],
+                labels=_labels(guest.labels), started_ns=guest.started_ns,
+                setup=wire.Setup(**dict(guest.setup)) if guest.setup else None))
+                for guest in guests],
             keys=[self._number(output, "keys", wire.Keys(texts=[key])) for key in keys],
             gaps=[wire.Gap(kind=kind, count=count) for kind, count in dict(interval.gaps).items()],
             columns=columns, **dict(interval.fields))

@@ -11,15 +11,21 @@ from pathlib import Path
 import pytest
 
 import streams
+import terminal
 from fleet import BIN, wait_for
 from streams import Guest, Interval, Row, host
-from terminal import Terminal, top
+from terminal import Terminal
 
 PERF = Path(__file__).parents[1] / "data/perf"
 WEB = Guest("web", pid=100, vcpus=2, uuid="11111111-2222-3333-4444-555555555555")
 IDLE = Guest("idle", pid=101)
 DB = Guest("db", pid=200)
 MS = 10**6
+
+
+def top(*arguments, **options):
+    """The idle guest polls enough for a finding, whose mark test_explain.py is about."""
+    return terminal.top(*arguments, "--threshold", "halt-polling=off", **options)
 
 
 def ledger(owner, vcpu=0, **milliseconds):

@@ -153,8 +153,45 @@ def add_qemu(root):
     return ["qemu-system-x86_64", LAB / "linux-guest"]
 
 
+LIBVIRT_SETTINGS = {
+    "/etc/passwd": "root:x:0:0::/tmp:/bin/sh\nlibvirt-qemu:x:100:100::/tmp:/bin/sh\n",
+    "/etc/group": "root:x:0:\nlibvirt-qemu:x:100:\nkvm:x:101:\n",
+    "/etc/libvirt/libvirtd.conf": 'auth_unix_ro = "none"\nauth_unix_rw = "none"\n',
+    "/etc/libvirt/qemu.conf": 'user = "root"\ngroup = "root"\nsecurity_driver = "none"\n'
+                              'stdio_handler = "file"\nnamespaces = []\nremember_owner = 0\n',
+}
+
+
+def add_libvirt(root):
+    """libvirtd and virsh, with all that `qemu` brings."""
+    packages = unpack("amd64", "libvirt-daemon", "libvirt-daemon-driver-qemu", "libvirt-clients")
+    libraries = Path("usr/lib/x86_64-linux-gnu")
+    driver = libraries / "libvirt/connection-driver/libvirt_driver_qemu.so"
+    wanted = {"usr/sbin/libvirtd": "usr/bin/libvirtd", "usr/bin/virsh": "usr/bin/virsh",
+              driver: driver}
+    search = f"{packages / libraries}:{packages}/lib/x86_64-linux-gnu"
+    needs = run("ldd", *(packages / path for path in wanted),
+                env={**os.environ, "LD_LIBRARY_PATH": search})
+    for library in {Path(word) for word in needs.split() if ".so" in word and word[-1] != ":"}:
+        if packages in library.parents:
+            copy(library, root / libraries / library.name)
+    for source, target in wanted.items():
+        copy(packages / source, root / target)
+    copy(packages / "usr/share/libvirt/cpu_map", root / "usr/share/libvirt/cpu_map")
+    for path, text in LIBVIRT_SETTINGS.items():
+        place(text, root / path[1:])
+    # libvirt probes QEMU with its software CPU too.
+    mirror(root, "/usr/lib/locale/C.utf8", f"/{libraries}/qemu/accel-tcg-x86_64.so")
+    (root / "var/log/libvirt").mkdir(parents=True)
+    (root / "var/run").symlink_to("../run")
+    programs = add_qemu(root)
+    (root / "usr/share/qemu").symlink_to("/linux-guest")
+    return programs
+
+
 # Each puts its files under the root and returns the programs to bring in. x86 hosts only.
-TOOLS = {"tmux": add_tmux, "python3": add_python, "kvm_stat": add_kvm_stat, "qemu": add_qemu}
+TOOLS = {"tmux": add_tmux, "python3": add_python, "kvm_stat": add_kvm_stat, "qemu": add_qemu,
+         "libvirt": add_libvirt}
 
 
 def launcher_settings(host, *, cpus, icount, module_btf, append, timeout_s):
@@ -206,7 +243,7 @@ def boot(host_name, script, results, *, programs=(), files=None, tools=(), cpus=
     host = HOSTS[host_name]
     if tools and host.architecture != "amd64":
         raise ValueError(f"{host_name} cannot run {', '.join(tools)}")
-    if icount or "qemu" in tools:
+    if icount or {"qemu", "libvirt"} & set(tools):
         cpus = cpus or 1
     results = Path(results).resolve()
     results.mkdir(parents=True, exist_ok=True)

@@ -118,6 +118,7 @@ bool stat_options_parse(struct stat_options *options, int argc, char **argv, str
         {"Options", stat_rows, options, IN_FLAGS},
         {"In place of this host", source_rows, options, IN_FLAGS},
         {"The aggregator", aggregator_rows, &options->source, IN_BOTH},
+        {"", unused_settings_rows, options, IN_SETTINGS},
         {0},
     };
     struct options *parsed = &options->parsed;

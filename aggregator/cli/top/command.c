@@ -72,6 +72,7 @@ bool top_command(int argc, char **argv, struct error *error)
                  "Shows which guests exit most, why and at what cost: each second over the last\n"
                  "minute, or over a whole file. Press ? on the screen for its keys.",
         .chooses_rows = true,
+        .diagnoses = true,
         .rows = rows,
         .target = &once};
     SCOPED(query_options_clear) struct query_options options = {0};
@@ -81,5 +82,5 @@ bool top_command(int argc, char **argv, struct error *error)
         return true;
     if (once || options.format != FORMAT_TABLE || !terminal_is_present())
         return print_once(&options, error);
-    return session_run(&options, error);
+    return session_run(&options, argv, error);
 }

@@ -27,6 +27,7 @@ static struct entry *list_entries(const struct top *top, const char *legend)
         if (binding->help)
             arrput(entries, ((struct entry){binding_label(binding), binding->help}));
     add(&entries, "", "");
+    add(&entries, "! by a row", "it has a finding, which w opens");
     add(&entries, "R or G by a row", "replayed or generated data");
     add(&entries, "- in a cell", "not known, which is not zero");
     add(&entries, "LAST", "the rate, from zero to the row's peak; a blank is a gap");
@@ -42,14 +43,14 @@ void help_draw(struct top *top)
     SCOPED(scoped_free) char *legend = ledger_bar_legend();
     SCOPED(scoped_array) struct entry *entries = list_entries(top, legend);
     size_t page = MAX(LINES - 1, 1);
-    top->help_scroll = MIN(top->help_scroll, arrlenu(entries) - MIN(page, arrlenu(entries)));
+    top->page_scroll = MIN(top->page_scroll, arrlenu(entries) - MIN(page, arrlenu(entries)));
 
     struct pen pen = pen_on_line(0);
     pen_write(&pen, STYLE_TITLE, " Keys of kvmfleet top. %s closes this.",
               arrlenu(entries) > page ? "Up and Down scroll; any other key" : "Any key");
     pen_fill(&pen, STYLE_TITLE);
-    for (size_t place = top->help_scroll; place < arrlenu(entries); place++) {
-        pen = pen_on_line(1 + (int)(place - top->help_scroll));
+    for (size_t place = top->page_scroll; place < arrlenu(entries); place++) {
+        pen = pen_on_line(1 + (int)(place - top->page_scroll));
         pen_write(&pen, STYLE_STRONG, " %-*s", LABEL_WIDTH, entries[place].label);
         pen_write(&pen, STYLE_PLAIN, "%s", entries[place].help);
     }

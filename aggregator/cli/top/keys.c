@@ -169,7 +169,22 @@ static enum reaction show_help(struct top *top, int unused)
 {
     (void)unused;
     top->shows_help = true;
-    top->help_scroll = 0;
+    top->page_scroll = 0;
+    return REACTION_REDRAW;
+}
+
+/* A row that names no host, guest or label stands for whatever the view is inside of. */
+static enum reaction show_findings(struct top *top, int unused)
+{
+    (void)unused;
+    const struct view *view = top_view(top);
+    const Wire__Pin *pin = view->selection->pin;
+    Wire__Row row = arrlen(top->rows) ? *top->rows[view->cursor.place] : (Wire__Row)WIRE__ROW__INIT;
+    row.host = row.host ?: *pin->host ? pin->host : NULL;
+    row.incarnation = row.incarnation ?: pin->incarnation;
+    row.has_incarnation = row.incarnation != 0;
+    top->explained = message_copy(&row);
+    top->page_scroll = 0;
     return REACTION_REDRAW;
 }
 
@@ -191,6 +206,7 @@ const struct binding bindings[] = {
     {{'q'}, 0, quit, "q", "quit", "quit"},
     {{'\n'}, 0, enter, "Enter", "go into the row: fleet, host, guest, vCPU, reason", "in"},
     {{ESCAPE_KEY, KEY_BACKSPACE}, 0, go_back, "Esc", "clear the filter, or go back out", "out"},
+    {{'w', '!'}, 0, show_findings, "w", "why: open the row's findings", "why"},
     {{KEY_UP, 'k'}, -1, move_rows, "Up", "select a row (also k and j)", NULL},
     {{KEY_DOWN, 'j'}, 1, move_rows, "Down", NULL, NULL},
     {{KEY_PPAGE}, -1, move_pages, "PgUp", "move by a page, or to either end", NULL},
@@ -231,14 +247,21 @@ char *binding_label(const struct binding *binding)
     return label;
 }
 
-static void press_in_help(struct top *top, int key)
+static void close_page(struct top *top)
+{
+    top->shows_help = false;
+    message_free(top->explained);
+    top->explained = NULL;
+}
+
+static void press_in_page(struct top *top, int key)
 {
     if (key == KEY_DOWN)
-        top->help_scroll++;
+        top->page_scroll++;
     else if (key == KEY_UP)
-        top->help_scroll -= top->help_scroll > 0;
+        top->page_scroll -= top->page_scroll > 0;
     else
-        top->shows_help = false;
+        close_page(top);
 }
 
 /* Returns false for a key that keeps its usual meaning, as the arrows do. */
@@ -262,8 +285,8 @@ enum reaction keys_press(struct top *top, int key)
     top_say(top, NULL);
     if (top->menu.items)
         return menu_press(&top->menu, top, key) ? REACTION_ASK : REACTION_REDRAW;
-    if (top->shows_help) {
-        press_in_help(top, key);
+    if (top->shows_help || top->explained) {
+        press_in_page(top, key);
         return REACTION_REDRAW;
     }
     if (top->is_searching && press_in_search(top, key))

@@ -120,6 +120,7 @@ static void draw_row(const struct top *top, int line, const Wire__Row *row, bool
         pen.cover = top->stale_ns ? STYLE_FAINT : STYLE_SELECTED;
     pen_write(&pen, STYLE_PLAIN, "%c", is_selected ? '>' : ' ');
     pen_write(&pen, STYLE_WARNING, "%c", row->origin ? toupper((unsigned char)*row->origin) : ' ');
+    struct pen mark = pen; /* it takes the space before the first cell */
     array_each(slot, top->layout.slots) {
         if (!begin_slot(&pen, slot))
             continue;
@@ -131,6 +132,8 @@ static void draw_row(const struct top *top, int line, const Wire__Row *row, bool
             write_cell(&pen, top, slot, row);
     }
     pen_fill(&pen, STYLE_PLAIN);
+    if (examiner_marks(&top->examiner, row))
+        pen_write(&mark, STYLE_ALARM, "!");
 }
 
 static const char *why_no_rows(const struct top *top)

@@ -65,6 +65,8 @@ void screen_draw(struct top *top)
     erase();
     if (top->shows_help)
         help_draw(top);
+    else if (top->explained)
+        findings_page_draw(top);
     else
         draw_parts(top);
     refresh();

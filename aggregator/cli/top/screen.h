@@ -22,3 +22,4 @@ int footer_draw_status(const struct top *top, int line, int spare);
 void footer_draw_hints(const struct top *top, int line);
 
 void help_draw(struct top *top);
+void findings_page_draw(struct top *top);

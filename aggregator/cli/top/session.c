@@ -4,7 +4,10 @@
  * live or failing. An answer to a question that is no longer the screen's is thrown away.
  *
  * After a key that needs a new answer, the old picture stays and further keys wait for a moment.
- * So a quick answer does not flicker, and keys that were typed ahead meet the rows they expect. */
+ * So a quick answer does not flicker, and keys that were typed ahead meet the rows they expect.
+ *
+ * The examiner has a connection of its own to an aggregator. Any other source it shares, and then
+ * asks only while the screen has nothing to ask. */
 #include "aggregator/cli/top/session.h"
 
 #include <string.h>
@@ -35,6 +38,7 @@ struct session {
     int *keys; /* typed, and not yet acted on */
 
     Wire__Query *asked; /* the open question, or NULL */
+    bool is_due;        /* the screen is to ask again, as soon as it can */
     uint64_t asked_ns;
     uint64_t news_ns;  /* when the source's clock was last seen to move */
     uint64_t fresh_ns; /* how long after that it is due to move again */
@@ -48,6 +52,8 @@ static void finish(void *context)
     struct session *session = context;
     terminal_close(session->terminal);
     session->terminal = NULL;
+    if (session->top.examiner.source != session->top.source)
+        source_close(session->top.examiner.source);
     source_close(session->top.source);
     uv_close((uv_handle_t *)&session->tick, NULL);
     uv_close((uv_handle_t *)&session->patience, NULL);
@@ -85,10 +91,20 @@ static bool fits(const Wire__Query *asked, const Wire__Answer *answer, Wire__Que
 
 static source_callback on_answer;
 
-static void ask(struct session *session, bool is_due)
+static bool source_is_shared(const struct top *top)
+{
+    return top->examiner.source == top->source;
+}
+
+static void ask_for_screen(struct session *session, bool is_due)
 {
     struct top *top = &session->top;
     if (session->asked)
+        return;
+    is_due |= session->is_due;
+    bool must_wait = source_is_shared(top) && top->examiner.is_asking;
+    session->is_due = is_due && must_wait;
+    if (must_wait)
         return;
     Wire__Query *wanted = top_question(top);
     if (!is_due && (top->failure || (top->answer && fits(top->question, top->answer, wanted)))) {
@@ -98,6 +114,25 @@ static void ask(struct session *session, bool is_due)
     session->asked = wanted;
     session->asked_ns = clock_monotonic_ns();
     source_ask(top->source, wanted, on_answer, session);
+}
+
+static void ask(struct session *session, bool is_due)
+{
+    struct top *top = &session->top;
+    ask_for_screen(session, is_due);
+    Wire__Query request = WIRE__QUERY__INIT;
+    Wire__Moment moments[2];
+    period_apply(&top->period, &request, moments);
+    request.filter = top->views[0].filter;
+    examiner_aim(&top->examiner, &request);
+    if (top->answer && !top->failure && !(source_is_shared(top) && session->asked))
+        examiner_go_on(&top->examiner, period_is_live(&top->period));
+}
+
+static void on_examined(void *context)
+{
+    ask(context, false);
+    draw(context);
 }
 
 static void on_patience_over(uv_timer_t *timer);
@@ -218,9 +253,13 @@ static void on_answer(void *context, Wire__Answer *answer, const struct error *e
     act_on_keys(session);
 }
 
-bool session_run(const struct query_options *options, struct error *error)
+bool session_run(const struct query_options *options, char **argv, struct error *error)
 {
     struct session session = {.error = error};
+    struct examiner *examiner = &session.top.examiner;
+    *examiner = (struct examiner){options, argv, .on_answer = on_examined, .context = &session};
+    if (!thresholds_parse(&examiner->thresholds, options->thresholds, error))
+        return false;
     int status = uv_loop_init(&session.loop);
     if (status < 0)
         return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
@@ -231,6 +270,9 @@ bool session_run(const struct query_options *options, struct error *error)
         top->period =
             (struct period){.typed = &options->query, .has_ended = options->source.inputs};
         top->is_remote = !options->source.inputs && !options->source.local;
+        if (top->is_remote)
+            examiner->source = source_open(&session.loop, &options->source, SOURCE_LIVE, error);
+        examiner->source = examiner->source ?: top->source;
         arrput(top->views, view_of_options(&options->selection, &options->filter));
         uv_timer_init(&session.loop, &session.tick);
         uv_timer_init(&session.loop, &session.patience);

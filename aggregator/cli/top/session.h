@@ -4,4 +4,4 @@
 #include "aggregator/cli/query_options.h"
 
 /* Fails if the first question does. After that, a failure is shown and tried again. */
-bool session_run(const struct query_options *options, struct error *error);
+bool session_run(const struct query_options *options, char **argv, struct error *error);

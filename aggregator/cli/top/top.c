@@ -88,6 +88,8 @@ void top_clear(struct top *top)
     arrfree(top->rows);
     layout_clear(&top->layout);
     menu_clear(&top->menu);
+    examiner_clear(&top->examiner);
+    message_free(top->explained);
     free(top->failure);
     free(top->message);
 }

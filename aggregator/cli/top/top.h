@@ -1,6 +1,7 @@
 /* The state of the screen. session.c keeps it fed, keys.c changes it and screen.c draws it. */
 #pragma once
 
+#include "aggregator/cli/top/examiner.h"
 #include "aggregator/cli/top/layout.h"
 #include "aggregator/cli/top/menu.h"
 #include "aggregator/cli/top/view.h"
@@ -11,6 +12,7 @@ struct top {
     bool is_remote;     /* the source is an aggregator */
     struct view *views; /* from the fleet inwards; the last is on the screen */
     struct period period;
+    struct examiner examiner;
 
     /* Both are NULL from a change of the view until its answer has come. */
     Wire__Query *question;
@@ -25,7 +27,8 @@ struct top {
     struct menu menu;
     bool is_searching;
     bool shows_help;
-    size_t help_scroll;
+    Wire__Row *explained; /* whose findings are shown, or NULL */
+    size_t page_scroll;
     char *message; /* a reply to the last key */
     unsigned message_seconds_left;
 };

@@ -1,0 +1,82 @@
+#include "aggregator/analysis/diagnosis/baseline.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+#include "common/model/tier.h"
+
+#define HOUR_NS (3600 * NS_PER_SECOND)
+
+struct span baseline_past_window(struct span window)
+{
+    int64_t end_ns = tier_floor(TIER_HOUR, window.start_ns);
+    return (struct span){MAX(end_ns - 7 * 24 * HOUR_NS, 1), MAX(end_ns - 6 * HOUR_NS, 1)};
+}
+
+static bool is_same_guest(const Wire__Row *one, const Wire__Row *other)
+{
+    if (!one->guest || !other->guest || strcmp(one->host, other->host) != 0)
+        return false;
+    if (one->uuid && other->uuid)
+        return strcmp(one->uuid, other->uuid) == 0;
+    return one->incarnation == other->incarnation;
+}
+
+double baseline_of_guest(const struct survey *past, const Wire__Row *guest)
+{
+    double busiest = 0;
+    double known_seconds = 0;
+    array_each(run, past->subjects) {
+        if (!is_same_guest(run->row, guest))
+            continue;
+        for (int step = 0; step < survey_steps(past); step++) {
+            double vcpu_seconds = row_figure(run->row, FIGURE_VCPU_SECONDS, step);
+            if (!(vcpu_seconds > 0))
+                continue;
+            known_seconds += vcpu_seconds / fmax(row_figure(run->row, FIGURE_VCPUS, step), 1);
+            busiest = fmax(busiest, row_figure(run->row, FIGURE_COUNT, step) / vcpu_seconds);
+        }
+    }
+    return known_seconds >= LEAST_PAST_HOURS * 3600 ? busiest : NAN;
+}
+
+double baseline_of_host(const Wire__Row *peer)
+{
+    if (!peer->has_cpu_ns || !(peer->vcpu_seconds > 0))
+        return NAN;
+    return (double)peer->cpu_ns / NS_PER_SECOND / peer->vcpu_seconds;
+}
+
+static int compare_models(const struct subject *one, const struct subject *other)
+{
+    return strcmp(one->row->facts->cpu_model, other->row->facts->cpu_model);
+}
+
+static int compare_hosts(const void *left, const void *right)
+{
+    const struct subject *one = *(const struct subject *const *)left;
+    const struct subject *other = *(const struct subject *const *)right;
+    double difference = baseline_of_host(one->row) - baseline_of_host(other->row);
+    return compare_models(one, other) ?: (difference > 0) - (difference < 0);
+}
+
+const Wire__Row **baseline_peers(const struct survey *hosts)
+{
+    const Wire__Row **peers = memory_zeroed(arrlenu(hosts->subjects) + 1, sizeof *peers);
+    SCOPED(scoped_array) const struct subject **sorted = NULL;
+    array_each(host, hosts->subjects)
+        if (*host->row->facts->cpu_model && !isnan(baseline_of_host(host->row)))
+            arrput(sorted, host);
+    if (sorted)
+        qsort(sorted, arrlenu(sorted), sizeof *sorted, compare_hosts);
+    for (size_t first = 0, end = 0; first < arrlenu(sorted); first = end) {
+        while (end < arrlenu(sorted) && compare_models(sorted[first], sorted[end]) == 0)
+            end++;
+        for (size_t place = first; place < end && end - first >= LEAST_PEERS; place++)
+            peers[sorted[place] - hosts->subjects] = sorted[(first + end) / 2]->row;
+    }
+    return peers;
+}

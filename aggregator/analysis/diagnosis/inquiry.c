@@ -1,0 +1,493 @@
+/* The first question finds the window, the hosts and what was measured. The second is about the
+ * hosts, step by step. Then the guests are taken a batch of hosts at a time, so that no answer
+ * grows with the fleet: a screening over the whole window, the past of those that exit a lot, and
+ * the steps of the suspects alone. Last for each batch, symptoms that are older than the window are
+ * traced back, in ever longer steps. */
+#include "aggregator/analysis/diagnosis/inquiry.h"
+
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/analysis/diagnosis/baseline.h"
+#include "aggregator/query/filter.h"
+#include "common/base/clock.h"
+#include "common/base/memory.h"
+#include "common/model/message.h"
+
+enum { MOST_STEPS = 30, BATCH_GUESTS = 500, STEPS_BACK = 60 };
+enum { MINUTE = 60, HOUR = 3600, DAY = 86400 };
+
+static const int64_t seconds_back[] = {MINUTE, HOUR, DAY};
+
+struct inquiry {
+    struct inquiry_options options;
+    Wire__Query *request;
+    struct diagnosis diagnosis;
+    struct span window;
+    int64_t step_ns;
+    uint32_t events; /* those that a rule which is on reads, and that were measured */
+
+    Wire__Query *question;
+    void (*take)(struct inquiry *inquiry); /* goes on from `latest` */
+    struct survey latest;
+    struct survey hosts;
+    struct survey screening;
+    struct survey past;
+
+    size_t hosts_done;    /* rows of the scope */
+    size_t first_symptom; /* of this batch */
+    size_t reach;         /* the index in seconds_back */
+    int64_t traced_to_ns;
+};
+
+/* Hosts and guests to ask about. It borrows the names. */
+struct party {
+    char **hosts;
+    uint32_t *pids;
+    uint32_t events;
+};
+
+static void party_add(struct party *party, const Wire__Row *row)
+{
+    if (row->has_pid)
+        arrput(party->pids, row->pid);
+    array_each(host, party->hosts)
+        if (strcmp(*host, row->host) == 0)
+            return;
+    arrput(party->hosts, row->host);
+}
+
+static void party_clear(struct party *party)
+{
+    arrfree(party->hosts);
+    arrfree(party->pids);
+}
+
+/* It keeps the user's choice of vCPUs. A party that is too large to name gets a wider answer. */
+static Wire__Filter filter_of(const struct inquiry *inquiry, const struct party *party)
+{
+    Wire__Filter filter = WIRE__FILTER__INIT;
+    filter.hosts = party->hosts;
+    filter.n_hosts = arrlenu(party->hosts);
+    filter.pids = party->pids;
+    filter.n_pids = arrlenu(party->pids);
+    filter.vcpus = inquiry->request->filter->vcpus;
+    filter.n_vcpus = party->pids ? inquiry->request->filter->n_vcpus : 0;
+    if (filter.n_hosts + filter.n_pids + filter.n_vcpus > LIMIT_FILTER_ENTRIES)
+        filter.n_pids = 0;
+    if (filter.n_hosts + filter.n_vcpus > LIMIT_FILTER_ENTRIES)
+        filter.n_hosts = 0;
+    return filter;
+}
+
+static void ask(struct inquiry *inquiry, struct survey_plan plan, void (*take)(struct inquiry *))
+{
+    if (!plan.window.end_ns) {
+        plan.window = inquiry->window;
+        plan.resolution_ns = inquiry->request->resolution_ns;
+    }
+    inquiry->question = survey_question(&plan);
+    inquiry->take = take;
+}
+
+static void keep_latest(struct inquiry *inquiry, struct survey *place)
+{
+    survey_clear(place);
+    *place = inquiry->latest;
+    inquiry->latest = (struct survey){0};
+}
+
+static double threshold_of(const struct inquiry *inquiry, const struct rule *rule)
+{
+    return inquiry->options.thresholds->levels[rule - rules];
+}
+
+static bool is_checked(const struct inquiry *inquiry, const struct rule *rule)
+{
+    return !inquiry->diagnosis.checks[rule - rules].why_not;
+}
+
+static bool is_about_guests(const Wire__Filter *filter)
+{
+    return filter->n_guests || filter->n_pids || filter->n_vcpus;
+}
+
+static struct symptom *examine(struct inquiry *inquiry, const struct meter *meter)
+{
+    struct symptom symptom;
+    if (!symptom_find(&symptom, meter, &inquiry->hosts, inquiry->options.thresholds))
+        return NULL;
+    arrput(inquiry->diagnosis.symptoms, symptom);
+    return &arrlast(inquiry->diagnosis.symptoms);
+}
+
+static void start_batch(struct inquiry *inquiry);
+static void take_trace(struct inquiry *inquiry);
+
+static void trace_back(struct inquiry *inquiry)
+{
+    SCOPED(party_clear) struct party party = {0};
+    for (size_t index = inquiry->first_symptom; index < arrlenu(inquiry->diagnosis.symptoms);
+         index++) {
+        const struct symptom *symptom = &inquiry->diagnosis.symptoms[index];
+        if (symptom->onset != ONSET_OR_EARLIER)
+            continue;
+        party_add(&party, symptom->subject);
+        party.events |= rule_events(symptom->rule) & inquiry->events;
+    }
+    while (inquiry->reach < LENGTH(seconds_back) &&
+           seconds_back[inquiry->reach] * NS_PER_SECOND * STEPS_BACK < inquiry->step_ns)
+        inquiry->reach++;
+    if (!party.hosts || inquiry->options.stays_in_window ||
+        inquiry->reach == LENGTH(seconds_back) ||
+        inquiry->traced_to_ns <= inquiry->diagnosis.scope->earliest_ns) {
+        start_batch(inquiry);
+        return;
+    }
+    int64_t step_ns = seconds_back[inquiry->reach++] * NS_PER_SECOND;
+    int64_t start_ns = MAX((inquiry->traced_to_ns / step_ns - STEPS_BACK) * step_ns,
+                           inquiry->diagnosis.scope->earliest_ns);
+    Wire__Filter filter = filter_of(inquiry, &party);
+    ask(inquiry,
+        (struct survey_plan){
+            !party.pids, party.events, {start_ns, inquiry->traced_to_ns}, step_ns, 0, &filter},
+        take_trace);
+    inquiry->traced_to_ns = start_ns;
+}
+
+static void take_trace(struct inquiry *inquiry)
+{
+    struct symptom *symptoms = inquiry->diagnosis.symptoms;
+    for (size_t index = inquiry->first_symptom; index < arrlenu(symptoms); index++)
+        symptom_trace_back(&symptoms[index], &inquiry->latest, inquiry->options.thresholds);
+    trace_back(inquiry);
+}
+
+/* NaN if the rule needs one and there is none. */
+static double guest_baseline(const struct inquiry *inquiry, const struct rule *rule,
+                             const Wire__Row *guest)
+{
+    if (!rule_has_baseline(rule))
+        return 0;
+    return inquiry->past.answer ? baseline_of_guest(&inquiry->past, guest) : NAN;
+}
+
+static bool is_suspect(const struct inquiry *inquiry, const struct rule *rule,
+                       const struct subject *guest, double baseline)
+{
+    if (rule_is_of_hosts(rule) || !is_checked(inquiry, rule) || isnan(baseline))
+        return false;
+    SCOPED(meter_clear) struct meter meter = meter_new(rule, &inquiry->screening, guest, baseline);
+    double part =
+        symptom_least_part(inquiry->options.thresholds, inquiry->window, inquiry->step_ns);
+    return meter_level(&meter, meter_read(&meter, WHOLE_WINDOW)) >=
+           part * threshold_of(inquiry, rule);
+}
+
+static void take_steps(struct inquiry *inquiry)
+{
+    array_each(guest, inquiry->latest.subjects) {
+        /* A guest on another host may share a suspect's pid, and not pass the user's filter. */
+        const struct subject *screened = survey_find(&inquiry->screening, guest->row);
+        for (const struct rule *rule = rules; screened && rule < rules + RULE_COUNT; rule++) {
+            double baseline = guest_baseline(inquiry, rule, guest->row);
+            if (!is_suspect(inquiry, rule, screened, baseline))
+                continue;
+            SCOPED(meter_clear)
+            struct meter meter = meter_new(rule, &inquiry->latest, guest, baseline);
+            examine(inquiry, &meter);
+        }
+    }
+    trace_back(inquiry);
+}
+
+static void ask_for_steps(struct inquiry *inquiry)
+{
+    SCOPED(party_clear) struct party party = {0};
+    array_each(guest, inquiry->screening.subjects) {
+        bool is_wanted = false;
+        for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
+            if (is_suspect(inquiry, rule, guest, guest_baseline(inquiry, rule, guest->row))) {
+                is_wanted = true;
+                party.events |= rule_events(rule) & inquiry->events;
+            }
+        if (is_wanted)
+            party_add(&party, guest->row);
+    }
+    Wire__Filter filter = filter_of(inquiry, &party);
+    if (party.hosts)
+        ask(inquiry,
+            (struct survey_plan){
+                .events = party.events, .step_ns = inquiry->step_ns, .filter = &filter},
+            take_steps);
+    else
+        start_batch(inquiry);
+}
+
+static void take_past(struct inquiry *inquiry)
+{
+    keep_latest(inquiry, &inquiry->past);
+    ask_for_steps(inquiry);
+}
+
+static void take_screening(struct inquiry *inquiry)
+{
+    keep_latest(inquiry, &inquiry->screening);
+    SCOPED(party_clear) struct party party = {0};
+    array_each(guest, inquiry->screening.subjects) {
+        inquiry->diagnosis.guests++;
+        inquiry->diagnosis.booting_guests +=
+            symptom_is_boot(inquiry->options.thresholds, guest->row, inquiry->window.end_ns);
+        for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
+            if (rule_has_baseline(rule) && is_suspect(inquiry, rule, guest, 0))
+                party_add(&party, guest->row);
+    }
+    arrfree(party.pids); /* its earlier runs had others */
+    Wire__Filter filter = filter_of(inquiry, &party);
+    if (party.hosts)
+        ask(inquiry,
+            (struct survey_plan){.window = baseline_past_window(inquiry->window),
+                                 .step_ns = HOUR * NS_PER_SECOND,
+                                 .filter = &filter},
+            take_past);
+    else
+        ask_for_steps(inquiry);
+}
+
+static void reset_tracing(struct inquiry *inquiry)
+{
+    inquiry->first_symptom = arrlenu(inquiry->diagnosis.symptoms);
+    inquiry->reach = 0;
+    inquiry->traced_to_ns = inquiry->window.start_ns;
+}
+
+static void start_batch(struct inquiry *inquiry)
+{
+    const Wire__Table *scope = inquiry->diagnosis.scope->tables[0];
+    reset_tracing(inquiry);
+    survey_clear(&inquiry->past);
+    SCOPED(party_clear) struct party party = {0};
+    /* A named guest must be found on the hosts that a question names. */
+    uint64_t most = inquiry->request->filter->n_guests ? UINT64_MAX : BATCH_GUESTS;
+    for (uint64_t guests = 0; inquiry->hosts_done < scope->n_rows && guests < most;) {
+        const Wire__Row *host = scope->rows[inquiry->hosts_done++];
+        if (host->host && host->guests)
+            party_add(&party, host);
+        guests += host->guests;
+    }
+    Wire__Filter filter = *inquiry->request->filter;
+    if (!filter.n_guests) {
+        filter.hosts = party.hosts;
+        filter.n_hosts = arrlenu(party.hosts);
+    }
+    if (party.hosts)
+        ask(inquiry, (struct survey_plan){.events = inquiry->events, .filter = &filter},
+            take_screening);
+}
+
+static void examine_host(struct inquiry *inquiry, const struct rule *rule,
+                         const struct subject *host, const Wire__Row *peer, bool *could_check)
+{
+    bool needs_peer = rule_has_baseline(rule);
+    if (needs_peer && !peer)
+        return;
+    SCOPED(meter_clear)
+    struct meter meter =
+        meter_new(rule, &inquiry->hosts, host, needs_peer ? baseline_of_host(peer) : 0);
+    *could_check |= meter_read(&meter, WHOLE_WINDOW).seconds > 0;
+    struct symptom *symptom = examine(inquiry, &meter);
+    if (symptom && needs_peer)
+        symptom->peer = message_copy(peer->facts);
+}
+
+static void take_hosts(struct inquiry *inquiry)
+{
+    keep_latest(inquiry, &inquiry->hosts);
+    const Wire__Table *scope = inquiry->diagnosis.scope->tables[0];
+    SCOPED(scoped_free) const Wire__Row **peers = baseline_peers(&inquiry->hosts);
+    reset_tracing(inquiry);
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
+        if (!rule_is_of_hosts(rule) || !is_checked(inquiry, rule))
+            continue;
+        bool could_check = false;
+        for (size_t index = 0; index < scope->n_rows; index++) {
+            const struct subject *host = survey_find(&inquiry->hosts, scope->rows[index]);
+            if (host && scope->rows[index]->has_count)
+                examine_host(inquiry, rule, host, peers[host - inquiry->hosts.subjects],
+                             &could_check);
+        }
+        if (!could_check)
+            inquiry->diagnosis.checks[rule - rules].why_not =
+                rule_has_baseline(rule) ? "it needs 4 hosts of one CPU model"
+                                        : "no host reported its pressure";
+    }
+    trace_back(inquiry);
+}
+
+static int64_t choose_step(struct span window, uint64_t resolution_ns)
+{
+    static const int64_t seconds[] = {1,      2,        5,        10,       20,       30,
+                                      MINUTE, 120,      300,      600,      1200,     1800,
+                                      HOUR,   2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR};
+    /* An interval is a little longer or shorter than it is meant to be. */
+    int64_t least_ns =
+        MAX((window.end_ns - window.start_ns) / MOST_STEPS, (int64_t)(resolution_ns / 10 * 9));
+    for (size_t index = 0; index < LENGTH(seconds); index++)
+        if (seconds[index] * NS_PER_SECOND >= least_ns)
+            return seconds[index] * NS_PER_SECOND;
+    return roundup(least_ns, DAY * NS_PER_SECOND);
+}
+
+static const char *why_not_measured(enum event event)
+{
+    switch (event_kinds[event].counted_by) {
+    case PROBES_IO:
+        return "the probe set `io` was off";
+    case PROBES_SCHED:
+        return "the probe set `sched` was off";
+    case PROBES_HOSTWORK:
+        return "the probe set `hostwork` was off";
+    default:
+        return "there is no data";
+    }
+}
+
+static struct check plan_check(const struct inquiry *inquiry, const struct rule *rule,
+                               const double *coverages)
+{
+    enum event event = rule->least_wait_share > 0 ? EVENT_STATE : rule->signals[0].event;
+    struct span past = baseline_past_window(inquiry->window);
+    struct check check = {.coverage = fmin(coverages[EVENT_VMEXIT], coverages[event])};
+    if (isinf(threshold_of(inquiry, rule)))
+        check.why_not = "it is turned off";
+    else if (!check.coverage)
+        check.why_not = why_not_measured(coverages[EVENT_VMEXIT] ? event : EVENT_VMEXIT);
+    else if (rule->level == LEVEL_AGAINST_PEERS && is_about_guests(inquiry->request->filter))
+        check.why_not = "the question is about guests";
+    else if (rule->level == LEVEL_AGAINST_PAST &&
+             (inquiry->options.stays_in_window ||
+              past.end_ns - inquiry->diagnosis.scope->earliest_ns <
+                  LEAST_PAST_HOURS * HOUR * NS_PER_SECOND))
+        check.why_not = "it needs 12 hours of data before the window";
+    return check;
+}
+
+static void take_scope(struct inquiry *inquiry, const Wire__Query *question, Wire__Answer *answer)
+{
+    struct diagnosis *diagnosis = &inquiry->diagnosis;
+    diagnosis->scope = answer;
+    inquiry->window = (struct span){answer->start_ns, answer->end_ns};
+    double coverages[EVENT_COUNT] = {0};
+    for (size_t place = 0; place < question->n_tables; place++)
+        coverages[question->tables[place]->event] = answer->tables[place]->coverage;
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
+        diagnosis->checks[rule - rules] = plan_check(inquiry, rule, coverages);
+        inquiry->events |= is_checked(inquiry, rule) ? rule_events(rule) : 0;
+    }
+
+    SCOPED(party_clear) struct party party = {0};
+    for (size_t index = 0; index < answer->tables[0]->n_rows; index++) {
+        const Wire__Row *host = answer->tables[0]->rows[index];
+        diagnosis->hosts += host->has_count;
+        if (host->host && is_about_guests(inquiry->request->filter))
+            party_add(&party, host);
+    }
+    if (!diagnosis->hosts || inquiry->window.end_ns <= inquiry->window.start_ns)
+        return;
+    inquiry->step_ns = choose_step(inquiry->window, answer->resolution_ns);
+    /* Without a filter, since a host's peers are all over the fleet. */
+    Wire__Filter filter = filter_of(inquiry, &party);
+    ask(inquiry,
+        (struct survey_plan){.of_hosts = true, .step_ns = inquiry->step_ns, .filter = &filter},
+        take_hosts);
+}
+
+/* The hosts, and a table of one row for each other event, to learn its coverage. */
+static Wire__Query *scope_question(const Wire__Query *request, uint32_t events)
+{
+    Wire__Selection selections[EVENT_COUNT];
+    Wire__Selection *tables[EVENT_COUNT];
+    Wire__Query query = *request;
+    query.tables = tables;
+    for (uint32_t event = 0; event < EVENT_COUNT; event++) {
+        selections[event] = (Wire__Selection)WIRE__SELECTION__INIT;
+        selections[event].event = event;
+        if (event == EVENT_VMEXIT || events >> event & 1)
+            tables[query.n_tables++] = &selections[event];
+    }
+    selections[EVENT_VMEXIT].by = (char *[]){"host"};
+    selections[EVENT_VMEXIT].n_by = 1;
+    selections[EVENT_VMEXIT].sort = "host";
+    return message_copy(&query);
+}
+
+struct inquiry *inquiry_new(const Wire__Query *request, struct inquiry_options options)
+{
+    struct inquiry *inquiry = NEW(struct inquiry);
+    inquiry->options = options;
+    Wire__Filter filter = request->filter ? *request->filter : (Wire__Filter)WIRE__FILTER__INIT;
+    filter.key_pattern = "";
+    Wire__Query bare = WIRE__QUERY__INIT;
+    bare.since = request->since;
+    bare.until = request->until;
+    bare.at = request->at;
+    bare.default_span_ns = request->default_span_ns;
+    bare.resolution_ns = request->resolution_ns;
+    bare.filter = &filter;
+    inquiry->request = message_copy(&bare);
+
+    uint32_t events = 0;
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++) {
+        bool is_host_work = event_kinds[rule->signals[0].event].counted_by == PROBES_HOSTWORK;
+        if (!isinf(threshold_of(inquiry, rule)) && !(is_host_work && options.skips_host_work))
+            events |= rule_events(rule);
+    }
+    inquiry->question = scope_question(inquiry->request, events);
+    return inquiry;
+}
+
+void inquiry_free(struct inquiry *inquiry)
+{
+    if (!inquiry)
+        return;
+    message_free(inquiry->request);
+    message_free(inquiry->question);
+    diagnosis_clear(&inquiry->diagnosis);
+    survey_clear(&inquiry->latest);
+    survey_clear(&inquiry->hosts);
+    survey_clear(&inquiry->screening);
+    survey_clear(&inquiry->past);
+    free(inquiry);
+}
+
+const Wire__Query *inquiry_question(const struct inquiry *inquiry)
+{
+    return inquiry->question;
+}
+
+void inquiry_answer(struct inquiry *inquiry, Wire__Answer *answer)
+{
+    SCOPED(scoped_message) Wire__Query *question = inquiry->question;
+    inquiry->question = NULL;
+    if (!inquiry->take) {
+        take_scope(inquiry, question, answer);
+        return;
+    }
+    survey_take(&inquiry->latest, question, answer);
+    inquiry->take(inquiry);
+}
+
+double inquiry_progress(const struct inquiry *inquiry)
+{
+    const Wire__Answer *scope = inquiry->diagnosis.scope;
+    return scope ? (double)inquiry->hosts_done / (double)(scope->tables[0]->n_rows + 1) : 0;
+}
+
+struct diagnosis inquiry_finish(struct inquiry *inquiry)
+{
+    struct diagnosis diagnosis = inquiry->diagnosis;
+    inquiry->diagnosis = (struct diagnosis){0};
+    diagnosis_drop_explained(&diagnosis);
+    return diagnosis;
+}

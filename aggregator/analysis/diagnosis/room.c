@@ -1,0 +1,158 @@
+#include "aggregator/analysis/diagnosis/room.h"
+
+#include <string.h>
+
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+static enum room room_if(bool condition)
+{
+    return condition ? ROOM_THERE : ROOM_NONE;
+}
+
+/* Whether a list with commas has an item, or with `prefix` one that begins so. */
+static bool list_has(const char *list, const char *item, bool prefix)
+{
+    SCOPED(scoped_free) char *whole = text_format(",%s,", list);
+    SCOPED(scoped_free) char *wanted = text_format(",%s%s", item, prefix ? "" : ",");
+    return strstr(whole, wanted);
+}
+
+static bool list_has_other(const char *list, const char *others)
+{
+    SCOPED(scoped_free) char *items = text_copy(list);
+    char *rest;
+    for (char *item = strtok_r(items, ",", &rest); item; item = strtok_r(NULL, ",", &rest))
+        if (!list_has(others, item, false))
+            return true;
+    return false;
+}
+
+static const Wire__Setup *setup_of(const Wire__Row *guest)
+{
+    static const Wire__Setup unknown = WIRE__SETUP__INIT;
+    return guest->setup ?: &unknown;
+}
+
+static bool has_other_vmm(const Wire__Row *guest)
+{
+    const char *vmm = setup_of(guest)->vmm;
+    return *vmm && strcmp(vmm, "qemu") != 0;
+}
+
+static bool flag_is(const Wire__Row *guest, const char *flag, const char *value)
+{
+    SCOPED(scoped_free) char *item = text_format("%s=%s", flag, value);
+    return list_has(setup_of(guest)->vcpu_flags, item, !*value);
+}
+
+bool row_is_on_x86(const Wire__Row *row)
+{
+    return strcmp(row->facts->architecture, "x86_64") == 0;
+}
+
+/* QEMU gives every model kvmclock, the models host and max all of KVM's features, and none of them
+ * Hyper-V's. */
+static bool is_on_by_default(const Wire__Row *guest, const char *flag)
+{
+    const char *model = setup_of(guest)->vcpu_model;
+    if (strncmp(flag, "hv-", strlen("hv-")) == 0)
+        return flag_is(guest, "hv-passthrough", "on");
+    return strcmp(flag, "kvmclock") == 0 || strcmp(model, "host") == 0 || strcmp(model, "max") == 0;
+}
+
+enum room room_for_flag(const Wire__Row *guest, const char *flag)
+{
+    if (!row_is_on_x86(guest) || has_other_vmm(guest))
+        return ROOM_NONE;
+    if (!*setup_of(guest)->vcpu_model)
+        return ROOM_UNKNOWN;
+    /* That number of spins means "never tell the host". */
+    if (flag_is(guest, flag, "off") || flag_is(guest, flag, "0xffffffff"))
+        return ROOM_THERE;
+    bool is_kvm_itself = strcmp(flag, "kvm") == 0;
+    return room_if(!flag_is(guest, flag, "") && !is_kvm_itself && !is_on_by_default(guest, flag));
+}
+
+enum room room_in_linux(const Wire__Row *guest)
+{
+    SCOPED(scoped_free) char *flags = text_copy(setup_of(guest)->vcpu_flags);
+    char *rest;
+    for (char *flag = strtok_r(flags, ",", &rest); flag; flag = strtok_r(NULL, ",", &rest))
+        if (strncmp(flag, "hv-", strlen("hv-")) == 0 && !strstr(flag, "=off"))
+            return ROOM_NONE;
+    return ROOM_THERE;
+}
+
+enum room room_for_hyperv_avic(const Wire__Row *guest)
+{
+    return room_if(flag_is(guest, "hv-synic", "on") &&
+                   guest->facts->apic_virtualization == WIRE__SWITCH__ON);
+}
+
+enum room room_to_remove_hpet(const Wire__Row *guest)
+{
+    return room_if(!has_other_vmm(guest) && setup_of(guest)->hpet != WIRE__SWITCH__OFF);
+}
+
+enum room room_for_virtio_console(const Wire__Row *guest)
+{
+    const char *serials = setup_of(guest)->serials;
+    if (has_other_vmm(guest) || list_has(serials, "virtio-console", false))
+        return ROOM_NONE;
+    return *serials ? ROOM_THERE : ROOM_UNKNOWN;
+}
+
+enum room room_for_virtio_disk(const Wire__Row *guest)
+{
+    const Wire__Setup *setup = setup_of(guest);
+    if (!*setup->disks && !*setup->networks)
+        return room_in_domain(guest);
+    return room_if(list_has_other(setup->disks, "virtio-blk,virtio-scsi,ide-cd,floppy"));
+}
+
+enum room room_for_virtio_network(const Wire__Row *guest)
+{
+    return room_if(list_has_other(setup_of(guest)->networks, "virtio-net"));
+}
+
+enum room room_for_scsi_cd(const Wire__Row *guest)
+{
+    return room_if(list_has(setup_of(guest)->disks, "ide-cd", false));
+}
+
+enum room room_in_domain(const Wire__Row *guest)
+{
+    return has_other_vmm(guest) ? ROOM_NONE : ROOM_UNKNOWN;
+}
+
+enum room room_for_apic_virtualization(const Wire__Row *row)
+{
+    return room_if(row->facts->apic_virtualization == WIRE__SWITCH__OFF);
+}
+
+enum room room_for_nested_paging(const Wire__Row *row)
+{
+    return room_if(row->facts->nested_paging == WIRE__SWITCH__OFF);
+}
+
+enum room room_to_stop_numa_balancing(const Wire__Row *row)
+{
+    return room_if(row->facts->numa_balancing == WIRE__SWITCH__ON);
+}
+
+enum room room_to_stop_ksm(const Wire__Row *row)
+{
+    return row->facts->ksm == WIRE__SWITCH__ON ? room_in_domain(row) : ROOM_NONE;
+}
+
+enum room room_to_stop_nx_huge_pages(const Wire__Row *row)
+{
+    return room_if(row->facts->nx_huge_pages == WIRE__SWITCH__ON);
+}
+
+enum room room_to_poll_less(const Wire__Row *row)
+{
+    return room_if(row->facts->halt_polling_case == WIRE__HOST__HALT_POLLING__NOT_SET ||
+                   row->facts->halt_poll_ns > 0);
+}

@@ -1,0 +1,34 @@
+/* Whether a host or guest has room for a change: it can be made there, and is not made yet. Each
+ * function takes a row with facts. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "proto/answer.pb-c.h"
+
+enum room { ROOM_NONE, ROOM_UNKNOWN, ROOM_THERE };
+
+typedef enum room room_test(const Wire__Row *row);
+
+/* For a QEMU CPU flag to be turned on. */
+enum room room_for_flag(const Wire__Row *guest, const char *flag);
+
+/* A guest with any Hyper-V flag is taken for Windows. */
+room_test room_in_linux;
+room_test room_for_hyperv_avic;
+room_test room_to_remove_hpet;
+room_test room_for_virtio_console;
+room_test room_for_virtio_disk;
+room_test room_for_virtio_network;
+room_test room_for_scsi_cd;
+/* For a setting of QEMU or libvirt that kvmfleet does not see. */
+room_test room_in_domain;
+
+room_test room_for_apic_virtualization;
+room_test room_for_nested_paging;
+room_test room_to_stop_numa_balancing;
+room_test room_to_stop_ksm;
+room_test room_to_stop_nx_huge_pages;
+room_test room_to_poll_less;
+
+bool row_is_on_x86(const Wire__Row *row);

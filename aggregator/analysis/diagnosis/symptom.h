@@ -1,0 +1,54 @@
+/* One rule, fired on one host or guest. */
+#pragma once
+
+#include "aggregator/analysis/diagnosis/reading.h"
+#include "aggregator/analysis/diagnosis/remedies.h"
+#include "aggregator/analysis/diagnosis/thresholds.h"
+
+enum { MOST_CLUES = 3 };
+
+/* A key's part of a symptom's figure. */
+struct clue {
+    enum event event;
+    char *key;     /* untrusted */
+    char *meaning; /* or NULL */
+    double figure;
+};
+
+enum onset {
+    ONSET_OR_EARLIER, /* nothing is known of the time before */
+    ONSET_SEEN,
+    ONSET_WITH_GUEST,
+};
+
+struct symptom {
+    const struct rule *rule;
+    Wire__Row *subject; /* with facts */
+    double figure;      /* while it fired; for a rule with a baseline, not yet divided by that */
+    double baseline;
+    Wire__Host *peer;   /* the host that is the baseline, or NULL */
+    struct clue *clues; /* the largest few */
+    double cost;        /* seconds a second, over the whole window; NaN if not known */
+    bool cost_is_cpu;
+    enum confidence confidence;
+
+    enum onset onset;
+    int64_t began_ns;
+    int64_t blur_ns;  /* how far off that may be */
+    int64_t ended_ns; /* zero if it lasts to the end of the window */
+    struct advice *advice;
+};
+
+/* The least that a whole window's level can be if the rule fires in it, as a part of the threshold.
+ */
+double symptom_least_part(const struct thresholds *thresholds, struct span window, int64_t step_ns);
+/* Whether the guest is known to have been booting at that time. */
+bool symptom_is_boot(const struct thresholds *thresholds, const Wire__Row *guest, int64_t time_ns);
+
+/* Needs a survey with steps. `hosts` is one of the same window. Returns whether the rule fires. */
+bool symptom_find(struct symptom *symptom, const struct meter *meter, const struct survey *hosts,
+                  const struct thresholds *thresholds);
+/* Follows an onset that is ONSET_OR_EARLIER back through a survey of an earlier time. */
+void symptom_trace_back(struct symptom *symptom, const struct survey *survey,
+                        const struct thresholds *thresholds);
+void symptom_clear(struct symptom *symptom);

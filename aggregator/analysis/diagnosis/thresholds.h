@@ -1,0 +1,17 @@
+/* What the settings can change about the rules. */
+#pragma once
+
+#include "aggregator/analysis/diagnosis/rules.h"
+
+struct thresholds {
+    double levels[RULE_COUNT]; /* infinite for a rule that is off */
+    uint64_t sustain_ns;       /* how long a level must be reached, if the window is twice that */
+    uint64_t boot_ns;          /* how long after its start a guest is taken to be booting */
+    double critical;           /* the cost of one host or guest from which a finding is critical */
+};
+
+/* Takes a growable array of NAME=VALUE. The last for a name counts. */
+bool thresholds_parse(struct thresholds *thresholds, const char *const *typed, struct error *error);
+
+/* What is written after a level of this kind: "", "%" or "x". */
+const char *level_suffix(enum level level);

@@ -1,0 +1,75 @@
+/* One line and an exit status, as Nagios and its kin expect of a plugin. */
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "aggregator/cli/explain/verdict.h"
+#include "aggregator/cli/explain/words.h"
+#include "common/base/text.h"
+
+enum { MOST_NAMED = 3 };
+/* With less data, finding nothing says little. */
+#define LEAST_COVERAGE 0.5
+
+const char *check_status_name(enum check_status status)
+{
+    static const char *const names[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
+    return names[status];
+}
+
+static double coverage_of(const struct verdict *verdict)
+{
+    return verdict->diagnosis->hosts ? verdict->diagnosis->scope->tables[0]->coverage : 0;
+}
+
+enum check_status verdict_status(const struct verdict *verdict)
+{
+    array_each(finding, verdict->findings)
+        if (finding->is_critical)
+            return CHECK_CRITICAL;
+    if (verdict->findings)
+        return CHECK_WARNING;
+    return coverage_of(verdict) < LEAST_COVERAGE ? CHECK_UNKNOWN : CHECK_OK;
+}
+
+/* A bar would begin the performance data. */
+static void print_summary(enum check_status status, const char *text)
+{
+    SCOPED(scoped_free) char *printable = text_printable(text, text_locale_repertoire());
+    for (char *bar = printable; (bar = strchr(bar, '|'));)
+        *bar = '/';
+    printf("KVMFLEET %s - %s", check_status_name(status), printable);
+}
+
+void verdict_print_check(const struct verdict *verdict)
+{
+    SCOPED(scoped_free) char *text = NULL;
+    double cores = 0;
+    double lost = 0;
+    array_each(finding, verdict->findings) {
+        cores += fmax(finding->cpu_cost, 0);
+        lost += fmax(finding->lost_cost, 0);
+        SCOPED(scoped_free) char *who = words_who(finding);
+        SCOPED(scoped_free) char *cost = words_cost(finding->cpu_cost, finding->lost_cost);
+        if (finding - verdict->findings < MOST_NAMED)
+            text_append(&text, "%s%s: %s%s%s", text ? "; " : "", finding->rule->name, who,
+                        cost ? ", " : "", cost ?: "");
+    }
+    if (arrlen(verdict->findings) > MOST_NAMED)
+        text_append(&text, "; and %zu more", arrlenu(verdict->findings) - MOST_NAMED);
+    double percent = floor(1000 * coverage_of(verdict) + 1e-9) / 10;
+    if (!text)
+        text = text_format("nothing found, with data for %.1f%% of the window", percent);
+    const char *origin = verdict->diagnosis->scope->tables[0]->total->origin;
+    if (origin)
+        text_append(&text, " (%s data)", origin);
+    print_summary(verdict_status(verdict), text);
+    printf(" | findings=%zu cores=%.3f lost=%.3f coverage=%.1f%%\n", arrlenu(verdict->findings),
+           cores, lost, percent);
+}
+
+void check_print_failure(const struct error *error)
+{
+    print_summary(CHECK_UNKNOWN, error->message);
+    putchar('\n');
+}

@@ -1,0 +1,125 @@
+#include "aggregator/cli/explain/command.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/analysis/diagnosis/inquiry.h"
+#include "aggregator/cli/conversation.h"
+#include "aggregator/cli/explain/next_command.h"
+#include "aggregator/cli/explain/verdict.h"
+#include "aggregator/cli/output.h"
+#include "aggregator/cli/report.h"
+
+struct wishes {
+    bool check;
+    bool rules;
+};
+
+static bool diagnose(struct query_options *options, const struct thresholds *thresholds,
+                     struct diagnosis *diagnosis, struct error *error)
+{
+    SCOPED(scoped_conversation)
+    struct conversation *conversation = conversation_open(&options->source, SOURCE_KEPT, error);
+    if (!conversation)
+        return false;
+    options->query.default_span_ns = REPORT_SPAN_NS;
+    struct inquiry *inquiry =
+        inquiry_new(&options->query, (struct inquiry_options){.thresholds = thresholds});
+    bool is_answered = true;
+    while (is_answered && inquiry_question(inquiry)) {
+        conversation_set_part(conversation, inquiry_progress(inquiry), inquiry_progress(inquiry));
+        Wire__Answer *answer = conversation_ask(conversation, inquiry_question(inquiry), error);
+        is_answered = answer;
+        if (answer)
+            inquiry_answer(inquiry, answer);
+    }
+    *diagnosis = inquiry_finish(inquiry);
+    inquiry_free(inquiry);
+    return is_answered;
+}
+
+static bool check_options(const struct query_options *options, struct error *error)
+{
+    if (*options->filter.key_pattern)
+        return FAIL_WRONG_CALL(error, "explain takes no --key, since each rule has its own keys");
+    if (*options->selection.sort || options->selection.reverse)
+        return FAIL_WRONG_CALL(error, "explain ranks by cost, and takes no --sort or --reverse");
+    return true;
+}
+
+static bool explain(int argc, char **argv, enum check_status *status, struct error *error)
+{
+    static const struct option_row rows[] = {
+        {"check", NULL, "print one line, and exit as a Nagios plugin does", option_switch,
+         .offset = offsetof(struct wishes, check)},
+        {"rules", NULL, "list the rules and their thresholds", option_switch,
+         .offset = offsetof(struct wishes, rules)},
+        {0},
+    };
+    struct wishes wishes = {0};
+    const struct query_command command = {
+        .usage = "usage: kvmfleet explain [--host NAME] [--guest NAME] [OPTION...]\n\n"
+                 "Says what is wrong, what it costs, since when, and what to change: in an\n"
+                 "aggregator's last 5 minutes, or in a whole file.",
+        .diagnoses = true,
+        .rows = rows,
+        .target = &wishes};
+    SCOPED(query_options_clear) struct query_options options = {0};
+    if (!query_options_parse(&options, &command, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    struct thresholds thresholds;
+    if (!check_options(&options, error) ||
+        !thresholds_parse(&thresholds, options.thresholds, error))
+        return false;
+    if (wishes.rules) {
+        verdict_print_rules(&thresholds);
+        return true;
+    }
+
+    SCOPED(diagnosis_clear) struct diagnosis diagnosis = {0};
+    if (!diagnose(&options, &thresholds, &diagnosis, error))
+        return false;
+    SCOPED(findings_free)
+    struct finding *findings = findings_rank(&diagnosis, &thresholds, NULL, NULL);
+    const Wire__Query *typed = &options.query;
+    bool is_whole = options.source.inputs && !typed->since && !typed->until && !typed->at;
+    SCOPED(scoped_free)
+    char *flags = next_command_flags(&options.source, argv, diagnosis.scope, is_whole);
+    struct verdict verdict = {&diagnosis, findings,
+                              MIN(arrlenu(findings), options.selection.limit ?: SIZE_MAX), flags};
+    output_notices(diagnosis.scope);
+    if (options.format == FORMAT_JSON)
+        verdict_print_json(&verdict);
+    else if (options.format == FORMAT_CSV)
+        verdict_print_csv(&verdict);
+    else if (wishes.check)
+        verdict_print_check(&verdict);
+    else
+        verdict_print(&verdict);
+    *status = wishes.check ? verdict_status(&verdict) : CHECK_OK;
+    return true;
+}
+
+/* Parsing may have failed before it came to the flag. */
+static bool mentions_check(char **argv)
+{
+    while (*argv && strcmp(*argv, "--check") != 0)
+        argv++;
+    return *argv;
+}
+
+/* To a monitoring system, 1 and 2 would say that the fleet is at fault. */
+bool explain_command(int argc, char **argv, struct error *error)
+{
+    enum check_status status = CHECK_OK;
+    if (!explain(argc, argv, &status, error)) {
+        if (!mentions_check(argv))
+            return false;
+        check_print_failure(error);
+        status = CHECK_UNKNOWN;
+    }
+    error->status = (int)status;
+    return status == CHECK_OK;
+}

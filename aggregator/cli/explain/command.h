@@ -1,0 +1,6 @@
+/* kvmfleet explain. */
+#pragma once
+
+#include "aggregator/cli/commands.h"
+
+command_function explain_command;

@@ -1,0 +1,170 @@
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/explain/verdict.h"
+#include "aggregator/cli/explain/words.h"
+#include "aggregator/cli/grid.h"
+#include "aggregator/cli/output.h"
+#include "common/base/text.h"
+
+enum { MOST_LISTED = 5 };
+
+static void print_paragraph(const char *label, const char *text, bool is_command)
+{
+    SCOPED(scoped_free) char *line = text_format("  %-*s%s", WORDS_LABEL_WIDTH, label, text);
+    SCOPED(scoped_free) char *printable = text_printable(line, text_locale_repertoire());
+    if (is_command)
+        puts(printable);
+    else
+        grid_print_wrapped(printable, 2 + WORDS_LABEL_WIDTH);
+}
+
+static void print_finding(const struct verdict *verdict, size_t index)
+{
+    SCOPED(paragraphs_free) struct paragraph *paragraphs = NULL;
+    words_add_finding(&paragraphs, &verdict->findings[index], MOST_LISTED, verdict->source_flags);
+    array_each(paragraph, paragraphs)
+        if (paragraph->label)
+            print_paragraph(paragraph->label, paragraph->text, paragraph->is_command);
+        else
+            output_line("%zu. %s", index + 1, paragraph->text);
+    putchar('\n');
+}
+
+/* Rounded down, so that a gap never reads as 100%. */
+static double percent(double share)
+{
+    return floor(1000 * share + 1e-9) / 10;
+}
+
+static void print_checked(const struct diagnosis *diagnosis)
+{
+    double coverage = diagnosis->scope->tables[0]->coverage;
+    SCOPED(scoped_free) char *text = NULL;
+    for (size_t index = 0; index < RULE_COUNT; index++) {
+        const struct check *check = &diagnosis->checks[index];
+        if (check->why_not)
+            continue;
+        text_append(&text, "%s%s", text ? ", " : "", rules[index].name);
+        if (percent(check->coverage) < percent(coverage))
+            text_append(&text, " (data for %.1f%%)", percent(check->coverage));
+    }
+    if (text)
+        print_paragraph("Rules", text, false);
+}
+
+static bool is_skipped_for(const struct check *check, const char *reason)
+{
+    return check->why_not && reason && strcmp(check->why_not, reason) == 0;
+}
+
+static void print_skipped(const struct diagnosis *diagnosis)
+{
+    const char *label = "Skipped";
+    for (size_t first = 0; first < RULE_COUNT; first++) {
+        const char *reason = diagnosis->checks[first].why_not;
+        SCOPED(scoped_free) char *text = NULL;
+        for (size_t index = 0; index < RULE_COUNT && (text || index <= first); index++) {
+            if (!is_skipped_for(&diagnosis->checks[index], reason))
+                continue;
+            if (index < first)
+                break;
+            text_append(&text, "%s%s", text ? ", " : "", rules[index].name);
+        }
+        if (!text)
+            continue;
+        text_append(&text, ": %s", reason);
+        print_paragraph(label, text, false);
+        label = "";
+    }
+    SCOPED(scoped_free)
+    char *booting = text_format("%zu guest%s may still be booting, and %s checked only for "
+                                "neighbours, throttling and failures",
+                                diagnosis->booting_guests, diagnosis->booting_guests > 1 ? "s" : "",
+                                diagnosis->booting_guests > 1 ? "were" : "was");
+    if (diagnosis->booting_guests)
+        print_paragraph(label, booting, false);
+}
+
+static void print_scope(const struct diagnosis *diagnosis)
+{
+    output_line("Checked %zu guest%s on %zu host%s, with data for %.1f%% of the window",
+                diagnosis->guests, diagnosis->guests == 1 ? "" : "s", diagnosis->hosts,
+                diagnosis->hosts == 1 ? "" : "s", percent(diagnosis->scope->tables[0]->coverage));
+    print_checked(diagnosis);
+    print_skipped(diagnosis);
+    SCOPED(scoped_free) char *blind = NULL;
+    for (const char *const *spot = words_blind_spots; *spot; spot++)
+        text_append(&blind, "%s%s", blind ? "; " : "", *spot);
+    print_paragraph("Cannot see", blind, false);
+}
+
+void verdict_print(const struct verdict *verdict)
+{
+    const struct diagnosis *diagnosis = verdict->diagnosis;
+    const Wire__Table *hosts = diagnosis->scope->tables[0];
+    output_window(diagnosis->scope);
+    if (hosts->total->origin) {
+        output_line("This includes %s data.", hosts->total->origin);
+        putchar('\n');
+    }
+    for (size_t index = 0; index < verdict->shown; index++)
+        print_finding(verdict, index);
+    if (verdict->shown < arrlenu(verdict->findings))
+        printf("(%zu more)\n\n", arrlenu(verdict->findings) - verdict->shown);
+    if (!diagnosis->hosts)
+        puts("There is no data in this window, so nothing was checked.");
+    else if (!verdict->findings)
+        puts("Nothing found.\n");
+    if (diagnosis->hosts)
+        print_scope(diagnosis);
+    output_gaps(hosts);
+}
+
+static char *level_text(double level, const char *suffix)
+{
+    if (isinf(level))
+        return text_copy("off");
+    return text_format("%.10g%s", *suffix == '%' ? 100 * level : level, suffix);
+}
+
+static void add_row(struct grid *grid, const char *name, char *threshold, const char *unit,
+                    const char *meaning)
+{
+    grid_add_cell(grid, text_copy(name));
+    grid_add_cell(grid, threshold);
+    grid_add_cell(grid, text_copy(unit));
+    grid_add_cell(grid, text_copy(meaning));
+}
+
+void verdict_print_rules(const struct thresholds *thresholds)
+{
+    static const char *const units[] = {
+        [LEVEL_RATE] = "a second",
+        [LEVEL_RATE_PER_VCPU] = "a second and vCPU",
+        [LEVEL_TIME_SHARE] = "of vCPU time",
+        [LEVEL_COUNT] = "in the window",
+        [LEVEL_AGAINST_PAST] = "its busiest hour",
+        [LEVEL_MEMORY_PRESSURE] = "of the time",
+        [LEVEL_IO_PRESSURE] = "of the time",
+        [LEVEL_AGAINST_PEERS] = "the median host",
+    };
+    SCOPED(grid_clear) struct grid grid = {0};
+    grid_add_column(&grid, "NAME", GRID_ESSENTIAL);
+    grid_add_column(&grid, "THRESHOLD", GRID_ESSENTIAL | GRID_RIGHT);
+    grid_add_column(&grid, "UNIT", GRID_ESSENTIAL);
+    grid_add_column(&grid, "MEANING", GRID_ESSENTIAL | GRID_NAME);
+    for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
+        add_row(&grid, rule->name,
+                level_text(thresholds->levels[rule - rules], level_suffix(rule->level)),
+                units[rule->level], rule->title);
+    add_row(&grid, "sustain", cell_of_duration((int64_t)thresholds->sustain_ns), "",
+            "How long a threshold must be reached, or else half of the window");
+    add_row(&grid, "boot", cell_of_duration((int64_t)thresholds->boot_ns), "",
+            "How long a new guest is taken to be booting");
+    add_row(&grid, "critical", level_text(thresholds->critical, ""), "cores",
+            "The cost on one guest or host that makes a finding critical");
+    grid_print(&grid);
+}

@@ -1,0 +1,63 @@
+#include "aggregator/cli/explain/next_command.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/output.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+static void add_flag(char **line, const char *flag, const char *value)
+{
+    static const char plain[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+,-./:@_";
+    text_append(line, " %s%s", flag, *flag ? " " : "");
+    if (*value && !value[strspn(value, plain)]) {
+        text_append(line, "%s", value);
+        return;
+    }
+    text_append(line, "'");
+    for (; *value; value++)
+        text_append(line, "%.*s", *value == '\'' ? 4 : 1, *value == '\'' ? "'\\''" : value);
+    text_append(line, "'");
+}
+
+static void add_moment(char **line, const char *flag, int64_t time_ns)
+{
+    SCOPED(scoped_free) char *text = output_rfc3339(time_ns);
+    add_flag(line, flag, text);
+}
+
+char *next_command_flags(const struct source_options *source, char **argv,
+                         const Wire__Answer *scope, bool is_whole)
+{
+    char *flags = text_copy(source->local ? " --local" : "");
+    array_each(input, source->inputs)
+        add_flag(&flags, "-i", *input);
+    if (query_options_name_server(source, argv)) {
+        add_flag(&flags, "--server", source->server);
+        add_flag(&flags, "--identity", source->identity);
+    }
+    if (!source->local && !is_whole) {
+        add_moment(&flags, "--since", scope->start_ns / NS_PER_SECOND * NS_PER_SECOND);
+        add_moment(&flags, "--until", roundup(scope->end_ns, NS_PER_SECOND));
+    }
+    return flags;
+}
+
+char *next_command(const struct symptom *symptom, const char *flags)
+{
+    const Wire__Row *subject = symptom->subject;
+    enum event event = symptom->clues ? symptom->clues[0].event : EVENT_VMEXIT;
+    char *line = text_copy("kvmfleet");
+    if (rule_is_of_hosts(symptom->rule)) {
+        text_append(&line, " host%s", flags);
+        add_flag(&line, *subject->host == '-' ? "--" : "", subject->host);
+        return line;
+    }
+    text_append(&line, " report --event %s", event_kinds[event].name);
+    add_flag(&line, "--host", subject->host);
+    text_append(&line, " --pid %" PRIu64 "%s", subject->pid, flags);
+    return line;
+}

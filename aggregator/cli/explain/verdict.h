@@ -1,0 +1,29 @@
+/* A diagnosis on its way out. */
+#pragma once
+
+#include "aggregator/analysis/diagnosis/findings.h"
+#include "aggregator/cli/query_options.h"
+
+struct verdict {
+    const struct diagnosis *diagnosis;
+    const struct finding *findings; /* a growable array */
+    size_t shown;                   /* how many of them to print */
+    const char *source_flags;       /* from next_command_flags() */
+};
+
+/* Monitoring plugins' exit statuses. */
+enum check_status { CHECK_OK, CHECK_WARNING, CHECK_CRITICAL, CHECK_UNKNOWN };
+
+/* for_people.c */
+void verdict_print(const struct verdict *verdict);
+void verdict_print_rules(const struct thresholds *thresholds);
+
+/* for_scripts.c */
+void verdict_print_json(const struct verdict *verdict);
+void verdict_print_csv(const struct verdict *verdict);
+
+/* check.c */
+enum check_status verdict_status(const struct verdict *verdict);
+const char *check_status_name(enum check_status status);
+void verdict_print_check(const struct verdict *verdict);
+void check_print_failure(const struct error *error);

@@ -1,0 +1,210 @@
+#include "aggregator/cli/explain/words.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/cli/cell.h"
+#include "aggregator/cli/explain/next_command.h"
+#include "aggregator/cli/facts.h"
+#include "aggregator/query/label.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+
+const char *const words_blind_spots[] = {
+    "a guest's disk and network latency",
+    "what runs inside a guest",
+    "contention for caches, memory bandwidth and sibling threads",
+    NULL,
+};
+
+static char *real_text(enum unit unit, double real)
+{
+    return cell_of_value(unit, (struct value){VALUE_REAL, .real = real});
+}
+
+char *words_figure(const struct rule *rule, double figure)
+{
+    static const struct {
+        enum unit unit;
+        const char *suffix;
+    } forms[] = {
+        [LEVEL_RATE] = {UNIT_RATE, "/s"},
+        [LEVEL_RATE_PER_VCPU] = {UNIT_RATE, "/s a vCPU"},
+        [LEVEL_TIME_SHARE] = {UNIT_SHARE, " of vCPU time"},
+        [LEVEL_AGAINST_PAST] = {UNIT_RATE, " exits/s a vCPU"},
+        [LEVEL_MEMORY_PRESSURE] = {UNIT_SHARE, " of the time with a task stalled"},
+        [LEVEL_IO_PRESSURE] = {UNIT_SHARE, " of the time with a task stalled"},
+        [LEVEL_AGAINST_PEERS] = {UNIT_SHARE, " of vCPU time on exits"},
+    };
+    if (rule->level == LEVEL_COUNT)
+        return text_format("%.0f time%s", figure, figure == 1 ? "" : "s");
+    char *text = real_text(forms[rule->level].unit, figure);
+    text_append(&text, "%s", forms[rule->level].suffix);
+    return text;
+}
+
+char *words_cost(double cpu_cost, double lost_cost)
+{
+    SCOPED(scoped_free) char *cores = real_text(UNIT_CORES, cpu_cost);
+    SCOPED(scoped_free) char *lost = real_text(UNIT_NS, lost_cost * NS_PER_SECOND);
+    char *text = NULL;
+    if (!isnan(cpu_cost))
+        text_append(&text, "%s cores", cores);
+    if (!isnan(lost_cost))
+        text_append(&text, "%s%s a second lost", text ? " and " : "", lost);
+    return text;
+}
+
+static char *name_subject(const Wire__Row *subject)
+{
+    return subject->guest ? text_format("%s on %s", subject->guest, subject->host)
+                          : text_copy(subject->host);
+}
+
+char *words_who(const struct finding *finding)
+{
+    if (arrlen(finding->symptoms) == 1)
+        return name_subject(finding->symptoms[0]->subject);
+    return text_format("%zu %s", arrlenu(finding->symptoms),
+                       rule_is_of_hosts(finding->rule) ? "hosts" : "guests");
+}
+
+static void add_differences(char **text, const Wire__Host *own, const Wire__Host *peer)
+{
+    static const char *const names[] = {
+        "kernel", "apic_virtualization",    "nested_paging",  "pause_loop_exiting",
+        "ksm",    "transparent_huge_pages", "numa_balancing", "nx_huge_pages"};
+    for (const struct fact *fact = fact_table; fact->name; fact++)
+        for (size_t index = 0; index < LENGTH(names); index++) {
+            if (strcmp(fact->name, names[index]) != 0)
+                continue;
+            const char *here = fact_value(fact, &own->base).text;
+            const char *there = fact_value(fact, &peer->base).text;
+            if (*here && *there && strcmp(here, there) != 0)
+                text_append(text, "; %s is %s here and %s there", fact->name, here, there);
+        }
+}
+
+char *words_evidence(const struct symptom *symptom)
+{
+    const struct rule *rule = symptom->rule;
+    char *text = words_figure(rule, symptom->figure);
+    array_each(clue, symptom->clues) {
+        SCOPED(scoped_free) char *part = words_figure(rule, clue->figure);
+        text_append(&text, "%s%s", clue == symptom->clues ? ": " : ", ", clue->key);
+        if (clue->meaning)
+            text_append(&text, " (%s)", clue->meaning);
+        if (arrlen(symptom->clues) > 1)
+            text_append(&text, " %.*s", (int)strcspn(part, " "), part);
+    }
+    SCOPED(scoped_free) char *usual = words_figure(rule, symptom->baseline);
+    int length = (int)strcspn(usual, " ");
+    if (rule->level == LEVEL_AGAINST_PAST)
+        text_append(&text, ", against %.*s in its busiest hour", length, usual);
+    if (symptom->peer) {
+        text_append(&text, ", against %.*s on the median host, %s", length, usual,
+                    host_name(symptom->peer));
+        add_differences(&text, symptom->subject->facts, symptom->peer);
+    }
+    const Wire__Host *host = symptom->subject->facts;
+    if (rule->signals[0].event == EVENT_STATE && host->halt_polling_case)
+        text_append(&text, "; the host's halt_poll_ns is %u", host->halt_poll_ns);
+    return text;
+}
+
+static char *describe_time(const struct symptom *symptom)
+{
+    SCOPED(scoped_free) char *began = cell_of_moment(symptom->began_ns);
+    SCOPED(scoped_free) char *blur = cell_of_duration(symptom->blur_ns);
+    SCOPED(scoped_free) char *ended = cell_of_moment(symptom->ended_ns);
+    char *text = text_format("%s %s", symptom->ended_ns ? "from" : "since", began);
+    if (symptom->onset == ONSET_OR_EARLIER)
+        text_append(&text, " or earlier");
+    else if (symptom->onset == ONSET_WITH_GUEST)
+        text_append(&text, ", when the guest started");
+    else if (symptom->blur_ns > NS_PER_SECOND)
+        text_append(&text, ", give or take %s", blur);
+    if (symptom->ended_ns)
+        text_append(&text, ", until %s", ended);
+    return text;
+}
+
+/* The labels that say whose a guest is. */
+static char *introduce(const struct symptom *symptom, bool with_cost)
+{
+    static const char *const names[] = {"project", "namespace", "vmid"};
+    const Wire__Row *subject = symptom->subject;
+    char *text = name_subject(subject);
+    if (subject->has_pid)
+        text_append(&text, ", pid %" PRIu64, subject->pid);
+    for (size_t index = 0; index < LENGTH(names) && subject->guest; index++) {
+        const char *value = label_find(subject->labels, subject->n_labels, names[index]);
+        if (value)
+            text_append(&text, ", %s %s", names[index], value);
+    }
+    if (subject->origin)
+        text_append(&text, " (%s)", subject->origin);
+    SCOPED(scoped_free)
+    char *cost =
+        symptom->cost_is_cpu ? words_cost(symptom->cost, NAN) : words_cost(NAN, symptom->cost);
+    if (cost && with_cost)
+        text_append(&text, ": %s", cost);
+    return text;
+}
+
+static void add(struct paragraph **paragraphs, const char *label, char *text)
+{
+    arrput(*paragraphs, ((struct paragraph){label, text, false}));
+}
+
+static void add_remedies(struct paragraph **paragraphs, const struct finding *finding)
+{
+    size_t count = arrlenu(finding->symptoms);
+    array_each(shared, finding->advice) {
+        char *text = text_copy(shared->advice->text);
+        if (shared->symptoms < count)
+            text_append(&text, " (For %zu of the %zu.)", shared->symptoms, count);
+        add(paragraphs, "Remedy", text);
+        add(paragraphs, " its risk", text_copy(shared->advice->risk));
+    }
+    if (!finding->advice)
+        add(paragraphs, "Remedy",
+            text_copy("No setting that kvmfleet knows would help here and is not made already."));
+}
+
+void words_add_finding(struct paragraph **paragraphs, const struct finding *finding,
+                       size_t most_listed, const char *source_flags)
+{
+    const struct rule *rule = finding->rule;
+    size_t count = arrlenu(finding->symptoms);
+    SCOPED(scoped_free) char *cost = words_cost(finding->cpu_cost, finding->lost_cost);
+    SCOPED(scoped_free) char *who = words_who(finding);
+    add(paragraphs, NULL,
+        text_format("%s%s%s%s%s [%s%s]", rule->title, count > 1 ? ", on " : "",
+                    count > 1 ? who : "", cost ? ": " : "", cost ?: "", rule->name,
+                    finding->is_critical ? ", critical" : ""));
+    for (size_t index = 0; index < MIN(count, most_listed); index++) {
+        const struct symptom *symptom = finding->symptoms[index];
+        add(paragraphs, rule_is_of_hosts(rule) ? "Host" : "Guest", introduce(symptom, count > 1));
+        add(paragraphs, "", words_evidence(symptom));
+        add(paragraphs, "", describe_time(symptom));
+    }
+    if (count > most_listed)
+        add(paragraphs, "",
+            text_format("and %zu more, which `kvmfleet explain --format csv` lists",
+                        count - most_listed));
+    add(paragraphs, "Cause",
+        text_format("(%s) %s", confidence_name(finding->confidence), rule->cause));
+    add_remedies(paragraphs, finding);
+    add(paragraphs, "More", next_command(finding->symptoms[0], source_flags));
+    arrlast(*paragraphs).is_command = true;
+}
+
+void paragraphs_free(struct paragraph **paragraphs)
+{
+    array_each(paragraph, *paragraphs)
+        free(paragraph->text);
+    arrfree(*paragraphs);
+}

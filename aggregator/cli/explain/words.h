@@ -1,0 +1,29 @@
+/* Findings in words, for `explain` and for `top`. Texts are untrusted, and the caller frees them.
+ */
+#pragma once
+
+#include "aggregator/analysis/diagnosis/findings.h"
+
+enum { WORDS_LABEL_WIDTH = 11 };
+
+struct paragraph {
+    const char *label; /* NULL for the title; "" goes on under the label above */
+    char *text;
+    bool is_command; /* so it is better not broken into lines */
+};
+
+/* Appends to a growable array. It lists at most `most_listed` hosts or guests. */
+void words_add_finding(struct paragraph **paragraphs, const struct finding *finding,
+                       size_t most_listed, const char *source_flags);
+void paragraphs_free(struct paragraph **paragraphs);
+
+/* "web on hv-1", "hv-1", "200 guests". */
+char *words_who(const struct finding *finding);
+/* "0.400 cores", "120ms a second lost"; NULL if no cost is known. */
+char *words_cost(double cpu_cost, double lost_cost);
+/* A figure of the rule's kind: "3.67k/s", "12.0% of vCPU time". */
+char *words_figure(const struct rule *rule, double figure);
+char *words_evidence(const struct symptom *symptom);
+
+/* Ends with NULL. */
+extern const char *const words_blind_spots[];

@@ -1,0 +1,115 @@
+#include "aggregator/cli/top/examiner.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/query/label.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/model/message.h"
+
+/* It rests ten times as long as it worked, and at least this. */
+#define LEAST_REST_NS (10 * NS_PER_SECOND)
+enum { REST_RATIO = 10 };
+
+static void forget(struct examiner *examiner)
+{
+    inquiry_free(examiner->inquiry);
+    examiner->inquiry = NULL;
+    diagnosis_clear(&examiner->diagnosis);
+    free(examiner->failure);
+    examiner->failure = NULL;
+}
+
+void examiner_aim(struct examiner *examiner, const Wire__Query *request)
+{
+    SCOPED(scoped_array) uint8_t *former = NULL;
+    SCOPED(scoped_array) uint8_t *wanted = NULL;
+    message_pack(request, &wanted);
+    if (examiner->request)
+        message_pack(examiner->request, &former);
+    if (former && arrlenu(former) == arrlenu(wanted) &&
+        memcmp(former, wanted, arrlenu(wanted)) == 0)
+        return;
+    examiner_clear(examiner);
+    examiner->request = message_copy(request);
+    examiner->due_ns = 0;
+}
+
+static void take(struct examiner *examiner, Wire__Answer *answer, const struct error *error)
+{
+    if (answer)
+        inquiry_answer(examiner->inquiry, answer);
+    if (answer && inquiry_question(examiner->inquiry))
+        return;
+    struct diagnosis found = answer ? inquiry_finish(examiner->inquiry) : (struct diagnosis){0};
+    forget(examiner);
+    examiner->diagnosis = found;
+    examiner->failure = answer ? NULL : text_copy(error->message);
+    uint64_t now_ns = clock_monotonic_ns();
+    examiner->due_ns = now_ns + MAX(REST_RATIO * (now_ns - examiner->started_ns), LEAST_REST_NS);
+}
+
+static void on_answer(void *context, Wire__Answer *answer, const struct error *error)
+{
+    struct examiner *examiner = context;
+    examiner->is_asking = false;
+    if (examiner->inquiry)
+        take(examiner, answer, error);
+    else
+        message_free(answer);
+    examiner->on_answer(examiner->context);
+}
+
+void examiner_go_on(struct examiner *examiner, bool is_live)
+{
+    if (examiner->is_asking)
+        return;
+    if (!examiner->inquiry) {
+        if ((examiner->diagnosis.scope && !is_live) || clock_monotonic_ns() < examiner->due_ns)
+            return;
+        examiner->started_ns = clock_monotonic_ns();
+        examiner->inquiry = inquiry_new(
+            examiner->request,
+            (struct inquiry_options){.thresholds = &examiner->thresholds,
+                                     .stays_in_window = true,
+                                     .skips_host_work = examiner->options->source.local});
+    }
+    examiner->is_asking = true;
+    source_ask(examiner->source, inquiry_question(examiner->inquiry), on_answer, examiner);
+}
+
+void examiner_clear(struct examiner *examiner)
+{
+    forget(examiner);
+    message_free(examiner->request);
+    examiner->request = NULL;
+}
+
+bool examiner_row_has(const void *context, const struct symptom *symptom)
+{
+    const Wire__Row *row = context;
+    const Wire__Row *subject = symptom->subject;
+    if (row->has_incarnation)
+        return row->incarnation == subject->incarnation;
+    if (row->host && strcmp(row->host, subject->host) != 0)
+        return false;
+    for (size_t index = 0; index < row->n_labels; index++) {
+        const char *value =
+            label_find(subject->labels, subject->n_labels, row->labels[index]->name);
+        if (!value || strcmp(value, row->labels[index]->value) != 0)
+            return false;
+    }
+    return true;
+}
+
+bool examiner_marks(const struct examiner *examiner, const Wire__Row *row)
+{
+    if (row->key || row->row_class || row->has_vcpu || row->has_cpu ||
+        (!row->host && !row->n_labels))
+        return false;
+    array_each(symptom, examiner->diagnosis.symptoms)
+        if (examiner_row_has(row, symptom))
+            return true;
+    return false;
+}
