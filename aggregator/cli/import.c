@@ -5,9 +5,13 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
 
 #include "aggregator/cli/cell.h"
+#include "aggregator/cli/moment.h"
 #include "aggregator/cli/query_options.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -21,6 +25,7 @@ struct settings {
     const char *server;
     const char *identity;
     const char *host;
+    int64_t start_ns; /* zero unless given */
     struct kallsyms *kallsyms;
 };
 
@@ -30,7 +35,7 @@ static void settings_clear(struct settings *settings)
 }
 
 struct import {
-    const struct kallsyms *kallsyms;
+    const struct settings *settings;
     uv_loop_t loop;
     struct link *link; /* NULL once it has closed */
     bool welcomed;
@@ -47,6 +52,17 @@ static bool parse_host(const char *text, void *field, struct error *error)
     return false;
 }
 
+static bool parse_start(const char *text, void *field, struct error *error)
+{
+    int64_t now_ns = clock_wall_ns();
+    Wire__Moment moment = WIRE__MOMENT__INIT;
+    if (!moment_parse(text, now_ns, &moment, error))
+        return false;
+    int64_t *start_ns = field;
+    *start_ns = moment.relative ? now_ns - moment.ns : moment.ns;
+    return *start_ns > 0 || FAIL_WRONG_CALL(error, "'%s' is not after 1970 began", text);
+}
+
 #define AT(field) .offset = offsetof(struct settings, field)
 static const struct option_row source_rows[] = {
     {"server", "HOST:PORT", "the aggregator", option_text, AT(server),
@@ -59,6 +75,8 @@ static const struct option_row import_rows[] = {
     KALLSYMS_OPTION(offsetof(struct settings, kallsyms)),
     {"as", "HOST", "the host's name in the archive, in place of the recorded one", parse_host,
      AT(host)},
+    {"start", "TIME", "when a perf.data without a time of day (no -k) began", parse_start,
+     AT(start_ns)},
     {0},
 };
 
@@ -91,12 +109,14 @@ static bool await_room(struct import *import, struct error *error)
     return import->link || FAIL(error, "%s", import->end.message);
 }
 
-static void send_interval(struct import *import, struct interval interval, const char *name)
+static void send_interval(struct import *import, struct interval interval, int64_t shift_ns)
 {
+    const char *name = import->settings->host;
     Wire__Host host = *interval.host;
     if (name || !*host.name)
         host.name = name ? (char *)name : host.hostname;
     interval.host = &host;
+    interval.start_ns += shift_ns;
     link_send_interval(import->link, &interval);
 }
 
@@ -105,13 +125,52 @@ static void scoped_recording(struct recording **recording)
     recording_close(*recording);
 }
 
-static bool send_recording(struct import *import, const char *path, const char *name,
-                           struct error *error)
+static bool read_end(const char *path, int64_t *end_ns, struct error *error)
+{
+    SCOPED(scoped_recording) struct recording *recording = recording_open(path, error);
+    const struct interval *interval;
+    while (recording && recording_next(recording, &interval, error)) {
+        if (!interval)
+            return true;
+        *end_ns = interval_end_ns(interval);
+    }
+    return false;
+}
+
+/* The archive keeps nothing of 1970, so a recording whose times count from boot needs a date. It
+ * moves by whole seconds, which keeps its boundaries on the wall clock's. */
+static bool find_shift(const struct settings *settings, const char *path, bool is_undated,
+                       const struct interval *first, int64_t *shift_ns, struct error *error)
+{
+    if (!is_undated)
+        return !settings->start_ns ||
+               FAIL_WRONG_CALL(error, "%s has its own time of day; leave out --start", path);
+    if (settings->start_ns) {
+        *shift_ns =
+            (settings->start_ns / NS_PER_SECOND - first->start_ns / NS_PER_SECOND) * NS_PER_SECOND;
+        return true;
+    }
+    struct stat status;
+    if (strcmp(path, "-") == 0 || stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return FAIL_WRONG_CALL(error, "the piped recording has no time of day; give --start TIME, "
+                                      "or record with `perf record -k mono`");
+    int64_t end_ns = 0;
+    if (!read_end(path, &end_ns, error))
+        return false;
+    *shift_ns = (status.st_mtime - end_ns / NS_PER_SECOND) * NS_PER_SECOND;
+    log_warning("%s has no time of day, so it is taken to end when the file was last written; "
+                "`perf record -k mono` stores one, and --start TIME gives one",
+                path);
+    return true;
+}
+
+static bool send_recording(struct import *import, const char *path, struct error *error)
 {
     SCOPED(scoped_recording) struct recording *recording = recording_open(path, error);
     if (!recording)
         return false;
-    recording_use_kallsyms(recording, import->kallsyms);
+    recording_use_kallsyms(recording, import->settings->kallsyms);
+    int64_t shift_ns = 0;
     for (uint64_t count = 0;; count++) {
         const struct interval *interval;
         if (!recording_next(recording, &interval, error))
@@ -120,16 +179,19 @@ static bool send_recording(struct import *import, const char *path, const char *
             log_warning("%s", recording_warning(recording));
         if (!interval)
             return count || FAIL(error, "%s holds no intervals", path);
+        if (!count && !find_shift(import->settings, path, recording_is_undated(recording), interval,
+                                  &shift_ns, error))
+            return false;
         if (!await_room(import, error))
             return false;
-        send_interval(import, *interval, name);
+        send_interval(import, *interval, shift_ns);
     }
 }
 
-static bool send_all(struct import *import, char **paths, const char *name, struct error *error)
+static bool send_all(struct import *import, char **paths, struct error *error)
 {
     for (char **path = paths; *path; path++)
-        if (!send_recording(import, *path, name, error))
+        if (!send_recording(import, *path, error))
             return false;
     link_send_record(import->link, WIRE_RECORD(END, end, &(Wire__End)WIRE__END__INIT));
     return true;
@@ -151,12 +213,12 @@ static bool import_files(const struct identity *identity, const struct address *
                          char **paths, const struct settings *settings, struct error *error)
 {
     static const struct link_events events = {.item = on_item, .closed = on_closed};
-    struct import import = {.kallsyms = settings->kallsyms};
+    struct import import = {.settings = settings};
     int status = uv_loop_init(&import.loop);
     if (status)
         return FAIL(error, "cannot start the event loop: %s", uv_strerror(status));
     import.link = link_connect(&import.loop, identity, server, &events, &import);
-    bool sent = send_all(&import, paths, settings->host, error);
+    bool sent = send_all(&import, paths, error);
     if (!sent)
         link_close(import.link);
     uv_run(&import.loop, UV_RUN_DEFAULT);
@@ -184,7 +246,7 @@ bool import_command(int argc, char **argv, struct error *error)
                                           {0}};
     SCOPED(options_clear)
     struct options options = {
-        .usage = "usage: kvmfleet import RECORDING... [--as HOST]\n\n"
+        .usage = "usage: kvmfleet import RECORDING... [--as HOST] [--start TIME]\n\n"
                  "Puts recordings into the archive. Importing one again changes nothing.",
         .groups = groups,
         .settings_path = settings_path,

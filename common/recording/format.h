@@ -12,6 +12,7 @@ struct recording_status {
     bool has_single_events;
     const Wire__Host *host;
     bool open_ended;
+    bool undated;
     char *warning; /* allocated; the recording frees it */
 };
 

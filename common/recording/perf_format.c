@@ -101,6 +101,7 @@ static bool begin(struct timeline *timeline, struct error *error)
         fold_waiting(timeline);
     }
     timeline->begun = true;
+    timeline->status->undated = !events->file.features.wall_offset_ns;
     if (timeline->status->observer.see)
         fold_observe(timeline->fold, (struct observer){show, timeline});
     timeline->start_ns = MAX(timeline->latest_ns, timeline->waiting->time_ns);

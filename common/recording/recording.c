@@ -112,6 +112,11 @@ bool recording_is_open_ended(const struct recording *recording)
     return recording->status.open_ended;
 }
 
+bool recording_is_undated(const struct recording *recording)
+{
+    return recording->status.undated;
+}
+
 const char *recording_warning(const struct recording *recording)
 {
     return recording->warning;

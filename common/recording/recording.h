@@ -31,5 +31,7 @@ bool recording_next(struct recording *recording, const struct interval **interva
 const Wire__Host *recording_host(const struct recording *recording);
 /* Whether its writer said that it goes on until it is stopped. Known after the first interval. */
 bool recording_is_open_ended(const struct recording *recording);
+/* Whether its times count from the host's boot, for want of a time of day. Known likewise. */
+bool recording_is_undated(const struct recording *recording);
 /* After the end: what the user should know, such as that it was cut off; or NULL. */
 const char *recording_warning(const struct recording *recording);

@@ -75,6 +75,8 @@ def test_one_bad_recording_imports_none(aggregator, load, tmp_path, data, reason
 def test_wrong_calls_and_roles(load):
     assert "name a recording" in load(status=2).stderr
     assert "--as" in load("-", "--as", "a b", status=2).stderr
+    dated = load("-", "--start", "1h", input=recording(intervals([0])), status=2)
+    assert "has its own time of day" in dated.stderr
     assert "operator" in load("-", role="reader", status=1).stderr
 
 

@@ -1,9 +1,11 @@
 """Real perf.data files give perf's own numbers everywhere, and broken ones a clear message."""
 import json
+import os
 import random
 import re
 import struct
 import subprocess
+import time
 
 import pytest
 from pytest import approx
@@ -128,11 +130,28 @@ def test_import_stores_each_recording_once(kvmfleet, aggregator, paths):
     def stored(*source, **options):
         return kvmfleet("import", *source, *aggregator.source("operator"), **options).stdout
 
-    assert " 0 already there" in stored(paths["amd-6.1-pipe"])
-    assert ": 0 new intervals" in stored("-", input=PIPE)
-    source = [*aggregator.source(), "--since", "1970-01-01"]
+    assert " 0 already there" in stored(paths["amd-6.1-pipe"], "--start", "2h")
+    assert ": 0 new intervals" in stored("-", "--start", "1h", input=PIPE)
+    source = [*aggregator.source(), "--since", "3h"]
     assert counts(kvmfleet, *source) == reference("amd-6.1-pipe")
-    assert " 0 already there" in stored(paths["amd-6.1-zstd"])
+    assert " 0 already there" in stored(paths["amd-6.1-zstd"], "--start", "1h")
+
+
+def test_import_dates_a_file_without_a_time_of_day(kvmfleet, aggregator, tmp_path):
+    def stored(*source, **options):
+        return kvmfleet("import", *source, *aggregator.source("operator"), **options)
+
+    def clock(seconds):
+        return time.strftime("%F %T UTC", time.gmtime(seconds))
+
+    path, then = tmp_path / "perf.data", int(time.time()) - 7200
+    path.write_bytes(PIPE)
+    os.utime(path, (then, then))
+    result = stored(path)
+    assert f" to {clock(then)}: " in result.stdout and "no time of day" in result.stderr
+    assert counts(kvmfleet, *aggregator.source(), "--since", "3h") == reference("amd-6.1-pipe")
+    assert stored(path, "--as", "b", "--start", then).stdout.startswith(f"b: {clock(then)} to ")
+    assert "--start TIME" in stored("-", input=PIPE, status=2).stderr
 
 
 def test_replay_ships_a_file(kvmfleet, aggregator, replay, paths):
