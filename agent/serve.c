@@ -138,7 +138,8 @@ static struct feed *open_feed(struct service *service, const struct settings *se
 {
     struct feed_sink sink = {on_interval, on_ended, service};
     if (settings->replay)
-        return replay_open(&service->loop, settings->replay, settings->loop, sink, service->error);
+        return replay_open(&service->loop, settings->replay, settings->loop, &settings->capture,
+                           sink, service->error);
     return capture_open(&service->loop, &settings->capture, sink, service->error);
 }
 

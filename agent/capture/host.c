@@ -98,6 +98,12 @@ static void set_label(Wire__Host *host, const char *text)
     set_fact(&host->labels[index]->value, value + strspn(value, " "));
 }
 
+void host_set_labels(Wire__Host *host, const struct capture_settings *settings)
+{
+    array_each(label, settings->labels)
+        set_label(host, *label);
+}
+
 Wire__Host *host_describe(enum isa isa, const struct capture_settings *settings)
 {
     Wire__Host *host = message_copy(&(Wire__Host)WIRE__HOST__INIT);
@@ -111,8 +117,7 @@ Wire__Host *host_describe(enum isa isa, const struct capture_settings *settings)
     set_fact(&host->architecture, system.machine);
     set_fact(&host->agent_version, KVMFLEET_VERSION);
     describe_cpu(host, isa);
-    array_each(label, settings->labels)
-        set_label(host, *label);
+    host_set_labels(host, settings);
     host_refresh(host);
     return host;
 }

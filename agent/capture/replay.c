@@ -4,10 +4,12 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "agent/capture/host.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/columns.h"
+#include "common/model/message.h"
 #include "common/recording/recording.h"
 
 /* Starts and durations come from different clocks, so neighbours may seem to overlap a little. */
@@ -21,6 +23,7 @@ struct replay {
     uv_timer_t timer;
     char *path;
     bool repeat;
+    const struct capture_settings *settings;
     struct columns *columns;
     char *host_name;
 
@@ -100,11 +103,12 @@ static void schedule(struct replay *replay)
 
 static void play(struct replay *replay)
 {
-    Wire__Host host = *replay->next->host;
-    if (host.origin != WIRE__ORIGIN__GENERATED)
-        host.origin = WIRE__ORIGIN__REPLAYED;
+    SCOPED(scoped_message) Wire__Host *host = message_copy(replay->next->host);
+    if (host->origin != WIRE__ORIGIN__GENERATED)
+        host->origin = WIRE__ORIGIN__REPLAYED;
+    host_set_labels(host, replay->settings);
     struct interval interval = *replay->next;
-    interval.host = &host;
+    interval.host = host;
     interval.run = replay->run;
     interval.sequence = replay->sequence++;
     interval.start_ns += replay->shift_ns;
@@ -143,7 +147,8 @@ static void close_replay(struct feed *feed)
     uv_close((uv_handle_t *)&((struct replay *)feed)->timer, free_replay);
 }
 
-struct feed *replay_open(uv_loop_t *loop, const char *path, bool repeat, struct feed_sink sink,
+struct feed *replay_open(uv_loop_t *loop, const char *path, bool repeat,
+                         const struct capture_settings *settings, struct feed_sink sink,
                          struct error *error)
 {
     struct replay *replay = NEW(struct replay);
@@ -151,6 +156,7 @@ struct feed *replay_open(uv_loop_t *loop, const char *path, bool repeat, struct 
     replay->sink = sink;
     replay->path = text_copy(path);
     replay->repeat = repeat;
+    replay->settings = settings;
     replay->columns = columns_new();
     arc4random_buf(&replay->run, sizeof replay->run);
     uv_timer_init(loop, &replay->timer);

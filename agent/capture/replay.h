@@ -5,7 +5,10 @@
 #include <uv.h>
 
 #include "agent/capture/feed.h"
+#include "agent/capture/settings.h"
 
-/* Fails if the recording is no file, or holds no interval. With `repeat` it never ends. */
-struct feed *replay_open(uv_loop_t *loop, const char *path, bool repeat, struct feed_sink sink,
+/* Fails if the recording is no file, or holds no interval. With `repeat` it never ends. Of the
+ * settings, which must outlive the feed, it takes the labels. */
+struct feed *replay_open(uv_loop_t *loop, const char *path, bool repeat,
+                         const struct capture_settings *settings, struct feed_sink sink,
                          struct error *error);

@@ -146,6 +146,15 @@ def test_a_replay_is_marked_paced_and_moved_to_now(aggregator, replay, tmp_path,
         (False, 1), (True, 0)]
 
 
+def test_a_replay_takes_the_agents_labels(aggregator, replay, kvmfleet, tmp_path):
+    path = streams.write(tmp_path / "recording", [streams.Interval(
+        streams.host("lab", {"rack": "1", "ring": "canary"}), 0,
+        [streams.Row(streams.Guest("web"), "CPUID", 10)])])
+    assert replay("a", path, "--label", "rack=2", "--label", "site=fra").wait() == 0
+    row, = kvmfleet.json("report", *aggregator.source(), "--by", "rack,ring,site")["rows"]
+    assert (row["rack"], row["ring"], row["site"], row["count"]) == ("2", "canary", "fra", 10)
+
+
 def test_two_agents_cannot_share_a_spool(replay, tmp_path):
     path = recording(tmp_path / "recording", 3)
     replay("a", path, "--loop").wait_for_log("connected to")
