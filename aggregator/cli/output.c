@@ -142,6 +142,9 @@ static void explain_emptiness(const struct listing *listing)
 {
     const Wire__Table *table = listing->table;
     const struct event_kind *kind = &event_kinds[listing->selection->event];
+    if (!table->has_coverage && !table->n_rows)
+        log_warning("there is no data for this time and these filters; `kvmfleet hosts` shows "
+                    "when each host last reported");
     bool was_off = false;
     for (size_t index = 0; index < table->n_gaps; index++)
         was_off |= strcmp(table->gaps[index]->kind, "probes-off") == 0;

@@ -187,3 +187,10 @@ def test_local_runs_the_agent_beside_it(kvmfleet, ask, run, tmp_path):
         "record -o - --probes exits,timing,io,sched,hostwork --for=5000000000ns\n")
     agent.write_text("#!/bin/sh\necho 'kvmfleet-agent: no KVM' >&2\nexit 1\n")
     assert run("report", "--local", program=program, status=1)[1] == "kvmfleet: no KVM\n"
+
+
+def test_an_answer_without_data_differs_from_one_without_events(run):
+    for choice in (["--since", "2030-01-01"], ["--at", "2001-01-01"], ["--label", "ring=Canary"]):
+        assert "there is no data for this time" in run("report", *choice)[1]
+    output, messages = run("report", "--key", "nothing")
+    assert "(no rows)" in output and not messages
