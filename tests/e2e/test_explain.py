@@ -215,8 +215,9 @@ def test_a_guest_far_from_its_past(tmp_path, explain):
 
 @pytest.mark.parametrize("minutes, precision", [(17, 60), (20 * 60, 3600)])
 def test_an_onset_before_the_window_is_traced_back(tmp_path, explain, minutes, precision):
-    path, start = with_past(tmp_path / "past", lambda ago: polling(300_000 if ago <= minutes else 1),
-                            polling(50_000), hours=22)
+    def past(minutes_ago):
+        return polling(300_000 if minutes_ago <= minutes else 1)
+    path, start = with_past(tmp_path / "past", past, polling(50_000), hours=22)
     subject = only_subject(explain(path, "--since", "5m"))
     assert (subject["onset"], subject["precision"], subject["ended"]) == ("seen", precision, None)
     assert second_of(subject["began"]) == start - 60 * minutes
@@ -227,6 +228,15 @@ def test_a_finding_has_its_start_its_end_and_its_mean_cost(record, explain):
     assert (second_of(subject["began"]), second_of(subject["ended"])) == (4, 16)
     assert (subject["figure"], subject["cores"]) == pytest.approx((5000, 0.05 * 12 / 20))
     assert only_subject(explain(record(polling())))["onset"] == "or-earlier"
+
+
+def test_few_exits_fire_a_rule_if_they_are_slow(record, explain):
+    def slow(cpu_ms):
+        return explain(record([Row(WEB, "0x608:PIN", 300, 1000, event="ioport"),
+                               Row(WEB, "io", 300, MS, row_class="ioport", cpu_ns=cpu_ms * MS)]))
+    subject = only_subject(slow(101))
+    assert (subject["figure"], subject["cores"]) == pytest.approx((300, 0.101))
+    assert fired(slow(99)) == []
 
 
 def test_a_burst_is_no_finding(record, explain):
@@ -242,7 +252,7 @@ def test_steps_weigh_as_much_as_the_time_in_them(tmp_path, explain):
     def lived(minutes):
         """In a window of 10 hours, whose steps take 20 minutes."""
         return explain(streams.write(tmp_path / "brief", [
-            Interval(A, 400 + 60 * minute, polling(300_000) if 200 <= minute < 200 + minutes else [],
+            Interval(A, 400 + 60 * minute, polling(300_000) if 0 <= minute - 200 < minutes else [],
                      seconds=60) for minute in range(600)]))
     assert fired(lived(1)) == []
     assert only_subject(lived(3))["cores"] == pytest.approx(0.05 * 3 / 600)
@@ -415,8 +425,8 @@ def test_thresholds_come_from_the_settings_and_flags_win(record, explain, kvmfle
     assert fired(explain(path, "--config", settings)) == ["halt-polling"]
     assert fired(explain(path, "--config", settings, "--threshold", "pm-timer=5000",
                          "--threshold", "halt-polling=off")) == ["pm-timer"]
-    assert re.search(r"^pm-timer +5100 ", kvmfleet("explain", "--rules", "--config", settings).stdout,
-                     re.M)
+    listed = kvmfleet("explain", "--rules", "--config", settings).stdout
+    assert re.search(r"^pm-timer +5100 ", listed, re.M)
     kvmfleet("report", "-i", path, "--config", settings)
     assert "name a recording" in kvmfleet("import", "--config", settings, status=2).stderr
 

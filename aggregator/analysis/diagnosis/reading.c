@@ -6,6 +6,9 @@
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 
+/* Exits that take more CPU time than this, as on a nested host, count as several. */
+#define SLOW_EXIT_SECONDS 100e-6
+
 struct meter meter_new(const struct rule *rule, const struct survey *survey,
                        const struct subject *subject, double baseline)
 {
@@ -145,6 +148,9 @@ double meter_level(const struct meter *meter, struct reading reading)
 {
     if (meter->rule->level == LEVEL_COUNT)
         return reading.amount;
+    bool is_rate = meter->rule->level == LEVEL_RATE || meter->rule->level == LEVEL_RATE_PER_VCPU;
+    if (is_rate && reading.cost_is_cpu)
+        reading.amount = fmax(reading.amount, reading.cost_seconds / SLOW_EXIT_SECONDS);
     double figure = reading.amount / reading.extent;
     return rule_has_baseline(meter->rule)
                ? figure / fmax(meter->baseline, meter->rule->least_baseline)

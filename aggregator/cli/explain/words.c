@@ -156,7 +156,9 @@ static char *introduce(const struct symptom *symptom, bool with_cost)
 
 static void add(struct paragraph **paragraphs, const char *label, char *text)
 {
-    arrput(*paragraphs, ((struct paragraph){label, text, false}));
+    struct paragraph paragraph = {.label = label};
+    paragraph.text = text;
+    arrput(*paragraphs, paragraph);
 }
 
 static void add_remedies(struct paragraph **paragraphs, const struct finding *finding)
