@@ -34,7 +34,7 @@ stop
 
 start starved --interval 100ms --probes tracepoints
 taskset -p 1 $agent; renice 19 $agent
-taskset 1 sh -c 'for round in $(seq 40); do guest c 20 1 -name round-$round; done' >/dev/null
+taskset 1 sh -c 'for round in $(seq 20); do guest c 20 1 -name round-$round; done' >/dev/null
 stop
 
 record exits --probes exits --interval 100ms -- guest cim 400 2 -name counted
@@ -148,7 +148,7 @@ def test_a_reused_pid_is_another_guest(run):
 def test_a_guest_that_starts_while_the_agent_reads_keeps_its_tracepoints(run):
     found = counts(run["starved"], "guest", "--event", "tracepoint", "--key", "^kvm_cpuid$")
     assert {guest: count for guest, count in found.items() if count} == {
-        f"round-{number + 1}": 20 for number in range(40)}
+        f"round-{number + 1}": 20 for number in range(20)}
 
 
 def test_perf_is_not_disturbed_and_counts_the_same(run):

@@ -71,8 +71,8 @@ static void close_capture(void *state)
     close_extensions(capture, 0);
     if (capture->watcher)
         uv_close((uv_handle_t *)capture->watcher, free_handle);
-    ring_buffer__free(capture->announcements);
     vcpus_close(capture->vcpus);
+    ring_buffer__free(capture->announcements);
     vcpus_bpf__destroy(capture->skeleton);
     free(capture);
 }
@@ -99,8 +99,9 @@ static void *open_capture(const struct capture_context *context, enum attachment
     struct bpf_capture *capture = NEW(struct bpf_capture);
     capture->context = context;
     capture->skeleton = loader_start(context, attachment, error);
-    capture->vcpus = capture->skeleton ? vcpus_open(context, capture->skeleton, error) : NULL;
-    if (capture->vcpus && open_extensions(capture, error) && watch_announcements(capture, error))
+    if (capture->skeleton && watch_announcements(capture, error))
+        capture->vcpus = vcpus_open(context, capture->skeleton, capture->announcements, error);
+    if (capture->vcpus && open_extensions(capture, error))
         return capture;
     close_capture(capture);
     return NULL;
@@ -130,7 +131,6 @@ static void collect(void *state, struct boundary boundary, struct interval *inte
         its_own.flush |= (wanted ^ capture->counted) & extensions[index]->set;
         extensions[index]->collect(capture->extension_states[index], capture->vcpus, its_own);
     }
-    ring_buffer__consume(capture->announcements); /* the names of guests that began meanwhile */
     interval->probes = (capture->context->settings->probes & PROBES_DEFAULT) | capture->counted;
     builder_drop(capture->context->builder, wanted & ~capture->counted);
     close_extensions(capture, wanted);

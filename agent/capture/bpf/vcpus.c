@@ -22,6 +22,7 @@ struct vcpu {
 struct vcpus {
     const struct capture_context *context;
     struct vcpus_bpf *skeleton;
+    struct ring_buffer *announcements;
     uint64_t *claimed;
     struct vcpu **by_index;
     struct slot_reading *reading;
@@ -38,11 +39,12 @@ static size_t claimed_bytes(const struct vcpus *vcpus)
 }
 
 struct vcpus *vcpus_open(const struct capture_context *context, struct vcpus_bpf *skeleton,
-                         struct error *error)
+                         struct ring_buffer *announcements, struct error *error)
 {
     struct vcpus *vcpus = NEW(struct vcpus);
     vcpus->context = context;
     vcpus->skeleton = skeleton;
+    vcpus->announcements = announcements;
     vcpus->reading = NEW(struct slot_reading);
     for (uint32_t index = 0; index < context->settings->max_vcpus; index++)
         arrput(vcpus->by_index, NULL);
@@ -153,6 +155,8 @@ void vcpus_find_new(struct vcpus *vcpus)
                         strerrordesc_np(errno));
             continue;
         }
+        /* Its guest was announced before the slot was claimed, and may be gone from /proc. */
+        ring_buffer__consume(vcpus->announcements);
         identify(vcpus, *place);
         note_thread(vcpus, *place);
     }

@@ -6,9 +6,9 @@
 
 struct vcpus;
 
-/* The context and the skeleton outlive it. */
+/* The context, the skeleton and the ring of new guests' command lines outlive it. */
 struct vcpus *vcpus_open(const struct capture_context *context, struct vcpus_bpf *skeleton,
-                         struct error *error);
+                         struct ring_buffer *announcements, struct error *error);
 void vcpus_close(struct vcpus *vcpus);
 
 void vcpus_collect(struct vcpus *vcpus, struct boundary boundary);
