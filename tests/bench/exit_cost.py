@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Instructions that a tool adds to an exit, and to a context switch, on an emulated AMD host.
+"""Instructions that a tool adds to exits and to work of the host, on an emulated AMD host.
 
 The host's clock advances 1 ns per instruction, so a workload's time per loop is what the whole
 host ran, the tool's user-space work included. The figure with no tool running is subtracted.
@@ -18,7 +18,9 @@ WORKLOADS = {
     "CPUID exit": "guest c 100000",
     "port I/O exit": "guest i 50000",
     "MMIO exit": "guest m 50000",
-    "context switch": "switches",
+    "context switch": "loops switch",
+    "vCPU switch": "loops vcpu",
+    "softirq": "loops softirq",
 }
 AGENT = "kvmfleet-agent record -o /dev/null"
 DEFAULT = "kvmfleet, default probes"
@@ -32,6 +34,7 @@ TOOLS = {
     "--probes default,sleeps": f"{AGENT} --probes default,sleeps",
     "--probes default,hostwork": f"{AGENT} --probes default,hostwork",
     "--capture bpf-classic": f"{AGENT} --capture bpf-classic",
+    "--capture perf": f"{AGENT} --capture perf --perf-budget 100",
     PEER: "perf kvm stat live",
 }
 TARGETS = {(DEFAULT, "CPUID exit"): 800, (DEFAULT, "context switch"): 250}
@@ -58,10 +61,10 @@ def measure(host, tools):
     """Returns the instructions a loop with no tool, and those that each tool adds."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        lab.run("gcc", "-O2", "-static", BENCH / "switches.c", "-o", folder / "switches")
+        lab.run("gcc", "-O2", "-static", BENCH / "loops.c", "-o", folder / "loops")
         commands = ["sleep 1000", *tools.values()]
         results = lab.boot(host, script(commands), folder / "results", icount=True,
-                           programs=["perf", folder / "switches"], timeout_s=1500)
+                           programs=["perf", folder / "loops"], timeout_s=3600)
         bare, *others = [
             dict(zip(WORKLOADS, map(int, (results / f"{number}.txt").read_text().split()[::2])))
             for number in range(len(commands))]
