@@ -11,7 +11,6 @@
 struct work {
     struct question *question;
     struct query *query;
-    int64_t first_ns; /* of the intervals, which come roughly in order of time */
     struct retrieval retrieval;
 };
 
@@ -34,9 +33,10 @@ void question_free(struct question *question)
     free(question);
 }
 
-static bool may_go_on(void *context, struct error *error)
+static bool may_go_on(void *context, double done, struct error *error)
 {
     const struct work *work = context;
+    atomic_store_explicit(&work->question->permille, (unsigned)(1000 * done), memory_order_relaxed);
     if (work->question->abandoned)
         return FAIL(error, "the query was abandoned");
     return clock_monotonic_ns() < work->question->deadline_ns ||
@@ -46,12 +46,7 @@ static bool may_go_on(void *context, struct error *error)
 
 static bool add_interval(void *context, const struct interval *interval, struct error *error)
 {
-    struct work *work = context;
-    work->first_ns = work->first_ns ? work->first_ns : interval->start_ns;
-    double whole_ns = (double)(query_window(work->query).end_ns - work->first_ns);
-    double done = (double)(interval->start_ns - work->first_ns) / (whole_ns + 1);
-    if (done < 1 && 1000 * done > work->question->permille)
-        work->question->permille = (unsigned)(1000 * done);
+    const struct work *work = context;
     return query_add(work->query, interval, error);
 }
 
@@ -88,7 +83,7 @@ static bool feed(struct work *work, struct store_view *view, int64_t now_ns, str
                                     .visit = add_interval,
                                     .may_go_on = may_go_on,
                                     .context = work};
-    if (!may_go_on(work, error) || !retrieval_prepare(retrieval, error))
+    if (!may_go_on(work, 0, error) || !retrieval_prepare(retrieval, error))
         return false;
     note_hosts(work, retrieval->hosts);
     return retrieval_run(retrieval, error);

@@ -10,7 +10,7 @@ struct question {
     struct catalog connected; /* the names of the agents that are connected */
     uint64_t deadline_ns;     /* on the monotonic clock */
     atomic_bool abandoned;    /* any thread may set it, to end the work early */
-    atomic_uint permille;     /* of the window that has been gone through */
+    atomic_uint permille;     /* of the blocks that have been read */
     void *asker;
 
     uint8_t *frames; /* the answer, which may be an error, ready to follow a Welcome */

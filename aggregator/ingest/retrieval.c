@@ -16,10 +16,10 @@ struct search {
     struct namesakes namesakes;
 };
 
-static bool may_go_on(void *context, struct error *error)
+static bool may_go_on(void *context, double done, struct error *error)
 {
     const struct retrieval *retrieval = context;
-    return retrieval->may_go_on(retrieval->context, error);
+    return retrieval->may_go_on(retrieval->context, done, error);
 }
 
 static void note_name(void *retrieval, const struct stored_guest *stored)
@@ -72,9 +72,9 @@ static bool find_guests(struct retrieval *retrieval, struct error *error)
     bool read = true;
     for (size_t index = 0; read && filter && index < filter->n_guests; index++) {
         struct search search = {retrieval, {.typed = filter->guests[index]}};
-        read =
-            may_go_on(retrieval, error) && store_view_guests(retrieval->view, filter->guests[index],
-                                                             note_namesake, &search, error);
+        read = may_go_on(retrieval, 0, error) &&
+               store_view_guests(retrieval->view, filter->guests[index], note_namesake, &search,
+                                 error);
         namesakes_finish(&search.namesakes);
         follow(retrieval, index, &search.namesakes);
         all_found &= search.namesakes.all != NULL;
@@ -123,6 +123,7 @@ static struct store_scan scan_of(struct retrieval *retrieval, const struct segme
                                .segments = segments,
                                .segment_count = host_count ? count : 0,
                                .overlapping = retrieval->request->at != NULL,
+                               .in_order = retrieval->request->recording,
                                .depth = ask_depth,
                                .visit = pass_on,
                                .may_go_on = may_go_on,

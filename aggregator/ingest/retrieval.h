@@ -11,7 +11,7 @@ struct retrieval {
     struct query *query;
     int64_t now_ns;
     interval_visitor *visit;
-    bool (*may_go_on)(void *context, struct error *error);
+    bool (*may_go_on)(void *context, double done, struct error *error);
     void *context;
 
     const struct stored_host *hosts; /* all of them */
@@ -24,6 +24,6 @@ struct retrieval {
 
 /* Sets the hosts and the plan, and tells the query of its guests and its window. */
 bool retrieval_prepare(struct retrieval *retrieval, struct error *error);
-/* Visits the intervals, roughly in order of time. */
+/* Visits each host's intervals roughly in order of time; for an excerpt, all hosts' together. */
 bool retrieval_run(struct retrieval *retrieval, struct error *error);
 void retrieval_clear(struct retrieval *retrieval);

@@ -10,15 +10,13 @@ enum { LIMIT_HISTORY_VALUES = 32 << 20 };
 static void choose_leading_keys(struct table *table)
 {
     const struct catalog *texts = &table->roster->texts;
-    for (size_t number = 0; number < arrlenu(table->key_counts); number++) {
-        const uint32_t *pair = catalog_key(&table->key_pairs, number);
-        struct group *group = &table->whole.groups[pair[0]];
-        uint64_t count = table->key_counts[number];
-        if (count > group->leading_count ||
-            (count == group->leading_count &&
-             strcmp(catalog_key(texts, pair[1]), catalog_key(texts, group->leading_key)) < 0)) {
-            group->leading_count = count;
-            group->leading_key = pair[1];
+    array_each(pair, table->key_counts) {
+        struct group *group = &table->whole.groups[pair->group];
+        if (pair->count > group->leading_count ||
+            (pair->count == group->leading_count &&
+             strcmp(catalog_key(texts, pair->key), catalog_key(texts, group->leading_key)) < 0)) {
+            group->leading_count = pair->count;
+            group->leading_key = pair->key;
         }
     }
 }

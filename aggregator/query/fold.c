@@ -19,6 +19,7 @@ struct member {
     bool has_left;          /* before the rollup's end */
     uint32_t cells[LAYERS]; /* of the last vCPU that was asked for, or NONE */
     uint32_t vcpu;
+    uint32_t group_cell; /* plus one, if rows are not grouped within a scope */
 };
 
 struct fold {
@@ -30,12 +31,14 @@ struct fold {
     int64_t step;
     unsigned traits;
     bool takes_whole_host;
-    bool host_has_scope; /* and so a row, even without guests */
+    bool host_has_scope; /* which its guests share, and so a row even without any */
     uint64_t covered_ns;
     size_t first_second; /* the seconds of the series whose middles the interval holds */
     size_t end_second;
     struct member *members; /* the guests, then the host */
     uint32_t *keys;         /* as texts of the roster, plus one; zero until first used */
+    uint32_t state_key;     /* the last that was looked up, and what it names */
+    enum state state;
 };
 
 static bool is_too_coarse(const struct table *table, const struct interval *interval,
@@ -117,6 +120,11 @@ static struct member *enter_scope(struct fold *fold, uint32_t guest, uint32_t vc
     struct member *member = member_of(fold, guest);
     if (member->cells[WHOLE] != NONE && (!(table->dimensions & BY_VCPU) || member->vcpu == vcpu))
         return member;
+    const struct member *host = member_of(fold, NONE);
+    if (fold->host_has_scope && host->cells[WHOLE] != NONE) {
+        memcpy(member->cells, host->cells, sizeof member->cells);
+        return member;
+    }
 
     struct cell *cell =
         table_scope_cell(table, fold->delivery->host, fold->interval->host,
@@ -125,6 +133,7 @@ static struct member *enter_scope(struct fold *fold, uint32_t guest, uint32_t vc
     member->cells[WHOLE] = cell - table->whole.scope_cells;
     member->cells[STEP] = table->metrics ? step_scope_cell(table, cell, fold->step) : NONE;
     member->vcpu = vcpu;
+    member->group_cell = 0;
     table_supply(table, fold->delivery->host)->relevant = true;
     for (size_t layer = 0; layer < fold->layers; layer++)
         scope_of(fold, member, layer)->traits |= fold->traits;
@@ -139,6 +148,14 @@ static struct member *enter_scope(struct fold *fold, uint32_t guest, uint32_t vc
 
 static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, uint32_t vcpu)
 {
+    while (arrlenu(table->known_members) <= guest)
+        arrput(table->known_members, (struct known_member){0});
+    struct known_member *known = &table->known_members[guest];
+    uint64_t bit = vcpu + 1 < 64 ? UINT64_C(1) << (vcpu + 1) : 0;
+    if (known->scope == scope && known->vcpus & bit)
+        return false;
+    *known = (struct known_member){scope, bit | (known->scope == scope ? known->vcpus : 0)};
+
     uint32_t key[] = {scope, guest, vcpu};
     uint32_t fresh = catalog_size(&table->members);
     return catalog_add(&table->members, key, sizeof key) == fresh;
@@ -181,9 +198,12 @@ static void add_members(struct fold *fold)
     const struct interval *interval = fold->interval;
     for (size_t index = 0; index <= interval->guest_count; index++) {
         const Wire__Guest *guest = index < interval->guest_count ? interval->guests[index] : NULL;
+        fold->members[index].cells[WHOLE] = NONE;
+        fold->members[index].passes = fold->takes_whole_host;
+        if (fold->takes_whole_host)
+            continue;
         uint64_t incarnation =
             guest ? table->roster->guests[fold->delivery->guests[index]].incarnation : 0;
-        fold->members[index].cells[WHOLE] = NONE;
         fold->members[index].passes =
             (!table->pin.incarnation || table->pin.incarnation == incarnation) &&
             filter_passes_incarnation(table->filter, interval->host, guest, incarnation);
@@ -198,23 +218,34 @@ static void add_members(struct fold *fold)
                          &(struct presence){.guest = index, .vcpu = NONE, .absent_ns = NOT_LISTED});
 }
 
+/* Rows of one key are side by side. */
+static enum state state_of(struct fold *fold, uint32_t key)
+{
+    if (key == fold->state_key)
+        return fold->state;
+    fold->state_key = key;
+    for (fold->state = 0; fold->state < STATE_COUNT; fold->state++)
+        if (key != NONE && strcmp(fold->interval->keys[key], state_names[fold->state]) == 0)
+            break;
+    return fold->state;
+}
+
 static void add_state(struct fold *fold, const struct row *row)
 {
-    for (size_t state = 0; state < STATE_COUNT && row->key.key != NONE; state++) {
-        if (strcmp(fold->interval->keys[row->key.key], state_names[state]) != 0)
-            continue;
-        const struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
-        for (size_t layer = 0; layer < fold->layers; layer++) {
-            uint64_t *sum_ns = &scope_of(fold, member, layer)->state_ns[state];
-            *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
-            struct cell *cell = cell_of(fold, member, layer);
-            if (state == STATE_GUEST)
-                cell->guest_ns = saturating_add(cell->guest_ns, row->measure.time_ns);
-            if (state == STATE_WAIT)
-                cell->wait_ns = saturating_add(cell->wait_ns, row->measure.time_ns);
-            if (state == STATE_POLL)
-                cell_add(fold, cell, (struct tally){.cpu_ns = row->measure.time_ns});
-        }
+    enum state state = state_of(fold, row->key.key);
+    if (state == STATE_COUNT)
+        return;
+    const struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
+    for (size_t layer = 0; layer < fold->layers; layer++) {
+        uint64_t *sum_ns = &scope_of(fold, member, layer)->state_ns[state];
+        *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
+        struct cell *cell = cell_of(fold, member, layer);
+        if (state == STATE_GUEST)
+            cell->guest_ns = saturating_add(cell->guest_ns, row->measure.time_ns);
+        if (state == STATE_WAIT)
+            cell->wait_ns = saturating_add(cell->wait_ns, row->measure.time_ns);
+        if (state == STATE_POLL)
+            cell_add(fold, cell, (struct tally){.cpu_ns = row->measure.time_ns});
     }
 }
 
@@ -311,7 +342,7 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     }
     bool by_key = table->dimensions & BY_KEY;
     uint32_t row_class = row->key.row_class < CLASS_COUNT ? row->key.row_class : CLASS_OTHER;
-    const struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
+    struct member *member = enter_scope(fold, row->key.guest, row->key.vcpu);
     struct group_key group_key = {
         .scope = cell_of(fold, member, WHOLE)->owner,
         .key = by_key ? key : NONE,
@@ -323,7 +354,10 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     for (size_t layer = 0; layer < fold->layers; layer++)
         if (row->key.guest != NONE && !member->has_vcpus)
             scope_of(fold, member, layer)->traits |= VCPUS_UNKNOWN;
-    struct cell *cell = table_group_cell(table, group_key, fold->delivery->host);
+    if (!member->group_cell || table->dimensions & BY_WITHIN_SCOPE)
+        member->group_cell = 1 + (table_group_cell(table, group_key, fold->delivery->host) -
+                                  table->whole.group_cells);
+    struct cell *cell = &table->whole.group_cells[member->group_cell - 1];
     add_measure(fold, WHOLE, cell, row, key);
     if (table->metrics) {
         uint32_t number = step_group_cell(table, cell, fold->step);
@@ -433,7 +467,9 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .takes_whole_host = table_takes_whole_host(table, interval),
                         .host_has_scope = !table_parts_guests(table, interval),
                         .members = members,
-                        .keys = keys};
+                        .keys = keys,
+                        .state_key = NONE,
+                        .state = STATE_COUNT};
     fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;
     if (fold.covered_ns && table->selection->series_seconds) {
         fold.first_second = second_of(table, interval->start_ns);

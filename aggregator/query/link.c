@@ -170,9 +170,9 @@ static void absorb_groups(struct table *table, const struct family *families,
         group_merge(table, &table->whole.groups[keepers[number]], &table->whole.groups[number]);
     }
     for (size_t number = 0, pairs = arrlenu(table->key_counts); number < pairs; number++) {
-        const uint32_t *pair = catalog_key(&table->key_pairs, number);
-        if (keepers[pair[0]] != pair[0])
-            table_count_key(table, keepers[pair[0]], pair[1], table->key_counts[number]);
+        struct key_count pair = table->key_counts[number];
+        if (keepers[pair.group] != pair.group)
+            table_count_key(table, keepers[pair.group], pair.key, pair.count);
     }
 }
 

@@ -26,7 +26,6 @@ struct query {
     struct filter *filter;
     struct table *tables; /* the request's, then that of the totals */
     struct columns *columns;
-    uint32_t *guests;
     struct span extent; /* of the intervals in the window */
     uint64_t resolution_ns;
     struct stream_writer excerpt;
@@ -148,7 +147,6 @@ void query_free(struct query *query)
     array_each(table, query->tables)
         table_clear(table);
     arrfree(query->tables);
-    arrfree(query->guests);
     roster_clear(&query->roster);
     filter_free(query->filter);
     columns_free(query->columns);
@@ -217,7 +215,7 @@ bool query_wants_host(const struct query *query, const char *name)
 void query_note_host(struct query *query, const struct known_host *known)
 {
     /* Facts from an interval of the window are the better ones, being those of the time. */
-    uint32_t number = roster_host(&query->roster, known->facts, 0);
+    uint32_t number = roster_host(&query->roster, known->facts, 0, 0);
     struct host *host = &query->roster.hosts[number];
     filter_note_host(query->filter, known->facts);
     if (known->last_ns)
@@ -262,24 +260,6 @@ static bool check_limits(const struct query *query, struct error *error)
     return filter_check_cost(query->filter, error);
 }
 
-/* A rollup says when each vCPU came and went. */
-static void number_guests(struct query *query, uint32_t host, const struct interval *interval,
-                          const struct contents *contents)
-{
-    struct span whole = {interval->start_ns, interval_end_ns(interval)};
-    SCOPED(scoped_free) struct span *seen = memory_zeroed(interval->guest_count + 1, sizeof *seen);
-    array_each(vcpu, contents->vcpus) {
-        struct span *span = &seen[vcpu->guest];
-        int64_t start_ns = whole.start_ns + (int64_t)vcpu->late_ns;
-        span->start_ns = span->end_ns ? MIN(span->start_ns, start_ns) : start_ns;
-        span->end_ns = MAX(span->end_ns, whole.end_ns - (int64_t)vcpu->early_ns);
-    }
-    array_reset(query->guests);
-    for (size_t index = 0; index < interval->guest_count; index++)
-        arrput(query->guests, roster_guest(&query->roster, host, interval, interval->guests[index],
-                                           seen[index].end_ns ? seen[index] : whole));
-}
-
 static bool deliver(struct query *query, uint32_t host, const struct interval *interval,
                     struct error *error)
 {
@@ -288,7 +268,7 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
     if (query->request->marks && interval->probes)
         host_note_era(&query->roster.hosts[host], interval);
-    number_guests(query, host, interval, contents);
+    roster_guests(&query->roster, host, interval, contents);
     enum tier tier =
         MIN(interval->rolled.tier, steps_only_hourly_loads(query) ? TIER_HOUR : TIER_DAY);
     uint64_t bucket_ns = tier ? tier_kinds[tier].length_ns : 0;
@@ -298,7 +278,8 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
     query->extent.start_ns = MIN(query->extent.start_ns, interval->start_ns);
     query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
     array_each(table, query->tables)
-        table_add(table, &(struct delivery){interval, contents, host, query->guests});
+        table_add(table,
+                  &(struct delivery){interval, contents, host, query->roster.hosts[host].guests});
     return check_limits(query, error) &&
            (!query->request->recording ||
             excerpt_add(&query->excerpt, query->filter, interval, error));
@@ -307,14 +288,16 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
 bool query_add(struct query *query, const struct interval *interval, struct error *error)
 {
     bool wanted = in_window(query, interval) && query_wants_host(query, host_name(interval->host));
-    uint32_t number =
-        roster_host(&query->roster, interval->host, wanted ? interval_end_ns(interval) : 0);
+    uint32_t number = roster_host(&query->roster, interval->host, interval->rolled.cast,
+                                  wanted ? interval_end_ns(interval) : 0);
     struct host *host = &query->roster.hosts[number];
     host->first_ns = MIN(host->first_ns, interval->start_ns);
     host->last_ns = MAX(host->last_ns, interval_end_ns(interval));
-    filter_note_host(query->filter, interval->host);
-    for (size_t index = 0; index < interval->guest_count; index++)
-        filter_note_guest(query->filter, interval->guests[index]);
+    if (!interval_has_cast(interval, host->cast)) {
+        filter_note_host(query->filter, interval->host);
+        for (size_t index = 0; index < interval->guest_count; index++)
+            filter_note_guest(query->filter, interval->guests[index]);
+    }
     return !wanted || !host_note_interval(host, interval) ||
            deliver(query, number, interval, error);
 }

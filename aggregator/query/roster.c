@@ -39,45 +39,81 @@ static bool same_guest(const Wire__Guest *left, const Wire__Guest *right)
            same_labels(left->labels, right->labels, left->n_labels);
 }
 
-uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t as_of_ns)
+uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cast, int64_t as_of_ns)
 {
     uint32_t number = catalog_add_text(&roster->host_names, host_name(facts));
     if (number == arrlenu(roster->hosts))
         arrput(roster->hosts, ((struct host){.first_ns = INT64_MAX}));
     struct host *host = &roster->hosts[number];
-    if (!host->facts || as_of_ns > host->facts_ns) {
+    if (host->facts && as_of_ns <= host->facts_ns)
+        return number;
+    if (!cast || cast != host->facts_cast) {
         message_free(host->facts);
         host->facts = message_copy(facts);
-        host->facts_ns = as_of_ns;
     }
+    host->facts_cast = cast;
+    host->facts_ns = as_of_ns;
     return number;
 }
 
-uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
-                      const Wire__Guest *facts, struct span seen)
+static uint32_t number_guest(struct roster *roster, uint32_t host, const struct interval *interval,
+                             const Wire__Guest *facts)
 {
     uint64_t hash = guest_incarnation(host_name(interval->host), interval->host, facts);
     /* With the host's number beside the hash, no host can pass its rows off as another's. */
     uint64_t identity[] = {host, hash};
     uint32_t number = catalog_add(&roster->incarnations, identity, sizeof identity);
     if (number == arrlenu(roster->guests)) {
-        struct guest fresh = {hash, message_copy(facts), interval->start_ns,
-                              host, .cluster = NONE,     .seen.start_ns = INT64_MAX};
+        struct guest fresh = {
+            hash, message_copy(facts), interval->start_ns,        interval->rolled.cast,
+            host, .cluster = NONE,     .seen.start_ns = INT64_MAX};
         arrput(roster->guests, fresh);
     }
+    if (roster->guests[number].cluster == NONE && *facts->uuid)
+        roster->guests[number].cluster =
+            roster_text(roster, label_value(interval->host, facts, "cluster"));
+    return number;
+}
 
-    struct guest *guest = &roster->guests[number];
-    if (guest->cluster == NONE && *facts->uuid)
-        guest->cluster = roster_text(roster, label_value(interval->host, facts, "cluster"));
+static void note_guest(struct guest *guest, const struct interval *interval,
+                       const Wire__Guest *facts, struct span seen)
+{
     guest->seen.start_ns = MIN(guest->seen.start_ns, seen.start_ns);
     guest->seen.end_ns = MAX(guest->seen.end_ns, seen.end_ns);
     guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval_longest_ns(interval));
-    if (interval->start_ns > guest->facts_ns && !same_guest(guest->facts, facts)) {
+    if (interval->start_ns <= guest->facts_ns)
+        return;
+    if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts)) {
         message_free(guest->facts);
         guest->facts = message_copy(facts);
     }
-    guest->facts_ns = MAX(guest->facts_ns, interval->start_ns);
-    return number;
+    guest->facts_cast = interval->rolled.cast;
+    guest->facts_ns = interval->start_ns;
+}
+
+void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
+                   const struct contents *contents)
+{
+    struct host *host = &roster->hosts[number];
+    if (!interval_has_cast(interval, host->cast)) {
+        host->cast = interval->rolled.cast;
+        array_reset(host->guests);
+        for (size_t index = 0; index < interval->guest_count; index++)
+            arrput(host->guests, number_guest(roster, number, interval, interval->guests[index]));
+    }
+
+    /* A rollup says when each vCPU came and went. */
+    struct span whole = {interval->start_ns, interval_end_ns(interval)};
+    SCOPED(scoped_free) struct span *seen = memory_zeroed(interval->guest_count + 1, sizeof *seen);
+    array_each(vcpu, contents->vcpus) {
+        struct span *span = &seen[vcpu->guest];
+        int64_t start_ns = whole.start_ns + (int64_t)vcpu->late_ns;
+        span->start_ns = span->end_ns ? MIN(span->start_ns, start_ns) : start_ns;
+        span->end_ns = MAX(span->end_ns, whole.end_ns - (int64_t)vcpu->early_ns);
+    }
+    for (size_t index = 0; index < interval->guest_count; index++)
+        note_guest(&roster->guests[host->guests[index]], interval, interval->guests[index],
+                   seen[index].end_ns ? seen[index] : whole);
 }
 
 uint32_t roster_text(struct roster *roster, const char *text)
@@ -117,6 +153,7 @@ static void host_clear(struct host *host)
         arrfree(run->measured);
     }
     arrfree(host->runs);
+    arrfree(host->guests);
     array_each(era, host->eras)
         message_free(era->facts);
     arrfree(host->eras);

@@ -5,6 +5,7 @@
 #include "aggregator/query/stretches.h"
 #include "common/base/catalog.h"
 #include "common/base/clock.h"
+#include "common/model/columns.h"
 
 /* Starts follow the wall clock and durations the monotonic one, so intervals never quite abut. */
 #define JITTER_NS (250 * NS_PER_MS)
@@ -26,11 +27,15 @@ struct era {
 struct host {
     Wire__Host *facts;
     int64_t facts_ns;
+    int64_t facts_cast;
     int64_t first_ns;
     int64_t last_ns;
     int64_t recording_end_ns;
     bool noted;
     bool connected;
+    /* Of the interval that was added last: its cast, and the numbers of its guests. */
+    int64_t cast;
+    uint32_t *guests;
 
     /* In the window. */
     struct catalog run_numbers;
@@ -46,6 +51,7 @@ struct guest {
     uint64_t incarnation;
     Wire__Guest *facts;
     int64_t facts_ns;
+    int64_t facts_cast;
     uint32_t host;
     uint32_t cluster;   /* a text, or NONE */
     struct span seen;   /* in the window */
@@ -88,10 +94,12 @@ struct roster {
     size_t text_bytes;
 };
 
-/* Each returns a number that indexes the roster. Facts that are newer replace those held. */
-uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t as_of_ns);
-uint32_t roster_guest(struct roster *roster, uint32_t host, const struct interval *interval,
-                      const Wire__Guest *facts, struct span seen);
+/* Returns a number that indexes the roster. Facts that are newer replace those held. */
+uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cast,
+                     int64_t as_of_ns);
+/* Sets the host's `guests` to those of the interval, and notes when each was seen. */
+void roster_guests(struct roster *roster, uint32_t host, const struct interval *interval,
+                   const struct contents *contents);
 /* NULL is NONE. */
 uint32_t roster_text(struct roster *roster, const char *text);
 /* Joins incarnations into histories. */

@@ -179,6 +179,7 @@ void table_clear(struct table *table)
     catalog_clear(&table->group_keys);
     catalog_clear(&table->group_cell_keys);
     catalog_clear(&table->members);
+    arrfree(table->known_members);
     catalog_clear(&table->key_pairs);
 }
 
@@ -300,13 +301,19 @@ struct cell *table_group_cell(struct table *table, struct group_key key, uint32_
     return &table->whole.group_cells[number];
 }
 
+/* A host's rows come in the same order each time, which spares nearly all lookups. */
 void table_count_key(struct table *table, uint32_t group, uint32_t key, uint64_t count)
 {
-    uint32_t pair[] = {group, key};
-    uint32_t number = catalog_add(&table->key_pairs, pair, sizeof pair);
+    uint32_t last = table->last_key_count;
+    uint32_t number = last ? table->key_counts[last - 1].next : 0;
+    if (!last || table->key_counts[number].group != group || table->key_counts[number].key != key)
+        number = catalog_add(&table->key_pairs, (uint32_t[]){group, key}, 2 * sizeof(uint32_t));
     if (number == arrlenu(table->key_counts))
-        arrput(table->key_counts, 0);
-    table->key_counts[number] = saturating_add(table->key_counts[number], count);
+        arrput(table->key_counts, ((struct key_count){.group = group, .key = key}));
+    if (last)
+        table->key_counts[last - 1].next = number;
+    table->last_key_count = number + 1;
+    table->key_counts[number].count = saturating_add(table->key_counts[number].count, count);
 }
 
 unsigned host_traits(const Wire__Host *host)

@@ -176,6 +176,18 @@ struct sums {
     struct cell *group_cells;
 };
 
+struct key_count {
+    uint32_t group;
+    uint32_t key;
+    uint64_t count;
+    uint32_t next; /* the one that was counted after it, the last time */
+};
+
+struct known_member {
+    uint32_t scope;
+    uint64_t vcpus; /* bit N is vCPU N - 1, so bit 0 is the guest itself */
+};
+
 struct table {
     const Wire__Selection *selection;
     Wire__Pin pin;
@@ -202,10 +214,12 @@ struct table {
     struct step_load {
         struct load_sum of[LOAD_COUNT];
     } * step_loads;
-    struct catalog members;   /* the guests and vCPUs of each scope */
-    struct catalog key_pairs; /* group and key */
-    uint64_t *key_counts;
-    bool hides_folded_keys; /* a rollup's `other` row did not pass */
+    struct catalog members;             /* the guests and vCPUs of each scope */
+    struct known_member *known_members; /* by guest: a part of those, which spares most lookups */
+    struct catalog key_pairs;           /* group and key */
+    struct key_count *key_counts;
+    uint32_t last_key_count; /* plus one */
+    bool hides_folded_keys;  /* a rollup's `other` row did not pass */
 
     /* Set at the end: the sums of all rows. */
     struct scope total_scope;

@@ -57,9 +57,10 @@ static enum payload_state read_summary(struct store_view *view, const struct lis
         arrput(view->casts, (struct cached_cast){0});
     enum payload_state state =
         read_cast(database, &view->casts[place], sqlite3_column_int64(row, 0), error);
-    if (state == PAYLOAD_WHOLE)
-        return finish_row(row, piece_read_summary(&view->piece, view->casts[place].cast,
-                                                  database_column_bytes(row, 1), error));
+    if (state == PAYLOAD_WHOLE && !piece_read_summary(&view->piece, view->casts[place].cast,
+                                                      database_column_bytes(row, 1), error))
+        state = PAYLOAD_DAMAGED;
+    view->piece.interval.rolled.cast = view->casts[place].id;
     sqlite3_reset(row);
     return state;
 }

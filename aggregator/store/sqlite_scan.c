@@ -1,12 +1,18 @@
-/* Finds the blocks of a scan's segments, and visits them in order of time. */
+/* Finds the blocks of a scan's segments, and visits them. */
 #include <sys/param.h>
 
 #include "aggregator/store/sqlite_store.h"
 
-enum { LIMIT_SCAN_BLOCKS = 2 << 20, BLOCK_OVERHEAD_BYTES = 512 };
+enum {
+    LIMIT_SCAN_BLOCKS = 2 << 20,
+    BLOCK_OVERHEAD_BYTES = 512,
+    /* A query's sums for this many hosts stay in the CPU's cache, and their blocks share pages. */
+    HOSTS_TOGETHER = 16,
+};
 
 struct found_block {
     struct listed_block block;
+    int64_t turn;
     int64_t start_ns;
     const struct segment *segment;
 };
@@ -60,6 +66,7 @@ static bool cursor_next(struct cursor *cursor)
         found->block =
             (struct listed_block){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
                                   sqlite3_column_int64(row, 2)};
+        found->turn = cursor->scan->in_order ? 0 : found->block.host / HOSTS_TOGETHER;
         found->start_ns = sqlite3_column_int64(row, 3);
         cursor->bytes = sqlite3_column_int64(row, 5);
         if (found->block.tier <= TIER_SECOND ||
@@ -97,7 +104,7 @@ static bool list_blocks(struct store_view *view, const struct store_scan *scan,
                         "the window holds more than the limit of %d blocks; ask for a shorter one, "
                         "for longer steps or for fewer hosts",
                         LIMIT_SCAN_BLOCKS);
-        if (!scan->may_go_on(scan->context, error))
+        if (!scan->may_go_on(scan->context, 0, error))
             return false;
     }
     return view_check(view, error);
@@ -107,6 +114,8 @@ static int compare_blocks(const void *left_block, const void *right_block)
 {
     const struct found_block *left = left_block;
     const struct found_block *right = right_block;
+    if (left->turn != right->turn)
+        return left->turn < right->turn ? -1 : 1;
     if (left->start_ns != right->start_ns)
         return left->start_ns < right->start_ns ? -1 : 1;
     return (left->block.payload > right->block.payload) -
@@ -142,7 +151,8 @@ bool store_view_scan(struct store_view *view, const struct store_scan *scan, str
     struct store_scan sieved = {.depth = ask_depth, .visit = visit_if_inside, .context = &sieve};
     array_each(found, blocks) {
         sieve.segment = found->segment;
-        if (!scan->may_go_on(scan->context, error) ||
+        if (!scan->may_go_on(scan->context, (double)(found - blocks) / (double)arrlenu(blocks),
+                             error) ||
             !view_visit_block(view, &sieved, &found->block, error))
             return false;
     }

@@ -86,11 +86,12 @@ struct store_scan {
     const struct segment *segments;
     size_t segment_count;
     bool overlapping; /* an interval need only overlap its segment */
+    bool in_order;    /* of time across all hosts, and not only for each, which is slower */
     /* How much of a rollup to read, given its summary. NULL reads all. */
     enum depth (*depth)(void *context, const struct interval *summary);
     interval_visitor *visit;
-    /* Asked often. Returning false, with the error set, stops the scan. */
-    bool (*may_go_on)(void *context, struct error *error);
+    /* Asked often, with the part that is done. Returning false, with the error set, stops it. */
+    bool (*may_go_on)(void *context, double done, struct error *error);
     void *context;
 };
 
@@ -121,7 +122,7 @@ bool store_view_guests(struct store_view *view, const char *wanted, guest_visito
 /* About how many bytes a scan to that depth would read. It stops counting past the limit. */
 uint64_t store_view_weigh(struct store_view *view, const struct store_scan *scan, enum depth depth,
                           uint64_t limit);
-/* Visits the intervals of the segments, block by block in order of their starts. In
+/* Visits the intervals of the segments, block by block. In
  * place of a damaged block comes one interval that declares a gap. */
 bool store_view_scan(struct store_view *view, const struct store_scan *scan, struct error *error);
 

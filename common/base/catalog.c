@@ -1,37 +1,97 @@
+/* Open addressing, with the hashes in the slots. A query looks up several keys for each row, and
+ * with chained buckets half of its time went into following them. */
 #include "common/base/catalog.h"
 
 #include <string.h>
 
 #include "common/base/memory.h"
 
-#define uthash_malloc(size) memory_resize(NULL, size)
-#include <uthash.h>
+enum { FEWEST_SLOTS = 16 };
 
 struct catalog_entry {
-    UT_hash_handle hh;
-    uint32_t number;
-    _Alignas(uint64_t) uint8_t key[];
+    size_t size;
+    uint64_t key[];
 };
+
+struct catalog_slot {
+    uint32_t hash;
+    uint32_t number; /* plus one; zero is a free slot */
+};
+
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint32_t hash_of(const uint8_t *key, size_t size)
+{
+    uint64_t hash = size;
+    uint64_t word;
+    for (; size >= sizeof word; key += sizeof word, size -= sizeof word) {
+        memcpy(&word, key, sizeof word);
+        hash = mix(hash, word);
+    }
+    for (word = 0; size; size--)
+        word = word << 8 | *key++;
+    return mix(mix(hash, word), 0);
+}
+
+/* The key's slot, or the free one where it belongs. At most half of them are taken. */
+static struct catalog_slot *probe(const struct catalog *catalog, const void *key, size_t size,
+                                  uint32_t hash)
+{
+    for (size_t place = hash;; place++) {
+        struct catalog_slot *slot = &catalog->slots[place & (catalog->slot_count - 1)];
+        if (!slot->number)
+            return slot;
+        if (slot->hash != hash)
+            continue;
+        const struct catalog_entry *entry = catalog->entries[slot->number - 1];
+        if (entry->size == size && (!size || memcmp(entry->key, key, size) == 0))
+            return slot;
+    }
+}
+
+static void grow(struct catalog *catalog)
+{
+    size_t count = catalog->slot_count ? 2 * catalog->slot_count : FEWEST_SLOTS;
+    struct catalog_slot *slots = memory_zeroed(count, sizeof *slots);
+    for (size_t index = 0; index < catalog->slot_count; index++) {
+        struct catalog_slot moved = catalog->slots[index];
+        size_t place = moved.hash & (count - 1);
+        while (moved.number && slots[place].number)
+            place = (place + 1) & (count - 1);
+        if (moved.number)
+            slots[place] = moved;
+    }
+    free(catalog->slots);
+    catalog->slots = slots;
+    catalog->slot_count = count;
+}
 
 uint32_t catalog_find(const struct catalog *catalog, const void *key, size_t size)
 {
-    struct catalog_entry *entry;
-    HASH_FIND(hh, catalog->table, key, size, entry);
-    return entry ? entry->number : CATALOG_MISSING;
+    return catalog->slots ? probe(catalog, key, size, hash_of(key, size))->number - 1
+                          : CATALOG_MISSING;
 }
 
 uint32_t catalog_add(struct catalog *catalog, const void *key, size_t size)
 {
-    uint32_t number = catalog_find(catalog, key, size);
-    if (number != CATALOG_MISSING)
-        return number;
+    if (2 * arrlenu(catalog->entries) >= catalog->slot_count)
+        grow(catalog);
+    uint32_t hash = hash_of(key, size);
+    struct catalog_slot *slot = probe(catalog, key, size, hash);
+    if (slot->number)
+        return slot->number - 1;
 
     struct catalog_entry *entry = memory_zeroed(1, sizeof *entry + size + 1);
-    entry->number = catalog_size(catalog);
-    memcpy(entry->key, key, size);
-    HASH_ADD(hh, catalog->table, key, size, entry);
+    entry->size = size;
+    if (size)
+        memcpy(entry->key, key, size);
     arrput(catalog->entries, entry);
-    return entry->number;
+    *slot = (struct catalog_slot){hash, catalog_size(catalog)};
+    return slot->number - 1;
 }
 
 uint32_t catalog_add_text(struct catalog *catalog, const char *text)
@@ -51,8 +111,9 @@ uint32_t catalog_size(const struct catalog *catalog)
 
 void catalog_clear(struct catalog *catalog)
 {
-    HASH_CLEAR(hh, catalog->table);
     array_each(entry, catalog->entries)
         free(*entry);
     arrfree(catalog->entries);
+    free(catalog->slots);
+    *catalog = (struct catalog){0};
 }

@@ -7,7 +7,8 @@
 #include <stdint.h>
 
 struct catalog {
-    struct catalog_entry *table;
+    struct catalog_slot *slots;
+    size_t slot_count;
     struct catalog_entry **entries;
 };
 

@@ -52,7 +52,8 @@ struct interval interval_of_message(const Wire__Interval *message)
                                           rollup->further,
                                           rollup->longest_ns,
                                           {rollup->summary.data, rollup->summary.len},
-                                          {rollup->detail.data, rollup->detail.len}};
+                                          {rollup->detail.data, rollup->detail.len},
+                                          0};
     return interval;
 }
 

@@ -25,6 +25,9 @@ struct rolled {
     uint64_t longest_ns;
     struct bytes summary;
     struct bytes detail;
+    /* If it is not zero, rollups of one source with the same cast have the same facts and guests.
+     * It is not part of the format. */
+    int64_t cast;
 };
 
 /* How many of a rolled-up interval's layers are read. */
@@ -71,6 +74,11 @@ static inline uint64_t interval_last_sequence(const struct interval *interval)
 static inline uint64_t interval_longest_ns(const struct interval *interval)
 {
     return interval->rolled.tier ? interval->rolled.longest_ns : interval->duration_ns;
+}
+
+static inline bool interval_has_cast(const struct interval *interval, int64_t cast)
+{
+    return cast && interval->rolled.cast == cast;
 }
 
 /* The time in which its capture ran. */

@@ -214,9 +214,9 @@ static bool add_interval(void *query, const struct interval *interval, struct er
     return query_add(query, interval, error);
 }
 
-static bool always(void *context, struct error *error)
+static bool always(void *context, double done, struct error *error)
 {
-    (void)context, (void)error;
+    (void)context, (void)done, (void)error;
     return true;
 }
 
