@@ -152,9 +152,11 @@ static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, u
         arrput(table->known_members, (struct known_member){0});
     struct known_member *known = &table->known_members[guest];
     uint64_t bit = vcpu + 1 < 64 ? UINT64_C(1) << (vcpu + 1) : 0;
-    if (known->scope == scope && known->vcpus & bit)
-        return false;
-    *known = (struct known_member){scope, bit | (known->scope == scope ? known->vcpus : 0)};
+    if (bit && (!known->vcpus || known->scope == scope)) {
+        bool is_new = !(known->vcpus & bit);
+        *known = (struct known_member){scope, known->vcpus | bit};
+        return is_new;
+    }
 
     uint32_t key[] = {scope, guest, vcpu};
     uint32_t fresh = catalog_size(&table->members);

@@ -214,9 +214,10 @@ struct table {
     struct step_load {
         struct load_sum of[LOAD_COUNT];
     } * step_loads;
-    struct catalog members;             /* the guests and vCPUs of each scope */
-    struct known_member *known_members; /* by guest: a part of those, which spares most lookups */
-    struct catalog key_pairs;           /* group and key */
+    /* The guests and vCPUs of each scope: by guest those of its first scope, then all others. */
+    struct known_member *known_members;
+    struct catalog members;
+    struct catalog key_pairs; /* group and key */
     struct key_count *key_counts;
     uint32_t last_key_count; /* plus one */
     bool hides_folded_keys;  /* a rollup's `other` row did not pass */

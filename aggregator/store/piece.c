@@ -100,7 +100,7 @@ static uint8_t *pack_layer(struct packing *packing, enum depth depth, Wire__Inte
     Wire__Layer layer = WIRE__LAYER__INIT;
     layer.keys = new_keys;
     layer.n_keys = arrlenu(new_keys);
-    layer.columns = message_bytes(columns_pack(columns, contents));
+    layer.columns = message_bytes(columns_pack_layer(columns, contents));
     layer.interval = head;
     return seal(&layer);
 }

@@ -13,7 +13,8 @@
 enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1 };
 
 /* Payloads stand apart so that index rows are small, and an import is published without a copy.
- * Summaries stand apart so that they are read without the rest. */
+ * Summaries stand apart so that they are read without the rest. The indexes of blocks hold all that
+ * it takes to weigh and list them. */
 static const char schema[] =
     "CREATE TABLE hosts(id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, facts BLOB,"
     "  first_ns INTEGER, last_ns INTEGER, has_agent INTEGER, has_imports INTEGER,"
@@ -34,8 +35,8 @@ static const char schema[] =
     "CREATE TABLE blocks(payload INTEGER PRIMARY KEY, run INTEGER, first INTEGER, last INTEGER,"
     "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, host INTEGER, imported INTEGER,"
     "  tier INTEGER, bytes INTEGER, reach INTEGER);"
-    "CREATE INDEX blocks_by_time ON blocks(tier, reach, start_ns, end_ns);"
-    "CREATE INDEX blocks_by_host ON blocks(tier, host, reach, start_ns, end_ns);"
+    "CREATE INDEX blocks_by_time ON blocks(tier, reach, start_ns, end_ns, host, bytes);"
+    "CREATE INDEX blocks_by_host ON blocks(tier, host, reach, start_ns, end_ns, bytes);"
     "CREATE TRIGGER block_dropped AFTER DELETE ON blocks BEGIN"
     "  DELETE FROM payloads WHERE id = old.payload;"
     "  DELETE FROM summaries WHERE payload = old.payload; END;"

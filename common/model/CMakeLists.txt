@@ -3,6 +3,7 @@ add_library(model STATIC
     columns.c
     event.c
     gap.c
+    golomb.c
     histogram.c
     interval.c
     load.c

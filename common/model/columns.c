@@ -4,6 +4,7 @@
 #include <zstd.h>
 
 #include "common/base/clock.h"
+#include "common/model/golomb.h"
 #include "common/model/message.h"
 #include "common/model/varints.h"
 
@@ -97,16 +98,6 @@ static size_t *length_of(Wire__Columns *message, enum column column)
 static uint64_t **values_of(Wire__Columns *message, enum column column)
 {
     return (uint64_t **)((char *)message + fields[column].values_offset);
-}
-
-static uint64_t zigzag(uint64_t difference)
-{
-    return (difference << 1) ^ -(difference >> 63);
-}
-
-static uint64_t unzigzag(uint64_t value)
-{
-    return (value >> 1) ^ -(value & 1);
 }
 
 void contents_clear(struct contents *contents)
@@ -268,12 +259,10 @@ static void release_arrays(Wire__Columns *message)
     arrfree(message->load_known_ns);
 }
 
-struct bytes columns_pack(struct columns *columns, const struct contents *contents)
+static struct bytes compress(struct columns *columns, const Wire__Columns *message)
 {
-    SCOPED(release_arrays) Wire__Columns message = WIRE__COLUMNS__INIT;
-    transpose(contents, &message);
     array_reset(columns->plain);
-    message_pack(&message, &columns->plain);
+    message_pack(message, &columns->plain);
 
     if (!columns->compressor)
         columns->compressor = ZSTD_createCCtx();
@@ -283,7 +272,39 @@ struct bytes columns_pack(struct columns *columns, const struct contents *conten
                                     arrlenu(columns->plain), COMPRESSION_LEVEL);
     if (ZSTD_isError(size))
         abort(); /* with this much room, only a lack of memory fails */
-    return (struct bytes){columns->packed, size};
+    arrsetlen(columns->packed, size);
+    return buffer_bytes(columns->packed);
+}
+
+struct bytes columns_pack(struct columns *columns, const struct contents *contents)
+{
+    SCOPED(release_arrays) Wire__Columns message = WIRE__COLUMNS__INIT;
+    transpose(contents, &message);
+    return compress(columns, &message);
+}
+
+static void move_out(uint8_t **figures, unsigned field, const uint64_t *values, size_t *length)
+{
+    if (*length)
+        golomb_pack(figures, field, values, *length);
+    *length = 0;
+}
+
+struct bytes columns_pack_layer(struct columns *columns, const struct contents *contents)
+{
+    SCOPED(release_arrays) Wire__Columns message = WIRE__COLUMNS__INIT;
+    transpose(contents, &message);
+    SCOPED(scoped_array) uint8_t *figures = NULL;
+    for (enum column column = COUNT; column <= SPREAD; column++)
+        move_out(&figures, FIELD_FIRST_COLUMN + column, *values_of(&message, column),
+                 length_of(&message, column));
+    move_out(&figures, FIELD_BUCKETS, message.buckets, &message.n_buckets);
+    move_out(&figures, FIELD_PEAK_VALUE, message.peak_value, &message.n_peak_value);
+    move_out(&figures, FIELD_PEAK_OFFSET, message.peak_offset_ms, &message.n_peak_offset_ms);
+    compress(columns, &message);
+    if (figures)
+        buffer_append(&columns->packed, figures, arrlenu(figures));
+    return buffer_bytes(columns->packed);
 }
 
 static bool decompress(struct columns *columns, struct bytes packed, struct bytes *plain,
@@ -444,16 +465,23 @@ static bool unpack_layer(struct columns *columns, const struct interval *interva
 {
     struct contents *contents = &columns->contents;
     uint64_t **unpacked = columns->unpacked[layer];
+    if (!packed.size)
+        return true;
+    /* zstd's codes for failure are larger than any frame, and decompressing then says why. */
+    struct bytes frame = packed;
+    if (interval->rolled.tier)
+        frame.size = MIN(ZSTD_findFrameCompressedSize(packed.data, packed.size), packed.size);
+    struct bytes figures = {packed.data + frame.size, packed.size - frame.size};
     struct bytes plain;
-    return !packed.size ||
-           (decompress(columns, packed, &plain, error) &&
-            varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
-            unpack_rows(unpacked, interval,
-                        layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows, error) &&
-            unpack_vcpus(unpacked, interval, &contents->vcpus, error) &&
-            unpack_gauges(unpacked, interval, &contents->gauges, error) &&
-            unpack_peaks(unpacked, interval, &contents->peaks, error) &&
-            unpack_loads(unpacked, interval, &contents->loads, error));
+    return decompress(columns, frame, &plain, error) &&
+           varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
+           golomb_unpack(figures, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
+           unpack_rows(unpacked, interval,
+                       layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows, error) &&
+           unpack_vcpus(unpacked, interval, &contents->vcpus, error) &&
+           unpack_gauges(unpacked, interval, &contents->gauges, error) &&
+           unpack_peaks(unpacked, interval, &contents->peaks, error) &&
+           unpack_loads(unpacked, interval, &contents->loads, error);
 }
 
 const struct contents *columns_unpack(struct columns *columns, const struct interval *interval,

@@ -61,6 +61,8 @@ void columns_free(struct columns *columns);
 
 /* Packs all but the host rows. The result is valid until the next columns_pack(). */
 struct bytes columns_pack(struct columns *columns, const struct contents *contents);
+/* The same for a layer of a rollup, which is kept for long and so packed more tightly. */
+struct bytes columns_pack_layer(struct columns *columns, const struct contents *contents);
 
 /* Unpacks an untrusted interval, and checks every index, limit and invariant. The result is valid
  * until the next columns_unpack(). Rows may be of events that this version does not know. */

@@ -10,3 +10,14 @@
  * or on more than `limit` values in all. */
 bool varints_unpack(struct bytes message, uint64_t **fields, size_t count, size_t limit,
                     struct error *error);
+
+/* Differences of either sign become small numbers, as in protobuf. */
+static inline uint64_t zigzag(uint64_t difference)
+{
+    return (difference << 1) ^ -(difference >> 63);
+}
+
+static inline uint64_t unzigzag(uint64_t value)
+{
+    return (value >> 1) ^ -(value & 1);
+}

@@ -12,7 +12,7 @@ import threading
 import pytest
 
 import fleet
-from streams import SECOND, Guest, Interval, Row, host
+from streams import SECOND, Guest, Interval, Row, host, recording
 
 MIDNIGHT = 1_700_006_400  # 2023-11-15T00:00:00Z
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -117,6 +117,14 @@ def test_each_tier_ends_at_its_retention_and_a_query_takes_the_finest_left(aggre
     result = kvmfleet("report", *window(aggregator, 0, 5 * DAY))
     assert "the archive has no hours before 2023-11-16 00:00:00 UTC" in result.stderr
     assert "Total: 90 samples" in result.stdout
+
+
+def test_an_import_that_would_be_dropped_at_once_is_refused(aggregator, kvmfleet):
+    restart(aggregator, retention=[])
+    aggregator.send("a", [interval(401 * DAY + 1)])
+    result = kvmfleet("import", "-", *aggregator.source("operator"), status=1,
+                      input=recording([interval(0, facts=host("old"))]))
+    assert "the archive keeps nothing before 2023-11-16 00:00:00 UTC" in result.stderr
 
 
 def test_a_late_backlog_reaches_every_tier_once(aggregator, kvmfleet):

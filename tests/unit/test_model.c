@@ -3,6 +3,7 @@
 
 #include "common/base/text.h"
 #include "common/model/builder.h"
+#include "common/model/golomb.h"
 #include "common/model/message.h"
 #include "common/model/varints.h"
 #include "tests/unit/sample.h"
@@ -287,9 +288,42 @@ static void probe_sets_bring_what_they_need(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
+static void figures_of_every_length_survive_their_code(void **state)
+{
+    (void)state;
+    uint64_t seed = 1;
+    struct error error;
+    for (unsigned round = 0; round < 400; round++) {
+        uint64_t values[40] = {0};
+        for (size_t index = sample_below(&seed, LENGTH(values) + 1); index--;) {
+            uint64_t bits = (uint64_t)sample_below(&seed, UINT32_MAX) << 33;
+            bits ^= seed >> 7;
+            uint64_t kinds[] = {bits >> sample_below(&seed, 64), (UINT64_C(1) << 40) + bits % 99,
+                                bits & 1 ? UINT64_MAX : 0, bits | UINT64_C(1) << 63};
+            values[index] = kinds[round % LENGTH(kinds)];
+        }
+        SCOPED(scoped_array) uint8_t *packed = NULL;
+        golomb_pack(&packed, 100, values, 3);
+        size_t unknown_bytes = arrlenu(packed);
+        golomb_pack(&packed, 0, values, LENGTH(values));
+        SCOPED(scoped_array) uint64_t *field = NULL;
+        assert_true(golomb_unpack(buffer_bytes(packed), &field, 1, 43, &error));
+        assert_int_equal(arrlenu(field), LENGTH(values));
+        assert_memory_equal(field, values, sizeof values);
+
+        assert_false(golomb_unpack(buffer_bytes(packed), &field, 1, 42, &error));
+        for (size_t size = unknown_bytes + 1; size < arrlenu(packed); size++)
+            assert_false(golomb_unpack((struct bytes){packed, size}, &field, 1, 43, &error));
+        packed[sample_below(&seed, arrlenu(packed))] ^= 1 << round % 8;
+        if (golomb_unpack(buffer_bytes(packed), &field, 1, 43, &error))
+            assert_in_range(arrlenu(field), 0, 43);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(figures_of_every_length_survive_their_code),
         TEST(bucket_edges_are_those_of_the_format),
         TEST(merged_percentiles_are_within_an_eighth),
         TEST(sums_stick_and_partial_histograms_give_no_percentile),

@@ -88,6 +88,29 @@ static unsigned scan(struct fixture *fixture, const char *host, int64_t since, i
     return fixture->seen_count;
 }
 
+static bool until_half(void *context, double done, struct error *error)
+{
+    (void)context;
+    return done < 0.5 || FAIL(error, "enough");
+}
+
+static void a_scan_says_how_far_it_is_and_can_be_stopped(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint64_t second = 0; second < 10; second++)
+        put(fixture, 0, "a", 1, second, second);
+    struct store_view *view = store_view_open(fixture->store, &fixture->error);
+    struct store_scan wanted = {.segments = &(struct segment){TIER_SECOND, true, 0, INT64_MAX},
+                                .segment_count = 1,
+                                .visit = note,
+                                .may_go_on = until_half,
+                                .context = fixture};
+    assert_false(store_view_scan(view, &wanted, &fixture->error));
+    store_view_close(view);
+    assert_string_equal(fixture->error.message, "enough");
+    assert_int_equal(fixture->seen_count, 5);
+}
+
 static int count_rows(const struct fixture *fixture, const char *table)
 {
     SCOPED(scoped_free) char *path = text_format("%s/archive.db", fixture->folder);
@@ -216,6 +239,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(blocks_in_any_order_and_overlap_count_once),
         TEST(a_window_finds_blocks_of_any_length),
+        TEST(a_scan_says_how_far_it_is_and_can_be_stopped),
         TEST(late_data_does_not_replace_the_latest_facts),
         TEST(an_import_shows_only_once_it_is_published),
         TEST(an_overlapping_import_leaves_no_trace),

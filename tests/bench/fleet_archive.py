@@ -1,0 +1,121 @@
+"""Makes the archive of a large fleet from one real day of one reference host.
+
+Sending a hundred hosts' seconds for months would take weeks. So the day's minutes, hours and day,
+as the aggregator rolled them up, are copied to other hosts, guests and times.
+"""
+import contextlib
+import sqlite3
+import struct
+import uuid
+import zlib
+
+from streams import SECOND, wire
+
+MINUTES, HOURS, DAYS = 1, 2, 3
+SECONDS_OF = {MINUTES: 60, HOURS: 3600, DAYS: 86400}
+GUEST_LIFE_DAYS = 20
+HOSTS_A_CLUSTER = 25
+
+
+def seal(message):
+    body = message.SerializeToString()
+    return struct.pack(">I", zlib.crc32(body)) + body
+
+
+def host_name(host):
+    return f"generated-{host}"
+
+
+def guest_number(host, slot, day):
+    """One of a host's twenty guests is replaced each day."""
+    return (host * 32 + slot) * 10_000 + (day + slot) // GUEST_LIFE_DAYS
+
+
+def guest_name(number):
+    return f"instance-{number:08x}"
+
+
+class Piece:
+    def __init__(self, cast, summary, data, detail, reach):
+        self.cast = wire.Cast.FromString(cast[4:])
+        self.summary = wire.Layer.FromString(summary[4:])
+        self.data, self.detail, self.reach = data, detail, reach
+
+
+class Copier:
+    def __init__(self, database):
+        self.run = database.execute
+        self.pieces = {tier: [Piece(*row) for row in self.run(
+            "SELECT casts.data, summaries.data, payloads.data, detail, reach FROM blocks"
+            " JOIN summaries USING(payload) JOIN payloads ON payloads.id = payload"
+            " JOIN casts ON casts.id = cast_id WHERE tier = ? AND end_ns - start_ns = ?",
+            (tier, seconds * SECOND))] for tier, seconds in SECONDS_OF.items()}
+        for table in "blocks", "hosts", "guests", "received":
+            self.run(f"DELETE FROM {table} WHERE true")
+        self.casts = {}
+
+    def cast_id(self, piece, host, day):
+        key = host, day, len(piece.cast.guests)
+        if key in self.casts:
+            return self.casts[key]
+        cast = piece.cast
+        cast.host.name = cast.host.hostname = host_name(host)
+        del cast.host.labels[:]
+        cast.host.labels.add(name="cluster", value=f"cluster-{host // HOSTS_A_CLUSTER}")
+        for slot, guest in enumerate(cast.guests):
+            guest.start_ns = number = guest_number(host, slot, day)
+            guest.name, guest.uuid = guest_name(number), str(uuid.UUID(int=number))
+            guest.pid = 1000 + slot
+            self.run("INSERT INTO guests VALUES(?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE"
+                     " SET first_ns = min(first_ns, ?5), last_ns = max(last_ns, ?6)",
+                     (host + 1, number, guest.name, guest.uuid, day * 86400 * SECOND,
+                      (day + 1) * 86400 * SECOND))
+        sealed = seal(cast)
+        self.casts[key] = self.run("INSERT INTO casts VALUES(NULL, ?, 0, ?)",
+                                   (sealed[:4], sealed)).lastrowid
+        return self.casts[key]
+
+    def copy(self, tier, host, second):
+        seconds, choices = SECONDS_OF[tier], self.pieces[tier]
+        piece = choices[(host + second // seconds) % len(choices)]
+        head = piece.summary.interval
+        head.run, head.sequence, head.start_ns = 1, second, second * SECOND
+        summary = seal(piece.summary)
+        payload = self.run("INSERT INTO payloads VALUES(NULL, ?, ?)",
+                           (piece.data, piece.detail)).lastrowid
+        self.run("INSERT INTO summaries VALUES(?, ?, ?)",
+                 (payload, self.cast_id(piece, host, second // 86400), summary))
+        self.run("INSERT INTO blocks VALUES(?, 1, ?, ?, ?, ?, 1, ?, 0, ?, ?, ?)",
+                 (payload, second, second + seconds - 1, second * SECOND,
+                  (second + seconds) * SECOND, host + 1, tier,
+                  len(summary) + len(piece.data) + len(piece.detail), piece.reach))
+
+
+def make(real, folder, hosts, days, minute_days, end):
+    """Fills a new folder with `days` up to the midnight `end`, the last few with their minutes."""
+    folder.mkdir()
+    with contextlib.closing(sqlite3.connect(real / "archive.db")) as database:
+        database.execute("VACUUM INTO ?", (str(folder / "archive.db"),))
+    start, minutes_start = end - days * 86400, end - minute_days * 86400
+    with contextlib.closing(sqlite3.connect(folder / "archive.db")) as database:
+        database.executescript("PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;"
+                               "PRAGMA cache_size = -262144")
+        copier = Copier(database)
+        for second in range(start, end, 60):
+            for tier, seconds in SECONDS_OF.items():
+                if second % seconds == 0 and (tier != MINUTES or second >= minutes_start):
+                    for host in range(hosts):
+                        copier.copy(tier, host, second)
+        database.execute("UPDATE casts SET uses = counted FROM (SELECT cast_id, count(*) AS counted"
+                         " FROM summaries GROUP BY cast_id) WHERE id = cast_id")
+        for host in range(hosts):
+            cast, = copier.run("SELECT casts.data FROM casts JOIN summaries ON cast_id = id"
+                               " JOIN blocks USING(payload) WHERE tier = ? AND host = ?",
+                               (DAYS, host + 1)).fetchone()
+            facts = wire.Cast.FromString(cast[4:]).host.SerializeToString()
+            copier.run("INSERT INTO hosts VALUES(?, ?, ?, ?, ?, 1, 0, 0)",
+                       (host + 1, host_name(host), facts, start * SECOND, end * SECOND))
+        database.executemany("UPDATE tiers SET horizon_ns = ? WHERE tier = ?",
+                             [(end * SECOND, 0), (minutes_start * SECOND, MINUTES)])
+        database.commit()
+        database.executescript("PRAGMA incremental_vacuum")
