@@ -336,9 +336,14 @@ static Wire__Totals *finish_totals(struct table *table)
     wire__totals__init(totals);
     totals->row = message_copy(result->total);
     for (size_t number = 0; number < arrlenu(table->whole.supplies); number++) {
-        bool is_silent = host_is_silent(table->roster, &table->roster->hosts[number]);
-        totals->hosts_silent += table->whole.supplies[number].relevant && is_silent;
-        totals->hosts_reporting += table->whole.supplies[number].relevant && !is_silent;
+        const struct supply *supply = &table->whole.supplies[number];
+        const struct host *host = &table->roster->hosts[number];
+        bool is_silent = host_is_silent(table->roster, host);
+        /* A recording reports only within its span. An empty window says nothing against it. */
+        bool is_over = host->recording_end_ns && !supply->seen &&
+                       table->roster->window.start_ns < table->roster->window.end_ns;
+        totals->hosts_silent += supply->relevant && is_silent;
+        totals->hosts_reporting += supply->relevant && !is_silent && !is_over;
     }
     return totals;
 }

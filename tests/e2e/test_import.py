@@ -88,3 +88,10 @@ def test_an_imported_host_is_not_silent(aggregator, load):
     answer = aggregator.connect("reader").ask(query)
     assert answer.totals.hosts_silent == 1
     assert {gap.host for gap in answer.tables[0].gaps} == {"live"}
+
+
+def test_an_imported_host_reports_only_within_its_span(aggregator, load, kvmfleet):
+    load("-", input=recording(intervals(range(3))))
+    top = ["top", "--once", *aggregator.source()]
+    assert "Hosts 0 reporting, 0 silent" in kvmfleet(*top).stdout
+    assert "Hosts 1 reporting, 0 silent" in kvmfleet(*top, "--at", EPOCH + 1).stdout
