@@ -296,3 +296,9 @@ def test_json_and_csv(kvmfleet, fleet):
     piped = kvmfleet("top", "-i", "-", "--by", "key", "--format", "csv", input=fleet.read_bytes())
     assert [(row["key"], row["count"]) for row in csv.DictReader(io.StringIO(piped.stdout))] == [
         ("IO_INSTRUCTION", "8000"), ("CPUID", "6000"), ("MSR_WRITE", "5400"), ("HLT", "40")]
+
+
+def test_a_short_path_leaves_its_room_to_the_filter(fleet):
+    with top("-i", fleet, width=80) as screen:
+        screen.shows("G web")
+        screen.press("/", "idle", "Enter").shows('filter "idle", row 1 of 1$')

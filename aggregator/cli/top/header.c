@@ -183,7 +183,7 @@ void header_draw_path(const struct top *top, int line)
     struct pen pen = pen_on_line(line);
     const char *path = top_view(top)->path;
     SCOPED(scoped_free) char *rows = describe_rows(top);
-    int room = MAX(pen_room(&pen) - pen_measure(rows), pen_room(&pen) / 2);
+    int room = MAX(pen_room(&pen) - pen_measure(rows), MIN(pen_measure(path), pen_room(&pen) / 2));
     pen_write_cell(&pen, STYLE_STRONG, path, room, FIT_LEFT);
     pen_write(&pen, STYLE_ACCENT, "%s", rows);
 }
