@@ -145,7 +145,7 @@ def test_a_recordings_names_stay_text(stat):
     (["-l", "-s", "1.5"], 2, "whole seconds"),
     (["-1", "-f", "("], 2, "not a regular expression"),
     (["-1", "-f", "exit"], 1, "no field starts with"),
-    (["-1", "-g", "we"], 1, "no guest is called 'we'"),
+    (["-1", "-g", "we"], 1, "no guest is called 'we'; did you mean 'web'?"),
     (["-l", "-g", "web"], 1, "choose by pid: 100, 101"),
     (["-1", "-p", "7"], 1, "no guest has the pid 7"),
     (["-L", "/dev/full"], 1, "No space left"),

@@ -142,6 +142,22 @@ bool counts_overflowed(const struct counts *counts, struct guest_choice choice, 
     return field[parent_length] && counts_sum(counts, choice, other);
 }
 
+static bool fail_for_name(const struct counts *counts, const char *typed, struct error *error)
+{
+    const char *nearest = NULL;
+    unsigned least = TEXT_FAR;
+    array_each(guest, counts->guests) {
+        unsigned nearness = guest->name ? text_nearness(typed, guest->name) : TEXT_FAR;
+        if (nearness < least) {
+            least = nearness;
+            nearest = guest->name;
+        }
+    }
+    if (nearest)
+        return FAIL(error, "no guest is called '%s'; did you mean '%s'?", typed, nearest);
+    return FAIL(error, "no guest is called '%s'", typed);
+}
+
 bool counts_check_choice(const struct counts *counts, struct guest_choice choice,
                          struct error *error)
 {
@@ -153,7 +169,7 @@ bool counts_check_choice(const struct counts *counts, struct guest_choice choice
     if (choice.name && matches > 1)
         return FAIL(error, "several guests are called '%s'; choose by pid: %s", choice.name, pids);
     if (choice.name && !matches)
-        return FAIL(error, "no guest is called '%s'", choice.name);
+        return fail_for_name(counts, choice.name, error);
     return !choice.pid || matches || FAIL(error, "no guest has the pid %u", choice.pid);
 }
 
