@@ -138,13 +138,12 @@ static void warn_of_addresses(const struct listing *listing)
     }
 }
 
-static void explain_emptiness(const struct listing *listing)
+static void explain_emptiness(const Wire__Answer *answer, const struct listing *listing)
 {
     const Wire__Table *table = listing->table;
     const struct event_kind *kind = &event_kinds[listing->selection->event];
-    if (!table->has_coverage && !table->n_rows)
-        log_warning("there is no data for this time and these filters; `kvmfleet hosts` shows "
-                    "when each host last reported");
+    if (!table->has_coverage && !table->n_rows && !answer->n_notices)
+        log_warning("there is no data for this time and these filters");
     bool was_off = false;
     for (size_t index = 0; index < table->n_gaps; index++)
         was_off |= strcmp(table->gaps[index]->kind, "probes-off") == 0;
@@ -160,7 +159,7 @@ void output_answer(const Wire__Answer *answer, const struct listing *listing, en
 {
     output_notices(answer);
     warn_of_addresses(listing);
-    explain_emptiness(listing);
+    explain_emptiness(answer, listing);
     if (format == FORMAT_JSON) {
         output_json(output_json_answer(answer, listing));
     } else if (format == FORMAT_CSV) {

@@ -192,5 +192,6 @@ def test_local_runs_the_agent_beside_it(kvmfleet, ask, run, tmp_path):
 def test_an_answer_without_data_differs_from_one_without_events(run):
     for choice in (["--since", "2030-01-01"], ["--at", "2001-01-01"], ["--label", "ring=Canary"]):
         assert "there is no data for this time" in run("report", *choice)[1]
+    assert run("report", "--host", "a", "--since", "2030-01-01")[1].count("no data") == 1
     output, messages = run("report", "--key", "nothing")
     assert "(no rows)" in output and not messages
