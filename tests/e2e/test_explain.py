@@ -230,6 +230,11 @@ def test_a_finding_has_its_start_its_end_and_its_mean_cost(record, explain):
     assert only_subject(explain(record(polling())))["onset"] == "or-earlier"
 
 
+def test_one_calm_step_is_neither_a_beginning_nor_an_end(record, explain):
+    subject = only_subject(explain(record(lambda second: polling(1 if second % 19 == 0 else 5000))))
+    assert (subject["onset"], subject["ended"]) == ("or-earlier", None)
+
+
 def test_few_exits_fire_a_rule_if_they_are_slow(record, explain):
     def slow(cpu_ms):
         return explain(record([Row(WEB, "0x608:PIN", 300, 1000, event="ioport"),

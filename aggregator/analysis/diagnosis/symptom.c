@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-/* The last step may be a sliver, so one calm step is no end. */
+/* One calm step may be a sliver or a stall, so it marks neither a beginning nor an end. */
 enum { CALM_STEPS = 2 };
 
 #define SLACK_SECONDS 1e-6 /* for rounding */
@@ -151,7 +151,7 @@ static struct clue *gather_clues(const struct meter *meter, const struct course 
     return clues;
 }
 
-/* It goes on across gaps, and stops at the first step that is known to be calm. */
+/* It goes on across gaps, and stops at steps that are known to be calm. */
 static void walk_back(struct symptom *symptom, const struct meter *meter, double threshold)
 {
     const Wire__Row *subject = symptom->subject;
@@ -159,12 +159,16 @@ static void walk_back(struct symptom *symptom, const struct meter *meter, double
         struct span span = survey_span(meter->survey, step);
         if (span.start_ns >= symptom->began_ns || !meter_read(meter, step).seconds)
             continue;
-        symptom->blur_ns = meter->survey->step_ns;
-        if (!meter_fires(meter, step, threshold)) {
+        bool fires = meter_fires(meter, step, threshold);
+        if (fires || !symptom->calm_steps)
+            symptom->blur_ns = meter->survey->step_ns;
+        symptom->calm_steps = fires ? 0 : symptom->calm_steps + 1;
+        if (fires)
+            symptom->began_ns = span.start_ns;
+        if (symptom->calm_steps == CALM_STEPS) {
             symptom->onset = ONSET_SEEN;
             return;
         }
-        symptom->began_ns = span.start_ns;
     }
     if (subject->has_started_ns && subject->started_ns >= symptom->began_ns - symptom->blur_ns) {
         symptom->onset = ONSET_WITH_GUEST;

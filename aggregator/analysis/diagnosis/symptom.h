@@ -35,6 +35,7 @@ struct symptom {
     enum onset onset;
     int64_t began_ns;
     int64_t blur_ns;  /* how far off that may be */
+    int calm_steps;   /* those seen so far just before it began */
     int64_t ended_ns; /* zero if it lasts to the end of the window */
     struct advice *advice;
 };
