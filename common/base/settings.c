@@ -58,6 +58,22 @@ static int on_line(void *context, const char *section, const char *key, const ch
     return !reading->failed;
 }
 
+/* inih takes neither a lone CR for a line's end, nor the no-break space of pasted text for a space.
+ */
+static void plain_whitespace(char *text)
+{
+    static const char no_break_space[] = "\u00a0";
+    char *end = text;
+    for (; *text; text++)
+        if (strncmp(text, no_break_space, strlen(no_break_space)) == 0) {
+            *end++ = ' ';
+            text++;
+        } else {
+            *end++ = (char)(*text == '\r' && text[1] != '\n' ? '\n' : *text);
+        }
+    *end = '\0';
+}
+
 /* inih would take the rest of an overlong line for another line. */
 static bool check_lines(const char *text, const char *path, struct error *error)
 {
@@ -78,6 +94,7 @@ bool settings_read(struct options *options, const char *path, struct error *erro
         return false;
     if (strlen((char *)content) != arrlenu(content))
         return FAIL(error, "%s is not plain text; save it as UTF-8", path);
+    plain_whitespace((char *)content);
     if (!check_lines((char *)content, path, error))
         return false;
 

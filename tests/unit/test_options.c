@@ -75,6 +75,11 @@ static void settings_are_read_as_people_save_them(void **state)
     assert_string_equal(parse.server, "a:1");
     assert_int_equal(parse.size, 2 << 20);
     assert_true(parse.once);
+
+    SCOPED(parse_clear) struct parse pasted = {0};
+    assert_true(run(&pasted, "server\u00a0=\u00a0b:2\u00a0\ronce = yes\r", WORDS("x")));
+    assert_string_equal(pasted.server, "b:2");
+    assert_true(pasted.once);
 }
 
 static void a_long_line_is_whole_or_refused(void **state)
