@@ -151,7 +151,7 @@ static void draw_rest(struct part *part, double crowding)
     key.row_class = CLASS_HALT;
     add_spans(part, key, "HLT", &halts);
     key = row_key_of(EVENT_WAIT, part->guest, NONE, NONE);
-    key.peer = (part->guest + 1) % arrlenu(part->scene->actors);
+    key.peer = part->guest + 1 < arrlenu(part->scene->actors) ? part->guest + 1 : 0;
     add_spans(part, key, NULL, &waits);
 }
 

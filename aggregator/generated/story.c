@@ -154,7 +154,7 @@ static void describe_host(struct story *story, unsigned number)
 /* It is highest at 14:00 UTC, and lower at the weekend. The Unix epoch fell on a Thursday. */
 static double cycle(const struct story *story, double swing)
 {
-    double hours = (double)(story->at_ns + step_ns(story) / 2) / HOUR_NS;
+    double hours = ((double)story->at_ns + (double)step_ns(story) / 2) / HOUR_NS;
     bool is_weekend = fmod(hours + 3 * DAY, WEEK) >= 5 * DAY;
     return (1 + swing * cos(2 * M_PI * (hours - 14) / DAY)) * (is_weekend && swing > 0 ? 0.7 : 1);
 }

@@ -45,18 +45,18 @@ void namesakes_add(struct namesakes *namesakes, const struct stored_guest *guest
 void namesakes_finish(struct namesakes *namesakes)
 {
     size_t count = arrlenu(namesakes->all);
-    SCOPED(scoped_array) struct sighting *sightings = NULL;
+    SCOPED(scoped_free) struct sighting *sightings = memory_zeroed(count + 1, sizeof *sightings);
     array_each(each, namesakes->all)
-        arrput(sightings, ((struct sighting){each->uuid,
-                                             each->cluster,
-                                             each->name,
-                                             {each->first_ns, each->last_ns},
-                                             .blur_ns = BLUR_NS}));
+        sightings[each - namesakes->all] = (struct sighting){each->uuid,
+                                                             each->cluster,
+                                                             each->name,
+                                                             {each->first_ns, each->last_ns},
+                                                             .blur_ns = BLUR_NS};
     lineage_link(sightings, count);
     SCOPED(scoped_free) bool *has_successor = memory_zeroed(count + 1, sizeof(bool));
-    array_each(sighting, sightings)
-        if (sighting->previous != NONE)
-            has_successor[sighting->previous] = true;
+    for (size_t index = 0; index < count; index++)
+        if (sightings[index].previous != NONE)
+            has_successor[sightings[index].previous] = true;
 
     /* By the first incarnation of each history. */
     SCOPED(scoped_free) enum claim *claims = memory_zeroed(count + 1, sizeof *claims);

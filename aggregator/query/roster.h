@@ -97,8 +97,8 @@ struct roster {
 /* Returns a number that indexes the roster. Facts that are newer replace those held. */
 uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cast,
                      int64_t as_of_ns);
-/* Sets the host's `guests` to those of the interval, and notes when each was seen. */
-void roster_guests(struct roster *roster, uint32_t host, const struct interval *interval,
+/* Sets that host's `guests` to those of the interval, and notes when each was seen. */
+void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
                    const struct contents *contents);
 /* NULL is NONE. */
 uint32_t roster_text(struct roster *roster, const char *text);

@@ -315,8 +315,8 @@ static void add_loads(struct rollup *rollup, struct unpacked added)
 
 static void renumbering_clear(struct renumbering *renumbering)
 {
-    arrfree(renumbering->guests);
-    arrfree(renumbering->keys);
+    free(renumbering->guests);
+    free(renumbering->keys);
 }
 
 void rollup_add(struct rollup *rollup, struct unpacked added)
@@ -325,11 +325,13 @@ void rollup_add(struct rollup *rollup, struct unpacked added)
     extend(rollup, interval);
     for (size_t index = 0; index < interval->gap_count; index++)
         add_gap(rollup, interval, *interval->gaps[index]);
-    SCOPED(renumbering_clear) struct renumbering to = {0};
+    SCOPED(renumbering_clear)
+    struct renumbering to = {memory_zeroed(interval->guest_count + 1, sizeof *to.guests),
+                             memory_zeroed(interval->key_count + 1, sizeof *to.keys)};
     for (size_t index = 0; index < interval->guest_count; index++)
-        arrput(to.guests, number_guest(rollup, interval->guests[index]));
+        to.guests[index] = number_guest(rollup, interval->guests[index]);
     for (size_t index = 0; index < interval->key_count; index++)
-        arrput(to.keys, number_key(rollup, interval->keys[index]));
+        to.keys[index] = number_key(rollup, interval->keys[index]);
 
     add_rows(rollup, added, &to);
     add_vcpus(rollup, added, &to);

@@ -105,9 +105,9 @@ def test_last_nights_evidence_outlives_the_seconds(aggregator, kvmfleet):
 
 def test_each_tier_ends_at_its_retention_and_a_query_takes_the_finest_left(aggregator, kvmfleet):
     restart(aggregator, retention=["--keep-seconds=1h", "--keep-minutes=1d", "--keep-hours=3d"])
-    store(aggregator, [interval(start + second) for start in (0, 2 * DAY, 4 * DAY - 2 * HOUR, 4 * DAY)
-                       for second in range(3)])
-    fleet.wait_for(lambda: [blocks(aggregator, tier) for tier in (1, 2, 3)] == [2, 3, 3], "trimming")
+    starts = 0, 2 * DAY, 4 * DAY - 2 * HOUR, 4 * DAY
+    store(aggregator, [interval(start + second) for start in starts for second in range(3)])
+    fleet.wait_for(lambda: [blocks(aggregator, tier) for tier in (1, 2, 3)] == [2, 3, 3])
 
     def look(start):
         answer = kvmfleet.json("report", *window(aggregator, start, start + 1), "--by", "host")

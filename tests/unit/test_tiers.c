@@ -37,7 +37,7 @@ struct life {
 
 static uint32_t below(struct world *world, uint32_t bound)
 {
-    return sample_below(&world->seed, bound);
+    return sample_below(&world->seed, MAX(bound, 1));
 }
 
 static void add_spans(struct world *world, struct builder *builder, struct row_key key,
@@ -160,8 +160,8 @@ static void close_world(struct world *world)
 
 static bool tend(struct world *world)
 {
-    bool more_to_roll;
-    bool more_to_trim;
+    bool more_to_roll = false;
+    bool more_to_trim = false;
     if (!store_roll(world->store, world->view, NOW_NS, &more_to_roll, &world->error) ||
         !store_trim(world->store, NOW_NS, &more_to_trim, &world->error))
         fail_msg("%s", world->error.message);
