@@ -19,7 +19,8 @@ struct member {
     bool has_left;          /* before the rollup's end */
     uint32_t cells[LAYERS]; /* of the last vCPU that was asked for, or NONE */
     uint32_t vcpu;
-    uint32_t group_cell; /* plus one, if rows are not grouped within a scope */
+    uint32_t group_cell; /* plus one: that of its last row, which the next often shares */
+    struct group_key group_key;
 };
 
 struct fold {
@@ -194,7 +195,7 @@ static void add_presence(struct fold *fold, const struct presence *presence)
     table->whole.scopes[owner].vcpus += is_vcpu && is_new_member(table, owner, number, vcpu);
 }
 
-static void add_members(struct fold *fold)
+static void filter_members(struct fold *fold)
 {
     const struct table *table = fold->table;
     const struct interval *interval = fold->interval;
@@ -210,6 +211,22 @@ static void add_members(struct fold *fold)
             (!table->pin.incarnation || table->pin.incarnation == incarnation) &&
             filter_passes_incarnation(table->filter, interval->host, guest, incarnation);
     }
+}
+
+static bool has_member_that_passes(const struct fold *fold)
+{
+    array_each(vcpu, fold->delivery->contents->vcpus)
+        if (passes(fold, vcpu->guest, vcpu->vcpu))
+            return true;
+    for (size_t index = 0; index < fold->interval->guest_count; index++)
+        if (passes(fold, index, NONE))
+            return true;
+    return passes(fold, NONE, NONE);
+}
+
+static void add_members(struct fold *fold)
+{
+    const struct interval *interval = fold->interval;
     if (passes(fold, NONE, NONE) && fold->host_has_scope)
         enter_scope(fold, NONE, NONE);
     array_each(vcpu, fold->delivery->contents->vcpus)
@@ -311,7 +328,7 @@ static void add_measure(struct fold *fold, size_t layer, struct cell *cell, cons
     bool is_halt = row->key.row_class == CLASS_HALT;
     bool is_delay = row->key.row_class == CLASS_LATENCY;
     struct measure measure = row->measure;
-    if (layer == STEP && !table->wants_step_percentiles)
+    if (table->selection->without_percentiles || (layer == STEP && !table->wants_step_percentiles))
         measure.histogram = (struct histogram){0};
     group->traits |= fold->traits;
     measure_merge(is_delay ? &group->delays : is_halt ? &group->halts : &group->work, &measure);
@@ -356,9 +373,11 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     for (size_t layer = 0; layer < fold->layers; layer++)
         if (row->key.guest != NONE && !member->has_vcpus)
             scope_of(fold, member, layer)->traits |= VCPUS_UNKNOWN;
-    if (!member->group_cell || table->dimensions & BY_WITHIN_SCOPE)
+    if (!member->group_cell || memcmp(&member->group_key, &group_key, sizeof group_key) != 0) {
+        member->group_key = group_key;
         member->group_cell = 1 + (table_group_cell(table, group_key, fold->delivery->host) -
                                   table->whole.group_cells);
+    }
     struct cell *cell = &table->whole.group_cells[member->group_cell - 1];
     add_measure(fold, WHOLE, cell, row, key);
     if (table->metrics) {
@@ -367,19 +386,17 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     }
 }
 
-static void add_rows(struct fold *fold)
+static void add_run(struct fold *fold, const struct row *rows, const struct row_run *run)
 {
     const struct table *table = fold->table;
-    const struct contents *contents = fold->delivery->contents;
-    bool reads_summary = fold->interval->rolled.tier && fold->takes_whole_host &&
-                         event_is_summarized(table->selection->event);
-    const struct row *rows = reads_summary ? contents->host_rows : contents->rows;
-    array_each(row, rows) {
+    uint32_t event = rows[run->first].key.event;
+    bool is_own = event == table->selection->event;
+    bool is_state = table->wants_ledger && event == EVENT_STATE && !(fold->traits & LEDGER_OFF);
+    if (!is_own && !is_state && table->selection->event != EVENT_TRACEPOINT)
+        return;
+    for (const struct row *row = rows + run->first; row < rows + run->end; row++) {
         const char *parent = parent_of(table, row);
-        bool is_wanted =
-            fold->traits & COUNTED && (parent || row->key.event == table->selection->event);
-        bool is_state =
-            table->wants_ledger && row->key.event == EVENT_STATE && !(fold->traits & LEDGER_OFF);
+        bool is_wanted = fold->traits & COUNTED && (parent || is_own);
         if (!(is_wanted || is_state) || !passes(fold, row->key.guest, row->key.vcpu))
             continue;
         if (is_state)
@@ -387,6 +404,17 @@ static void add_rows(struct fold *fold)
         if (is_wanted)
             add_row(fold, row, parent);
     }
+}
+
+static void add_rows(struct fold *fold)
+{
+    bool reads_summary = fold->interval->rolled.tier && fold->takes_whole_host &&
+                         event_is_summarized(fold->table->selection->event);
+    const struct contents *contents = fold->delivery->contents;
+    const struct row *rows = reads_summary ? contents->host_rows : contents->rows;
+    const struct row_run *runs = reads_summary ? contents->host_runs : contents->runs;
+    array_each(run, runs)
+        add_run(fold, rows, run);
 }
 
 static void add_gauge(struct fold *fold, const struct gauge *gauge)
@@ -486,6 +514,11 @@ void table_add(struct table *table, const struct delivery *delivery)
     if (!interval->probes)
         return;
 
+    filter_members(&fold);
+    if (table->selection->without_figures) {
+        supply->relevant |= has_member_that_passes(&fold);
+        return;
+    }
     add_members(&fold);
     supply->relevant |= passes(&fold, NONE, NONE);
     add_rows(&fold);

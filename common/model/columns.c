@@ -112,6 +112,8 @@ void contents_clear(struct contents *contents)
     arrfree(contents->peaks);
     arrfree(contents->loads);
     arrfree(contents->host_rows);
+    arrfree(contents->runs);
+    arrfree(contents->host_runs);
 }
 
 struct columns *columns_new(void)
@@ -339,7 +341,7 @@ static bool is_sound(const uint64_t values[ROW_COLUMNS], const struct interval *
 }
 
 static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interval,
-                        struct row **rows, struct error *error)
+                        struct row **rows, struct row_run **runs, struct error *error)
 {
     size_t count = arrlen(unpacked[FIELD_ROWS]) ? arrlast(unpacked[FIELD_ROWS]) : 0;
     if (count > LIMIT_INTERVAL_ROWS)
@@ -354,6 +356,7 @@ static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interv
 
     uint64_t *buckets = unpacked[FIELD_BUCKETS];
     size_t buckets_left = arrlenu(buckets);
+    uint32_t first = arrlenu(*rows);
     struct row *added = count ? arraddnptr(*rows, count) : NULL;
     for (size_t index = 0; index < count; index++) {
         uint64_t values[ROW_COLUMNS];
@@ -363,6 +366,9 @@ static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interv
         if (!is_sound(values, interval) || values[BUCKET_COUNT] > buckets_left)
             return FAIL(error, "row %zu has a value out of range", index);
         added[index] = inflate(values);
+        if (!index || added[index - 1].key.event != values[EVENT])
+            arrput(*runs, ((struct row_run){first + index, first + index}));
+        arrlast(*runs).end++;
         if (values[BUCKET_COUNT]) {
             added[index].measure.histogram.counts = buckets;
             buckets += values[BUCKET_COUNT];
@@ -477,7 +483,8 @@ static bool unpack_layer(struct columns *columns, const struct interval *interva
            varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
            golomb_unpack(figures, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
            unpack_rows(unpacked, interval,
-                       layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows, error) &&
+                       layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows,
+                       layer == DEPTH_SUMMARY ? &contents->host_runs : &contents->runs, error) &&
            unpack_vcpus(unpacked, interval, &contents->vcpus, error) &&
            unpack_gauges(unpacked, interval, &contents->gauges, error) &&
            unpack_peaks(unpacked, interval, &contents->peaks, error) &&
@@ -494,6 +501,8 @@ const struct contents *columns_unpack(struct columns *columns, const struct inte
     array_reset(contents->peaks);
     array_reset(contents->loads);
     array_reset(contents->host_rows);
+    array_reset(contents->runs);
+    array_reset(contents->host_runs);
     bool unpacked =
         unpack_layer(columns, interval, DEPTH_SUMMARY, interval->rolled.summary, error) &&
         unpack_layer(columns, interval, DEPTH_GUESTS, interval->columns, error) &&

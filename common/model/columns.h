@@ -39,6 +39,12 @@ struct load {
     uint64_t known_ns;
 };
 
+/* Rows of one event that lie side by side, by their indexes. */
+struct row_run {
+    uint32_t first;
+    uint32_t end;
+};
+
 /* Growable arrays. */
 struct contents {
     struct row *rows;
@@ -48,6 +54,9 @@ struct contents {
     struct peak *peaks;
     struct load *loads;
     struct row *host_rows;
+    /* Only once unpacked: all rows and host rows, so that a reader can pass over other events. */
+    struct row_run *runs;
+    struct row_run *host_runs;
 };
 
 /* For contents that own their rows' histograms. */

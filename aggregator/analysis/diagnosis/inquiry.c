@@ -403,7 +403,7 @@ static void take_scope(struct inquiry *inquiry, const Wire__Query *question, Wir
         take_hosts);
 }
 
-/* The hosts, and a table of one row for each other event, to learn its coverage. */
+/* The hosts, and an empty table for each other event, to learn its coverage. */
 static Wire__Query *scope_question(const Wire__Query *request, uint32_t events)
 {
     Wire__Selection selections[EVENT_COUNT];
@@ -413,6 +413,8 @@ static Wire__Query *scope_question(const Wire__Query *request, uint32_t events)
     for (uint32_t event = 0; event < EVENT_COUNT; event++) {
         selections[event] = (Wire__Selection)WIRE__SELECTION__INIT;
         selections[event].event = event;
+        selections[event].without_percentiles = true;
+        selections[event].without_figures = event != EVENT_VMEXIT;
         if (event == EVENT_VMEXIT || events >> event & 1)
             tables[query.n_tables++] = &selections[event];
     }

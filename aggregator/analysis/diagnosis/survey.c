@@ -16,6 +16,7 @@ static char *const figure_names[FIGURES] = {
 static Wire__Selection select_figures(const struct survey_plan *plan, size_t count)
 {
     Wire__Selection selection = WIRE__SELECTION__INIT;
+    selection.without_percentiles = true;
     selection.metrics = (char **)figure_names;
     selection.n_metrics = plan->step_ns ? count : 0;
     return selection;
