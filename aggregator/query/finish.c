@@ -108,6 +108,7 @@ Wire__Table *table_finish(struct table *table, struct error *error)
     table_sum_cells(table);
     table_link_guests(table);
     table_sum_rows(table);
+    table_recount_guests(table);
     choose_leading_keys(table);
     if (list_rows(table, result, error))
         return result;

@@ -196,3 +196,45 @@ void table_link_guests(struct table *table)
         arrfree(family->reported);
     }
 }
+
+struct recount {
+    struct table *table;
+    bool *has_kin;       /* by the number of a guest's first incarnation */
+    struct catalog seen; /* scope or NONE, first incarnation, and vCPU or NONE */
+};
+
+static void count_once(struct recount *recount, uint32_t scope, uint32_t guest, uint32_t vcpu)
+{
+    struct table *table = recount->table;
+    uint32_t first = table->roster->guests[guest].first;
+    uint32_t owners[] = {scope, NONE};
+    for (size_t index = 0; recount->has_kin[first] && index < LENGTH(owners); index++) {
+        uint32_t key[] = {owners[index], first, vcpu};
+        uint32_t fresh = catalog_size(&recount->seen);
+        if (catalog_add(&recount->seen, key, sizeof key) == fresh)
+            continue;
+        struct scope *owner = index ? &table->total_scope : &table->whole.scopes[scope];
+        uint64_t *count = vcpu == NONE ? &owner->guests : &owner->vcpus;
+        --*count;
+    }
+}
+
+void table_recount_guests(struct table *table)
+{
+    if (table->dimensions & BY_GUEST)
+        return;
+    const struct guest *guests = table->roster->guests;
+    SCOPED(scoped_free) bool *has_kin = memory_zeroed(arrlenu(guests) + 1, sizeof *has_kin);
+    for (size_t number = 0; number < arrlenu(guests); number++)
+        has_kin[guests[number].first] |= guests[number].first != number;
+    struct recount recount = {table, has_kin, {0}};
+    for (size_t guest = 0; guest < arrlenu(table->known_members); guest++)
+        for (uint64_t bits = table->known_members[guest].vcpus; bits; bits &= bits - 1)
+            count_once(&recount, table->known_members[guest].scope, guest,
+                       (uint32_t)__builtin_ctzll(bits) - 1);
+    for (size_t number = 0; number < catalog_size(&table->members); number++) {
+        const uint32_t *key = catalog_key(&table->members, number);
+        count_once(&recount, key[0], key[1], key[2]);
+    }
+    catalog_clear(&recount.seen);
+}

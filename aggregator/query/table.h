@@ -310,6 +310,8 @@ void row_set_peaks(Wire__Row *row, const struct scope *scope);
 
 /* link.c. Merges the rows of each guest's incarnations into those of its latest. */
 void table_link_guests(struct table *table);
+/* After the totals: where rows are not by guest, counts a guest's incarnations as one. */
+void table_recount_guests(struct table *table);
 
 /* figures.c. The sums behind a row, over the whole window or in one step. */
 struct row_sums {
