@@ -223,6 +223,45 @@ def test_an_onset_before_the_window_is_traced_back(tmp_path, explain, minutes, p
     assert second_of(subject["began"]) == start - 60 * minutes
 
 
+def test_an_onset_is_not_put_before_the_guests_first_data(tmp_path, explain):
+    ageless = dataclasses.replace(WEB, started_ns=0)
+    first, end = 10 * 3600 + 1600, 20 * 3600 + 2800
+    path = streams.write(tmp_path / "late", [
+        Interval(A, second, polling(3_000_000, ageless) if second >= first else [], seconds=600)
+        for second in range(2800, end, 600)])
+    traced = only_subject(explain(path, "--since", "10m"))
+    assert (traced["onset"], second_of(traced["began"])) == ("or-earlier", first)
+    appeared = only_subject(explain(path))
+    assert (appeared["onset"], second_of(appeared["began"])) == ("guest-start", first)
+
+
+def test_a_guest_that_restarted_and_moved_counts_once(tmp_path, kvmfleet):
+    runs = [("a", WEB), ("a", dataclasses.replace(WEB, pid=101)),
+            ("b", dataclasses.replace(WEB, pid=102))]
+    path = streams.write(tmp_path / "runs", [
+        Interval(host(name), 10 * second, polling(50_000, guest), seconds=10)
+        for place, (name, guest) in enumerate(runs) for second in range(20 * place, 20 * place + 20)])
+    text = kvmfleet("explain", "-i", path).stdout
+    assert "on 3 runs of 1 guest:" in text and "Checked 1 guest on 2 hosts" in text
+    rows = kvmfleet.json("top", "--once", "-i", path, "--by", "host")["rows"]
+    assert [(row["guests"], row["vcpus"]) for row in rows] == [(1, 2), (1, 2)]
+    top_once = kvmfleet("top", "--once", "-i", path, "--until", EPOCH + 600, "--since", EPOCH)
+    assert "Guests 1   vCPUs 2" in top_once.stdout
+
+
+def test_the_coverage_of_a_check_is_that_of_the_chosen_guests_hosts(tmp_path, explain):
+    path = streams.write(tmp_path / "probes", [
+        Interval(host(name), second, exits("X", "other", 9, guest), probes=probes)
+        for second in range(20) for name, guest, probes in
+        [("a", WEB, ALL_PROBES), ("b", HOG, streams.DEFAULT_PROBES)]])
+
+    def coverage(*options):
+        checks = {check["rule"]: check for check in explain(path, *options)["checks"]}
+        return checks["interrupts"]["coverage"]
+    assert (coverage(), coverage("--guest", "web"), coverage("--vcpu", "1")) == (0.5, 1, 1)
+    assert not coverage("--guest", "hog")
+
+
 def test_a_finding_has_its_start_its_end_and_its_mean_cost(record, explain):
     subject = only_subject(explain(record(lambda second: polling(5000 if 4 <= second < 16 else 1))))
     assert (second_of(subject["began"]), second_of(subject["ended"])) == (4, 16)
@@ -466,6 +505,27 @@ def test_an_aggregator_is_asked_about_now_and_its_archive_for_the_onset(aggregat
     assert row["rate"] == pytest.approx(5000)
     with top(*aggregator.source(), "--since", "5m") as screen:
         screen.shows(r"^>G!web ")
+
+
+def test_the_hours_of_an_archive_give_the_past_and_the_onset(aggregator, kvmfleet):
+    now = int(time.time()) // 3600 * 3600
+    hours = 16 * 24
+
+    def rows(hours_ago):
+        return (polling(3600 * (5000 if hours_ago <= 30 else 1)) +
+                exits("X", "other", 3600 * (10_000 if hours_ago <= 2 else 1500), HOG))
+    aggregator.send("a", [Interval(A, 3600 * hour, rows(hours - hour), seconds=3600, sequence=hour,
+                                   epoch=now - 3600 * hours) for hour in range(hours)])
+    for window in ["--at", now - 1], ["--since", now - 3600, "--until", now, "--resolution", "1h"]:
+        found = {finding["rule"]: finding["subjects"][0]
+                 for finding in kvmfleet.json("explain", *aggregator.source(), *window)["rows"]}
+        assert {rule: (subject["onset"], now - EPOCH - second_of(subject["began"]))
+                for rule, subject in found.items()} == {"pm-timer": ("seen", 30 * 3600),
+                                                        "unlike-its-past": ("seen", 2 * 3600)}
+        assert found["pm-timer"]["cores"] == pytest.approx(0.05)
+        assert found["unlike-its-past"]["baseline"] == pytest.approx(1500)
+        assert found["unlike-its-past"]["precision"] == 3600
+    assert fired(kvmfleet.json("explain", *aggregator.source(), "--at", "15d")) == []
 
 
 def test_top_marks_the_rows_with_findings_and_opens_them(tmp_path):

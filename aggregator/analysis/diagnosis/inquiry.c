@@ -37,8 +37,9 @@ struct inquiry {
 
     size_t hosts_done;    /* rows of the scope */
     size_t first_symptom; /* of this batch */
-    size_t reach;         /* the index in seconds_back */
+    int64_t step_back_ns; /* of the next trace, or zero after the last */
     int64_t traced_to_ns;
+    int64_t tracing_to_ns; /* once the open question is answered */
 };
 
 /* Hosts and guests to ask about. It borrows the names. */
@@ -122,6 +123,20 @@ static struct symptom *examine(struct inquiry *inquiry, const struct meter *mete
     return &arrlast(inquiry->diagnosis.symptoms);
 }
 
+static int64_t choose_step(struct span window, uint64_t resolution_ns)
+{
+    static const int64_t seconds[] = {1,      2,        5,        10,       20,       30,
+                                      MINUTE, 120,      300,      600,      1200,     1800,
+                                      HOUR,   2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR};
+    /* An interval is a little longer or shorter than it is meant to be. */
+    int64_t least_ns =
+        MAX((window.end_ns - window.start_ns) / MOST_STEPS, (int64_t)(resolution_ns / 10 * 9));
+    for (size_t index = 0; index < LENGTH(seconds); index++)
+        if (seconds[index] * NS_PER_SECOND >= least_ns)
+            return seconds[index] * NS_PER_SECOND;
+    return roundup(least_ns, DAY * NS_PER_SECOND);
+}
+
 static void start_batch(struct inquiry *inquiry);
 static void take_trace(struct inquiry *inquiry);
 
@@ -136,16 +151,12 @@ static void trace_back(struct inquiry *inquiry)
         party_add(&party, symptom->subject);
         party.events |= rule_events(symptom->rule) & inquiry->events;
     }
-    while (inquiry->reach < LENGTH(seconds_back) &&
-           seconds_back[inquiry->reach] * NS_PER_SECOND * STEPS_BACK < inquiry->step_ns)
-        inquiry->reach++;
-    if (!party.hosts || inquiry->options.stays_in_window ||
-        inquiry->reach == LENGTH(seconds_back) ||
+    int64_t step_ns = inquiry->step_back_ns;
+    if (!party.hosts || inquiry->options.stays_in_window || !step_ns ||
         inquiry->traced_to_ns <= inquiry->diagnosis.scope->earliest_ns) {
         start_batch(inquiry);
         return;
     }
-    int64_t step_ns = seconds_back[inquiry->reach++] * NS_PER_SECOND;
     int64_t start_ns = MAX((inquiry->traced_to_ns / step_ns - STEPS_BACK) * step_ns,
                            inquiry->diagnosis.scope->earliest_ns);
     Wire__Filter filter = filter_of(inquiry, &party);
@@ -153,11 +164,30 @@ static void trace_back(struct inquiry *inquiry)
         (struct survey_plan){
             !party.pids, party.events, {start_ns, inquiry->traced_to_ns}, step_ns, 0, &filter},
         take_trace);
-    inquiry->traced_to_ns = start_ns;
+    inquiry->tracing_to_ns = start_ns;
+}
+
+/* Zero if there is none that long. */
+static int64_t step_back_of_at_least(int64_t least_ns)
+{
+    for (size_t index = 0; index < LENGTH(seconds_back); index++)
+        if (seconds_back[index] * NS_PER_SECOND >= least_ns)
+            return seconds_back[index] * NS_PER_SECOND;
+    return 0;
 }
 
 static void take_trace(struct inquiry *inquiry)
 {
+    /* An interval counts in the step that holds its middle, so shorter steps would put the onset
+     * there, and claim a precision that the data lacks. */
+    int64_t fitting_ns = choose_step((struct span){0}, inquiry->latest.answer->resolution_ns);
+    if (fitting_ns > inquiry->step_back_ns) {
+        inquiry->step_back_ns = fitting_ns;
+        trace_back(inquiry);
+        return;
+    }
+    inquiry->step_back_ns = step_back_of_at_least(inquiry->step_back_ns + 1);
+    inquiry->traced_to_ns = inquiry->tracing_to_ns;
     struct symptom *symptoms = inquiry->diagnosis.symptoms;
     for (size_t index = inquiry->first_symptom; index < arrlenu(symptoms); index++)
         symptom_trace_back(&symptoms[index], &inquiry->latest, inquiry->options.thresholds);
@@ -236,7 +266,6 @@ static void take_screening(struct inquiry *inquiry)
     keep_latest(inquiry, &inquiry->screening);
     SCOPED(party_clear) struct party party = {0};
     array_each(guest, inquiry->screening.subjects) {
-        inquiry->diagnosis.guests++;
         inquiry->diagnosis.booting_guests +=
             symptom_is_boot(inquiry->options.thresholds, guest->row, inquiry->window.end_ns);
         for (const struct rule *rule = rules; rule < rules + RULE_COUNT; rule++)
@@ -258,7 +287,7 @@ static void take_screening(struct inquiry *inquiry)
 static void reset_tracing(struct inquiry *inquiry)
 {
     inquiry->first_symptom = arrlenu(inquiry->diagnosis.symptoms);
-    inquiry->reach = 0;
+    inquiry->step_back_ns = step_back_of_at_least(inquiry->step_ns / STEPS_BACK);
     inquiry->traced_to_ns = inquiry->window.start_ns;
 }
 
@@ -325,20 +354,6 @@ static void take_hosts(struct inquiry *inquiry)
     trace_back(inquiry);
 }
 
-static int64_t choose_step(struct span window, uint64_t resolution_ns)
-{
-    static const int64_t seconds[] = {1,      2,        5,        10,       20,       30,
-                                      MINUTE, 120,      300,      600,      1200,     1800,
-                                      HOUR,   2 * HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR};
-    /* An interval is a little longer or shorter than it is meant to be. */
-    int64_t least_ns =
-        MAX((window.end_ns - window.start_ns) / MOST_STEPS, (int64_t)(resolution_ns / 10 * 9));
-    for (size_t index = 0; index < LENGTH(seconds); index++)
-        if (seconds[index] * NS_PER_SECOND >= least_ns)
-            return seconds[index] * NS_PER_SECOND;
-    return roundup(least_ns, DAY * NS_PER_SECOND);
-}
-
 static const char *why_not_measured(enum event event)
 {
     switch (event_kinds[event].counted_by) {
@@ -377,6 +392,7 @@ static void take_scope(struct inquiry *inquiry, const Wire__Query *question, Wir
 {
     struct diagnosis *diagnosis = &inquiry->diagnosis;
     diagnosis->scope = answer;
+    diagnosis->guests = answer->tables[0]->total->guests;
     inquiry->window = (struct span){answer->start_ns, answer->end_ns};
     double coverages[EVENT_COUNT] = {0};
     for (size_t place = 0; place < question->n_tables; place++)

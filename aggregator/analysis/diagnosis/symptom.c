@@ -66,6 +66,13 @@ static double seconds_known(const struct meter *meter, const struct survey *host
     return reading.seconds + (away > SLACK_SECONDS ? away : 0);
 }
 
+/* A step with that much data had some by this moment, wherever its gaps lie. */
+static int64_t present_by_ns(const struct meter *meter, int step, double seconds)
+{
+    struct span span = survey_span(meter->survey, step);
+    return MAX(span.end_ns - llround(seconds * 1000) * NS_PER_MS, span.start_ns);
+}
+
 /* A recording of perf does not tell when a guest started, but may show it appear. */
 static void estimate_start(const struct meter *meter, const struct survey *hosts, Wire__Row *guest)
 {
@@ -73,7 +80,7 @@ static void estimate_start(const struct meter *meter, const struct survey *hosts
     for (int step = 0; step < survey_steps(meter->survey) && !guest->has_started_ns; step++) {
         if (seconds_present(meter, step) > 0) {
             guest->has_started_ns = was_missed;
-            guest->started_ns = survey_span(meter->survey, step).start_ns;
+            guest->started_ns = present_by_ns(meter, step, seconds_present(meter, step));
             return;
         }
         was_missed |= seconds_reported(meter, hosts, step) > 0;
@@ -173,7 +180,14 @@ static void walk_back(struct symptom *symptom, const struct meter *meter, double
     if (subject->has_started_ns && subject->started_ns >= symptom->began_ns - symptom->blur_ns) {
         symptom->onset = ONSET_WITH_GUEST;
         symptom->began_ns = subject->started_ns;
+        return;
     }
+    /* "Or earlier" must hold even if the data begins late in a long step. */
+    for (int step = 0; step < survey_steps(meter->survey); step++)
+        if (survey_span(meter->survey, step).start_ns == symptom->began_ns) {
+            symptom->began_ns = present_by_ns(meter, step, meter_read(meter, step).seconds);
+            return;
+        }
 }
 
 static Wire__Row *copy_without_histories(const Wire__Row *row)

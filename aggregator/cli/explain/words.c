@@ -63,12 +63,31 @@ static char *name_subject(const Wire__Row *subject)
                           : text_copy(subject->host);
 }
 
+static size_t count_subjects(const struct finding *finding)
+{
+    SCOPED(catalog_clear) struct catalog names = {0};
+    size_t unlinked = 0;
+    array_each(symptom, finding->symptoms) {
+        const Wire__Row *subject = (*symptom)->subject;
+        if (!subject->uuid || !subject->guest) {
+            unlinked++;
+            continue;
+        }
+        SCOPED(scoped_free) char *name = text_format("%s %s", subject->uuid, subject->guest);
+        catalog_add_text(&names, name);
+    }
+    return unlinked + catalog_size(&names);
+}
+
 char *words_who(const struct finding *finding)
 {
     if (arrlen(finding->symptoms) == 1)
         return name_subject(finding->symptoms[0]->subject);
-    return text_format("%zu %s", arrlenu(finding->symptoms),
-                       rule_is_of_hosts(finding->rule) ? "hosts" : "guests");
+    size_t subjects = count_subjects(finding);
+    if (subjects < arrlenu(finding->symptoms))
+        return text_format("%zu runs of %zu guest%s", arrlenu(finding->symptoms), subjects,
+                           subjects == 1 ? "" : "s");
+    return text_format("%zu %s", subjects, rule_is_of_hosts(finding->rule) ? "hosts" : "guests");
 }
 
 static void add_differences(char **text, const Wire__Host *own, const Wire__Host *peer)
