@@ -29,6 +29,12 @@ void output_line(const char *format, ...)
     grid_print_wrapped(printable, 2 + (int)strspn(printable, " "));
 }
 
+/* What is left of --at when no interval holds that moment. */
+static bool is_moment(int64_t start_ns, int64_t end_ns)
+{
+    return end_ns - start_ns == 1;
+}
+
 void output_window(const Wire__Answer *answer)
 {
     if (!answer->has_start_ns)
@@ -38,8 +44,11 @@ void output_window(const Wire__Answer *answer)
     SCOPED(scoped_free) char *length = cell_of_duration(answer->end_ns - answer->start_ns);
     SCOPED(scoped_free) char *resolution = cell_of_duration((int64_t)answer->resolution_ns);
     bool is_coarse = answer->resolution_ns >= 2 * NS_PER_SECOND;
-    output_line("%s to %s (%s%s%s)", start, end, length, is_coarse ? ", resolution " : "",
-                is_coarse ? resolution : "");
+    if (is_moment(answer->start_ns, answer->end_ns))
+        output_line("At %s", start);
+    else
+        output_line("%s to %s (%s%s%s)", start, end, length, is_coarse ? ", resolution " : "",
+                    is_coarse ? resolution : "");
     putchar('\n');
 }
 
@@ -161,7 +170,10 @@ void output_gaps(const Wire__Table *table)
         SCOPED(scoped_free) char *start = cell_of_moment(gap->start_ns);
         SCOPED(scoped_free) char *length = cell_of_duration(gap->end_ns - gap->start_ns);
         SCOPED(scoped_free)
-        char *line = text_format("  %s: %s for %s from %s", gap->host, gap->kind, length, start);
+        char *line =
+            is_moment(gap->start_ns, gap->end_ns)
+                ? text_format("  %s: %s at %s", gap->host, gap->kind, start)
+                : text_format("  %s: %s for %s from %s", gap->host, gap->kind, length, start);
         if (gap->has_count)
             text_append(&line, ", count %" PRIu64, gap->count);
         output_line("%s", line);

@@ -262,6 +262,13 @@ def test_the_coverage_of_a_check_is_that_of_the_chosen_guests_hosts(tmp_path, ex
     assert not coverage("--guest", "hog")
 
 
+def test_a_moment_in_a_silence_has_no_length(tmp_path, kvmfleet):
+    path = streams.write(tmp_path / "gap", [Interval(A, second, polling()) for second in (0, 60)])
+    text = kvmfleet("explain", "-i", path, "--at", EPOCH + 30).stdout
+    assert text.startswith("At 2023-11-14 22:13:50 UTC\n") and "1ns" not in text
+    assert "a: silent at 2023-11-14 22:13:50 UTC" in text
+
+
 def test_a_finding_has_its_start_its_end_and_its_mean_cost(record, explain):
     subject = only_subject(explain(record(lambda second: polling(5000 if 4 <= second < 16 else 1))))
     assert (second_of(subject["began"]), second_of(subject["ended"])) == (4, 16)
