@@ -18,6 +18,7 @@ from terminal import top
 MS = 10**6
 WEB = Guest("web", vcpus=2, uuid="11111111-2222-3333-4444-555555555555", started_ns=SECOND)
 HOG = Guest("hog", pid=200, started_ns=SECOND)
+CHECKER = Guest("checker", pid=300, started_ns=SECOND)
 ALL_PROBES = streams.DEFAULT_PROBES | streams.HOSTWORK
 A = host("a")
 
@@ -240,7 +241,8 @@ def test_a_guest_that_restarted_and_moved_counts_once(tmp_path, kvmfleet):
             ("b", dataclasses.replace(WEB, pid=102))]
     path = streams.write(tmp_path / "runs", [
         Interval(host(name), 10 * second, polling(50_000, guest), seconds=10)
-        for place, (name, guest) in enumerate(runs) for second in range(20 * place, 20 * place + 20)])
+        for place, (name, guest) in enumerate(runs)
+        for second in range(20 * place, 20 * place + 20)])
     text = kvmfleet("explain", "-i", path).stdout
     assert "on 3 runs of 1 guest:" in text and "Checked 1 guest on 2 hosts" in text
     rows = kvmfleet.json("top", "--once", "-i", path, "--by", "host")["rows"]
@@ -520,7 +522,8 @@ def test_the_hours_of_an_archive_give_the_past_and_the_onset(aggregator, kvmflee
 
     def rows(hours_ago):
         return (polling(3600 * (5000 if hours_ago <= 30 else 1)) +
-                exits("X", "other", 3600 * (10_000 if hours_ago <= 2 else 1500), HOG))
+                exits("X", "other", 3600 * (10_000 if hours_ago <= 2 else 1500), HOG) +
+                exits("CPUID", "cpuid", 3600 * 2500 * (4 * 24 < hours_ago <= 12 * 24), CHECKER))
     aggregator.send("a", [Interval(A, 3600 * hour, rows(hours - hour), seconds=3600, sequence=hour,
                                    epoch=now - 3600 * hours) for hour in range(hours)])
     for window in ["--at", now - 1], ["--since", now - 3600, "--until", now, "--resolution", "1h"]:
@@ -532,7 +535,9 @@ def test_the_hours_of_an_archive_give_the_past_and_the_onset(aggregator, kvmflee
         assert found["pm-timer"]["cores"] == pytest.approx(0.05)
         assert found["unlike-its-past"]["baseline"] == pytest.approx(1500)
         assert found["unlike-its-past"]["precision"] == 3600
-    assert fired(kvmfleet.json("explain", *aggregator.source(), "--at", "15d")) == []
+    old = only_subject(kvmfleet.json("explain", *aggregator.source(), "--at", "5d"))
+    assert (old["guest"], old["onset"], old["precision"]) == ("checker", "seen", 86400)
+    assert abs(now - 12 * 86400 - EPOCH - second_of(old["began"])) <= 86400
 
 
 def test_top_marks_the_rows_with_findings_and_opens_them(tmp_path):
