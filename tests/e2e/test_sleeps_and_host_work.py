@@ -256,5 +256,5 @@ def test_symbols_that_would_mislead_are_refused(kvmfleet, tmp_path, content, cau
 
 def test_wrong_calls(kvmfleet, kallsyms):
     assert "goes with -i" in kvmfleet("report", "--local", "--kallsyms", kallsyms, status=2).stderr
-    assert "no folded stacks" in kvmfleet("hosts", "-i", RECORDING, "--format", "folded",
+    assert "no folded format" in kvmfleet("hosts", "-i", RECORDING, "--format", "folded",
                                           status=2).stderr
