@@ -30,25 +30,30 @@ __attribute__((format(printf, 3, 0))) static void compose(struct error *error, c
         va_end(arguments);                                                                         \
     } while (0)
 
+/* The caller's struct may be uninitialized. */
+static void classify(struct error *error, bool wrong_call, int code)
+{
+    error->wrong_call = wrong_call;
+    error->code = code;
+    error->status = 0;
+}
+
 void error_set(struct error *error, const char *format, ...)
 {
-    error->wrong_call = false;
-    error->code = 0;
+    classify(error, false, 0);
     COMPOSE(error, NULL, format);
 }
 
 void error_set_errno(struct error *error, const char *format, ...)
 {
     char cause[128];
-    error->wrong_call = false;
-    error->code = errno;
+    classify(error, false, errno);
     COMPOSE(error, strerror_r(error->code, cause, sizeof cause), format);
 }
 
 void error_set_wrong_call(struct error *error, const char *format, ...)
 {
-    error->wrong_call = true;
-    error->code = 0;
+    classify(error, true, 0);
     COMPOSE(error, NULL, format);
 }
 

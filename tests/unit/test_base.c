@@ -24,6 +24,10 @@ static void context_goes_in_front_and_keeps_the_cause(void **state)
     error_add_context(&error, "step %d", 2);
     assert_string_equal(error.message, "step 2: cannot open x: No such file or directory");
     assert_int_equal(error.code, ENOENT);
+
+    memset(&error, 1, sizeof error);
+    error_set(&error, "it replaces all that was there");
+    assert_int_equal(error_report(&error), 1);
 }
 
 static void a_long_context_does_not_push_out_the_cause(void **state)
