@@ -93,7 +93,7 @@ def test_duplicates_in_any_order_count_once_and_are_all_acknowledged(aggregator)
     assert counts(aggregator) == {"a": 1000}
     assert gaps(aggregator, 100) == []
     with archive(aggregator) as database:
-        stored = database.execute("SELECT sum(last - first + 1) FROM blocks WHERE tier = 0")
+        stored = database.execute("SELECT sum(last - first + 1) FROM blocks WHERE tier <= 0")
         assert stored.fetchone() == (100,)
 
 

@@ -53,8 +53,9 @@ def test_kernel_arguments_apply_and_a_failure_shows_the_console(tmp_path):
 
 
 def test_icount_makes_the_cost_of_an_exit_repeat(tmp_path):
-    lab.boot("amd-6.1", "guest c 10000 >first; guest c 10000 >second", tmp_path, icount=True,
-             product=False)
+    # The sleeps let the kernel finish what the boot, or the guest before, left it to do.
+    script = "for name in warm-up first second; do sleep 5; guest c 10000 >$name; done"
+    lab.boot("amd-6.1", script, tmp_path, icount=True, product=False)
     first, second = (int((tmp_path / name).read_text().split()[0]) for name in ("first", "second"))
     assert first == pytest.approx(second, rel=0.02)
 

@@ -44,6 +44,15 @@ begin() {
 }
 finish() { status=0; wait $2 || status=$?; echo $status >$1.status; }
 interrupt() { kill -INT $2; finish $1 $2; }
+# Its 200 exits end in a halt, so that it is still in /proc when the listing asks for its name.
+list_guest() {
+    guest $(printf 'c%.0s' $(seq 200))F 1 1 -name $1 &
+    halted=$!
+    await "grep -qs kvm_vcpu_block /proc/$halted/task/*/wchan"
+    interrupt $1 $2
+    kill $halted
+    wait $halted || true
+}
 trace() { begin "$@"; finish $1 $caller; }
 field() { sed -n "s/^  .$2.: .\\(.*\\).,$/\\1/p" $1.json; }
 
@@ -92,8 +101,7 @@ begin listed --host lab --timehist --event vmexit --key cpuid --for 4m
 listed=$caller
 attached >listed.attached
 trace rival --host lab --timehist
-guest c 200 1 -name listed >/dev/null
-interrupt listed $listed
+list_guest listed $listed
 
 begin flood --host lab --timehist --event vmexit --for 4m
 guest c 3000 1 >/dev/null
@@ -136,11 +144,7 @@ stop $aggregator
 
 idle=$(attached)
 begin local --local --timehist --event vmexit --key cpuid --for 4m
-guest $(printf 'c%.0s' $(seq 200))F 1 1 -name local & # it stays, since perf names it from /proc
-halted=$!
-await "grep -qs kvm_vcpu_block /proc/$halted/task/*/wchan"
-interrupt local $caller
-kill $halted
+list_guest local $caller
 begin local-killed --local --timehist --event vmexit --min 1h --for 4m
 kill -KILL $caller
 await_detached
