@@ -15,6 +15,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -48,9 +49,18 @@ static void read_disk(void)
     close(disk);
 }
 
+static long sleeps_so_far(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+}
+
+// If the emulator stalls, the time can be over before the thread has left its CPU.
 static void *select_nothing(void *for_ever)
 {
-    select(0, NULL, NULL, NULL, for_ever ? NULL : &(struct timeval){0, 1000});
+    for (long before = sleeps_so_far(); sleeps_so_far() == before;)
+        select(0, NULL, NULL, NULL, for_ever ? NULL : &(struct timeval){0, 1000});
     return NULL;
 }
 
