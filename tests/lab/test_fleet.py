@@ -58,7 +58,7 @@ kill $aggregator
 wait $aggregator
 
 kvmfleet-agent record -o - -- guest c 800 1 -name piped | kvmfleet top -i - >piped.txt
-GUEST_LIFETIME_MS=60000 guest cH 1000000 1 -name local &
+GUEST_LIFETIME_MS=60000 guest ch 1000000 1 -name local &
 kvmfleet report --local --for 2s --by guest,key --format json >local.json
 kill $!
 """
