@@ -82,8 +82,13 @@ static const struct code kind_code[128] = {
 };
 // With several host CPUs, QEMU 7.2 now and then delivers an injected interrupt twice. The copy
 // arrives with interrupts off, and gets no EOI, so that the counts stay exact.
+// It also forgets that sti holds interrupts back, if the host interrupts just there. A timer that is
+// due by then comes before its hlt, which would never end and is skipped. So whoever counts halts
+// makes them much longer than an exit takes.
 static const struct code handler =
-    CODE("\x89\xe3\x36\xf6\x47\x05\x02\x74\x0e"       // if the saved IF is clear, go to the iret
+    CODE("\x89\xe3\x36\xf6\x47\x05\x02\x74\x1b"       // if the saved IF is clear, go to the iret
+         "\x36\x8b\x1f\x80\x3f\xf4\x75\x05"           // if the saved IP is at a hlt,
+         "\x89\xe3\x36\xff\x07"                       // move it on
          "\x66\xb9\x0b\x08\x00\x00"                   // mov ecx, 0x80b
          "\x66\x31\xc0\x66\x31\xd2\x0f\x30\xcf");     // xor eax, eax; xor edx, edx; wrmsr; iret
 static const struct code loop_end = CODE("\x66\x4e\x0f\x85"); // dec esi; jnz

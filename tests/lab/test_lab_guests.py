@@ -134,10 +134,15 @@ def test_nested_guest_exits_once_a_loop(x86):
     assert sum("reason cpuid" in line["text"] for line in repeated) == 100
 
 
-def test_counts_stay_exact_when_the_emulator_repeats_interrupts(tmp_path):
-    script = "while usleep 500; do :; done & perf stat -x, -o perf -e kvm:kvm_msr guest I 4000"
-    lab.boot("amd-6.1", script, tmp_path, programs=["perf"], product=False)
-    assert "\n8000,,kvm:kvm_msr" in (tmp_path / "perf").read_text()
+def test_counts_stay_exact_when_the_emulator_repeats_or_hastens_interrupts(tmp_path):
+    script = """
+while usleep 500; do :; done &
+perf stat -x, -o repeated -e kvm:kvm_msr guest I 4000
+GUEST_HALT_US=1 GUEST_LIFETIME_MS=60000 perf stat -x, -o early -e kvm:kvm_msr guest H 4000
+"""
+    lab.boot("amd-6.1", script, tmp_path, programs=["perf"], product=False, timeout_s=300)
+    assert "\n8000,,kvm:kvm_msr" in (tmp_path / "repeated").read_text()
+    assert "\n8000,,kvm:kvm_msr" in (tmp_path / "early").read_text()
 
 
 def test_arm64_guest(tmp_path):
