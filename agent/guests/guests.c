@@ -1,5 +1,7 @@
 #include "agent/guests/guests.h"
 
+#include <sys/param.h>
+
 #include "agent/guests/errands.h"
 #include "agent/guests/lookup.h"
 #include "agent/guests/process.h"
@@ -26,6 +28,7 @@ struct entry {
 struct guests {
     bool sees_kernel_pids;
     const char *domains;
+    uint64_t grace_ns; /* what is left of it */
     struct errands *errands;
     struct catalog pids;
     struct entry **newest; /* by the pid's number */
@@ -147,9 +150,9 @@ static void take_back(struct guests *guests, struct lookup *lookup)
         publish(entry);
 }
 
-static void collect(struct guests *guests)
+static void collect(struct guests *guests, uint64_t patience_ns)
 {
-    SCOPED(scoped_array) void **ended = errands_collect(guests->errands, PATIENCE_NS);
+    SCOPED(scoped_array) void **ended = errands_collect(guests->errands, patience_ns);
     array_each(lookup, ended)
         take_back(guests, *lookup);
 }
@@ -158,8 +161,16 @@ const struct guest *guests_identify_and_wait(struct guests *guests, uint32_t pid
                                              const char *program)
 {
     const struct guest *guest = guests_identify(guests, pid, start_ns, program);
-    collect(guests);
+    uint64_t due_ns = clock_monotonic_ns() + PATIENCE_NS;
+    collect(guests, PATIENCE_NS + guests->grace_ns);
+    uint64_t now_ns = clock_monotonic_ns();
+    guests->grace_ns -= MIN(guests->grace_ns, now_ns - MIN(now_ns, due_ns));
     return guest;
+}
+
+void guests_grant_grace(struct guests *guests, uint64_t grace_ns)
+{
+    guests->grace_ns = grace_ns;
 }
 
 void guests_settle(struct guests *guests, struct builder *builder)
@@ -167,7 +178,7 @@ void guests_settle(struct guests *guests, struct builder *builder)
     array_each(entry, guests->newest)
         if (*entry)
             look_up_if_due(guests, *entry);
-    collect(guests);
+    collect(guests, PATIENCE_NS);
     array_each(list, guests->newest)
         for (struct entry *entry = *list; entry; entry = entry->older) {
             if (entry->has_changed)
@@ -195,6 +206,14 @@ const struct guest **guests_current(const struct guests *guests)
         if (is_current(*entry))
             arrput(current, &(*entry)->guest);
     return current;
+}
+
+bool guests_await_names(const struct guests *guests)
+{
+    array_each(entry, guests->newest)
+        if (is_current(*entry) && !(*entry)->lookup && !(*entry)->identity.name)
+            return true;
+    return false;
 }
 
 /* Frees the entries of a list that have been idle for at least `sweeps`. */

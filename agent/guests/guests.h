@@ -30,6 +30,10 @@ const struct guest *guests_identify(struct guests *guests, uint32_t pid, uint64_
 /* The same for a caller that uses the name at once. A new guest's lookup gets up to 50 ms. */
 const struct guest *guests_identify_and_wait(struct guests *guests, uint32_t pid, uint64_t start_ns,
                                              const char *program);
+/* Lets such lookups overrun by this much in all, for a caller that cannot correct a name later. */
+void guests_grant_grace(struct guests *guests, uint64_t grace_ns);
+/* Whether a guest goes by PROGRAM-PID only because its lookup has not ended. */
+bool guests_await_names(const struct guests *guests);
 
 /* The newest guest with this pid, if it was identified since the last sweep; else NULL. */
 const struct guest *guests_find(const struct guests *guests, uint32_t pid);

@@ -3,12 +3,16 @@
 #include "agent/capture/method.h"
 #include "common/base/clock.h"
 
+/* An event is chosen by its guest's name and sent with it, so a slow lookup is worth a wait. */
+#define GRACE_NS (3 * NS_PER_SECOND)
+
 struct watch {
     struct capture_settings settings;
     struct capture_context context;
     void *perf;
     struct single_events *events;
     uint64_t flushed_ns;
+    bool lacked_names; /* at the last flush, which is when the fold takes names over */
 };
 
 struct watch *watch_open(uv_loop_t *loop, const struct capture_settings *settings,
@@ -21,8 +25,10 @@ struct watch *watch_open(uv_loop_t *loop, const struct capture_settings *setting
     watch->context = (struct capture_context){
         .loop = loop, .settings = &watch->settings, .observer = single_events_observer(events)};
     watch->events = events;
-    if (capture_context_start(&watch->context, error))
+    if (capture_context_start(&watch->context, error)) {
+        guests_grant_grace(watch->context.guests, GRACE_NS);
         watch->perf = perf_method.open(&watch->context, error);
+    }
     if (!watch->perf) {
         watch_close(watch);
         return NULL;
@@ -31,6 +37,15 @@ struct watch *watch_open(uv_loop_t *loop, const struct capture_settings *setting
     events->since_ns = watch->flushed_ns = clock_monotonic_ns();
     events->wall_offset_ns = clock_wall_ns() - (int64_t)clock_monotonic_ns();
     return watch;
+}
+
+/* A guest without its name may be one of the chosen, whose events were then passed over. */
+static void declare_unnamed(struct watch *watch)
+{
+    bool lacks_names = guests_await_names(watch->context.guests);
+    if (watch->events->choice->n_guests && (lacks_names || watch->lacked_names))
+        builder_gap(watch->context.builder, WIRE__GAP__KIND__LOST_EVENTS, 1);
+    watch->lacked_names = lacks_names;
 }
 
 /* The rows are of no use here, but the gaps are. */
@@ -43,6 +58,7 @@ int64_t watch_flush(struct watch *watch)
     };
     watch->flushed_ns = boundary.now_ns;
     perf_method.collect(watch->perf, boundary, &interval);
+    declare_unnamed(watch);
     guests_settle(watch->context.guests, watch->context.builder);
     builder_finish(watch->context.builder, &interval);
     guests_sweep(watch->context.guests);
