@@ -2,8 +2,9 @@
 add_subdirectory(bpf)
 add_subdirectory(capture)
 add_subdirectory(guests)
+add_subdirectory(privilege)
 add_subdirectory(tracing)
 add_subdirectory(uplink)
 
 add_executable(kvmfleet-agent main.c record.c serve.c timehist.c)
-target_link_libraries(kvmfleet-agent PRIVATE capture replay stream tracing uplink)
+target_link_libraries(kvmfleet-agent PRIVATE capture replay service stream tracing uplink)

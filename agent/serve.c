@@ -2,9 +2,12 @@
 
 #include "agent/capture/capture.h"
 #include "agent/capture/replay.h"
+#include "agent/privilege/deputy.h"
+#include "agent/privilege/privileges.h"
 #include "agent/tracing/tracer.h"
 #include "agent/uplink/uplink.h"
 #include "common/base/log.h"
+#include "common/service/supervisor.h"
 #include "common/stream/writer.h"
 
 enum { FAREWELL_MS = 2000 }; /* for the last acknowledgements */
@@ -26,6 +29,7 @@ struct service {
     struct uplink *uplink;
     struct feed *feed;
     struct tracer tracer;
+    struct supervisor supervisor;
     bool failed;
     struct error *error;
 };
@@ -42,6 +46,7 @@ static const struct option_row replay_rows[] = {
 static void shut_down(void *context)
 {
     struct service *service = context;
+    supervisor_stopping(&service->supervisor);
     uplink_close(service->uplink);
     uv_close((uv_handle_t *)&service->farewell, NULL);
     for (size_t index = 0; index < LENGTH(stop_signals); index++)
@@ -143,6 +148,21 @@ static struct feed *open_feed(struct service *service, const struct settings *se
     return capture_open(&service->loop, &settings->capture, sink, service->error);
 }
 
+/* The uplink dials only once the loop runs. */
+static bool become_ready(struct service *service, const struct settings *settings)
+{
+    struct duties duties = {
+        .method = settings->replay ? NULL : capture_host(service->feed)->capture,
+        .allows_trace = settings->tracing.allowed,
+        .spool = settings->uplink.spool,
+        .identity = settings->uplink.identity,
+    };
+    if (!privileges_drop(&duties, service->error))
+        return false;
+    supervisor_ready(&service->supervisor, &service->loop);
+    return true;
+}
+
 static bool serve(const struct settings *settings, struct error *error)
 {
     struct service service = {.error = error};
@@ -161,8 +181,10 @@ static bool serve(const struct settings *settings, struct error *error)
     service.uplink = uplink_open(&service.loop, &settings->uplink, listener, error);
     service.feed = service.uplink ? open_feed(&service, settings) : NULL;
     service.tracer = tracer_of(&service, settings);
-    if (!service.feed) {
+    if (!service.feed || !become_ready(&service, settings)) {
         service.failed = true;
+        if (service.feed)
+            service.feed->close(service.feed);
         shut_down(&service);
     }
     uv_run(&service.loop, UV_RUN_DEFAULT);
@@ -196,6 +218,7 @@ bool serve_command(int argc, char **argv, struct error *error)
             "Ships this host's intervals to an aggregator, or records them.",
         .groups = groups,
         .settings_path = AGENT_SETTINGS_PATH,
+        .offers_check = true,
     };
     if (!options_parse(&options, argc, argv, error))
         return false;
@@ -208,5 +231,9 @@ bool serve_command(int argc, char **argv, struct error *error)
         return false;
     if (settings.loop && !settings.replay)
         return FAIL_WRONG_CALL(error, "--loop goes with --replay");
-    return serve(&settings, error);
+    if (options.only_checks)
+        return options_confirm(&options);
+    bool served = (settings.replay || deputy_start(error)) && serve(&settings, error);
+    deputy_stop();
+    return served;
 }

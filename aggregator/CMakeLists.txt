@@ -7,4 +7,4 @@ add_subdirectory(cli)
 add_subdirectory(ingest)
 
 add_executable(kvmfleet-aggregator main.c)
-target_link_libraries(kvmfleet-aggregator PRIVATE ingest)
+target_link_libraries(kvmfleet-aggregator PRIVATE ingest service)

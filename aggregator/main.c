@@ -6,6 +6,7 @@
 #include "aggregator/ingest/server.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/service/supervisor.h"
 
 enum { LIMIT_QUERY_THREADS = 256, SMALLEST_CAP_MIB = 4 };
 
@@ -108,10 +109,13 @@ static bool serve(struct server_options *options, const struct identity *identit
 
     struct server *server = server_new(&loop, identity, store);
     bool started = server_start(server, options, error);
+    struct supervisor supervisor = {0};
     if (started) {
         log_line("listening on %s", options->listen.text);
+        supervisor_ready(&supervisor, &loop);
         uv_run(&loop, UV_RUN_DEFAULT);
     }
+    supervisor_stopping(&supervisor);
     server_stop(server);
     for (size_t index = 0; index < LENGTH(handles); index++)
         uv_close((uv_handle_t *)&handles[index], NULL);
@@ -147,10 +151,12 @@ int main(int argc, char **argv)
         .usage = "usage: kvmfleet-aggregator --listen ADDR:7420 --identity FILE --data DIR",
         .groups = groups,
         .settings_path = "/etc/kvmfleet/aggregator.conf",
+        .offers_check = true,
     };
     struct error error = {0};
     bool done = options_parse(&options, argc, argv, &error) &&
                 (options.answered ||
-                 (check_settings(&settings, &options, &error) && run(&settings, &error)));
+                 (check_settings(&settings, &options, &error) &&
+                  (options.only_checks ? options_confirm(&options) : run(&settings, &error))));
     return done ? 0 : error_report(&error);
 }

@@ -6,10 +6,9 @@
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "agent/privilege/deputy.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -17,10 +16,6 @@
 
 /* The kernel lets any user lock this much for each CPU (perf_event_mlock_kb). */
 enum { RING_BYTES = 512 << 10, NEARLY_FULL_BYTES = RING_BYTES - 1024, SPARE_DESCRIPTORS = 256 };
-
-#define SAMPLE_LAYOUT                                                                              \
-    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_CPU |               \
-     PERF_SAMPLE_RAW)
 
 /* A descriptor for each source: the first owns the ring and reports tasks, and the second leads the
  * group of tracepoints, so that they go on and off together. */
@@ -57,32 +52,14 @@ static void ring_clear(struct ring *ring)
     arrfree(ring->descriptors);
 }
 
-static struct perf_event_attr attribute_of(const struct perf_rings *rings, size_t source)
-{
-    bool is_owner = source == OWNER;
-    return (struct perf_event_attr){
-        .size = sizeof(struct perf_event_attr),
-        .type = is_owner ? PERF_TYPE_SOFTWARE : PERF_TYPE_TRACEPOINT,
-        .config = is_owner ? PERF_COUNT_SW_DUMMY : rings->tracepoint_ids[source - LEADER],
-        .sample_period = 1,
-        .sample_type = rings->records->sources[source].sample_type,
-        .exclude_callchain_user = 1,
-        .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
-        .disabled = source == LEADER,
-        .comm = is_owner,
-        .task = is_owner,
-        .sample_id_all = 1,
-        .use_clockid = 1,
-        .clockid = CLOCK_MONOTONIC,
-    };
-}
-
 static bool open_source(struct perf_rings *rings, struct ring *ring, size_t source)
 {
-    struct perf_event_attr attribute = attribute_of(rings, source);
-    int group = source > LEADER ? ring->descriptors[LEADER] : -1;
-    int descriptor =
-        (int)syscall(SYS_perf_event_open, &attribute, -1, ring->cpu, group, PERF_FLAG_FD_CLOEXEC);
+    struct event_wish wish = {
+        .cpu = ring->cpu,
+        .tracepoint_id = source == OWNER ? 0 : rings->tracepoint_ids[source - LEADER],
+        .with_chains = rings->records->sources[source].sample_type & PERF_SAMPLE_CALLCHAIN,
+    };
+    int descriptor = deputy_open_event(wish, source > LEADER ? ring->descriptors[LEADER] : -1);
     if (descriptor < 0)
         return false;
     arrput(ring->descriptors, descriptor);
@@ -197,7 +174,7 @@ struct perf_rings *perf_rings_open(const uint64_t *tracepoint_ids, bool with_cha
     rings->records = records;
     rings->on = true;
     for (size_t index = 0; index < LEADER + arrlenu(tracepoint_ids); index++) {
-        struct perf_source source = {.sample_type = SAMPLE_LAYOUT, .sample_id_all = true};
+        struct perf_source source = {.sample_type = DEPUTY_SAMPLE_LAYOUT, .sample_id_all = true};
         source.tracepoint = index == OWNER ? DECODER_IGNORED : index - LEADER;
         if (with_chains && decoder_uses_chains(records->decoder, source.tracepoint))
             source.sample_type |= PERF_SAMPLE_CALLCHAIN;

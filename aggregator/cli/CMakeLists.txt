@@ -35,7 +35,7 @@ add_subdirectory(top)
 
 add_subdirectory(trace)
 
-add_executable(kvmfleet backup.c generate.c import.c main.c pki.c pki_authority.c)
+add_executable(kvmfleet backup.c check_config.c generate.c import.c main.c pki.c pki_authority.c)
 target_link_libraries(kvmfleet PRIVATE cli generated store trace_command)
 target_link_libraries(kvmfleet PRIVATE capacity explain history)
 target_link_libraries(kvmfleet PRIVATE top trace_command)

@@ -7,6 +7,7 @@
 
 #include "aggregator/cli/backup.h"
 #include "aggregator/cli/capacity/command.h"
+#include "aggregator/cli/check_config.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/explain/command.h"
 #include "aggregator/cli/generate.h"
@@ -47,7 +48,8 @@ static const struct command {
 
 static void print_usage(FILE *stream)
 {
-    fputs("usage: kvmfleet COMMAND [OPTION...]\n\n", stream);
+    fputs("usage: kvmfleet COMMAND [OPTION...]\n       kvmfleet --check-config [--config FILE]\n\n",
+          stream);
     for (const struct command *command = commands; command->name; command++)
         fprintf(stream, "  %-8s %s\n", command->name, command->help);
     fputs("\n`kvmfleet COMMAND --help` lists a command's options.\n", stream);
@@ -73,6 +75,13 @@ static bool run_command(int argc, char **argv, struct error *error)
     return FAIL_WRONG_CALL(error, "unknown command '%s'; see --help", argv[0]);
 }
 
+static bool asks_for_check(char **argv)
+{
+    while (*argv && strcmp(*argv, "--check-config") != 0)
+        argv++;
+    return *argv;
+}
+
 static bool run(int argc, char **argv, struct error *error)
 {
     /* Through a link of that name, scripts and units that run kvm_stat need no change. */
@@ -82,6 +91,8 @@ static bool run(int argc, char **argv, struct error *error)
         print_usage(stderr);
         return FAIL_WRONG_CALL(error, "name a command");
     }
+    if (argv[1][0] == '-' && asks_for_check(argv))
+        return check_config_command(argc, argv, error);
     if (strcmp(argv[1], "--version") == 0)
         puts("kvmfleet " KVMFLEET_VERSION);
     else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||

@@ -163,7 +163,8 @@ static bool ignore(const char *text, void *field, struct error *error)
     return true;
 }
 
-const struct option_row unused_settings_rows[] = {{"threshold", .parse = ignore}, {0}};
+const struct option_row unused_settings_rows[] = {{"threshold", "NAME=VALUE", .parse = ignore},
+                                                  {0}};
 
 static const struct option_row input_rows[] = {
     {"input", "FILE", "a recording or perf.data; - is a pipe; repeatable", option_texts,

@@ -7,12 +7,13 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/quantity.h"
 #include "common/base/settings.h"
 #include "common/base/text.h"
 
-enum { FLAG_HELP = 'h', FLAG_VERSION = 256, FLAG_CONFIG, FLAG_FIRST_ROW };
+enum { FLAG_HELP = 'h', FLAG_VERSION = 256, FLAG_CONFIG, FLAG_CHECK, FLAG_FIRST_ROW };
 
 struct flag {
     const struct option_row *row;
@@ -112,6 +113,9 @@ static void print_help(const struct options *options)
         SCOPED(scoped_free) char *help = text_format("settings (%s)", options->settings_path);
         print_flag(&(struct option_row){.name = "config", .argument = "FILE", .help = help});
     }
+    if (options->offers_check)
+        print_flag(
+            &(struct option_row){.name = "check-config", .help = "check the settings and exit"});
     print_flag(&(struct option_row){.name = "help", .letter = 'h', .help = "show this help"});
     print_flag(&(struct option_row){.name = "version", .help = "show the version"});
 }
@@ -140,6 +144,8 @@ static void parser_prepare(struct parser *parser, const struct options *options)
     add_long_flag(parser, "version", false, FLAG_VERSION);
     if (options->settings_path)
         add_long_flag(parser, "config", true, FLAG_CONFIG);
+    if (options->offers_check)
+        add_long_flag(parser, "check-config", false, FLAG_CHECK);
     add_long_flag(parser, NULL, false, 0);
 }
 
@@ -187,6 +193,7 @@ static bool collect_flags(struct parser *parser, struct options *options, int ar
             return true;
         if (code == FLAG_CONFIG)
             parser->config = optarg;
+        options->only_checks |= code == FLAG_CHECK;
         array_each(flag, parser->known)
             if (flag->code == code) {
                 flag->value = flag->row->argument ? optarg : "yes";
@@ -209,6 +216,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
 
     if (!parser.config && options->settings_path && access(options->settings_path, F_OK) == 0)
         parser.config = options->settings_path;
+    options->settings_read = parser.config;
     if (parser.config && !settings_read(options, parser.config, error))
         return false;
     array_each(flag, parser.known) {
@@ -219,6 +227,15 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     array_each(flag, parser.given)
         if (!flag->row->parse(flag->value, flag->field, error))
             return FAIL_CONTEXT(error, "--%s", flag->row->name);
+    return true;
+}
+
+bool options_confirm(const struct options *options)
+{
+    if (options->settings_read)
+        log_line("%s: the settings are valid", options->settings_read);
+    else
+        log_line("there is no %s; the settings are valid without it", options->settings_path);
     return true;
 }
 

@@ -39,17 +39,22 @@ struct options {
     const char *usage;                 /* the help's opening lines */
     const struct option_group *groups; /* ends with a group of zeros */
     const char *settings_path;         /* read if it exists; if set, --config names another */
+    bool offers_check;                 /* it takes --check-config */
     bool command_follows;              /* the first operand ends the flags */
 
     /* Results. */
-    bool answered;   /* --help or --version was printed, and nothing is left to do */
-    char **operands; /* inside argv, and ends with NULL as it does */
+    bool answered;             /* --help or --version was printed, and nothing is left to do */
+    bool only_checks;          /* --check-config: end with options_confirm(), once all is checked */
+    const char *settings_read; /* the file, or NULL */
+    char **operands;           /* inside argv, and ends with NULL as it does */
     int operand_count;
     char **values; /* keeps the settings file's texts alive */
 };
 
 /* Reads argv[1] onwards into the groups' targets. */
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);
+/* Says that the settings are valid. Returns true. */
+bool options_confirm(const struct options *options);
 void options_clear(struct options *options);
 
 /* Of the rows allowed in `place`, the one whose name is nearest to `typed`, or NULL. */

@@ -31,30 +31,67 @@ static char *unquoted(const char *value)
     return text_copy(value);
 }
 
-static bool apply(struct options *options, const char *typed, const char *value,
-                  struct error *error)
+struct setting {
+    const struct option_row *row; /* NULL if there is none of that name */
+    void *field;
+};
+
+static struct setting find(const struct options *options, const char *key)
+{
+    for (const struct option_group *group = options->groups; group->rows; group++)
+        for (const struct option_row *row = group->rows; row->name; row++)
+            if ((group->places & IN_SETTINGS) && strcmp(row->name, key) == 0)
+                return (struct setting){row, (char *)group->target + row->offset};
+    return (struct setting){0};
+}
+
+/* The list of pairs that a section such as [labels] stands for. Other sections are decoration. */
+static struct setting list_of(const struct options *options, const char *section)
+{
+    SCOPED(scoped_free) char *key = normal_key(section + strspn(section, " \t"));
+    size_t length = strcspn(key, " \t");
+    key[length - (length && key[length - 1] == 's')] = '\0';
+    struct setting list = find(options, key);
+    bool has_pairs = list.row && list.row->argument && !strcmp(list.row->argument, "NAME=VALUE");
+    return has_pairs ? list : (struct setting){0};
+}
+
+/* The options take the value over. */
+static bool store(struct options *options, struct setting setting, char *value, struct error *error)
+{
+    arrput(options->values, value);
+    return setting.row->parse(value, setting.field, error) ||
+           FAIL_CONTEXT(error, "%s", setting.row->name);
+}
+
+static bool apply(struct options *options, const char *section, const char *typed,
+                  const char *value, struct error *error)
 {
     SCOPED(scoped_free) char *key = normal_key(typed);
-    for (const struct option_group *group = options->groups; group->rows; group++)
-        for (const struct option_row *row = group->rows; row->name; row++) {
-            if (!(group->places & IN_SETTINGS) || strcmp(row->name, key) != 0)
-                continue;
-            arrput(options->values, unquoted(value));
-            void *field = (char *)group->target + row->offset;
-            return row->parse(arrlast(options->values), field, error) ||
-                   FAIL_CONTEXT(error, "%s", key);
-        }
+    SCOPED(scoped_free) char *plain = unquoted(value);
+    struct setting setting = find(options, key);
+    struct setting list = list_of(options, section);
+    if (list.row && setting.row && setting.row != list.row)
+        return FAIL(error,
+                    "'%s' is a setting, but stands under [%s]; move it above that line, or "
+                    "write '%s = %s=%s'",
+                    typed, section, list.row->name, typed, plain);
+    if (setting.row)
+        return store(options, setting, text_copy(plain), error);
+    if (list.row)
+        return store(options, list, text_format("%s=%s", typed, plain), error);
+
     const struct option_row *near = options_nearest(options, IN_SETTINGS, key);
     if (near)
         return FAIL(error, "unknown key '%s'; did you mean '%s'?", typed, near->name);
-    return FAIL(error, "unknown key '%s'; the keys are the long options in --help", typed);
+    return FAIL(error, "unknown key '%s'; the keys are the long options in --help%s", typed,
+                list_of(options, "labels").row ? ", and labels go under [labels]" : "");
 }
 
 static int on_line(void *context, const char *section, const char *key, const char *value)
 {
-    (void)section;
     struct reading *reading = context;
-    reading->failed = !apply(reading->options, key, value, reading->error);
+    reading->failed = !apply(reading->options, section, key, value, reading->error);
     return !reading->failed;
 }
 

@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "agent/capture/bpf/rows.h"
-#include "agent/guests/process.h"
+#include "agent/privilege/deputy.h"
 #include "common/base/catalog.h"
 #include "common/base/log.h"
 
@@ -129,7 +129,7 @@ static void identify(const struct vcpus *vcpus, struct vcpu *vcpu)
     if (number != NO_VCPU)
         vcpu->number = number;
     else if (vcpu->number == NONE && vcpu->guest->in_proc)
-        process_thread_vcpu(pid, (uint32_t)header->thread, &vcpu->number);
+        deputy_thread_vcpu(pid, (uint32_t)header->thread, &vcpu->number);
 }
 
 /* A thread that runs several vCPUs stands for none of them. */

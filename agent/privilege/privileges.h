@@ -1,0 +1,15 @@
+/* Which capabilities a service keeps once it captures. docs/security.md gives the reasons. */
+#pragma once
+
+#include "common/base/error.h"
+
+struct duties {
+    const char *method; /* of capture; NULL for a replay, which has no deputy */
+    bool allows_trace;
+    const char *spool;
+    const char *identity; /* renewal replaces it */
+};
+
+/* Engages the deputy, gives up all that the duties can do without, and logs what is left. Call it
+ * before the first byte from the network. */
+bool privileges_drop(const struct duties *duties, struct error *error);

@@ -1,0 +1,49 @@
+/* A command looks at a setting only when it needs it. This looks at all, as each line is read. */
+#include "aggregator/cli/check_config.h"
+
+#include "aggregator/analysis/diagnosis/thresholds.h"
+#include "aggregator/cli/query_options.h"
+#include "common/base/memory.h"
+#include "common/net/address.h"
+
+static bool check_server(const char *text, void *field, struct error *error)
+{
+    (void)field;
+    return address_parse(text, &(struct address){0}, error);
+}
+
+static bool check_threshold(const char *text, void *field, struct error *error)
+{
+    (void)field;
+    SCOPED(scoped_array) const char **texts = NULL;
+    arrput(texts, text);
+    struct thresholds thresholds;
+    return thresholds_parse(&thresholds, texts, error);
+}
+
+bool check_config_command(int argc, char **argv, struct error *error)
+{
+    /* The first row of a name is the one that counts. */
+    static const struct option_row strict_rows[] = {
+        {"server", .parse = check_server},
+        {"threshold", "NAME=VALUE", .parse = check_threshold},
+        {0}};
+    struct source_options source = {0};
+    SCOPED(scoped_free) char *path = query_options_settings_path();
+    const struct option_group groups[] = {
+        {"Checked", strict_rows, &source, IN_SETTINGS},
+        {"Source", aggregator_rows, &source, IN_SETTINGS},
+        {0},
+    };
+    SCOPED(options_clear)
+    struct options options = {.usage = "usage: kvmfleet --check-config [--config FILE]",
+                              .groups = groups,
+                              .settings_path = path,
+                              .offers_check = true};
+    if (!options_parse(&options, argc, argv, error))
+        return false;
+    if (options.operand_count)
+        return FAIL_WRONG_CALL(error, "unexpected '%s'; name a file with --config",
+                               options.operands[0]);
+    return options.answered || options_confirm(&options);
+}

@@ -1,0 +1,6 @@
+/* kvmfleet --check-config. */
+#pragma once
+
+#include "aggregator/cli/commands.h"
+
+command_function check_config_command;

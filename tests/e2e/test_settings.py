@@ -1,0 +1,87 @@
+"""Settings files as people save them, --check-config, and what systemd hears from the services."""
+import socket
+
+import pytest
+
+from fleet import TIMEOUT, run, wait_for
+from streams import Guest, Interval, Row, host, recording
+
+VALID = {
+    "kvmfleet-agent": "server = fleet\nidentity = /absent/a.pem\nspool = /absent/spool\n",
+    "kvmfleet-aggregator": "identity = /absent/a.pem\ndata = /absent/data\nkeep-hours = 90d\n",
+    "kvmfleet": "server = fleet\nidentity = /absent/me.pem\nthreshold = pm-timer=5k\n",
+}
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(program, text, status):
+        path = tmp_path / "x.conf"
+        path.write_text(text)
+        return run(program, "--check-config", "--config", path, status=status).stderr
+    return check
+
+
+@pytest.fixture
+def exits(tmp_path):
+    path = tmp_path / "generated.kvmf"
+    path.write_bytes(recording([Interval(host("a"), 0, [Row(Guest("web"), "HLT", 10)])]))
+    return path
+
+
+@pytest.mark.parametrize("program", VALID)
+def test_a_check_touches_nothing_but_the_settings(check, program):
+    assert check(program, VALID[program], 0).endswith("x.conf: the settings are valid\n")
+
+
+@pytest.mark.parametrize("program, line, message", [
+    ("kvmfleet-agent", "spool_sise = 1G", "unknown key 'spool_sise'; did you mean 'spool-size'?"),
+    ("kvmfleet-agent", "interval = soon", "interval: 'soon'"),
+    ("kvmfleet-agent", "probes = exit", "probes: "),
+    ("kvmfleet-agent", "rack = r12", "labels go under [labels]"),
+    ("kvmfleet-aggregator", "Lisen = :7420", "did you mean 'listen'?"),
+    ("kvmfleet-aggregator", "listen = :99999", "listen: "),
+    ("kvmfleet", "sever = fleet", "did you mean 'server'?"),
+    ("kvmfleet", "server = fleet:http", "server: "),
+    ("kvmfleet", "threshold = pmtimer=5", "did you mean 'pm-timer'?"),
+])
+def test_a_mistake_is_named_with_its_file_and_line(check, program, line, message):
+    said = check(program, f"{VALID[program]}{line}\n", 1)
+    assert "x.conf:4: " in said and message in said
+
+
+def test_a_missing_setting_fails_the_check(check):
+    assert "--spool DIR" in check("kvmfleet-agent", "server = fleet\nidentity = a.pem\n", 2)
+
+
+def test_a_setting_under_the_labels_is_not_taken_for_one(check):
+    said = check("kvmfleet-agent", VALID["kvmfleet-agent"] + "[labels]\nallow-trace = yes\n", 1)
+    assert "x.conf:5: 'allow-trace' is a setting, but stands under [labels]" in said
+
+
+@pytest.mark.parametrize("text", [
+    "label = rack=r12\nlabel = ring=Canary 2\n",
+    "\ufeff; mine\r\n[Agent]\r\n  LABEL = \"rack = r12\" # here\r\n\r\nLabel=ring=Canary 2",
+    "[ Labels ]\nrack = r12\nring = 'Canary 2'\n",
+])
+def test_labels_arrive_however_they_were_saved(aggregator, replay, kvmfleet, exits, tmp_path, text):
+    settings = tmp_path / "agent.conf"
+    settings.write_text(text)
+    assert replay("a", exits, "--config", settings).wait() == 0
+    row, = kvmfleet.json("report", *aggregator.source(), "--since", "1h", "--by", "rack,ring")["rows"]
+    assert (row["rack"], row["ring"], row["count"]) == ("r12", "Canary 2", 10)
+
+
+def test_systemd_hears_of_readiness_life_and_the_end(aggregator, replay, exits, tmp_path, monkeypatch):
+    aggregator.stop()
+    monkeypatch.setenv("WATCHDOG_USEC", "100000")
+    for name, start in ("aggregator", aggregator.start), ("agent", lambda: replay("a", exits, "--loop")):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+            systemd.bind("")
+            systemd.settimeout(TIMEOUT)
+            monkeypatch.setenv("NOTIFY_SOCKET", "@" + systemd.getsockname()[1:].decode())
+            service = start()
+            assert [systemd.recv(99) for _ in range(3)] == [b"READY=1", *[b"WATCHDOG=1"] * 2], name
+            service.popen.terminate()
+            wait_for(lambda: systemd.recv(99) == b"STOPPING=1")
+            assert service.wait() == 0

@@ -1,0 +1,104 @@
+"""What a running agent may still do, and that it counts and traces with no more than that."""
+import json
+
+import pytest
+
+import lab
+from recorded import column
+
+NUMBERS = {"dac_override": 1, "dac_read_search": 2, "ipc_lock": 14, "sys_ptrace": 19,
+           "sys_admin": 21, "syslog": 34, "perfmon": 38, "bpf": 39}
+DEPUTY = {"sys_ptrace", "dac_read_search"}
+PERF = {"ipc_lock", "syslog"}
+
+SCRIPT = r"""
+kvmfleet pki init /tmp/ca
+kvmfleet pki issue /tmp/ca aggregator localhost -o /tmp/aggregator.pem
+kvmfleet pki issue /tmp/ca operator me -o /tmp/me.pem
+export KVMFLEET_SERVER=127.0.0.1:7420 KVMFLEET_IDENTITY=/tmp/me.pem
+kvmfleet-aggregator --identity /tmp/aggregator.pem --data /tmp/data 2>aggregator.log &
+aggregator=$!
+
+# run NAME OPTION...: starts an agent as the host NAME, and notes what its threads and deputy hold.
+run() {
+    name=$1; shift
+    kvmfleet pki issue /tmp/ca agent $name -o /tmp/$name.pem
+    kvmfleet-agent --server $KVMFLEET_SERVER --identity /tmp/$name.pem --spool /tmp/$name "$@" \
+        2>$name.log &
+    agent=$!
+    until grep -q 'connected to' $name.log; do kill -0 $agent; sleep 0.1; done
+    deputy=$(echo $(cat /proc/$agent/task/$agent/children))
+    cat /proc/$agent/task/*/status >$name.agent 2>/dev/null || true
+    cat /proc/$deputy/status >$name.deputy
+}
+stop() { kill $agent; wait $agent; }
+as_tenant="/usr/bin/setpriv --reuid 77 --regid 77 --clear-groups"
+chmod 666 /dev/kvm
+
+GUEST_ANONYMOUS=1 $as_tenant guest cF 1 2 -name asleep &
+asleep=$!
+until [ "$(grep -l kvm_vcpu_block /proc/$asleep/task/*/wchan | wc -l)" = 2 ]; do sleep 0.1; done
+
+run plain
+$as_tenant guest c 300 1 -name tenant
+stop
+
+run tracing --allow-trace
+kvmfleet trace --host tracing --probes hostwork,sleeps,tracepoints --timehist --for 1s \
+    --format json >traced.json
+kill -KILL $agent
+while grep -qs '^State:.[RS]' /proc/$deputy/status; do sleep 0.1; done
+
+mkdir -m 700 /tmp/perf; chown 77 /tmp/perf
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+run perf --capture perf --perf-budget 100
+$as_tenant guest c 200 1 -name tenant
+until kvmfleet report --since 1h --host perf --event state --by guest,vcpu --format csv |
+    grep -q asleep; do sleep 0.2; done
+stop
+kill $asleep
+
+kvmfleet report --since 1h --guest tenant --key cpuid --by host,guest --format json >exits.json
+kvmfleet report --since 1h --event state --guest asleep --by host,vcpu --format json >asleep.json
+kill $aggregator
+wait $aggregator
+"""
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return lab.boot("amd-6.1", SCRIPT, tmp_path_factory.mktemp("privileges"), programs=["setpriv"],
+                    timeout_s=400)
+
+
+def values(results, name, field):
+    lines = (results / name).read_text().splitlines()
+    return {int(line.split()[1], 16) for line in lines if line.startswith(f"{field}:")}
+
+
+def mask(names):
+    return sum(1 << NUMBERS[name] for name in names)
+
+
+@pytest.mark.parametrize("name, agent, deputy", [
+    ("plain", {"bpf"}, DEPUTY),
+    ("tracing", {"bpf", "perfmon"} | PERF, DEPUTY | {"sys_admin"}),
+    ("perf", PERF | {"dac_override"}, DEPUTY | {"perfmon"}),  # its spool is another user's
+])
+def test_each_process_keeps_only_what_its_duties_need(results, name, agent, deputy):
+    for process, kept in ("agent", agent), ("deputy", deputy):
+        assert values(results, f"{name}.{process}", "CapPrm") == {mask(kept)}
+        assert values(results, f"{name}.{process}", "NoNewPrivs") == {1}
+
+
+def test_another_users_guests_are_counted_and_their_vcpus_numbered(results):
+    exits = column(json.loads((results / "exits.json").read_text()), "host,guest")
+    assert exits == {("plain", "tenant"): 300, ("perf", "tenant"): 200}
+    rows = json.loads((results / "asleep.json").read_text())["rows"]
+    assert {(row["host"], row["vcpu"]) for row in rows} == {
+        (host, vcpu) for host in ("plain", "tracing", "perf") for vcpu in (0, 1)}
+
+
+def test_a_trace_needs_no_more(results):
+    traced = json.loads((results / "traced.json").read_text())
+    assert "softirq" in {row["event"] for row in traced["rows"]}
