@@ -4,6 +4,7 @@ add_subdirectory(query)
 add_subdirectory(analysis)
 add_subdirectory(generated)
 add_subdirectory(cli)
+add_subdirectory(metrics)
 add_subdirectory(ingest)
 
 add_executable(kvmfleet-aggregator main.c)

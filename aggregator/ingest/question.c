@@ -100,19 +100,25 @@ void question_fail(struct question *question, const struct error *error)
     answer_split(answer, append_frame, question);
 }
 
-void question_answer(struct question *question, struct store_view *view)
+Wire__Answer *question_work_out(struct question *question, struct store_view *view,
+                                struct error *error)
 {
-    struct error error;
     int64_t now_ns = clock_wall_ns();
-    struct work work = {.question = question,
-                        .query = query_new(question->request, now_ns, &error)};
-    SCOPED(scoped_message) Wire__Answer *answer = NULL;
-    if (work.query && feed(&work, view, now_ns, &error))
-        answer = query_finish(work.query, &error);
+    struct work work = {.question = question, .query = query_new(question->request, now_ns, error)};
+    Wire__Answer *answer = NULL;
+    if (work.query && feed(&work, view, now_ns, error))
+        answer = query_finish(work.query, error);
     for (size_t index = 0; answer && index < arrlenu(work.retrieval.plan.notices); index++)
         answer_add_notice(answer, work.retrieval.plan.notices[index]);
     retrieval_clear(&work.retrieval);
     query_free(work.query);
+    return answer;
+}
+
+void question_answer(struct question *question, struct store_view *view)
+{
+    struct error error;
+    SCOPED(scoped_message) Wire__Answer *answer = question_work_out(question, view, &error);
     if (answer)
         answer_split(answer, append_frame, question);
     else

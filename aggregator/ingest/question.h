@@ -20,5 +20,8 @@ struct question {
 struct question *question_new(const Wire__Query *request, uint64_t deadline_ns, void *asker);
 void question_free(struct question *question);
 
+/* Returns the answer itself, which the caller frees, and leaves `frames` alone. */
+Wire__Answer *question_work_out(struct question *question, struct store_view *view,
+                                struct error *error);
 void question_answer(struct question *question, struct store_view *view);
 void question_fail(struct question *question, const struct error *error);

@@ -49,13 +49,17 @@ static void share_advice(struct finding *finding, const struct advice *advice)
     arrput(finding->advice, ((struct shared_advice){advice, 1}));
 }
 
+bool symptom_is_critical(const struct symptom *symptom, const struct thresholds *thresholds)
+{
+    return symptom->rule->level == LEVEL_COUNT || symptom->cost >= thresholds->critical;
+}
+
 static void sum_up(struct finding *finding, const struct thresholds *thresholds)
 {
     qsort(finding->symptoms, arrlenu(finding->symptoms), sizeof *finding->symptoms,
           compare_symptoms);
     finding->confidence = finding->symptoms[0]->confidence;
-    finding->is_critical =
-        finding->rule->level == LEVEL_COUNT || finding->symptoms[0]->cost >= thresholds->critical;
+    finding->is_critical = symptom_is_critical(finding->symptoms[0], thresholds);
     array_each(entry, finding->symptoms) {
         const struct symptom *symptom = *entry;
         double *sum = symptom->cost_is_cpu ? &finding->cpu_cost : &finding->lost_cost;

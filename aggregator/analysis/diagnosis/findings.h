@@ -35,6 +35,8 @@ struct diagnosis {
     size_t booting_guests;
 };
 
+bool symptom_is_critical(const struct symptom *symptom, const struct thresholds *thresholds);
+
 /* Ranks the symptoms for which `wanted` holds, or all.
  * Returns a growable array, for findings_free(). */
 typedef bool symptom_test(const void *context, const struct symptom *symptom);

@@ -1,0 +1,150 @@
+#include "aggregator/ingest/inquirer.h"
+
+#include <math.h>
+#include <sys/param.h>
+
+#include "aggregator/analysis/diagnosis/inquiry.h"
+#include "aggregator/ingest/question.h"
+#include "aggregator/ingest/worker.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+
+/* Each run is followed by a rest of at least so many times its length, however large the fleet. */
+enum { REST_FACTOR = 4, TICK_MS = 250, FAILURES_PER_LOG_LINE = 60 };
+
+#define WINDOW_NS (300 * NS_PER_SECOND)
+#define LONGEST_RUN_NS (600 * NS_PER_SECOND)
+
+/* All of it belongs to the thread while that works, but for `question.abandoned`. */
+struct run {
+    struct thresholds thresholds;
+    struct guest_choice choice;
+    struct question question;
+    bool has_succeeded;
+    struct error error;
+    struct verdict verdict;
+};
+
+struct inquirer {
+    const struct metrics_settings *settings;
+    struct store_view *view;
+    struct worker *worker;
+    uv_timer_t ticker;
+    struct run run;
+
+    uint64_t began_ns;
+    uint64_t rested_ns;
+    uint64_t failures_in_a_row;
+    struct verdict verdict;
+    struct inquiry_figures figures;
+};
+
+static void work(void *context)
+{
+    struct inquirer *inquirer = context;
+    struct run *run = &inquirer->run;
+    Wire__Query request = WIRE__QUERY__INIT;
+    request.default_span_ns = WINDOW_NS;
+    struct inquiry *inquiry =
+        inquiry_new(&request, (struct inquiry_options){.thresholds = &run->thresholds});
+    run->has_succeeded = true;
+    while (run->has_succeeded && inquiry_question(inquiry)) {
+        run->question.request = (Wire__Query *)inquiry_question(inquiry);
+        Wire__Answer *answer = question_work_out(&run->question, inquirer->view, &run->error);
+        run->has_succeeded = answer != NULL;
+        if (answer)
+            inquiry_answer(inquiry, answer);
+    }
+    SCOPED(diagnosis_clear) struct diagnosis diagnosis = inquiry_finish(inquiry);
+    inquiry_free(inquiry);
+    if (run->has_succeeded)
+        run->verdict = verdict_of(&diagnosis, &run->thresholds, &run->choice);
+}
+
+static void on_done(void *context)
+{
+    struct inquirer *inquirer = context;
+    struct run *run = &inquirer->run;
+    uint64_t now_ns = clock_monotonic_ns();
+    inquirer->rested_ns = now_ns + REST_FACTOR * (now_ns - inquirer->began_ns);
+    inquirer->figures.duration_seconds = (double)(now_ns - inquirer->began_ns) / NS_PER_SECOND;
+    verdict_clear(&inquirer->verdict);
+    inquirer->verdict = run->verdict;
+    run->verdict = (struct verdict){0};
+    guest_choice_clear(&run->choice);
+    if (run->has_succeeded) {
+        inquirer->figures.succeeded_seconds = (double)clock_wall_ns() / NS_PER_SECOND;
+        inquirer->failures_in_a_row = 0;
+        return;
+    }
+    inquirer->figures.failures++;
+    if (inquirer->failures_in_a_row++ % FAILURES_PER_LOG_LINE == 0)
+        log_line("cannot work out the findings for /metrics, and will try again: %s",
+                 run->error.message);
+}
+
+static void on_tick(uv_timer_t *ticker)
+{
+    struct inquirer *inquirer = ticker->data;
+    const struct metrics_settings *settings = inquirer->settings;
+    uint64_t now_ns = clock_monotonic_ns();
+    if (!settings->findings_every_ns) {
+        verdict_clear(&inquirer->verdict);
+        return;
+    }
+    if (worker_is_busy(inquirer->worker) ||
+        (inquirer->began_ns &&
+         now_ns < MAX(inquirer->rested_ns, inquirer->began_ns + settings->findings_every_ns)))
+        return;
+    inquirer->began_ns = now_ns;
+    inquirer->run.thresholds = settings->thresholds;
+    inquirer->run.choice = guest_choice_copy(&settings->guests);
+    inquirer->run.question.deadline_ns = now_ns + LONGEST_RUN_NS;
+    worker_start(inquirer->worker);
+}
+
+struct inquirer *inquirer_open(uv_loop_t *loop, const struct store *store,
+                               const struct metrics_settings *settings, struct error *error)
+{
+    struct store_view *view = store_view_open(store, error);
+    if (!view)
+        return NULL;
+    struct inquirer *inquirer = NEW(struct inquirer);
+    inquirer->settings = settings;
+    inquirer->view = view;
+    inquirer->worker = worker_new(loop, work, on_done, inquirer);
+    inquirer->figures.duration_seconds = NAN;
+    uv_timer_init(loop, &inquirer->ticker);
+    inquirer->ticker.data = inquirer;
+    uv_timer_start(&inquirer->ticker, on_tick, 0, TICK_MS);
+    return inquirer;
+}
+
+static void on_closed(uv_handle_t *ticker)
+{
+    free(ticker->data);
+}
+
+void inquirer_close(struct inquirer *inquirer)
+{
+    if (!inquirer)
+        return;
+    inquirer->run.question.abandoned = true;
+    worker_close(inquirer->worker);
+    store_view_close(inquirer->view);
+    guest_choice_clear(&inquirer->run.choice);
+    verdict_clear(&inquirer->run.verdict);
+    verdict_clear(&inquirer->verdict);
+    uv_close((uv_handle_t *)&inquirer->ticker, on_closed);
+}
+
+const struct verdict *inquirer_verdict(const struct inquirer *inquirer)
+{
+    return &inquirer->verdict;
+}
+
+struct inquiry_figures inquirer_figures(const struct inquirer *inquirer)
+{
+    return inquirer->settings->findings_every_ns ? inquirer->figures
+                                                 : (struct inquiry_figures){NAN, NAN, NAN};
+}

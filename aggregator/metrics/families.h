@@ -1,0 +1,24 @@
+/* The one table of metrics. Their names are for good. docs/prometheus.md has each of them. */
+#pragma once
+
+#include "aggregator/metrics/snapshot.h"
+
+/* A label that tells the figures of an array apart. */
+struct dimension {
+    const char *label;
+    size_t count;
+    const char *(*value)(uint32_t index);
+};
+
+/* The name gives the type: one that ends in _total is a counter, and any other a gauge. One that
+ * ends in _info has no figure, but the facts as further labels. */
+struct family {
+    const char *name;
+    const char *help;
+    enum scope_kind scope;
+    size_t offset;                     /* in the scope's figures */
+    const struct dimension *dimension; /* or NULL */
+};
+
+/* It ends with a row of zeros. */
+extern const struct family families[];

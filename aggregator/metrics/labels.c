@@ -1,0 +1,81 @@
+#include "aggregator/metrics/labels.h"
+
+#include <string.h>
+
+#include "common/base/catalog.h"
+#include "common/base/memory.h"
+#include "common/base/text.h"
+
+/* A guest's name is repeated in each of its series. */
+enum { LIMIT_VALUE_BYTES = 320 };
+
+void labels_add(char **labels, const char *name, const char *value)
+{
+    if (!*value)
+        return;
+    /* One byte that is not UTF-8 would make Prometheus drop the whole scrape. */
+    SCOPED(scoped_free) char *valid = text_utf8(value, LIMIT_VALUE_BYTES);
+    char escaped[2 * LIMIT_VALUE_BYTES + 1];
+    char *end = escaped;
+    for (const char *at = valid; *at; at++) {
+        if (*at == '\\' || *at == '"' || *at == '\n')
+            *end++ = '\\';
+        *end++ = (char)(*at == '\n' ? 'n' : *at);
+    }
+    *end = '\0';
+    text_append(labels, "%s%s=\"%s\"", *labels ? "," : "", name, escaped);
+}
+
+char *labels_of_host(const char *name, Wire__Origin origin)
+{
+    char *labels = NULL;
+    labels_add(&labels, "host", name);
+    if (origin != WIRE__ORIGIN__MEASURED)
+        labels_add(&labels, "origin", origin == WIRE__ORIGIN__REPLAYED ? "replayed" : "generated");
+    return labels;
+}
+
+char *labels_of_guest(const char *host_labels, const Wire__Guest *guest)
+{
+    char *labels = text_copy(host_labels);
+    labels_add(&labels, "guest", guest->name);
+    text_append(&labels, ",pid=\"%u\"", guest->pid);
+    return labels;
+}
+
+/* The prefix keeps a tenant's label from passing for one of ours or of Prometheus's. A name that
+ * comes twice would fail the scrape, so the first counts. */
+static void add_own_labels(char **labels, Wire__Label *const *own, size_t count)
+{
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789";
+    SCOPED(catalog_clear) struct catalog names = {0};
+    for (size_t index = 0; index < count; index++) {
+        SCOPED(scoped_free) char *name = text_format("label_%s", own[index]->name);
+        for (char *at = name + strspn(name, allowed); *at; at += strspn(at, allowed))
+            *at++ = '_';
+        uint32_t fresh = catalog_size(&names);
+        if (catalog_add_text(&names, name) == fresh)
+            labels_add(labels, name, own[index]->value);
+    }
+}
+
+char *labels_of_host_facts(const Wire__Host *host)
+{
+    char *labels = NULL;
+    labels_add(&labels, "agent_version", host->agent_version);
+    labels_add(&labels, "architecture", host->architecture);
+    labels_add(&labels, "capture", host->capture);
+    labels_add(&labels, "cpu_model", host->cpu_model);
+    labels_add(&labels, "kernel", host->kernel);
+    labels_add(&labels, "vendor", host->vendor);
+    add_own_labels(&labels, host->labels, host->n_labels);
+    return labels;
+}
+
+char *labels_of_guest_facts(const Wire__Guest *guest)
+{
+    char *labels = NULL;
+    labels_add(&labels, "uuid", guest->uuid);
+    add_own_labels(&labels, guest->labels, guest->n_labels);
+    return labels;
+}

@@ -1,0 +1,13 @@
+/* Which of one host's intervals have arrived, in bounded memory. It starts as zeros. */
+#pragma once
+
+#include "common/model/interval.h"
+
+struct receipts {
+    struct receipt *ranges; /* a growable array, the one that grew last at its end */
+};
+
+/* Returns whether the interval is new. Agents send again only what they sent lately, so it is
+ * enough to know the ranges that grew last. */
+bool receipts_add(struct receipts *receipts, const struct interval *interval);
+void receipts_clear(struct receipts *receipts);

@@ -1,0 +1,30 @@
+/* What the aggregator's settings say about /metrics. */
+#pragma once
+
+#include "aggregator/analysis/diagnosis/thresholds.h"
+#include "common/net/address.h"
+
+/* Which guests get series of their own. It starts as zeros, which is none. */
+struct guest_choice {
+    bool takes_all;
+    Wire__Label **labels; /* a growable array; they match as those of `--label` do */
+};
+
+struct metrics_settings {
+    struct address listen; /* its text is empty if there is no endpoint */
+    struct guest_choice guests;
+    uint64_t findings_every_ns; /* zero is never */
+    const char **typed_thresholds;
+    struct thresholds thresholds; /* set by metrics_settings_check() */
+};
+
+extern const struct option_row metrics_options[];
+
+struct metrics_settings metrics_settings_default(void);
+bool metrics_settings_check(struct metrics_settings *settings, struct error *error);
+void metrics_settings_clear(struct metrics_settings *settings);
+
+bool guest_choice_takes(const struct guest_choice *choice, const Wire__Host *host,
+                        const Wire__Guest *guest);
+struct guest_choice guest_choice_copy(const struct guest_choice *choice);
+void guest_choice_clear(struct guest_choice *choice);
