@@ -3,6 +3,8 @@ project(kvmfleet VERSION 0.1.0 LANGUAGES C)
 
 option(KVMFLEET_WERROR "Treat compiler warnings as errors" OFF)
 option(KVMFLEET_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(KVMFLEET_FUZZ "Build the fuzzers; needs clang and KVMFLEET_SANITIZE" OFF)
+option(KVMFLEET_THREAD_SANITIZE "Build with ThreadSanitizer" OFF)
 include(GNUInstallDirs)
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -24,6 +26,13 @@ if(KVMFLEET_SANITIZE)
     add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
+endif()
+if(KVMFLEET_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+if(KVMFLEET_THREAD_SANITIZE)
+    add_compile_options(-fsanitize=thread)
+    add_link_options(-fsanitize=thread)
 endif()
 
 # Includes are spelled from the top folder. Generated headers are not ours to lint.
