@@ -6,6 +6,7 @@
 
 #include "aggregator/store/rare_keys.h"
 #include "common/model/message.h"
+#include "common/model/soundness.h"
 
 enum { CHECKSUM_BYTES = 4, UNPACKING_BUDGET = 256 << 20 };
 
@@ -163,7 +164,14 @@ void piece_clear(struct piece *piece)
 
 Wire__Cast *cast_unpack(struct bytes sealed, struct error *error)
 {
-    return unseal(&wire__cast__descriptor, sealed, error);
+    Wire__Cast *cast = unseal(&wire__cast__descriptor, sealed, error);
+    bool sound = cast && (!cast->host || soundness_check_host(cast->host, error));
+    for (size_t index = 0; sound && index < cast->n_guests; index++)
+        sound = soundness_check_guest(cast->guests[index], error);
+    if (sound)
+        return cast;
+    message_free(cast);
+    return NULL;
 }
 
 bool piece_read_layer(struct piece_reader *reader, enum depth depth, struct bytes sealed,
@@ -174,8 +182,11 @@ bool piece_read_layer(struct piece_reader *reader, enum depth depth, struct byte
     if (!layer)
         return false;
     struct interval *interval = &reader->interval;
-    for (size_t index = 0; index < layer->n_keys; index++)
+    for (size_t index = 0; index < layer->n_keys; index++) {
+        if (!soundness_check_key(layer->keys[index], error))
+            return false;
         arrput(reader->keys, layer->keys[index]);
+    }
     interval->keys = reader->keys;
     interval->key_count = arrlenu(reader->keys);
     struct bytes *places[] = {&interval->rolled.summary, &interval->columns,
@@ -193,6 +204,8 @@ bool piece_read_summary(struct piece_reader *reader, const Wire__Cast *cast, str
     const Wire__Interval *head = reader->layers[DEPTH_SUMMARY]->interval;
     if (!head || !head->rollup || !cast->host)
         return FAIL(error, "it describes no interval");
+    if (!soundness_check_interval(head, error))
+        return false;
     struct interval interval = interval_of_message(head);
     interval.host = cast->host;
     interval.guests = (const Wire__Guest *const *)cast->guests;

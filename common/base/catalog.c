@@ -20,13 +20,15 @@ struct catalog_slot {
 
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
+    unsigned __int128 product = (unsigned __int128)(hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
+/* Peers choose keys, and must not be able to make them collide. So the hash starts from an address,
+ * which is another in each process, and every bit of that reaches every later step. */
 static uint32_t hash_of(const uint8_t *key, size_t size)
 {
-    uint64_t hash = size;
+    uint64_t hash = mix((uintptr_t)&hash_of, size);
     uint64_t word;
     for (; size >= sizeof word; key += sizeof word, size -= sizeof word) {
         memcpy(&word, key, sizeof word);

@@ -10,6 +10,7 @@ add_library(model STATIC
     message.c
     peaks.c
     row.c
+    soundness.c
     tier.c
     trace_request.c
     varints.c)

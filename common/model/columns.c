@@ -88,6 +88,8 @@ struct columns {
     uint8_t *packed;
     uint64_t *unpacked[LAYERS][FIELD_NUMBERS]; /* the unpacked rows' histograms point into it */
     struct contents contents;
+    size_t plain_bytes; /* these two count all layers of the last interval */
+    size_t values;
 };
 
 static size_t *length_of(Wire__Columns *message, enum column column)
@@ -321,6 +323,7 @@ static bool decompress(struct columns *columns, struct bytes packed, struct byte
 
     if (!columns->decompressor)
         columns->decompressor = ZSTD_createDCtx();
+    columns->plain_bytes += size;
     arrsetcap(columns->plain, size);
     size_t done =
         ZSTD_decompressDCtx(columns->decompressor, columns->plain, size, packed.data, packed.size);
@@ -480,8 +483,8 @@ static bool unpack_layer(struct columns *columns, const struct interval *interva
     struct bytes figures = {packed.data + frame.size, packed.size - frame.size};
     struct bytes plain;
     return decompress(columns, frame, &plain, error) &&
-           varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
-           golomb_unpack(figures, unpacked, FIELD_NUMBERS, LIMIT_VALUES, error) &&
+           varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, &columns->values, error) &&
+           golomb_unpack(figures, unpacked, FIELD_NUMBERS, LIMIT_VALUES, &columns->values, error) &&
            unpack_rows(unpacked, interval,
                        layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows,
                        layer == DEPTH_SUMMARY ? &contents->host_runs : &contents->runs, error) &&
@@ -503,9 +506,17 @@ const struct contents *columns_unpack(struct columns *columns, const struct inte
     array_reset(contents->host_rows);
     array_reset(contents->runs);
     array_reset(contents->host_runs);
+    columns->plain_bytes = columns->values = 0;
     bool unpacked =
         unpack_layer(columns, interval, DEPTH_SUMMARY, interval->rolled.summary, error) &&
         unpack_layer(columns, interval, DEPTH_GUESTS, interval->columns, error) &&
         unpack_layer(columns, interval, DEPTH_DETAIL, interval->rolled.detail, error);
     return unpacked ? contents : NULL;
+}
+
+size_t columns_unpacked_bytes(const struct columns *columns)
+{
+    const struct contents *contents = &columns->contents;
+    return columns->plain_bytes + MIN(columns->values, LIMIT_VALUES) * sizeof(uint64_t) +
+           (arrlenu(contents->rows) + arrlenu(contents->host_rows)) * sizeof *contents->rows;
 }

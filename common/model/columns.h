@@ -77,3 +77,5 @@ struct bytes columns_pack_layer(struct columns *columns, const struct contents *
  * until the next columns_unpack(). Rows may be of events that this version does not know. */
 const struct contents *columns_unpack(struct columns *columns, const struct interval *interval,
                                       struct error *error);
+/* What the last columns_unpack() wrote, even if it failed. A few bytes can unpack to very many. */
+size_t columns_unpacked_bytes(const struct columns *columns);

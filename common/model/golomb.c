@@ -135,18 +135,17 @@ static bool take_values(struct reader *reader, bool differenced, uint64_t *value
 }
 
 bool golomb_unpack(struct bytes packed, uint64_t **fields, size_t count, size_t limit,
-                   struct error *error)
+                   size_t *total, struct error *error)
 {
     SCOPED(scoped_array) uint64_t *skipped = NULL;
-    size_t total = 0;
     for (struct reader reader = {packed, 0}; reader.bit < 8 * packed.size;
          reader.bit += -reader.bit % 8) {
         size_t field = take_part(&reader, FIELD_BITS);
         bool differenced = take_part(&reader, 1);
         size_t length = take_part(&reader, COUNT_BITS);
         size_t coded = take_part(&reader, length_of(length));
-        total += length;
-        if (total > limit)
+        *total += length;
+        if (*total > limit)
             return FAIL(error, "there are more than the limit of %zu values", limit);
         uint64_t **values = field < count ? &fields[field] : &skipped;
         arrsetlen(*values, length);

@@ -11,6 +11,6 @@ void golomb_pack(uint8_t **buffer, unsigned field, const uint64_t *values, size_
 
 /* `fields` has `count` growable arrays, indexed by field number. Those that were packed get their
  * values in place of their former ones, and higher numbers are skipped. Fails on malformed bytes,
- * or on more than `limit` values in all. */
+ * or once `*total`, to which it adds its values, is over `limit`. */
 bool golomb_unpack(struct bytes packed, uint64_t **fields, size_t count, size_t limit,
-                   struct error *error);
+                   size_t *total, struct error *error);

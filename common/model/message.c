@@ -49,6 +49,54 @@ void *message_unpack(const ProtobufCMessageDescriptor *type, struct bytes bytes,
     return message;
 }
 
+/* No message contains itself, so the schemas bound the depth.
+ * NOLINTBEGIN(misc-no-recursion) */
+
+/* Besides the value's own place in a message or an array. */
+static size_t value_footprint(ProtobufCType type, const void *value)
+{
+    if (type == PROTOBUF_C_TYPE_BYTES)
+        return ALLOCATION_OVERHEAD + ((const ProtobufCBinaryData *)value)->len;
+    const void *target = *(void *const *)value;
+    if (!target || target == protobuf_c_empty_string)
+        return 0;
+    return type == PROTOBUF_C_TYPE_STRING ? ALLOCATION_OVERHEAD + strlen(target) + 1
+                                          : message_footprint(target);
+}
+
+static size_t field_footprint(const ProtobufCFieldDescriptor *field, const char *message)
+{
+    enum { LONGEST_NUMBER = 10 };
+    bool is_number = field->type < PROTOBUF_C_TYPE_STRING;
+    const void *quantifier = message + field->quantifier_offset;
+    const char *value = message + field->offset;
+    if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && *(const uint32_t *)quantifier != field->id)
+        return 0;
+    if (field->label != PROTOBUF_C_LABEL_REPEATED)
+        return is_number ? 0 : value_footprint(field->type, value);
+    size_t count = *(const size_t *)quantifier;
+    size_t stride =
+        field->type == PROTOBUF_C_TYPE_BYTES ? sizeof(ProtobufCBinaryData) : sizeof value;
+    size_t bytes = count * (is_number ? LONGEST_NUMBER : stride);
+    for (size_t index = 0; !is_number && index < count; index++)
+        bytes += value_footprint(field->type, *(char *const *)value + index * stride);
+    return bytes;
+}
+
+size_t message_footprint(const void *message)
+{
+    const ProtobufCMessage *base = message;
+    size_t bytes = ALLOCATION_OVERHEAD + base->descriptor->sizeof_message;
+    for (unsigned index = 0; index < base->descriptor->n_fields; index++)
+        bytes += field_footprint(&base->descriptor->fields[index], message);
+    for (unsigned index = 0; index < base->n_unknown_fields; index++)
+        bytes +=
+            sizeof *base->unknown_fields + ALLOCATION_OVERHEAD + base->unknown_fields[index].len;
+    return bytes;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
 void *message_copy(const void *message)
 {
     SCOPED(scoped_array) uint8_t *packed = NULL;

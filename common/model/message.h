@@ -14,6 +14,9 @@ void message_pack(const void *message, uint8_t **buffer);
 void *message_unpack(const ProtobufCMessageDescriptor *type, struct bytes bytes, size_t budget,
                      struct error *error);
 
+/* About the memory that an unpacked copy takes, which is no less than its encoding. */
+size_t message_footprint(const void *message);
+
 /* A deep copy, unknown fields included. Its strings come from malloc, but for empty ones. */
 void *message_copy(const void *message);
 /* Replaces a string field of an unpacked or copied message by a copy of `text`. */

@@ -51,7 +51,7 @@ static bool append_values(const uint8_t *at, const uint8_t *end, uint64_t **valu
 }
 
 bool varints_unpack(struct bytes message, uint64_t **fields, size_t count, size_t limit,
-                    struct error *error)
+                    size_t *total, struct error *error)
 {
     for (size_t number = 0; number < count; number++) {
         if (arrcap(fields[number]) > KEPT_VALUES)
@@ -60,7 +60,6 @@ bool varints_unpack(struct bytes message, uint64_t **fields, size_t count, size_
     }
     if (!message.size)
         return true;
-    size_t total = 0;
     for (const uint8_t *at = message.data, *end = at + message.size; at < end;) {
         uint64_t tag;
         const uint8_t *start;
@@ -69,11 +68,13 @@ bool varints_unpack(struct bytes message, uint64_t **fields, size_t count, size_
         if (tag >> 3 >= count)
             continue;
         uint64_t **values = &fields[tag >> 3];
-        total -= arrlenu(*values);
-        if (((tag & 7) != VARINT && (tag & 7) != DELIMITED) || !append_values(start, at, values))
+        *total -= arrlenu(*values);
+        bool whole =
+            ((tag & 7) == VARINT || (tag & 7) == DELIMITED) && append_values(start, at, values);
+        *total += arrlenu(*values);
+        if (!whole)
             return FAIL(error, "a field does not hold whole numbers");
-        total += arrlenu(*values);
-        if (total > limit)
+        if (*total > limit)
             return FAIL(error, "there are more than the limit of %zu values", limit);
     }
     return true;

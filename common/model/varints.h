@@ -7,9 +7,9 @@
 
 /* `fields` has `count` growable arrays, indexed by field number, which get that field's values in
  * place of their former ones. Fields with higher numbers are skipped. Fails on a malformed message,
- * or on more than `limit` values in all. */
+ * or once `*total`, to which it adds its values, is over `limit`. */
 bool varints_unpack(struct bytes message, uint64_t **fields, size_t count, size_t limit,
-                    struct error *error);
+                    size_t *total, struct error *error);
 
 /* Differences of either sign become small numbers, as in protobuf. */
 static inline uint64_t zigzag(uint64_t difference)

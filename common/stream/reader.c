@@ -1,16 +1,19 @@
 #include "common/stream/reader.h"
 
 #include <inttypes.h>
-#include <string.h>
+#include <sys/param.h>
 
-#include "common/base/clock.h"
 #include "common/model/message.h"
+#include "common/model/soundness.h"
 
-enum { RECORD_EXPANSION = 8, RECORD_BASE_BUDGET = 8 << 20 };
-
-/* Up to the year 2116, so that times and their differences never overflow. */
-#define LATEST_NS (INT64_C(1) << 62)
-#define LONGEST_NS (400 * 86400 * NS_PER_SECOND)
+/* In memory, where a field of two bytes can take a hundred. */
+enum {
+    RECORD_EXPANSION = 8,
+    RECORD_BASE_BUDGET = 8 << 20,
+    LIMIT_RECORD_MEMORY = 32 << 20,
+    LIMIT_NAMES_MEMORY = 64 << 20,
+    KEPT_INPUT_BYTES = 1 << 20,
+};
 
 static void forget_names(struct stream_reader *reader)
 {
@@ -20,7 +23,7 @@ static void forget_names(struct stream_reader *reader)
     arrfree(reader->hosts);
     arrfree(reader->guests);
     arrfree(reader->keys);
-    reader->names_bytes = 0;
+    reader->names_bytes = reader->names_memory = 0;
 }
 
 void stream_reader_clear(struct stream_reader *reader)
@@ -46,37 +49,11 @@ size_t stream_pending(const struct stream_reader *reader)
     return arrlenu(reader->input) - reader->consumed;
 }
 
-/* Checks every plain string of a message, so that a field added later is covered too. */
-static bool check_texts(const ProtobufCMessage *message, struct error *error)
-{
-    for (unsigned index = 0; index < message->descriptor->n_fields; index++) {
-        const ProtobufCFieldDescriptor *field = &message->descriptor->fields[index];
-        if (field->type != PROTOBUF_C_TYPE_STRING || field->label == PROTOBUF_C_LABEL_REPEATED)
-            continue;
-        const char *text = *(char *const *)((const char *)message + field->offset);
-        if (strlen(text) > LIMIT_TEXT_BYTES)
-            return FAIL(error, "a %s's %s is longer than the limit of %d bytes",
-                        message->descriptor->short_name, field->name, LIMIT_TEXT_BYTES);
-    }
-    return true;
-}
-
-static bool check_facts(const ProtobufCMessage *facts, Wire__Label **labels, size_t label_count,
-                        struct error *error)
-{
-    if (label_count > LIMIT_LABELS)
-        return FAIL(error, "%zu labels are over the limit of %d", label_count, LIMIT_LABELS);
-    for (size_t index = 0; index < label_count; index++)
-        if (!check_texts(&labels[index]->base, error))
-            return false;
-    return check_texts(facts, error);
-}
-
 static bool learn_keys(struct stream_reader *reader, const Wire__Keys *keys, struct error *error)
 {
     for (size_t index = 0; index < keys->n_texts; index++) {
-        if (strlen(keys->texts[index]) > LIMIT_KEY_BYTES)
-            return FAIL(error, "a key is longer than the limit of %d bytes", LIMIT_KEY_BYTES);
+        if (!soundness_check_key(keys->texts[index], error))
+            return false;
         arrput(reader->keys, keys->texts[index]);
     }
     return true;
@@ -93,42 +70,20 @@ static bool learn_names(struct stream_reader *reader, size_t size, struct error 
         arrlen(reader->name_records) + arrlen(reader->keys) > LIMIT_NAMES)
         return FAIL(error, "the stream is over the limit of %d names or %d bytes of them",
                     LIMIT_NAMES, LIMIT_NAMES_BYTES);
+    reader->names_memory += message_footprint(record);
+    if (reader->names_memory > LIMIT_NAMES_MEMORY)
+        return FAIL(error, "the stream's names take more than the limit of %d bytes of memory",
+                    LIMIT_NAMES_MEMORY);
 
     if (record->kind_case == WIRE__RECORD__KIND_HOST) {
         arrput(reader->hosts, record->host);
-        return check_facts(&record->host->base, record->host->labels, record->host->n_labels,
-                           error);
+        return soundness_check_host(record->host, error);
     }
     if (record->kind_case == WIRE__RECORD__KIND_GUEST) {
         arrput(reader->guests, record->guest);
-        const Wire__Guest *guest = record->guest;
-        return check_facts(&guest->base, guest->labels, guest->n_labels, error) &&
-               (!guest->setup || check_texts(&guest->setup->base, error));
+        return soundness_check_guest(record->guest, error);
     }
     return learn_keys(reader, record->keys, error);
-}
-
-static bool check_interval(const Wire__Interval *message, struct error *error)
-{
-    if (message->n_guests > LIMIT_INTERVAL_GUESTS || message->n_keys > LIMIT_INTERVAL_KEYS ||
-        message->n_gaps > LIMIT_INTERVAL_GAPS)
-        return FAIL(error, "an interval is over the limit of %d guests, %d keys or %d gaps",
-                    LIMIT_INTERVAL_GUESTS, LIMIT_INTERVAL_KEYS, LIMIT_INTERVAL_GAPS);
-    if (message->start_ns < 0 || message->start_ns > LATEST_NS || !message->duration_ns ||
-        message->duration_ns > LONGEST_NS || message->sequence > LATEST_NS)
-        return FAIL(error, "an interval has an impossible start, duration or sequence number");
-    const Wire__Rollup *rollup = message->rollup;
-    if (rollup && (!rollup->tier || rollup->tier >= TIER_COUNT ||
-                   rollup->further > LATEST_NS - message->sequence || !rollup->longest_ns ||
-                   rollup->longest_ns > message->duration_ns))
-        return FAIL(error, "a rollup has an unknown tier, or an impossible range or length");
-    for (size_t index = 0; index < message->n_gaps; index++) {
-        const Wire__Gap *gap = message->gaps[index];
-        if (gap->start_ns < 0 || gap->start_ns > gap->end_ns ||
-            gap->end_ns > LATEST_NS + LONGEST_NS)
-            return FAIL(error, "a gap has an impossible start or end");
-    }
-    return true;
 }
 
 static bool resolve_interval(struct stream_reader *reader, const Wire__Interval *message,
@@ -162,7 +117,7 @@ static bool read_record(struct stream_reader *reader, struct bytes payload,
                         struct stream_item *item, struct error *error)
 {
     message_free(reader->record);
-    size_t budget = RECORD_BASE_BUDGET + RECORD_EXPANSION * payload.size;
+    size_t budget = MIN(RECORD_BASE_BUDGET + RECORD_EXPANSION * payload.size, LIMIT_RECORD_MEMORY);
     const Wire__Record *record = reader->record =
         message_unpack(&wire__record__descriptor, payload, budget, error);
     if (!record)
@@ -176,12 +131,23 @@ static bool read_record(struct stream_reader *reader, struct bytes payload,
         return learn_names(reader, payload.size, error);
     case WIRE__RECORD__KIND_INTERVAL:
         item->kind = STREAM_INTERVAL;
-        return check_interval(record->interval, error) &&
+        return soundness_check_interval(record->interval, error) &&
                resolve_interval(reader, record->interval, &item->interval, error);
     default:
         *item = (struct stream_item){.kind = STREAM_RECORD, .record = record};
         return record->kind_case != WIRE__RECORD__KIND_HOST ||
                learn_names(reader, payload.size, error);
+    }
+}
+
+/* A connection that once carried a large frame does not hold on to its memory. */
+static void let_go(struct stream_reader *reader)
+{
+    message_free(reader->record);
+    reader->record = NULL;
+    if (!stream_pending(reader) && arrcap(reader->input) > KEPT_INPUT_BYTES) {
+        arrfree(reader->input);
+        reader->consumed = 0;
     }
 }
 
@@ -205,5 +171,7 @@ bool stream_read(struct stream_reader *reader, struct stream_item *item, struct 
         reader->consumed += frame.size;
         reader->offset += frame.size;
     }
+    if (item->kind == STREAM_NEEDS_MORE)
+        let_go(reader);
     return true;
 }

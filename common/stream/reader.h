@@ -18,6 +18,7 @@ struct stream_reader {
     Wire__Record *record;
     Wire__Record **name_records;
     size_t names_bytes;
+    size_t names_memory;
     const Wire__Host **hosts;
     const Wire__Guest **guests;
     const char **keys;

@@ -192,10 +192,10 @@ static void varints_take_every_encoding_that_protobuf_allows(void **state)
     static const char valid[] = "\x0a\x03\x01\xac\x02\x4a\x01\xff\x51........\x5d....\x08\x07\x12";
     uint64_t *fields[3] = {0};
     struct bytes message = {(const uint8_t *)valid, sizeof valid};
-    assert_true(varints_unpack(message, fields, LENGTH(fields), 3, &fixture->error));
+    assert_true(varints_unpack(message, fields, LENGTH(fields), 3, &(size_t){0}, &fixture->error));
     assert_int_equal(arrlen(fields[1]), 3);
     assert_memory_equal(fields[1], ((uint64_t[]){1, 300, 7}), 3 * sizeof(uint64_t));
-    assert_false(varints_unpack(message, fields, LENGTH(fields), 2, &fixture->error));
+    assert_false(varints_unpack(message, fields, LENGTH(fields), 2, &(size_t){0}, &fixture->error));
 
     static const char *const malformed[] = {
         "\x08",         "\x08\x80",     "\x0a\x02\x01",
@@ -203,7 +203,8 @@ static void varints_take_every_encoding_that_protobuf_allows(void **state)
         "\x51...",      "\x02\x01\x01", "\x08\xff\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"};
     for (size_t index = 0; index < LENGTH(malformed); index++) {
         message = (struct bytes){(const uint8_t *)malformed[index], strlen(malformed[index])};
-        assert_false(varints_unpack(message, fields, LENGTH(fields), 100, &fixture->error));
+        assert_false(
+            varints_unpack(message, fields, LENGTH(fields), 100, &(size_t){0}, &fixture->error));
     }
     arrfree(fields[1]);
 }
@@ -307,15 +308,16 @@ static void figures_of_every_length_survive_their_code(void **state)
         size_t unknown_bytes = arrlenu(packed);
         golomb_pack(&packed, 0, values, LENGTH(values));
         SCOPED(scoped_array) uint64_t *field = NULL;
-        assert_true(golomb_unpack(buffer_bytes(packed), &field, 1, 43, &error));
+        assert_true(golomb_unpack(buffer_bytes(packed), &field, 1, 43, &(size_t){0}, &error));
         assert_int_equal(arrlenu(field), LENGTH(values));
         assert_memory_equal(field, values, sizeof values);
 
-        assert_false(golomb_unpack(buffer_bytes(packed), &field, 1, 42, &error));
+        assert_false(golomb_unpack(buffer_bytes(packed), &field, 1, 42, &(size_t){0}, &error));
         for (size_t size = unknown_bytes + 1; size < arrlenu(packed); size++)
-            assert_false(golomb_unpack((struct bytes){packed, size}, &field, 1, 43, &error));
+            assert_false(
+                golomb_unpack((struct bytes){packed, size}, &field, 1, 43, &(size_t){0}, &error));
         packed[sample_below(&seed, arrlenu(packed))] ^= 1 << round % 8;
-        if (golomb_unpack(buffer_bytes(packed), &field, 1, 43, &error))
+        if (golomb_unpack(buffer_bytes(packed), &field, 1, 43, &(size_t){0}, &error))
             assert_in_range(arrlenu(field), 0, 43);
     }
 }

@@ -169,6 +169,53 @@ static void impossible_intervals_and_long_names_are_refused(void **state)
     assert_refused(&writer, "a Guest's name is longer than the limit");
 }
 
+/* Two bytes on the wire, and twenty times that in memory. */
+static void write_padded_guest(struct stream_writer *writer, unsigned fields)
+{
+    SCOPED(scoped_array) ProtobufCMessageUnknownField *unknown = NULL;
+    uint8_t zero = 0;
+    while (arrlenu(unknown) < fields)
+        arrput(unknown,
+               ((ProtobufCMessageUnknownField){15, PROTOBUF_C_WIRE_TYPE_VARINT, 1, &zero}));
+    Wire__Guest guest = WIRE__GUEST__INIT;
+    guest.base.n_unknown_fields = fields;
+    guest.base.unknown_fields = unknown;
+    stream_write_record(writer, WIRE_RECORD(GUEST, guest, &guest));
+}
+
+static void names_are_limited_by_the_memory_that_they_take(void **state)
+{
+    (void)state;
+    SCOPED(stream_writer_clear) struct stream_writer writer = {0};
+    write_padded_guest(&writer, 10000);
+    assert_refused(&writer, "a Guest takes more than the limit of 262144 bytes");
+    stream_writer_clear(&writer);
+    for (int count = 0; count < 400; count++)
+        write_padded_guest(&writer, 5000);
+    assert_true(arrlen(writer.output) < LIMIT_NAMES_BYTES / 4);
+    assert_refused(&writer, "names take more than the limit of 67108864 bytes of memory");
+}
+
+static void a_large_frame_is_not_held_once_it_is_read(void **state)
+{
+    (void)state;
+    enum { BYTES = 4 << 20 };
+    SCOPED(scoped_free) uint8_t *columns = memory_zeroed(BYTES, 1);
+    Wire__Host host = sample_host("a");
+    struct interval interval = sample_interval(&host, 1, 1);
+    interval.columns = (struct bytes){columns, BYTES};
+    SCOPED(stream_writer_clear) struct stream_writer writer = {0};
+    stream_write_interval(&writer, &interval);
+    SCOPED(stream_reader_clear) struct stream_reader reader = {0};
+    stream_feed(&reader, buffer_bytes(writer.output));
+    struct stream_item item;
+    do
+        assert_true(stream_read(&reader, &item, &(struct error){0}));
+    while (item.kind != STREAM_NEEDS_MORE);
+    assert_null(reader.input);
+    assert_null(reader.record);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -179,6 +226,8 @@ int main(void)
         cmocka_unit_test(bad_openings_are_named),
         cmocka_unit_test(unknown_records_are_skipped),
         cmocka_unit_test(impossible_intervals_and_long_names_are_refused),
+        cmocka_unit_test(names_are_limited_by_the_memory_that_they_take),
+        cmocka_unit_test(a_large_frame_is_not_held_once_it_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
