@@ -2,6 +2,7 @@ add_library(query STATIC
     advice.c
     answer.c
     column.c
+    cost.c
     excerpt.c
     figures.c
     filter.c

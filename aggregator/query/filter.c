@@ -29,6 +29,7 @@ struct filter {
     uint8_t *verdicts;
     struct catalog guest_names; /* and UUIDs */
     struct catalog label_names;
+    size_t names_bytes;
     struct catalog followed; /* an index of the guests, and an incarnation */
 };
 
@@ -209,10 +210,23 @@ bool filter_check_cost(const struct filter *filter, struct error *error)
            FAIL(error, "--key takes too much work to match; write it without nested repeats");
 }
 
+size_t filter_held_bytes(const struct filter *filter)
+{
+    return filter->names_bytes;
+}
+
+static void note_name(struct filter *filter, struct catalog *known, const char *name)
+{
+    enum { ENTRY_BYTES = 64 };
+    uint32_t fresh = catalog_size(known);
+    if (catalog_add_text(known, name) == fresh)
+        filter->names_bytes += ENTRY_BYTES + strlen(name);
+}
+
 static void note_labels(struct filter *filter, Wire__Label *const *labels, size_t count)
 {
     for (size_t index = 0; index < count; index++)
-        catalog_add_text(&filter->label_names, labels[index]->name);
+        note_name(filter, &filter->label_names, labels[index]->name);
 }
 
 void filter_note_host(struct filter *filter, const Wire__Host *host)
@@ -225,8 +239,8 @@ void filter_note_guest(struct filter *filter, const Wire__Guest *guest)
     note_labels(filter, guest->labels, guest->n_labels);
     if (!filter->request.n_guests)
         return;
-    catalog_add_text(&filter->guest_names, guest->name);
-    catalog_add_text(&filter->guest_names, guest->uuid);
+    note_name(filter, &filter->guest_names, guest->name);
+    note_name(filter, &filter->guest_names, guest->uuid);
 }
 
 /* Returns "; did you mean ...?" with the nearest names, or NULL if none is near. */

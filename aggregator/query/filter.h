@@ -39,3 +39,5 @@ bool filter_check_label(const struct filter *filter, const struct roster *roster
 /* Fails on an unknown host, guest or label. Adds a notice for one without data in the window. */
 bool filter_check_names(const struct filter *filter, const struct roster *roster,
                         Wire__Answer *answer, struct error *error);
+/* Of the names that were noted. */
+size_t filter_held_bytes(const struct filter *filter);

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "aggregator/query/table.h"
+#include "aggregator/query/cost.h"
 #include "common/model/message.h"
 
 enum { LIMIT_HISTORY_VALUES = 32 << 20 };
@@ -67,12 +67,27 @@ static void add_series(const struct table *table, uint32_t group, size_t seconds
         row_set_load(table, sums.scope, row);
 }
 
+/* Fills in one for each group, or none. */
+static bool make_rows(const struct table *table, Wire__Row **rows, struct error *error)
+{
+    size_t made = 0;
+    bool fits = true;
+    for (; fits && made < arrlenu(table->whole.groups); made++) {
+        rows[made] = make_row(table, made);
+        table->roster->held_bytes += rows[made] ? message_footprint(rows[made]) : 0;
+        fits = cost_check(table->roster, 0, error);
+    }
+    while (!fits && made)
+        message_free(rows[--made]);
+    return fits;
+}
+
 static bool list_rows(const struct table *table, Wire__Table *result, struct error *error)
 {
     size_t count = arrlenu(table->whole.groups);
     SCOPED(scoped_free) Wire__Row **rows = memory_zeroed(count + 1, sizeof *rows);
-    for (size_t group = 0; group < count; group++)
-        rows[group] = make_row(table, group);
+    if (!make_rows(table, rows, error))
+        return false;
     SCOPED(scoped_array) uint32_t *order = table_order(table, rows);
     size_t limit = table->selection->limit;
     result->row_count = arrlenu(order);
@@ -91,6 +106,10 @@ static bool list_rows(const struct table *table, Wire__Table *result, struct err
                     LIMIT_HISTORY_VALUES);
 
     size_t seconds = table_series_length(table);
+    table->roster->held_bytes +=
+        result->n_rows * (histories * table->roster->steps.count + seconds) * sizeof(double);
+    if (!cost_check(table->roster, 0, error))
+        return false;
     result->has_series_end_ns = table->selection->series_seconds > 0;
     result->series_end_ns = table->series_start_ns + (int64_t)seconds * NS_PER_SECOND;
     for (size_t place = 0; place < result->n_rows; place++)

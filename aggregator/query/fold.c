@@ -331,7 +331,10 @@ static void add_measure(struct fold *fold, size_t layer, struct cell *cell, cons
     if (table->selection->without_percentiles || (layer == STEP && !table->wants_step_percentiles))
         measure.histogram = (struct histogram){0};
     group->traits |= fold->traits;
-    measure_merge(is_delay ? &group->delays : is_halt ? &group->halts : &group->work, &measure);
+    struct measure *sum = is_delay ? &group->delays : is_halt ? &group->halts : &group->work;
+    uint32_t buckets = sum->histogram.length;
+    measure_merge(sum, &measure);
+    table->roster->held_bytes += (sum->histogram.length - buckets) * sizeof(uint64_t);
     if (is_delay && !(table->dimensions & BY_CLASS) && !*table->pin.row_class)
         return;
 

@@ -33,7 +33,7 @@ static bool is_in_era(const struct era *era, const struct interval *interval)
     return era->run == interval->run;
 }
 
-void host_note_era(struct host *host, const struct interval *interval)
+void host_note_era(struct roster *roster, struct host *host, const struct interval *interval)
 {
     for (size_t index = arrlenu(host->eras); index--;)
         if (is_in_era(&host->eras[index], interval)) {
@@ -41,8 +41,8 @@ void host_note_era(struct host *host, const struct interval *interval)
             return;
         }
     if (arrlen(host->eras) < LIMIT_ERAS)
-        arrput(host->eras,
-               ((struct era){message_copy(interval->host), interval->run, interval->start_ns}));
+        arrput(host->eras, ((struct era){roster_keep_facts(roster, NULL, interval->host),
+                                         interval->run, interval->start_ns}));
 }
 
 static int compare_eras(const void *left, const void *right)

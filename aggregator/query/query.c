@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/answer.h"
+#include "aggregator/query/cost.h"
 #include "aggregator/query/excerpt.h"
 #include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
@@ -134,6 +135,7 @@ struct query *query_new(const Wire__Query *request, int64_t now_ns, struct error
     query->request = message_copy(request);
     query->columns = columns_new();
     query->extent.start_ns = INT64_MAX;
+    query->roster.memory_limit = SIZE_MAX;
     if (prepare(query, now_ns, error))
         return query;
     query_free(query);
@@ -153,6 +155,18 @@ void query_free(struct query *query)
     stream_writer_clear(&query->excerpt);
     message_free(query->request);
     free(query);
+}
+
+static bool check_memory(const struct query *query, struct error *error)
+{
+    size_t bytes = cost_of_sums(&query->roster, query->tables) + filter_held_bytes(query->filter) +
+                   arrlenu(query->excerpt.output);
+    return cost_check(&query->roster, bytes, error);
+}
+
+void query_limit_memory(struct query *query, size_t bytes)
+{
+    query->roster.memory_limit = bytes;
 }
 
 struct span query_window(const struct query *query)
@@ -228,7 +242,9 @@ void query_note_host(struct query *query, const struct known_host *known)
 
 void query_note_guest(struct query *query, const Wire__Guest *guest)
 {
-    filter_note_guest(query->filter, guest);
+    /* Past the limit, the query fails when it is finished. */
+    if (filter_held_bytes(query->filter) <= query->roster.memory_limit)
+        filter_note_guest(query->filter, guest);
 }
 
 void query_follow_guest(struct query *query, size_t index, uint64_t incarnation)
@@ -267,7 +283,7 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
     if (!contents)
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
     if (query->request->marks && interval->probes)
-        host_note_era(&query->roster.hosts[host], interval);
+        host_note_era(&query->roster, &query->roster.hosts[host], interval);
     roster_guests(&query->roster, host, interval, contents);
     enum tier tier =
         MIN(interval->rolled.tier, steps_only_hourly_loads(query) ? TIER_HOUR : TIER_DAY);
@@ -277,9 +293,12 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
             MAX(query->resolution_ns, MAX(bucket_ns, interval_longest_ns(interval)));
     query->extent.start_ns = MIN(query->extent.start_ns, interval->start_ns);
     query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
-    array_each(table, query->tables)
+    array_each(table, query->tables) {
         table_add(table,
                   &(struct delivery){interval, contents, host, query->roster.hosts[host].guests});
+        if (!check_memory(query, error))
+            return false;
+    }
     return check_limits(query, error) &&
            (!query->request->recording ||
             excerpt_add(&query->excerpt, query->filter, interval, error));
@@ -298,7 +317,7 @@ bool query_add(struct query *query, const struct interval *interval, struct erro
         for (size_t index = 0; index < interval->guest_count; index++)
             filter_note_guest(query->filter, interval->guests[index]);
     }
-    return !wanted || !host_note_interval(host, interval) ||
+    return !wanted || !host_note_interval(&query->roster, host, interval) ||
            deliver(query, number, interval, error);
 }
 
@@ -328,10 +347,11 @@ static void describe_window(const struct query *query, Wire__Answer *answer)
     answer->has_resolution_ns = answer->resolution_ns > 0;
 }
 
-static Wire__Totals *finish_totals(struct table *table)
+static Wire__Totals *finish_totals(struct table *table, struct error *error)
 {
-    /* Only a table with metrics can fail. */
-    SCOPED(scoped_message) Wire__Table *result = table_finish(table, &(struct error){0});
+    SCOPED(scoped_message) Wire__Table *result = table_finish(table, error);
+    if (!result)
+        return NULL;
     Wire__Totals *totals = NEW(Wire__Totals);
     wire__totals__init(totals);
     totals->row = message_copy(result->total);
@@ -364,6 +384,7 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
     if (roster->now_ns == QUERY_NO_CLOCK)
         array_each(host, roster->hosts)
             roster->now_ns = MAX(roster->now_ns, host->last_ns);
+    roster->held_bytes += cost_of_sums(roster, query->tables);
     roster_link(roster);
     describe_window(query, answer);
     if (!count_steps(&roster->steps, (struct span){answer->start_ns, answer->end_ns}, error))
@@ -387,7 +408,9 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
     if (query->request->recording)
         excerpt_finish(&query->excerpt, answer);
     if (query->request->totals)
-        answer->totals = finish_totals(&arrlast(query->tables));
+        answer->totals = finish_totals(&arrlast(query->tables), error);
+    if (query->request->totals && !answer->totals)
+        return false;
     if (query->request->marks && answer->n_tables)
         table_find_marks(&query->tables[0], answer);
     return true;
@@ -397,7 +420,8 @@ Wire__Answer *query_finish(struct query *query, struct error *error)
 {
     Wire__Answer *answer = NEW(Wire__Answer);
     wire__answer__init(answer);
-    if (check_names(query, answer, error) && fill_answer(query, answer, error))
+    if (check_memory(query, error) && check_names(query, answer, error) &&
+        fill_answer(query, answer, error))
         return answer;
     message_free(answer);
     return NULL;

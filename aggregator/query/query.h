@@ -25,6 +25,8 @@ bool query_needs_clock(const Wire__Query *request);
 /* Checks and copies an untrusted request. */
 struct query *query_new(const Wire__Query *request, int64_t now_ns, struct error *error);
 void query_free(struct query *query);
+/* The query fails once its sums and its answer would take more. There is no limit at first. */
+void query_limit_memory(struct query *query, size_t bytes);
 
 /* The query wants every interval that overlaps this span, of the hosts that it wants. Giving it
  * others does no harm. An open start is 0, and an open end INT64_MAX. */

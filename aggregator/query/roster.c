@@ -10,6 +10,8 @@
 
 #define DELIVERY_NS (3 * NS_PER_SECOND)
 
+enum { RUN_BYTES = 192 }; /* with its place in the catalog and the heads of its arrays */
+
 /* Facts seldom change, and comparing them is far cheaper than copying. */
 static bool same_labels(Wire__Label *const *left, Wire__Label *const *right, size_t count)
 {
@@ -39,6 +41,13 @@ static bool same_guest(const Wire__Guest *left, const Wire__Guest *right)
            same_labels(left->labels, right->labels, left->n_labels);
 }
 
+void *roster_keep_facts(struct roster *roster, void *former, const void *facts)
+{
+    roster->held_bytes += message_footprint(facts) - (former ? message_footprint(former) : 0);
+    message_free(former);
+    return message_copy(facts);
+}
+
 uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cast, int64_t as_of_ns)
 {
     uint32_t number = catalog_add_text(&roster->host_names, host_name(facts));
@@ -47,10 +56,8 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cas
     struct host *host = &roster->hosts[number];
     if (host->facts && as_of_ns <= host->facts_ns)
         return number;
-    if (!cast || cast != host->facts_cast) {
-        message_free(host->facts);
-        host->facts = message_copy(facts);
-    }
+    if (!cast || cast != host->facts_cast)
+        host->facts = roster_keep_facts(roster, host->facts, facts);
     host->facts_cast = cast;
     host->facts_ns = as_of_ns;
     return number;
@@ -64,9 +71,14 @@ static uint32_t number_guest(struct roster *roster, uint32_t host, const struct 
     uint64_t identity[] = {host, hash};
     uint32_t number = catalog_add(&roster->incarnations, identity, sizeof identity);
     if (number == arrlenu(roster->guests)) {
-        struct guest fresh = {
-            hash, message_copy(facts), interval->start_ns,        interval->rolled.cast,
-            host, .cluster = NONE,     .seen.start_ns = INT64_MAX};
+        Wire__Guest *copy = roster_keep_facts(roster, NULL, facts);
+        struct guest fresh = {hash,
+                              copy,
+                              interval->start_ns,
+                              interval->rolled.cast,
+                              host,
+                              .cluster = NONE,
+                              .seen.start_ns = INT64_MAX};
         arrput(roster->guests, fresh);
     }
     if (roster->guests[number].cluster == NONE && *facts->uuid)
@@ -75,7 +87,7 @@ static uint32_t number_guest(struct roster *roster, uint32_t host, const struct 
     return number;
 }
 
-static void note_guest(struct guest *guest, const struct interval *interval,
+static void note_guest(struct roster *roster, struct guest *guest, const struct interval *interval,
                        const Wire__Guest *facts, struct span seen)
 {
     guest->seen.start_ns = MIN(guest->seen.start_ns, seen.start_ns);
@@ -83,10 +95,8 @@ static void note_guest(struct guest *guest, const struct interval *interval,
     guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval_longest_ns(interval));
     if (interval->start_ns <= guest->facts_ns)
         return;
-    if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts)) {
-        message_free(guest->facts);
-        guest->facts = message_copy(facts);
-    }
+    if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts))
+        guest->facts = roster_keep_facts(roster, guest->facts, facts);
     guest->facts_cast = interval->rolled.cast;
     guest->facts_ns = interval->start_ns;
 }
@@ -112,7 +122,7 @@ void roster_guests(struct roster *roster, uint32_t number, const struct interval
         span->end_ns = MAX(span->end_ns, whole.end_ns - (int64_t)vcpu->early_ns);
     }
     for (size_t index = 0; index < interval->guest_count; index++)
-        note_guest(&roster->guests[host->guests[index]], interval, interval->guests[index],
+        note_guest(roster, &roster->guests[host->guests[index]], interval, interval->guests[index],
                    seen[index].end_ns ? seen[index] : whole);
 }
 
@@ -175,22 +185,32 @@ void roster_clear(struct roster *roster)
     catalog_clear(&roster->texts);
 }
 
-bool host_note_interval(struct host *host, const struct interval *interval)
+static void add_stretch(struct roster *roster, struct stretch **set, struct stretch added,
+                        int64_t slack)
+{
+    size_t room = arrcap(*set);
+    stretches_add(set, added, slack);
+    roster->held_bytes += (arrcap(*set) - room) * sizeof added;
+}
+
+bool host_note_interval(struct roster *roster, struct host *host, const struct interval *interval)
 {
     uint32_t number = catalog_add(&host->run_numbers, &interval->run, sizeof interval->run);
-    if (number == arrlenu(host->runs))
+    if (number == arrlenu(host->runs)) {
         arrput(host->runs, (struct run){0});
+        roster->held_bytes += RUN_BYTES;
+    }
     struct run *run = &host->runs[number];
     int64_t sequence = (int64_t)interval->sequence;
     if (stretches_contain(run->sequences, sequence))
         return false;
-    stretches_add(&run->sequences,
-                  (struct stretch){sequence, (int64_t)interval_last_sequence(interval) + 1, 0}, 0);
+    add_stretch(roster, &run->sequences,
+                (struct stretch){sequence, (int64_t)interval_last_sequence(interval) + 1, 0}, 0);
 
     struct stretch span = {interval->start_ns, interval_end_ns(interval), 0};
-    stretches_add(&host->reported, span, JITTER_NS);
+    add_stretch(roster, &host->reported, span, JITTER_NS);
     if (interval->probes) {
-        stretches_add(&run->measured, span, JITTER_NS);
+        add_stretch(roster, &run->measured, span, JITTER_NS);
         host->latest_ns = MAX(host->latest_ns, span.end);
         host->longest_ns = MAX(host->longest_ns, (int64_t)interval_longest_ns(interval));
     }
@@ -199,8 +219,8 @@ bool host_note_interval(struct host *host, const struct interval *interval)
         struct stretch lacking =
             gap->end_ns ? (struct stretch){gap->start_ns, gap->end_ns, 0} : span;
         lacking.count = gap->count;
-        stretches_add(&host->declared[(unsigned)gap->kind < GAP_KINDS ? gap->kind : 0], lacking,
-                      JITTER_NS);
+        add_stretch(roster, &host->declared[(unsigned)gap->kind < GAP_KINDS ? gap->kind : 0],
+                    lacking, JITTER_NS);
     }
     return true;
 }

@@ -92,8 +92,12 @@ struct roster {
     struct guest *guests;
     struct catalog texts;
     size_t text_bytes;
+    size_t held_bytes; /* of copied facts, stretches, histograms and the answer; see cost.h */
+    size_t memory_limit;
 };
 
+/* Frees the former copy of a host or guest, which may be NULL, and returns one of these facts. */
+void *roster_keep_facts(struct roster *roster, void *former, const void *facts);
 /* Returns a number that indexes the roster. Facts that are newer replace those held. */
 uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cast,
                      int64_t as_of_ns);
@@ -107,9 +111,9 @@ void roster_link(struct roster *roster);
 void roster_clear(struct roster *roster);
 
 /* Notes an interval of the window. Returns false if it was noted before. */
-bool host_note_interval(struct host *host, const struct interval *interval);
+bool host_note_interval(struct roster *roster, struct host *host, const struct interval *interval);
 /* marks.c */
-void host_note_era(struct host *host, const struct interval *interval);
+void host_note_era(struct roster *roster, struct host *host, const struct interval *interval);
 /* How long after a host's last interval its next may still be on its way. */
 int64_t host_grace_ns(const struct roster *roster, const struct host *host);
 /* Whether it had stopped reporting by the window's end. */
