@@ -50,6 +50,7 @@ add_subdirectory(proto)
 add_subdirectory(common)
 add_subdirectory(agent)
 add_subdirectory(aggregator)
+add_subdirectory(deploy)
 
 pkg_check_modules(cmocka IMPORTED_TARGET cmocka)
 if(cmocka_FOUND AND NOT CMAKE_CROSSCOMPILING)

@@ -10,6 +10,7 @@ add_library(cli STATIC
     local_agent.c
     marks.c
     moment.c
+    names.c
     output.c
     output_csv.c
     output_fields.c

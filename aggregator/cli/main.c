@@ -13,6 +13,7 @@
 #include "aggregator/cli/generate.h"
 #include "aggregator/cli/history/commands.h"
 #include "aggregator/cli/import.h"
+#include "aggregator/cli/names.h"
 #include "aggregator/cli/pki.h"
 #include "aggregator/cli/portrait.h"
 #include "aggregator/cli/report.h"
@@ -39,6 +40,7 @@ static const struct command {
     {"trace", trace_command, "turn probes on for a while, or list single events"},
     {"stat", stat_command, "stand in for kvm_stat on this host"},
     {"columns", columns_command, "list the events and columns"},
+    {"names", names_command, "list the names of hosts or guests, one a line"},
     {"import", import_command, "put recordings into an aggregator's archive"},
     {"backup", backup_command, "copy an aggregator's archive while it runs"},
     {"generate", generate_command, "make up a fleet's history, to try these commands on"},

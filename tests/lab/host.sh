@@ -14,6 +14,7 @@
 #   HV_APPEND     further kernel arguments
 #   HV_OVERLAY    a folder that is copied over the root file system
 #   HV_NO_BTF     if not empty, the kvm modules lose their BTF
+#   HV_DISK       an image of a Debian root, whose systemd then runs SCRIPT; only read (hv alone)
 #   HV_QEMU_ARGS  further arguments for QEMU (not hv-intel)
 PATH=$PATH:/usr/sbin:/sbin
 lab=$(dirname "$(realpath "${BASH_SOURCE[0]}")")

@@ -194,7 +194,7 @@ TOOLS = {"tmux": add_tmux, "python3": add_python, "kvm_stat": add_kvm_stat, "qem
          "libvirt": add_libvirt}
 
 
-def launcher_settings(host, *, cpus, icount, module_btf, append, timeout_s):
+def launcher_settings(host, *, cpus, icount, module_btf, append, timeout_s, disk):
     if icount and host.launcher == "hv-intel":
         raise ValueError("icount needs a host that runs on QEMU")
     settings = {
@@ -203,6 +203,7 @@ def launcher_settings(host, *, cpus, icount, module_btf, append, timeout_s):
         "HV_NO_BTF": None if module_btf else 1,
         "HV_APPEND": append,
         "HV_TIMEOUT": timeout_s,
+        "HV_DISK": disk,
         "HV_SYSROOT": arm64_sysroot() if host.architecture == "arm64" else None,
     }
     return {name: str(value or "") for name, value in settings.items()}
@@ -224,7 +225,7 @@ def launch(command, environment, results):
 
 
 def boot(host_name, script, results, *, programs=(), files=None, tools=(), cpus=None, icount=False,
-         module_btf=True, append="", timeout_s=None, product=True):
+         module_btf=True, append="", timeout_s=None, product=True, disk=None):
     """Runs `script` as root under busybox `sh -e` in the folder `results`, and returns the folder.
 
     The console is kept there as console.log. A failed script, a crash, a timeout or a sanitizer
@@ -239,6 +240,7 @@ def boot(host_name, script, results, *, programs=(), files=None, tools=(), cpus=
     module_btf  False strips the BTF, and with it the signature, from the kvm modules
     append      kernel arguments, such as "lockdown=confidentiality" or "maxcpus=1"
     product     False leaves out the programs of $KVMFLEET_BIN (on arm64, of the cross-build)
+    disk        an image from debian_root.py; its systemd runs the script, with bash (AMD only)
     """
     host = HOSTS[host_name]
     if tools and host.architecture != "amd64":
@@ -248,7 +250,7 @@ def boot(host_name, script, results, *, programs=(), files=None, tools=(), cpus=
     results = Path(results).resolve()
     results.mkdir(parents=True, exist_ok=True)
     settings = launcher_settings(host, cpus=cpus, icount=icount, module_btf=module_btf,
-                                 append=append, timeout_s=timeout_s)
+                                 append=append, timeout_s=timeout_s, disk=disk)
     with tempfile.TemporaryDirectory() as name:
         stage = Path(name)
         root = stage / "root"
