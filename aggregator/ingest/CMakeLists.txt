@@ -1,3 +1,3 @@
-add_library(ingest STATIC committer.c desk.c inquirer.c intake.c keeper.c namesakes.c plan.c question.c
-                          relay.c retrieval.c server.c session.c worker.c)
+add_library(ingest STATIC committer.c desk.c inquirer.c intake.c keeper.c monitor.c namesakes.c plan.c question.c
+                          relay.c retrieval.c roll_call.c server.c session.c worker.c)
 target_link_libraries(ingest PUBLIC metrics net store PRIVATE query)

@@ -1,5 +1,6 @@
 #include "aggregator/ingest/committer.h"
 
+#include "common/base/clock.h"
 #include "common/base/log.h"
 
 enum { GROUP_MS = 100, RETRY_MS = 1000, FAILURES_PER_LOG_LINE = 60 };
@@ -14,6 +15,9 @@ static void commit(void *context)
 static void on_due(uv_timer_t *timer)
 {
     struct committer *committer = timer->data;
+    committer->began_ns = clock_monotonic_ns();
+    if (!committer->waiting_since_ns && committer->intake->waiting)
+        committer->waiting_since_ns = committer->began_ns;
     if (store_is_crowded(committer->store)) {
         uv_timer_start(timer, on_due, GROUP_MS, 0);
         return;
@@ -39,13 +43,18 @@ void committer_wake(struct committer *committer, bool urgent)
 static void on_committed(void *context)
 {
     struct committer *committer = context;
+    committer->total_attempts++;
+    committer->total_ns += clock_monotonic_ns() - committer->began_ns;
     if (committer->committed) {
+        committer->waiting_since_ns = 0;
         if (committer->failures)
             log_line("the archive can be written again");
         committer->failures = 0;
         intake_settle_batch(committer->intake, committer->notify);
         committer->made_room(committer->context);
     } else {
+        committer->total_failures++;
+        committer->last_failure = committer->error;
         if (committer->failures++ % FAILURES_PER_LOG_LINE == 0)
             log_line("%s; agents keep their data until this is put right",
                      committer->error.message);

@@ -19,6 +19,14 @@ struct committer {
     uint64_t failures;
     bool committed;
     struct error error;
+
+    /* For the loop to report. */
+    struct error last_failure;
+    uint64_t waiting_since_ns; /* for the next commit that succeeds; zero if nothing waits */
+    uint64_t began_ns;
+    uint64_t total_attempts;
+    uint64_t total_failures;
+    uint64_t total_ns;
 };
 
 void committer_start(struct committer *committer, uv_loop_t *loop);

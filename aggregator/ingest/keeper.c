@@ -13,6 +13,7 @@ struct keeper {
     uv_timer_t timer;
     bool more;
     uint64_t failures;
+    uint64_t total_failures; /* of the loop */
 };
 
 /* On a full disk rolling fails, and trimming is what may help. */
@@ -40,6 +41,7 @@ static void on_due(uv_timer_t *timer)
 static void on_done(void *context)
 {
     struct keeper *keeper = context;
+    keeper->total_failures += keeper->failures != 0;
     uint64_t pause_ms = keeper->more ? 0 : PAUSE_MS;
     uv_timer_start(&keeper->timer, on_due, keeper->failures ? RETRY_MS : pause_ms, 0);
 }
@@ -69,4 +71,9 @@ void keeper_close(struct keeper *keeper)
     worker_close(keeper->worker);
     store_view_close(keeper->view);
     uv_close((uv_handle_t *)&keeper->timer, on_closed);
+}
+
+uint64_t keeper_total_failures(const struct keeper *keeper)
+{
+    return keeper->total_failures;
 }

@@ -11,3 +11,5 @@ struct keeper;
 struct keeper *keeper_open(uv_loop_t *loop, struct store *store, struct error *error);
 /* Waits for the step that is under way. The loop frees the keeper. */
 void keeper_close(struct keeper *keeper);
+
+uint64_t keeper_total_failures(const struct keeper *keeper);

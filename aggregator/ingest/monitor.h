@@ -1,0 +1,29 @@
+/* The shell behind /metrics and /healthz: it joins the server's parts to the board and the
+ * endpoint. */
+#pragma once
+
+#include "aggregator/ingest/committer.h"
+#include "aggregator/ingest/keeper.h"
+#include "aggregator/metrics/board.h"
+
+/* What it points to must outlive the monitor. */
+struct monitor_source {
+    const struct metrics_settings *settings; /* all but the address may change */
+    const char *archive_folder;
+    const struct committer *committer;
+    const struct keeper *keeper;
+    /* Sets the refusals and the certificate's expiry, and adds the name and figures of each
+     * connected agent to a growable array. Of two with one name, the first counts. */
+    void (*describe)(void *context, struct aggregator_figures *figures, struct board_host **agents);
+    void *context;
+};
+
+struct monitor;
+
+/* Logs the address that it has bound. */
+struct monitor *monitor_open(uv_loop_t *loop, struct monitor_source source, struct error *error);
+void monitor_close(struct monitor *monitor);
+
+/* As board_add(). The host's clock is `clock_offset_ns` ahead. The monitor may be NULL. */
+void monitor_add(struct monitor *monitor, const struct interval *interval,
+                 const struct contents *contents, int64_t clock_offset_ns);
