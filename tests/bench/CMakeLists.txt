@@ -1,2 +1,7 @@
 add_executable(generator generator.c workload.c)
 target_link_libraries(generator PRIVATE net m)
+
+add_executable(soaker soaker.c)
+target_link_libraries(soaker PRIVATE uplink)
+add_library(moved_clock MODULE moved_clock.c)
+set_target_properties(moved_clock PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
