@@ -90,7 +90,7 @@ bool intake_start_batch(struct intake *intake)
 static void answer(const struct entry *entry, sender_callback *notify)
 {
     const struct change *change = &entry->change;
-    if (change->kind == CHANGE_ADD) {
+    if (change->kind == CHANGE_ADD && !change->refusal) {
         Wire__Acknowledgement message = WIRE__ACKNOWLEDGEMENT__INIT;
         message.run = change->block.extent.run;
         message.first = change->block.extent.first;

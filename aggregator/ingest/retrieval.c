@@ -102,6 +102,14 @@ static void choose_hosts(struct retrieval *retrieval)
     }
 }
 
+static bool is_wanted(void *context, const char *host)
+{
+    array_each(name, ((const struct retrieval *)context)->wanted)
+        if (strcmp(*name, host) == 0)
+            return true;
+    return false;
+}
+
 static enum depth ask_depth(void *context, const struct interval *summary)
 {
     return query_depth(((const struct retrieval *)context)->query, summary);
@@ -153,6 +161,8 @@ bool retrieval_prepare(struct retrieval *retrieval, struct error *error)
         !find_guests(retrieval, error))
         return false;
     choose_hosts(retrieval);
+    if (!store_view_narrow(retrieval->view, is_wanted, retrieval, &horizons, error))
+        return false;
 
     const Wire__Query *request = retrieval->request;
     enum tier finest = tier_within(request->resolution_ns);

@@ -11,6 +11,7 @@ add_library(store STATIC
     sqlite_read.c
     sqlite_roll.c
     sqlite_scan.c
+    sqlite_shares.c
     sqlite_trim.c
     sqlite_write.c)
 target_link_libraries(store PUBLIC stream PkgConfig::libzstd

@@ -2,11 +2,15 @@
  * on. One transaction then stores the pieces, drops those that they replace and moves the blocks to
  * the second tier, so after a crash all of that has happened or none of it. Nothing else changes
  * pieces or fresh blocks in between: trimming is done by the same thread. */
+#include <sys/param.h>
+
 #include "aggregator/store/roller.h"
 #include "aggregator/store/sqlite_store.h"
 #include "common/base/clock.h"
 
 enum { HOSTS_AT_ONCE = 32, BYTES_AT_ONCE = 8 << 20, BLOCK_OVERHEAD_BYTES = 8 << 10 };
+/* Real columns unpack to less than this many times their size. */
+enum { USUAL_EXPANSION = 32 };
 
 /* A minute's last interval ends on its edge, give or take, and is here a moment later. */
 #define EDGE_NS (250 * NS_PER_MS)
@@ -17,6 +21,7 @@ struct job {
     int64_t host;
     bool imported; /* the block that is being read */
     int64_t *rolled;
+    uint64_t unpacked_bytes;
     struct roller roller;
 };
 
@@ -60,6 +65,7 @@ static bool add_interval(void *context, const struct interval *interval, struct 
     (void)error;
     struct job *job = context;
     roller_add(&job->roller, interval, job->imported);
+    job->unpacked_bytes += columns_unpacked_bytes(job->roller.columns);
     return true;
 }
 
@@ -74,9 +80,12 @@ static bool work_out(struct job *job, int64_t due_ns, uint64_t *bytes, struct er
     for (uint64_t own = 0; read && own < BYTES_AT_ONCE && database_next(database, rows);) {
         struct listed_block block = {sqlite3_column_int64(rows, 0), job->host, TIER_FRESH};
         job->imported = sqlite3_column_int(rows, 1);
-        own += sqlite3_column_int64(rows, 2) + BLOCK_OVERHEAD_BYTES;
-        *bytes += sqlite3_column_int64(rows, 2) + BLOCK_OVERHEAD_BYTES;
+        job->unpacked_bytes = 0;
         read = view_visit_block(job->view, &scan, &block, error);
+        uint64_t weight = BLOCK_OVERHEAD_BYTES + MAX((uint64_t)sqlite3_column_int64(rows, 2),
+                                                     job->unpacked_bytes / USUAL_EXPANSION);
+        own += weight;
+        *bytes += weight;
         arrput(job->rolled, block.payload);
     }
     sqlite3_reset(rows);
@@ -84,7 +93,8 @@ static bool work_out(struct job *job, int64_t due_ns, uint64_t *bytes, struct er
     return read && view_check(job->view, error);
 }
 
-static bool work_out_all(struct store_view *view, int64_t due_ns, struct job **jobs,
+/* Each turn another host comes first, so that one with an endless backlog holds nobody up. */
+static bool work_out_all(struct store_view *view, int64_t due_ns, size_t turn, struct job **jobs,
                          struct error *error)
 {
     static const char sql[] =
@@ -101,7 +111,7 @@ static bool work_out_all(struct store_view *view, int64_t due_ns, struct job **j
     bool done = view_check(view, error);
     uint64_t bytes = 0;
     for (size_t index = 0; done && index < arrlenu(*jobs) && bytes < BYTES_AT_ONCE; index++) {
-        struct job *job = &(*jobs)[index];
+        struct job *job = &(*jobs)[(turn + index) % arrlenu(*jobs)];
         job->roller = (struct roller){.horizons_ns = horizons.of_ns,
                                       .find = find_neighbour,
                                       .context = job,
@@ -162,7 +172,7 @@ bool store_roll(struct store *store, struct store_view *view, int64_t now_ns, bo
     int64_t due_ns =
         store->rolls_early ? INT64_MAX : tier_floor(TIER_MINUTE, now_ns - DELIVERY_NS) + EDGE_NS;
     SCOPED(jobs_clear) struct job *jobs = NULL;
-    bool worked_out = work_out_all(view, due_ns, &jobs, error);
+    bool worked_out = work_out_all(view, due_ns, store->turns++, &jobs, error);
     store_view_end(view);
     *more = worked_out && jobs;
     if (!*more)

@@ -22,11 +22,14 @@ struct store {
     pthread_mutex_t writing; /* guards the database and the codec */
     struct database database;
     struct block_codec codec;
+    int64_t full_host; /* whose intervals are refused, or zero; the lock guards it too */
 
     /* Of whoever rolls and trims. */
     bool rolls_early; /* fresh data must make room before its minute is over */
     int64_t quiet_until_ns[TIER_COUNT];
+    int64_t shares_quiet_until_ns[TIER_COUNT];
     uint64_t log_bytes_tolerated;
+    size_t turns;
 };
 
 struct cached_cast {
@@ -64,6 +67,18 @@ void block_insert(struct database *database, int64_t payload, const struct block
 
 /* sqlite_trim.c. While writing: what ends before this time would be dropped at once. */
 int64_t store_oldest_kept_ns(struct store *store);
+
+/* sqlite_shares.c. All but the first are called while writing. */
+void shares_create(struct database *database);
+/* The host whose share is too large, or zero. */
+int64_t shares_find_excess(struct store *store);
+/* Drops one unit of the next tier, but never the one that holds the present. */
+bool shares_drop_oldest(struct store *store, int64_t host, enum tier tier, int64_t present_ns,
+                        int64_t now_ns);
+/* Whether the other hosts hold so little that this one must wait, if it has nothing to drop. */
+bool shares_leave_others_little(struct store *store, int64_t host);
+/* Why the host's intervals cannot be taken for now, or NULL. The caller frees it. */
+char *shares_refusal(const struct store *store, int64_t host, const char *name);
 
 /* sqlite_read.c */
 bool view_check(struct store_view *view, struct error *error);

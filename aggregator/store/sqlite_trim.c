@@ -107,8 +107,11 @@ static void tell_of_cap(struct store *store, enum tier tier, int64_t horizon_ns,
 }
 
 /* The present hour's minutes and the present day's hours always stay. */
-static bool drop_oldest(struct store *store, enum tier tier, int64_t present_ns, int64_t now_ns)
+static bool drop_oldest(struct store *store, int64_t host, enum tier tier, int64_t present_ns,
+                        int64_t now_ns)
 {
+    if (host)
+        return shares_drop_oldest(store, host, tier, present_ns, now_ns);
     int64_t end_ns = earliest_end_ns(&store->database, tier);
     int64_t horizon_ns = tier_ceiling(tier + 1, end_ns);
     if (!end_ns || (tier != TIER_SECOND && horizon_ns >= present_ns))
@@ -131,6 +134,18 @@ static struct usage measure_usage(struct database *database)
     return (struct usage){(pages - free_pages) * page_bytes, free_pages * page_bytes};
 }
 
+/* Out of one host's data or, with zero, out of all. Returns false if there is none to take. */
+static bool make_room(struct store *store, int64_t host, uint64_t rolled_bytes, int64_t present_ns,
+                      int64_t now_ns)
+{
+    if (drop_oldest(store, host, TIER_SECOND, present_ns, now_ns) || store->rolls_early)
+        return true;
+    if (rolled_bytes <= (FULL_PERCENT - FRESH_PERCENT / 2) * (store->retention.disk_bytes / 100))
+        return store->rolls_early = true;
+    return drop_oldest(store, host, TIER_MINUTE, present_ns, now_ns) ||
+           drop_oldest(store, host, TIER_HOUR, present_ns, now_ns);
+}
+
 /* Neither a backlog nor an import may push history out before it has shrunk into its own. */
 static bool apply_cap(struct store *store, int64_t present_ns, int64_t now_ns)
 {
@@ -143,6 +158,7 @@ static bool apply_cap(struct store *store, int64_t present_ns, int64_t now_ns)
     store->rolls_early = false;
     if (used_bytes <= FULL_PERCENT * percent) {
         store->crowded = false;
+        store->full_host = 0;
         return false;
     }
     uint64_t fresh_bytes = ask(
@@ -150,12 +166,14 @@ static bool apply_cap(struct store *store, int64_t present_ns, int64_t now_ns)
                                    TIER_FRESH));
     store->rolls_early = fresh_bytes > FRESH_PERCENT * percent;
     store->crowded = store->rolls_early && used_bytes > store->retention.disk_bytes;
-    if (drop_oldest(store, TIER_SECOND, present_ns, now_ns) || store->rolls_early)
+    uint64_t rolled_bytes = used_bytes - MIN(fresh_bytes, used_bytes);
+    int64_t host = shares_find_excess(store);
+    if (host && make_room(store, host, rolled_bytes, present_ns, now_ns))
         return true;
-    if (used_bytes - MIN(fresh_bytes, used_bytes) <= (FULL_PERCENT - FRESH_PERCENT / 2) * percent)
-        return store->rolls_early = true;
-    if (drop_oldest(store, TIER_MINUTE, present_ns, now_ns) ||
-        drop_oldest(store, TIER_HOUR, present_ns, now_ns))
+    store->full_host = host && shares_leave_others_little(store, host) ? host : 0;
+    if (store->full_host)
+        return false;
+    if (make_room(store, 0, rolled_bytes, present_ns, now_ns))
         return true;
     tell_of_cap(store, TIER_DAY, 0, now_ns);
     return false;

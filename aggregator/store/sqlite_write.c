@@ -223,7 +223,9 @@ static bool add(struct store *store, struct change *change, struct error *error)
     const struct block *block = &change->block;
     struct placement placement = {.store = store, .name = block->host};
     find_host(&placement);
-    if (!place_whole(&placement, block) &&
+    free(change->refusal);
+    change->refusal = shares_refusal(store, placement.host, block->host);
+    if (!change->refusal && !place_whole(&placement, block) &&
         !block_walk(buffer_bytes(block->stream.output), place_interval, &placement, error))
         return false;
     if (placement.overlapping)

@@ -40,7 +40,7 @@ struct change {
     uint64_t import;    /* the caller's number for it, not used twice while the store is open */
     struct block block; /* to add or stage */
 
-    /* Results of CHANGE_PUBLISH. */
+    /* Results of CHANGE_PUBLISH. CHANGE_ADD can be refused too, and is then not acknowledged. */
     char *refusal;              /* why nothing was added, or NULL */
     Wire__ImportedHost **hosts; /* a growable array */
 };
@@ -110,6 +110,10 @@ void store_view_close(struct store_view *view);
 /* From here to store_view_end(), the view sees the archive as it was at one moment. */
 bool store_view_begin(struct store_view *view, struct horizons *horizons, struct error *error);
 void store_view_end(struct store_view *view);
+/* A host that was over its share of the cap has lost more. Moves the horizons up to those of the
+ * hosts that are wanted. */
+bool store_view_narrow(struct store_view *view, bool (*wants)(void *context, const char *host),
+                       void *context, struct horizons *horizons, struct error *error);
 
 /* Points `*hosts` at a growable array in order of name, which is valid until the next call. */
 bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
