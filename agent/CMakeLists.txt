@@ -6,5 +6,5 @@ add_subdirectory(privilege)
 add_subdirectory(tracing)
 add_subdirectory(uplink)
 
-add_executable(kvmfleet-agent main.c record.c serve.c timehist.c)
+add_executable(kvmfleet-agent enroll.c main.c record.c serve.c timehist.c)
 target_link_libraries(kvmfleet-agent PRIVATE capture replay service stream tracing uplink)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "agent/enroll.h"
 #include "agent/record.h"
 #include "agent/serve.h"
 #include "agent/timehist.h"
@@ -12,6 +13,7 @@ static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"enroll", enroll_command},
     {"record", record_command},
     {"timehist", timehist_command},
     {0},

@@ -155,7 +155,7 @@ static bool become_ready(struct service *service, const struct settings *setting
         .method = settings->replay ? NULL : capture_host(service->feed)->capture,
         .allows_trace = settings->tracing.allowed,
         .spool = settings->uplink.spool,
-        .identity = settings->uplink.identity,
+        .identity = settings->uplink.identity.path,
     };
     if (!privileges_drop(&duties, service->error))
         return false;
@@ -214,6 +214,7 @@ bool serve_command(int argc, char **argv, struct error *error)
     struct options options = {
         .usage =
             "usage: kvmfleet-agent --server HOST:PORT --identity FILE --spool DIR [OPTION...]\n"
+            "       kvmfleet-agent enroll --server HOST:PORT --token TOKEN [--name HOST]\n"
             "       kvmfleet-agent record -o FILE|- [OPTION...] [-- COMMAND...]\n\n"
             "Ships this host's intervals to an aggregator, or records them.",
         .groups = groups,

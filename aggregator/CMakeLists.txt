@@ -1,5 +1,6 @@
 # The aggregator and the kvmfleet program.
 add_subdirectory(store)
+add_subdirectory(pki)
 add_subdirectory(query)
 add_subdirectory(analysis)
 add_subdirectory(generated)
@@ -7,5 +8,5 @@ add_subdirectory(cli)
 add_subdirectory(metrics)
 add_subdirectory(ingest)
 
-add_executable(kvmfleet-aggregator main.c)
+add_executable(kvmfleet-aggregator main.c service.c settings.c)
 target_link_libraries(kvmfleet-aggregator PRIVATE ingest service)

@@ -27,8 +27,9 @@ static bool parse_size(const char *text, void *field, struct error *error)
 const struct option_row uplink_rows[] = {
     {"server", "HOST:PORT", "the aggregator; the port is 7420 unless given", address_parse,
      FIELD(server), 0, NULL},
-    {"identity", "FILE", "this host's key and certificates, from 'kvmfleet pki issue'", option_text,
-     FIELD(identity), 0, NULL},
+    {"identity", "FILE", "this host's key and certificates, from 'kvmfleet-agent enroll'", option_text,
+     FIELD(identity.path), 0, NULL},
+    IDENTITY_FILE_OPTIONS(FIELD(identity), NULL, NULL),
     {"spool", "DIR", "where intervals wait until the aggregator has them", option_text,
      FIELD(spool), 0, NULL},
     {"spool-retention", "TIME", "drop what has waited longer (24h)", parse_retention,
@@ -41,7 +42,7 @@ const struct option_row uplink_rows[] = {
 bool uplink_settings_check(const struct uplink_settings *settings, struct error *error)
 {
     const char *missing = !*settings->server.text ? "--server HOST:PORT"
-                          : !settings->identity   ? "--identity FILE"
+                          : !settings->identity.path   ? "--identity FILE"
                           : !settings->spool      ? "--spool DIR"
                                                   : NULL;
     return !missing ||

@@ -4,12 +4,13 @@
 
 #include "agent/uplink/spool.h"
 #include "common/net/address.h"
+#include "common/net/identity_files.h"
 
 #define AGENT_SETTINGS_PATH "/etc/kvmfleet/agent.conf"
 
 struct uplink_settings {
     struct address server;
-    const char *identity;
+    struct identity_files identity;
     const char *spool;
     struct spool_limits limits;
 };

@@ -120,7 +120,7 @@ static void log_notice(void *context, const char *message)
 static bool open_files(struct uplink *uplink, const struct uplink_settings *settings,
                        struct error *error)
 {
-    uplink->identity = identity_open(settings->identity, ROLE_BIT(ROLE_AGENT), error);
+    uplink->identity = identity_open(&settings->identity, ROLE_BIT(ROLE_AGENT), error);
     uplink->disk = uplink->identity ? directory_open(settings->spool, error) : NULL;
     if (!uplink->disk)
         return false;

@@ -18,6 +18,7 @@ add_library(cli STATIC
     output_text.c
     portrait.c
     query_options.c
+    registry_call.c
     report.c
     source.c
     source_probes.c
@@ -36,8 +37,8 @@ add_subdirectory(top)
 
 add_subdirectory(trace)
 
-add_executable(kvmfleet backup.c check_config.c generate.c import.c main.c pki.c pki_authority.c)
-target_link_libraries(kvmfleet PRIVATE cli generated store trace_command)
+add_executable(kvmfleet backup.c check_config.c generate.c import.c main.c pki.c pki_registry.c)
+target_link_libraries(kvmfleet PRIVATE cli generated pki store trace_command)
 target_link_libraries(kvmfleet PRIVATE capacity explain history)
 target_link_libraries(kvmfleet PRIVATE top trace_command)
 target_link_libraries(kvmfleet PRIVATE cli)

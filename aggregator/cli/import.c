@@ -22,8 +22,7 @@
 enum { UNSENT_BYTES = 1 << 20 };
 
 struct settings {
-    const char *server;
-    const char *identity;
+    struct source_options source;
     const char *host;
     int64_t start_ns; /* zero unless given */
     struct kallsyms *kallsyms;
@@ -64,13 +63,6 @@ static bool parse_start(const char *text, void *field, struct error *error)
 }
 
 #define AT(field) .offset = offsetof(struct settings, field)
-static const struct option_row source_rows[] = {
-    {"server", "HOST:PORT", "the aggregator", option_text, AT(server),
-     .environment = "KVMFLEET_SERVER"},
-    {"identity", "FILE", "an operator's key and certificates", option_text, AT(identity),
-     .environment = "KVMFLEET_IDENTITY"},
-    {0},
-};
 static const struct option_row import_rows[] = {
     KALLSYMS_OPTION(offsetof(struct settings, kallsyms)),
     {"as", "HOST", "the host's name in the archive, in place of the recorded one", parse_host,
@@ -241,7 +233,7 @@ bool import_command(int argc, char **argv, struct error *error)
     SCOPED(settings_clear) struct settings settings = {0};
     SCOPED(scoped_free) char *settings_path = query_options_settings_path();
     const struct option_group groups[] = {{"Options", import_rows, &settings, IN_FLAGS},
-                                          {"Aggregator", source_rows, &settings, IN_BOTH},
+                                          {"Aggregator", aggregator_rows, &settings.source, IN_BOTH},
                                           {"", unused_settings_rows, &settings, IN_SETTINGS},
                                           {0}};
     SCOPED(options_clear)
@@ -257,13 +249,13 @@ bool import_command(int argc, char **argv, struct error *error)
         return true;
     if (!options.operand_count)
         return FAIL_WRONG_CALL(error, "name a recording to import, or - for standard input");
-    if (!settings.server || !settings.identity)
+    if (!settings.source.server || !settings.source.identity.path)
         return FAIL_WRONG_CALL(error, "give --server HOST:PORT and an operator's --identity FILE");
 
     struct address server;
-    if (!address_parse(settings.server, &server, error))
+    if (!address_parse(settings.source.server, &server, error))
         return FAIL_CONTEXT(error, "--server");
-    struct identity *identity = identity_open(settings.identity, ROLE_BIT(ROLE_OPERATOR), error);
+    struct identity *identity = identity_open(&settings.source.identity, ROLE_BIT(ROLE_OPERATOR), error);
     bool imported = identity && import_files(identity, &server, options.operands, &settings, error);
     identity_close(identity);
     return imported;

@@ -44,7 +44,7 @@ static const struct command {
     {"import", import_command, "put recordings into an aggregator's archive"},
     {"backup", backup_command, "copy an aggregator's archive while it runs"},
     {"generate", generate_command, "make up a fleet's history, to try these commands on"},
-    {"pki", pki_command, "make the fleet's certificate authority and identities"},
+    {"pki", pki_command, "make the fleet's CA, identities and tokens, and revoke them"},
     {0},
 };
 

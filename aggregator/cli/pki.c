@@ -1,13 +1,12 @@
 #include "aggregator/cli/pki.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "aggregator/cli/pki_authority.h"
+#include "aggregator/cli/pki_registry.h"
+#include "aggregator/pki/authority.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
@@ -36,23 +35,6 @@ static const struct option_row issue_rows[] = {
     {0},
 };
 
-/* The file appears whole or not at all, and its content is never under a wider mode. */
-static bool publish(const char *path, const uint8_t *content, mode_t mode, bool replace,
-                    struct error *error)
-{
-    SCOPED(scoped_free) char *temporary = text_format("%s.XXXXXX", path);
-    SCOPED(scoped_close) int descriptor = mkostemp(temporary, O_CLOEXEC);
-    if (descriptor < 0)
-        return FAIL_ERRNO(error, "cannot create %s", path);
-    bool done = file_write_all(descriptor, buffer_bytes(content)) &&
-                fchmod(descriptor, mode) == 0 && fsync(descriptor) == 0 &&
-                (replace ? rename : link)(temporary, path) == 0;
-    if (!done)
-        error_set_errno(error, "cannot create %s", path);
-    unlink(temporary);
-    return done;
-}
-
 static bool run_init(struct settings *settings, char **operands, struct error *error)
 {
     (void)settings;
@@ -69,30 +51,12 @@ static bool run_init(struct settings *settings, char **operands, struct error *e
     SCOPED(scoped_array) uint8_t *public = NULL;
     if (!file_make_directory(directory, 0700, error) ||
         !authority_create(&secret, &public, error) ||
-        !publish(secret_path, secret, 0600, false, error) ||
-        !publish(public_path, public, 0644, false, error))
+        !file_publish(secret_path, buffer_bytes(secret), 0600, false, error) ||
+        !file_publish(public_path, buffer_bytes(public), 0644, false, error))
         return false;
     log_line("made a CA in %s; keep " SECRET_FILE " secret, since it can issue any identity",
              directory);
     return true;
-}
-
-static bool check_replaceable(const struct settings *settings, struct error *error)
-{
-    struct stat status;
-    if (lstat(settings->output, &status) != 0)
-        return true;
-    SCOPED(bundle_clear) struct bundle old = {0};
-    struct subject subject;
-    if (!S_ISREG(status.st_mode) || !bundle_read(&old, settings->output, error) ||
-        !subject_read(old.certificate, &subject, error))
-        return FAIL(error,
-                    "%s exists and is not an identity file, so it is left alone; "
-                    "choose another file",
-                    settings->output);
-    return settings->force ||
-           FAIL(error, "%s already holds the identity of %s %s; add --force to replace it",
-                settings->output, role_names[subject.role], subject.name);
 }
 
 static bool write_identity(const struct settings *settings, const uint8_t *identity,
@@ -101,8 +65,8 @@ static bool write_identity(const struct settings *settings, const uint8_t *ident
     if (strcmp(settings->output, "-") == 0)
         return file_write_all(STDOUT_FILENO, buffer_bytes(identity)) ||
                FAIL_ERRNO(error, "cannot write to standard output");
-    return check_replaceable(settings, error) &&
-           publish(settings->output, identity, 0600, settings->force, error);
+    return identity_check_replaceable(settings->output, settings->force, error) &&
+           file_publish(settings->output, buffer_bytes(identity), 0600, settings->force, error);
 }
 
 static bool run_issue(struct settings *settings, char **operands, struct error *error)
@@ -112,7 +76,7 @@ static bool run_issue(struct settings *settings, char **operands, struct error *
     request->name = operands[2];
     if (request->role == ROLE_COUNT)
         return FAIL_WRONG_CALL(
-            error, "'%s' is not a role; use aggregator, agent, reader or operator", operands[1]);
+            error, "'%s' is not a role; use aggregator, agent, reader, operator or issuer", operands[1]);
     if (!settings->output)
         return FAIL_WRONG_CALL(error, "say where the identity goes with -o FILE");
     if (request->lifetime_ns < NS_PER_SECOND)
@@ -131,49 +95,66 @@ static bool run_issue(struct settings *settings, char **operands, struct error *
            write_identity(settings, identity, error);
 }
 
-static const struct action {
-    const char *name;
-    const char *arguments;
-    const char *help;
-    int operand_count;
-    const struct option_row *rows;
-    bool (*run)(struct settings *settings, char **operands, struct error *error);
-} actions[] = {
-    {"init", "DIR", "Makes a fleet's certificate authority.", 1, NULL, run_init},
-    {"issue", "DIR aggregator|agent|reader|operator NAME -o FILE [--san NAME]...",
-     "Makes an identity. An agent's NAME is its host's name in the fleet.", 3, issue_rows,
-     run_issue},
-};
-
-static bool run_action(const struct action *action, int argc, char **argv, struct error *error)
+/* Those that work on the CA's directory. */
+static bool run_offline(const char *usage, const struct option_row *rows, int operand_count,
+                        bool (*run)(struct settings *, char **, struct error *), int argc,
+                        char **argv, struct error *error)
 {
     struct settings settings = {.request.lifetime_ns = DEFAULT_LIFETIME_NS};
-    const struct option_group groups[] = {{"Options", action->rows, &settings, IN_FLAGS}, {0}};
-    SCOPED(scoped_free)
-    char *usage =
-        text_format("usage: kvmfleet pki %s %s\n%s", action->name, action->arguments, action->help);
+    const struct option_group groups[] = {{"Options", rows, &settings, IN_FLAGS}, {0}};
     SCOPED(options_clear) struct options options = {.usage = usage, .groups = groups};
 
     bool done = options_parse(&options, argc, argv, error);
     if (done && !options.answered)
-        done = options.operand_count == action->operand_count && *options.operands[0]
-                   ? action->run(&settings, options.operands, error)
-                   : FAIL_WRONG_CALL(error, "usage: kvmfleet pki %s %s", action->name,
-                                     action->arguments);
+        done = options.operand_count == operand_count && *options.operands[0]
+                   ? run(&settings, options.operands, error)
+                   : FAIL_WRONG_CALL(error, "%.*s", (int)strcspn(usage, "\n"), usage);
     arrfree(settings.request.alternative_names);
     return done;
 }
 
+static bool pki_init(const char *usage, int argc, char **argv, struct error *error)
+{
+    return run_offline(usage, NULL, 1, run_init, argc, argv, error);
+}
+
+static bool pki_issue(const char *usage, int argc, char **argv, struct error *error)
+{
+    return run_offline(usage, issue_rows, 3, run_issue, argc, argv, error);
+}
+
+static const struct action {
+    const char *name;
+    const char *arguments;
+    const char *help;
+    pki_action *run;
+} actions[] = {
+    {"init", "DIR", "Makes a fleet's certificate authority.", pki_init},
+    {"issue", "DIR aggregator|agent|reader|operator|issuer NAME -o FILE [--san NAME]...",
+     "Makes an identity. An agent's NAME is its host's name in the fleet.", pki_issue},
+    {"token", "[--valid-for TIME] [--uses N] [--replace HOST]",
+     "Prints a token for 'kvmfleet-agent enroll'.", pki_token},
+    {"revoke", "agent|reader|operator|issuer NAME | token ID | FILE",
+     "Shuts out every key of a name, a token, or the one key in a file, at once.", pki_revoke},
+    {"admit", "FILE", "Lets the key in a file use a name that was revoked, replaced or forgotten.",
+     pki_admit},
+    {"list", "[OPTION...]", "Lists the keys that the aggregator knows, and its open tokens.", pki_list},
+};
+
 bool pki_command(int argc, char **argv, struct error *error)
 {
     const char *word = argc > 1 ? argv[1] : "";
-    for (const struct action *action = actions; action < actions + LENGTH(actions); action++)
+    for (const struct action *action = actions; action < actions + LENGTH(actions); action++) {
+        SCOPED(scoped_free)
+        char *usage = text_format("usage: kvmfleet pki %s %s\n%s", action->name, action->arguments,
+                                  action->help);
         if (strcmp(word, action->name) == 0)
-            return run_action(action, argc - 1, argv + 1, error);
+            return action->run(usage, argc - 1, argv + 1, error);
+    }
 
     bool asked = strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
     for (const struct action *action = actions; action < actions + LENGTH(actions); action++)
         fprintf(asked ? stdout : stderr, "usage: kvmfleet pki %s %s\n    %s\n", action->name,
                 action->arguments, action->help);
-    return asked || FAIL_WRONG_CALL(error, "pki must be followed by init or issue");
+    return asked || FAIL_WRONG_CALL(error, "pki must be followed by one of these actions");
 }

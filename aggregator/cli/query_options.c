@@ -146,8 +146,9 @@ bool option_kallsyms(const char *text, void *field, struct error *error)
 const struct option_row aggregator_rows[] = {
     {"server", "HOST:PORT", "the aggregator", option_text, SOURCE(server),
      .environment = "KVMFLEET_SERVER"},
-    {"identity", "FILE", "a reader's or operator's PEM file", option_text, SOURCE(identity),
+    {"identity", "FILE", "a reader's or operator's PEM file", option_text, SOURCE(identity.path),
      .environment = "KVMFLEET_IDENTITY"},
+    IDENTITY_FILE_OPTIONS(offsetof(struct source_options, identity), "KVMFLEET_IDENTITY_KEY", "KVMFLEET_IDENTITY_CA"),
     {0},
 };
 

@@ -4,14 +4,14 @@
 
 #include <uv.h>
 
-#include "common/base/error.h"
+#include "common/net/identity_files.h"
 #include "proto/answer.pb-c.h"
 #include "proto/query.pb-c.h"
 
 /* `inputs` or `local` wins over `server`, which may come from the settings. */
 struct source_options {
     const char *server;
-    const char *identity;
+    struct identity_files identity;
     const char **inputs;       /* a growable array; "-" is standard input */
     struct kallsyms *kallsyms; /* for the inputs that are perf.data; may be NULL */
     bool local;

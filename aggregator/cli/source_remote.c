@@ -143,7 +143,7 @@ static bool check_options(const struct source_options *options, struct address *
     if (!options->server)
         return FAIL_WRONG_CALL(error, "name a source: --server HOST:PORT with --identity FILE, "
                                       "-i FILE, or --local");
-    if (!options->identity)
+    if (!options->identity.path)
         return FAIL_WRONG_CALL(error, "an aggregator needs --identity FILE; make one with "
                                       "`kvmfleet pki issue DIR reader NAME -o FILE`");
     if (options->for_ns)
@@ -159,7 +159,7 @@ struct source *remote_open(uv_loop_t *loop, const struct source_options *options
     if (!check_options(options, &address, error))
         return NULL;
     struct identity *identity =
-        identity_open(options->identity, ROLE_BIT(ROLE_READER) | ROLE_BIT(ROLE_OPERATOR), error);
+        identity_open(&options->identity, ROLE_BIT(ROLE_READER) | ROLE_BIT(ROLE_OPERATOR), error);
     if (!identity)
         return NULL;
     struct remote *remote = NEW(struct remote);

@@ -121,7 +121,7 @@ struct trace_call *trace_call_open(uv_loop_t *loop, const struct source_options 
         return NULL;
     /* A reader's request is the aggregator's to refuse, and to log. */
     struct identity *identity =
-        identity_open(options->identity, ROLE_BIT(ROLE_READER) | ROLE_BIT(ROLE_OPERATOR), error);
+        identity_open(&options->identity, ROLE_BIT(ROLE_READER) | ROLE_BIT(ROLE_OPERATOR), error);
     if (!identity)
         return NULL;
 

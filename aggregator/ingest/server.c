@@ -1,47 +1,24 @@
 #include "aggregator/ingest/server.h"
 
 #include <string.h>
-#include <sys/queue.h>
 
-#include "aggregator/ingest/committer.h"
+#include "aggregator/ingest/connection.h"
 #include "aggregator/ingest/desk.h"
 #include "aggregator/ingest/keeper.h"
-#include "aggregator/ingest/relay.h"
-#include "aggregator/ingest/session.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
-#include "common/net/link.h"
+#include "common/base/text.h"
 
 /* A peer that does not read what it is sent is not read either. */
 enum { UNSENT_BYTES = 1 << 20 };
 /* Holding an agent back for the sake of a trace would delay its intervals, so the trace ends. */
 enum { UNSENT_TRACE_BYTES = 64 << 20 };
 
-struct connection {
-    LIST_ENTRY(connection) siblings;
-    struct server *server;
-    struct link *link;
-    struct session session;
-    bool asking;
-    bool paused;
-    bool refused;
-};
+enum { SWEEP_MS = 1000, LIMIT_REFUSALS_REMEMBERED = 4096 };
 
-struct server {
-    const struct identity *identity;
-    uint64_t query_timeout_ns;
-    uv_tcp_t listener;
-    LIST_HEAD(, connection) connections;
-    bool any_paused;
-    struct columns *columns;
-    struct intake intake;
-    struct committer committer;
-    struct keeper *keeper;
-    struct relay relay;
-    struct desk *desk; /* NULL once the server stops */
-};
+#define REMINDER_NS (3600 * NS_PER_SECOND)
 
-static void refuse(struct connection *connection, const char *reason)
+void connection_refuse(struct connection *connection, const char *reason)
 {
     connection->refused = true;
     link_refuse(connection->link, "%s", reason);
@@ -68,8 +45,7 @@ static void on_room(void *context)
     if (!server->any_paused)
         return;
     server->any_paused = false;
-    for (struct connection *each = LIST_FIRST(&server->connections); each;
-         each = LIST_NEXT(each, siblings))
+    connections_each(each, server)
         if (each->paused)
             regulate(each);
 }
@@ -78,7 +54,7 @@ static void on_settled(void *context, const char *refusal)
 {
     struct connection *connection = context;
     if (refusal)
-        refuse(connection, refusal);
+        connection_refuse(connection, refusal);
     else
         link_flush(connection->link);
 }
@@ -96,37 +72,38 @@ static void ask(struct connection *connection, const Wire__Query *request)
 {
     struct server *server = connection->server;
     if (connection->asking) {
-        refuse(connection, "a query came before the last one was answered");
+        connection_refuse(connection, "a query came before the last one was answered");
         return;
     }
     struct question *question =
         question_new(request, clock_monotonic_ns() + server->query_timeout_ns, connection);
-    for (struct connection *each = LIST_FIRST(&server->connections); each;
-         each = LIST_NEXT(each, siblings))
+    connections_each(each, server)
         if (each->session.peer && each->session.peer->role == ROLE_AGENT)
             catalog_add_text(&question->connected, each->session.peer->name);
     connection->asking = true;
     desk_ask(server->desk, question);
 }
 
-/* The newest connection comes first, and an older one of the same host may be dead. */
-static void *find_agent(void *context, const char *host)
+struct connection *server_find_agent(struct server *server, const char *host)
 {
-    struct server *server = context;
-    for (struct connection *each = LIST_FIRST(&server->connections); each;
-         each = LIST_NEXT(each, siblings)) {
+    connections_each(each, server) {
         const struct subject *peer = each->session.peer;
-        if (peer && peer->role == ROLE_AGENT && strcmp(peer->name, host) == 0)
+        if (peer && peer->role == ROLE_AGENT && !each->refused && strcmp(peer->name, host) == 0)
             return each;
     }
     return NULL;
+}
+
+static void *find_agent(void *server, const char *host)
+{
+    return server_find_agent(server, host);
 }
 
 static void send_relayed(void *party, const Wire__Record *record)
 {
     struct connection *connection = party;
     if (link_queued_bytes(connection->link) > UNSENT_TRACE_BYTES)
-        refuse(connection, "the trace was not read as fast as it came");
+        connection_refuse(connection, "the trace was not read as fast as it came");
     else
         link_send_record(connection->link, record);
 }
@@ -137,28 +114,26 @@ static void handle(struct connection *connection, const Wire__Record *request)
     struct error error;
     if (request->kind_case == WIRE__RECORD__KIND_QUERY)
         ask(connection, request->query);
+    else if (request->kind_case == WIRE__RECORD__KIND_STATUS)
+        presence_receive(connection, request->status);
+    else if (request->kind_case == WIRE__RECORD__KIND_REGISTRY_REQUEST)
+        gate_serve(connection, request->registry_request);
     else if (request->kind_case == WIRE__RECORD__KIND_TRACE_REPORT)
         relay_report(relay, connection, request->trace_report);
     else if (request->kind_case == WIRE__RECORD__KIND_TRACE_STOP)
         relay_stop(relay, connection);
     else if (!relay_request(relay, connection, connection->session.peer->name,
                             link_address(connection->link), request->trace_request, &error))
-        refuse(connection, error.message);
+        connection_refuse(connection, error.message);
 }
 
-static void on_ready(void *context)
+void connection_welcome(struct connection *connection)
 {
-    struct connection *connection = context;
     struct link *link = connection->link;
-    connection->session = (struct session){
-        .intake = &connection->server->intake,
-        .columns = connection->server->columns,
-        .peer = link_peer(link),
-        .sender = {.output = link_writer(link), .context = connection},
-    };
+    connection->session.peer = link_peer(link);
     struct error error;
     if (!session_start(&connection->session, clock_wall_ns(), &error)) {
-        refuse(connection, error.message);
+        connection_refuse(connection, error.message);
         return;
     }
     if (link_peer(link)->role == ROLE_AGENT)
@@ -168,17 +143,59 @@ static void on_ready(void *context)
     regulate(connection);
 }
 
+static void greet(struct connection *connection)
+{
+    session_write_welcome(link_writer(connection->link), clock_wall_ns());
+    connection->served = true;
+    link_finish(connection->link);
+}
+
+static void on_ready(void *context)
+{
+    struct connection *connection = context;
+    struct link *link = connection->link;
+    enum purpose purpose = tls_purpose(link_tls(link));
+    connection->session = (struct session){
+        .intake = &connection->server->intake,
+        .columns = connection->server->columns,
+        .sender = {.output = link_writer(link), .context = connection},
+    };
+    if (purpose == PURPOSE_ENROLMENT || !gate_admit(connection))
+        return;
+    if (purpose == PURPOSE_GREETING)
+        greet(connection);
+    else if (purpose != PURPOSE_DELIVERY || link_peer(link)->role != ROLE_AGENT)
+        connection_welcome(connection);
+}
+
+static void receive_unwelcomed(struct connection *connection, const struct stream_item *item)
+{
+    if (!link_peer(connection->link))
+        gate_enrol(connection, item);
+    else if (item->kind == STREAM_RECORD && item->record->kind_case == WIRE__RECORD__KIND_STATUS)
+        presence_receive(connection, item->record->status);
+    else
+        connection_refuse(connection, "an agent may send only its status before it is welcomed");
+}
+
 static void on_item(void *context, const struct stream_item *item)
 {
     struct connection *connection = context;
+    connection->presence.heard_ns = clock_monotonic_ns();
+    if (!connection->session.peer) {
+        receive_unwelcomed(connection, item);
+        return;
+    }
     const Wire__Record *request;
     struct error error;
     if (!session_receive(&connection->session, item, clock_wall_ns(), &request, &error)) {
-        refuse(connection, error.message);
+        connection_refuse(connection, error.message);
         return;
     }
     if (request)
         handle(connection, request);
+    if (connection->session.stray_runs)
+        link_flush(connection->link);
     regulate(connection);
     committer_wake(&connection->server->committer, connection->paused);
 }
@@ -190,19 +207,31 @@ static void on_drained(void *context)
         regulate(connection);
 }
 
+/* An agent that is turned away tries again every few seconds, for as long as it runs. */
+static bool is_news(struct server *server, const char *host, const char *reason)
+{
+    if (catalog_size(&server->refusals_logged) >= LIMIT_REFUSALS_REMEMBERED)
+        catalog_clear(&server->refusals_logged);
+    SCOPED(scoped_free) char *refusal = text_format("%s %s", host, reason);
+    uint32_t known = catalog_size(&server->refusals_logged);
+    return catalog_add_text(&server->refusals_logged, refusal) == known;
+}
+
 /* Viewers come and go, and so do a load balancer's probes. */
 static void log_end(const struct connection *connection, enum link_end end, const char *reason)
 {
-    const struct subject *peer = connection->session.peer;
+    const struct subject *peer = link_peer(connection->link);
     const char *address = link_address(connection->link);
     const char *verb = connection->refused ? "refused: " : "";
     bool is_agent = peer && peer->role == ROLE_AGENT;
-    if (end == LINK_CLOSED_BY_PEER && !is_agent)
+    if (connection->served || (end == LINK_CLOSED_BY_PEER && !is_agent))
+        return;
+    if (is_agent && !connection->session.peer && !is_news(connection->server, peer->name, reason))
         return;
     if (peer)
         log_line("%s %s at %s: %s%s", role_names[peer->role], peer->name, address, verb, reason);
     else
-        log_line("peer at %s: %s", address, reason);
+        log_line("peer at %s: %s%s", address, verb, reason);
 }
 
 static void on_closed(void *context, enum link_end end, const char *reason)
@@ -211,13 +240,15 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     struct server *server = connection->server;
     if (connection->session.peer)
         session_end(&connection->session);
+    LIST_REMOVE(connection, siblings);
     if (server->desk) {
         log_end(connection, end, reason);
+        presence_leave(connection);
         desk_forget(server->desk, connection);
         relay_forget(&server->relay, connection);
         committer_wake(&server->committer, false);
     }
-    LIST_REMOVE(connection, siblings);
+    arrfree(connection->session.stray_runs);
     free(connection);
 }
 
@@ -232,13 +263,27 @@ static void on_connection(uv_stream_t *listener, int status)
     struct connection *connection = NEW(struct connection);
     connection->server = server;
     LIST_INSERT_HEAD(&server->connections, connection, siblings);
-    connection->link = link_accept(listener, server->identity, &events, connection);
+    connection->link = link_accept(listener, server->registrar.aggregator, &events, connection);
 }
 
-struct server *server_new(uv_loop_t *loop, const struct identity *identity, struct store *store)
+static void on_sweep(uv_timer_t *timer)
+{
+    struct server *server = timer->data;
+    connections_each(each, server) {
+        presence_sweep(each);
+        gate_sweep(each);
+    }
+    if (clock_monotonic_ns() < server->next_reminder_ns)
+        return;
+    server->next_reminder_ns = clock_monotonic_ns() + REMINDER_NS;
+    catalog_clear(&server->refusals_logged);
+    gate_remind(server);
+}
+
+struct server *server_new(uv_loop_t *loop, struct store *store, struct registry *registry)
 {
     struct server *server = NEW(struct server);
-    server->identity = identity;
+    server->registrar.registry = registry;
     server->columns = columns_new();
     server->committer = (struct committer){.store = store,
                                            .intake = &server->intake,
@@ -249,13 +294,26 @@ struct server *server_new(uv_loop_t *loop, const struct identity *identity, stru
         (struct relay){.find_agent = find_agent, .send = send_relayed, .context = server};
     committer_start(&server->committer, loop);
     uv_tcp_init(loop, &server->listener);
-    server->listener.data = server;
+    uv_timer_init(loop, &server->sweeper);
+    server->listener.data = server->sweeper.data = server;
+    uv_timer_start(&server->sweeper, on_sweep, SWEEP_MS, SWEEP_MS);
     return server;
+}
+
+void server_configure(struct server *server, const struct server_options *options,
+                      const struct credentials *credentials)
+{
+    server->query_timeout_ns = options->query_timeout_ns;
+    server->registrar.aggregator = credentials->identity;
+    server->registrar.issuer = credentials->issuer;
+    server->registrar.lifetime_ns = options->certificate_lifetime_ns;
+    server->next_reminder_ns = 0;
+    connections_each(each, server)
+        each->next_renewal_ns = 0;
 }
 
 bool server_start(struct server *server, struct server_options *options, struct error *error)
 {
-    server->query_timeout_ns = options->query_timeout_ns;
     server->desk = desk_open(server->listener.loop, server->committer.store, options->query_threads,
                              on_answered, error);
     if (server->desk)
@@ -267,12 +325,12 @@ bool server_start(struct server *server, struct server_options *options, struct 
 void server_stop(struct server *server)
 {
     uv_close((uv_handle_t *)&server->listener, NULL);
+    uv_close((uv_handle_t *)&server->sweeper, NULL);
     desk_close(server->desk);
     server->desk = NULL;
     keeper_close(server->keeper);
     committer_stop(&server->committer);
-    for (struct connection *each = LIST_FIRST(&server->connections); each;
-         each = LIST_NEXT(each, siblings))
+    connections_each(each, server)
         link_close(each->link);
 }
 
@@ -281,6 +339,8 @@ void server_free(struct server *server)
     if (!server)
         return;
     relay_clear(&server->relay);
+    arrfree(server->clones);
+    catalog_clear(&server->refusals_logged);
     intake_clear(&server->intake);
     columns_free(server->columns);
     free(server);

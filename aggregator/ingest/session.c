@@ -17,13 +17,22 @@ static const struct rights {
     bool queries;
     bool imports;
     bool traces;
+    bool registers;
     const char *summary;
 } rights_of[ROLE_COUNT] = {
-    [ROLE_AGENT] = {true, false, false, false, "an agent may only send its intervals"},
-    [ROLE_READER] = {false, true, false, false,
+    [ROLE_AGENT] = {true, false, false, false, false, "an agent may only send its intervals"},
+    [ROLE_READER] = {false, true, false, false, false,
                      "a reader may only query; to import, be an operator"},
-    [ROLE_OPERATOR] = {false, true, true, true, "an operator may only query, import and trace"},
+    [ROLE_OPERATOR] = {false, true, true, true, true, "an operator may only query, import, trace and manage keys"},
 };
+
+void session_write_welcome(struct stream_writer *output, int64_t now_ns)
+{
+    Wire__Welcome welcome = WIRE__WELCOME__INIT;
+    welcome.time_ns = now_ns;
+    welcome.version = KVMFLEET_VERSION;
+    stream_write_record(output, WIRE_RECORD(WELCOME, welcome, &welcome));
+}
 
 bool session_start(struct session *session, int64_t now_ns, struct error *error)
 {
@@ -32,10 +41,7 @@ bool session_start(struct session *session, int64_t now_ns, struct error *error)
                     "the certificate of %s has the role %s; connect with an agent's, a reader's or "
                     "an operator's",
                     session->peer->name, role_names[session->peer->role]);
-    Wire__Welcome welcome = WIRE__WELCOME__INIT;
-    welcome.time_ns = now_ns;
-    welcome.version = KVMFLEET_VERSION;
-    stream_write_record(session->sender.output, WIRE_RECORD(WELCOME, welcome, &welcome));
+    session_write_welcome(session->sender.output, now_ns);
     return true;
 }
 
@@ -81,8 +87,28 @@ static void reject(struct session *session, const struct interval *interval, int
     }
 }
 
+/* Not even a gap is stored: the machine that had the name has covered that time. */
+static bool discard_stray(struct session *session, const struct interval *interval)
+{
+    array_each(run, session->stray_runs) {
+        if (*run != interval->run)
+            continue;
+        Wire__Acknowledgement message = WIRE__ACKNOWLEDGEMENT__INIT;
+        message.run = interval->run;
+        message.first = interval->sequence;
+        message.last = interval->sequence + interval->rolled.further;
+        message.rejection = "they were measured while another machine had this name, and are dropped";
+        stream_write_record(session->sender.output,
+                            WIRE_RECORD(ACKNOWLEDGEMENT, acknowledgement, &message));
+        return true;
+    }
+    return false;
+}
+
 static void report(struct session *session, struct interval interval, int64_t now_ns)
 {
+    if (discard_stray(session, &interval))
+        return;
     Wire__Host host = *interval.host;
     host.name = (char *)session->peer->name;
     interval.host = &host;
@@ -115,7 +141,9 @@ static bool is_allowed_request(Wire__Record__KindCase kind, const struct rights 
 {
     if (kind == WIRE__RECORD__KIND_TRACE_REQUEST || kind == WIRE__RECORD__KIND_TRACE_STOP)
         return rights->traces;
-    return (kind == WIRE__RECORD__KIND_TRACE_REPORT && rights->reports) ||
+    if (kind == WIRE__RECORD__KIND_TRACE_REPORT || kind == WIRE__RECORD__KIND_STATUS)
+        return rights->reports;
+    return (kind == WIRE__RECORD__KIND_REGISTRY_REQUEST && rights->registers) ||
            (kind == WIRE__RECORD__KIND_QUERY && rights->queries);
 }
 

@@ -14,22 +14,24 @@
 #include "common/net/identity.h"
 #include "common/stream/reader.h"
 
-/* The owner sets the first four fields. What they point to outlives the session. */
+/* The owner sets the first five fields. What they point to outlives the session. */
 struct session {
     struct intake *intake;
     struct columns *columns;
     const struct subject *peer;
     struct sender sender;
+    uint64_t *stray_runs; /* a growable array: those of the host's clones */
 
     uint64_t import; /* the one in progress, or zero */
     int64_t quiet_until_ns;
 };
 
+void session_write_welcome(struct stream_writer *output, int64_t now_ns);
 /* Writes the Welcome, or fails if the peer's role has no business here. */
 bool session_start(struct session *session, int64_t now_ns, struct error *error);
 /* The largest frame that the peer has a use for. */
 size_t session_frame_limit(const struct session *session);
-/* Points `*request` at a query or a trace's record that the peer may send, for the caller to
+/* Points `*request` at any other record that the peer may send, for the caller to
  * handle; or at NULL. */
 bool session_receive(struct session *session, const struct stream_item *item, int64_t now_ns,
                      const Wire__Record **request, struct error *error);

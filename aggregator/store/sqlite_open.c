@@ -139,7 +139,7 @@ struct store *store_open(const char *folder, const struct retention *retention, 
 {
     struct store *store = NEW(struct store);
     store->lock = -1;
-    store->retention = *retention;
+    store->retention = store->next_retention = *retention;
     pthread_mutex_init(&store->writing, NULL);
     store->path = text_format("%s/" ARCHIVE_NAME, folder);
     if (archive_create_folder(folder, error) && lock_folder(store, folder, error) &&

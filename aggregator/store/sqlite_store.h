@@ -19,10 +19,11 @@ struct store {
     struct retention retention;
     atomic_bool crowded;
 
-    pthread_mutex_t writing; /* guards the database and the codec */
+    pthread_mutex_t writing; /* guards the next four */
     struct database database;
     struct block_codec codec;
-    int64_t full_host; /* whose intervals are refused, or zero; the lock guards it too */
+    int64_t full_host; /* whose intervals are refused, or zero */
+    struct retention next_retention;
 
     /* Of whoever rolls and trims. */
     bool rolls_early; /* fresh data must make room before its minute is over */

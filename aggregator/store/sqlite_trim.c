@@ -215,6 +215,11 @@ bool store_trim(struct store *store, int64_t now_ns, bool *more, struct error *e
 {
     struct database *database = &store->database;
     store_begin_writing(store);
+    store->retention = store->next_retention;
+    if (!store->retention.disk_bytes) {
+        store->crowded = store->rolls_early = false;
+        store->full_host = 0;
+    }
     int64_t present_ns = find_present_ns(database, now_ns);
     apply_retention(store, present_ns);
     bool is_deleting = delete_hidden(database);
@@ -226,6 +231,13 @@ bool store_trim(struct store *store, int64_t now_ns, bool *more, struct error *e
         return false;
     restart_log(store, is_shrinking);
     return true;
+}
+
+void store_set_retention(struct store *store, const struct retention *retention)
+{
+    pthread_mutex_lock(&store->writing);
+    store->next_retention = *retention;
+    pthread_mutex_unlock(&store->writing);
 }
 
 bool store_is_crowded(const struct store *store)

@@ -20,6 +20,8 @@ struct retention {
  * the archive is foreign or of a newer format, which it then leaves as it is. */
 struct store *store_open(const char *folder, const struct retention *retention,
                          struct error *error);
+/* It holds from the next store_trim() on. */
+void store_set_retention(struct store *store, const struct retention *retention);
 /* Close the views first. */
 void store_close(struct store *store);
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -64,6 +65,22 @@ bool file_write_all(int descriptor, struct bytes bytes)
         done += size;
     }
     return true;
+}
+
+bool file_publish(const char *path, struct bytes content, unsigned mode, bool replace,
+                  struct error *error)
+{
+    SCOPED(scoped_free) char *temporary = text_format("%s.XXXXXX", path);
+    SCOPED(scoped_close) int descriptor = mkostemp(temporary, O_CLOEXEC);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "cannot create %s", path);
+    bool done = file_write_all(descriptor, content) && fchmod(descriptor, mode) == 0 &&
+                fsync(descriptor) == 0 && (replace ? rename : link)(temporary, path) == 0;
+    if (!done)
+        error_set_errno(error, "cannot create %s", path);
+    unlink(temporary);
+    SCOPED(scoped_close) int folder = open(dirname(temporary), O_RDONLY | O_CLOEXEC);
+    return done && (folder < 0 || fsync(folder) == 0 || FAIL_ERRNO(error, "cannot sync %s", path));
 }
 
 bool file_make_directory(const char *path, unsigned mode, struct error *error)

@@ -15,6 +15,10 @@ char *file_text(const char *path_format, ...) PRINTF_LIKE(1);
 /* Writes all the bytes, or returns false with errno set. */
 bool file_write_all(int descriptor, struct bytes bytes);
 
+/* The file appears whole or not at all, durably, and its content is never under a wider mode. */
+bool file_publish(const char *path, struct bytes content, unsigned mode, bool replace,
+                  struct error *error);
+
 /* Like mkdir -p. The mode is that of the last part alone, if it is new. */
 bool file_make_directory(const char *path, unsigned mode, struct error *error);
 

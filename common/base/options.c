@@ -224,9 +224,11 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         if (value && *value && !flag->row->parse(value, flag->field, error))
             return FAIL_CONTEXT(error, "$%s", flag->row->environment);
     }
-    array_each(flag, parser.given)
+    array_each(flag, parser.given) {
+        arrput(options->given, ((struct option_given){flag->row, flag->value}));
         if (!flag->row->parse(flag->value, flag->field, error))
             return FAIL_CONTEXT(error, "--%s", flag->row->name);
+    }
     return true;
 }
 
@@ -244,4 +246,5 @@ void options_clear(struct options *options)
     array_each(value, options->values)
         free(*value);
     arrfree(options->values);
+    arrfree(options->given);
 }

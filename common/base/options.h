@@ -35,6 +35,11 @@ struct option_group {
     enum option_places places;
 };
 
+struct option_given {
+    const struct option_row *row;
+    const char *value;
+};
+
 struct options {
     const char *usage;                 /* the help's opening lines */
     const struct option_group *groups; /* ends with a group of zeros */
@@ -48,7 +53,8 @@ struct options {
     const char *settings_read; /* the file, or NULL */
     char **operands;           /* inside argv, and ends with NULL as it does */
     int operand_count;
-    char **values; /* keeps the settings file's texts alive */
+    char **values;              /* keeps the settings file's texts alive */
+    struct option_given *given; /* a growable array: the file's, then the flags */
 };
 
 /* Reads argv[1] onwards into the groups' targets. */

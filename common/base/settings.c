@@ -60,6 +60,7 @@ static struct setting list_of(const struct options *options, const char *section
 static bool store(struct options *options, struct setting setting, char *value, struct error *error)
 {
     arrput(options->values, value);
+    arrput(options->given, ((struct option_given){setting.row, value}));
     return setting.row->parse(value, setting.field, error) ||
            FAIL_CONTEXT(error, "%s", setting.row->name);
 }

@@ -10,7 +10,6 @@
 
 #include "common/base/text.h"
 #include "common/net/dial.h"
-#include "common/net/tls.h"
 
 enum {
     RECEIVE_BYTES = 32 << 10,
@@ -210,6 +209,11 @@ static bool decrypt_more(struct link *link)
     struct error error;
     if (!proceed(link, tls_read(link->tls, plain, &size, &error), &error))
         return false;
+    if (!link_peer(link) &&
+        link->reader.offset + stream_pending(&link->reader) + size > LINK_STRANGER_BYTES) {
+        refuse(link, LINK_FAILED, "a peer without a certificate sent more than an enrolment");
+        return false;
+    }
     stream_feed(&link->reader, (struct bytes){plain, size});
     return true;
 }
@@ -242,6 +246,11 @@ static void deliver_items(struct link *link)
     }
 }
 
+static void on_stranger_overdue(uv_timer_t *timer)
+{
+    refuse(timer->data, LINK_FAILED, "a peer without a certificate did not enrol in time");
+}
+
 static void shake_hands(struct link *link)
 {
     struct error error;
@@ -249,6 +258,10 @@ static void shake_hands(struct link *link)
         return;
     link->phase = OPEN;
     uv_timer_stop(&link->timer);
+    if (!link_peer(link)) {
+        link_set_frame_limit(link, LINK_STRANGER_BYTES);
+        uv_timer_start(&link->timer, on_stranger_overdue, LINK_STRANGER_MS, 0);
+    }
     if (link->paused)
         uv_read_stop((uv_stream_t *)link->socket);
     if (link->events->ready)
@@ -344,6 +357,16 @@ struct link *link_accept(uv_stream_t *listener, const struct identity *identity,
     else
         begin_handshake(link);
     return link;
+}
+
+void link_set_purpose(struct link *link, enum purpose purpose)
+{
+    tls_set_purpose(link->tls, purpose);
+}
+
+const struct tls *link_tls(const struct link *link)
+{
+    return link->tls;
 }
 
 const struct subject *link_peer(const struct link *link)

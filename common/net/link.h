@@ -5,6 +5,8 @@
  * client finishes its handshake before the server has judged it, so only the Welcome tells a
  * client that it was accepted.
  *
+ * A peer that has come to enrol has no certificate. It gets little room and little time.
+ *
  * Callbacks come from the loop, never from inside a link_ function, and may call any of them.
  * Every link ends with exactly one `closed`, also after link_close(), and is freed when that
  * returns. Until then all calls are allowed; those on a link that is closing do nothing.
@@ -12,7 +14,7 @@
 #pragma once
 
 #include "common/net/address.h"
-#include "common/net/identity.h"
+#include "common/net/tls.h"
 #include "common/stream/reader.h"
 #include "common/stream/writer.h"
 
@@ -21,6 +23,8 @@ enum {
     LINK_HANDSHAKE_TIMEOUT_MS = 10000,
     LINK_CLOSE_TIMEOUT_MS = 5000, /* for a graceful close */
     LINK_DEAD_PEER_MS = 30000,    /* keepalive probes or data stay unanswered for this long */
+    LINK_STRANGER_MS = 5000,      /* from the handshake of a peer without a certificate */
+    LINK_STRANGER_BYTES = 2048,   /* all that it may send */
 };
 
 struct link;
@@ -53,7 +57,12 @@ struct link *link_connect(uv_loop_t *loop, const struct identity *identity,
 struct link *link_accept(uv_stream_t *listener, const struct identity *identity,
                          const struct link_events *events, void *context);
 
-/* NULL before `ready`. */
+/* Call it straight after link_connect(). The default is PURPOSE_STREAM. */
+void link_set_purpose(struct link *link, enum purpose purpose);
+
+/* For what else is known of the peer. */
+const struct tls *link_tls(const struct link *link);
+/* NULL before `ready`, and for a peer that has come to enrol. */
 const struct subject *link_peer(const struct link *link);
 /* HOST:PORT as it was dialled, or whence the peer came. */
 const char *link_address(const struct link *link);

@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/base/text.h"
@@ -11,10 +12,19 @@ struct tls {
     SSL *ssl;
     char *dialled_host;
     struct subject peer;
+    struct subject issuer;
+    enum purpose purpose;
     bool established;
     bool heard;
     bool plain_text; /* the peer's first byte begins no TLS record */
     char *verdict;   /* why we refuse the peer's certificate */
+};
+
+/* As ALPN has them, with the length in front. */
+static const char *const purpose_names[] = {
+    [PURPOSE_DELIVERY] = "\016kvmfleet-agent",
+    [PURPOSE_ENROLMENT] = "\016kvmfleet-enrol",
+    [PURPOSE_GREETING] = "\016kvmfleet-greet",
 };
 
 /* An alert carries only a number. The peer has the details, and logs them. */
@@ -27,7 +37,8 @@ static const struct {
      "the peer refused our certificate, which comes from another CA than its own; issue all "
      "identities from one directory made by 'kvmfleet pki init'"},
     {SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED, TLS_REFUSED,
-     "the peer refused our certificate as expired; issue a new one, or correct the peer's clock"},
+     "the peer refused our certificate as expired; correct the peer's clock or, if it is right, "
+     "issue a new one. For an enrolled agent, " REMEDY_ENROL_AGAIN},
     {SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE, TLS_REFUSED,
      "the peer refused our certificate, which has the wrong role"},
     {SSL_R_SSLV3_ALERT_BAD_CERTIFICATE, TLS_REFUSED,
@@ -59,6 +70,10 @@ static void explain_fault(const struct tls *tls, X509_STORE_CTX *check, struct e
         error_set(error,
                   "is not valid for %s; dial a name that it has, or issue it again with --san %s",
                   tls->dialled_host, tls->dialled_host);
+    else if (tls->purpose == PURPOSE_ENROLMENT && (code == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+                                                   code == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY))
+        error_set(error, "does not come from the CA that the token names, so the token was not "
+                         "sent; check --server, and that the token is of this fleet");
     else
         certificate_explain(X509_STORE_CTX_get_current_cert(check), code, error);
     error_set(error, "the certificate of %s %s %s", role_names[subject.role], subject.name,
@@ -74,16 +89,56 @@ static int judge_certificate(int sound, X509_STORE_CTX *check)
         return 1;
 
     struct error error;
-    if (sound) {
-        if (subject_read(X509_STORE_CTX_get0_cert(check), &tls->peer, &error) &&
-            (tls->peer.role == ROLE_AGGREGATOR) == (tls->dialled_host != NULL))
-            return 1;
+    bool is_read = sound && subject_read_chain(X509_STORE_CTX_get0_chain(check), &tls->peer,
+                                               &tls->issuer, &error);
+    unsigned expected = tls->dialled_host ? ROLE_BIT(ROLE_AGGREGATOR) : ROLES_OF_CLIENTS;
+    if (is_read && (expected & ROLE_BIT(tls->peer.role)))
+        return 1;
+    if (sound)
         X509_STORE_CTX_set_error(check, X509_V_ERR_INVALID_PURPOSE);
-    }
-    explain_fault(tls, check, &error);
+    if (is_read || !sound)
+        explain_fault(tls, check, &error);
     free(tls->verdict);
     tls->verdict = text_copy(error.message);
     return 0;
+}
+
+static int choose_purpose(SSL *ssl, const uint8_t **chosen, uint8_t *chosen_size,
+                          const uint8_t *offered, unsigned offered_size, void *unused)
+{
+    (void)unused;
+    struct tls *tls = SSL_get_app_data(ssl);
+    for (enum purpose purpose = PURPOSE_DELIVERY; purpose < LENGTH(purpose_names); purpose++) {
+        const char *name = purpose_names[purpose];
+        if (offered_size != strlen(name) || memcmp(offered, name, offered_size) != 0)
+            continue;
+        tls->purpose = purpose;
+        if (purpose == PURPOSE_ENROLMENT)
+            SSL_set_verify(ssl, SSL_VERIFY_NONE, NULL);
+        *chosen = (const uint8_t *)name + 1;
+        *chosen_size = name[0];
+        return SSL_TLSEXT_ERR_OK;
+    }
+    return SSL_TLSEXT_ERR_NOACK;
+}
+
+SSL_CTX *tls_context_new(struct error *error)
+{
+    SSL_CTX *context = SSL_CTX_new(TLS_method());
+    if (!context || !SSL_CTX_set_min_proto_version(context, TLS1_3_VERSION)) {
+        SSL_CTX_free(context);
+        error_set_openssl(error, "cannot set up TLS");
+        return NULL;
+    }
+    /* Without resumption, every connection shows a certificate that is valid at that time. */
+    SSL_CTX_set_num_tickets(context, 0);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_mode(context, SSL_MODE_RELEASE_BUFFERS | SSL_MODE_NO_AUTO_CHAIN);
+    SSL_CTX_set_verify(context, SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, NULL);
+    SSL_CTX_set_alpn_select_cb(context, choose_purpose, NULL);
+    /* An organisation's intermediate may be the fleet's CA. */
+    X509_STORE_set_flags(SSL_CTX_get_cert_store(context), X509_V_FLAG_PARTIAL_CHAIN);
+    return context;
 }
 
 struct tls *tls_new(const struct identity *identity, const char *dialled_host)
@@ -115,6 +170,19 @@ void tls_free(struct tls *tls)
     free(tls->dialled_host);
     free(tls->verdict);
     free(tls);
+}
+
+void tls_set_purpose(struct tls *tls, enum purpose purpose)
+{
+    const char *name = purpose_names[purpose];
+    tls->purpose = purpose;
+    if (name)
+        SSL_set_alpn_protos(tls->ssl, (const uint8_t *)name, strlen(name));
+}
+
+enum purpose tls_purpose(const struct tls *tls)
+{
+    return tls->purpose;
 }
 
 void tls_feed(struct tls *tls, struct bytes received)
@@ -183,7 +251,17 @@ enum tls_status tls_handshake(struct tls *tls, struct error *error)
 
 const struct subject *tls_peer(const struct tls *tls)
 {
-    return tls->established ? &tls->peer : NULL;
+    return tls->established && *tls->peer.name ? &tls->peer : NULL;
+}
+
+const struct subject *tls_peer_issuer(const struct tls *tls)
+{
+    return tls_peer(tls) && *tls->issuer.name ? &tls->issuer : NULL;
+}
+
+EVP_PKEY *tls_peer_key(const struct tls *tls)
+{
+    return tls_peer(tls) ? X509_get0_pubkey(SSL_get0_peer_certificate(tls->ssl)) : NULL;
 }
 
 enum tls_status tls_read(struct tls *tls, uint8_t *data, size_t *size, struct error *error)

@@ -147,7 +147,7 @@ static bool run(struct generator *generator, char **identities, struct error *er
         return FAIL_WRONG_CALL(error, "give --server, an identity and some intervals; see --help");
     for (char **path = identities; *path; path++) {
         struct host host = {.generator = generator,
-                            .identity = identity_open(*path, ROLE_BIT(ROLE_AGENT), error)};
+                            .identity = identity_open(&(struct identity_files){.path = *path}, ROLE_BIT(ROLE_AGENT), error)};
         if (!host.identity)
             return false;
         arrput(generator->hosts, host);

@@ -8,6 +8,7 @@ Every process that a fixture starts is ended, by its id, when the test ends.
 """
 import pytest
 
+from enrolment import Fleet
 from fleet import Agent, Aggregator, Authority, Kvmfleet, Processes
 
 
@@ -34,6 +35,12 @@ def processes(tmp_path):
 def aggregator(processes, authority, tmp_path):
     """A running aggregator, which can be stopped, killed and started again on the same port."""
     return Aggregator(processes, authority, tmp_path / "archive").start()
+
+
+@pytest.fixture
+def enrolling(kvmfleet, processes, authority, tmp_path):
+    """A running aggregator that has an issuer: enrolling.agent(enrolling.enroll("a"))."""
+    return Fleet(kvmfleet, processes, authority, tmp_path).start()
 
 
 @pytest.fixture

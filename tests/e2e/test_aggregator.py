@@ -113,7 +113,7 @@ def test_what_was_acknowledged_survives(aggregator, number):
 @pytest.mark.parametrize("role, data, reason", [
     ("agent", SIGNATURE + frame(query=by_host()), "an agent may only send its intervals"),
     ("reader", recording(intervals([0])), "a reader may only query"),
-    ("operator", SIGNATURE + frame(welcome=wire.Welcome()), "may only query, import and trace"),
+    ("operator", SIGNATURE + frame(welcome=wire.Welcome()), "may only query, import, trace"),
     ("agent", b"GET / HTTP/1.1\r\n", "not a kvmfleet stream"),
     ("agent", b"KVMFLT\0\2", "format version 2"),
     ("agent", SIGNATURE + struct.pack(">II", (16 << 20) + 1, 0), "over the limit"),

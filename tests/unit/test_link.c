@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "aggregator/cli/pki_authority.h"
+#include "aggregator/pki/authority.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -91,7 +91,7 @@ static struct identity *issue(const struct bundle *authority, enum role role)
     assert_true(authority_issue(authority, &request, &content, &error));
     SCOPED(scoped_close) int descriptor = -1;
     SCOPED(scoped_free) char *path = save(content, &descriptor);
-    return identity_open(path, ROLE_BIT(role), &error);
+    return identity_open(&(struct identity_files){.path = path}, ROLE_BIT(role), &error);
 }
 
 static void beat(uv_timer_t *timer)

@@ -37,7 +37,11 @@ char *next_command_flags(const struct source_options *source, char **argv,
         add_flag(&flags, "-i", *input);
     if (query_options_name_server(source, argv)) {
         add_flag(&flags, "--server", source->server);
-        add_flag(&flags, "--identity", source->identity);
+        add_flag(&flags, "--identity", source->identity.path);
+        if (source->identity.key)
+            add_flag(&flags, "--identity-key", source->identity.key);
+        if (source->identity.authorities)
+            add_flag(&flags, "--identity-ca", source->identity.authorities);
     }
     if (!source->local && !is_whole) {
         add_moment(&flags, "--since", scope->start_ns / NS_PER_SECOND * NS_PER_SECOND);

@@ -1,7 +1,7 @@
-#include "aggregator/cli/pki_authority.h"
+#include "aggregator/pki/authority.h"
 
 #include <arpa/inet.h>
-#include <openssl/pem.h>
+#include <openssl/conf.h>
 #include <openssl/x509v3.h>
 #include <string.h>
 
@@ -28,21 +28,20 @@ static bool add_field(X509_NAME *subject, const char *field, const char *value)
                                       0);
 }
 
-/* Fills the bundle with a new key and its unsigned certificate. */
-static bool draft(struct bundle *bundle, const char *unit, const char *name, uint64_t seconds)
-{
-    bundle->key = EVP_EC_gen("P-256");
-    bundle->all = sk_X509_new_null();
-    X509 *certificate = bundle->certificate = X509_new();
-    if (!bundle->key || !certificate || !sk_X509_push(bundle->all, certificate))
-        return false;
+/* An issuer's constraint refers to this section. Stock TLS libraries enforce it too. */
+static const char sections[] = "[agents]\nO = kvmfleet\nOU = agent\n";
 
+static bool draft(X509 *certificate, EVP_PKEY *key, const char *unit, const char *name,
+                  uint64_t seconds)
+{
+    if (!certificate || !key)
+        return false;
     X509_NAME *subject = X509_get_subject_name(certificate);
     BIGNUM *serial = BN_new();
     bool done = serial && BN_rand(serial, SERIAL_BITS, BN_RAND_TOP_ONE, BN_RAND_BOTTOM_ANY) &&
                 BN_to_ASN1_INTEGER(serial, X509_get_serialNumber(certificate)) &&
                 X509_set_version(certificate, X509_VERSION_3) &&
-                X509_set_pubkey(certificate, bundle->key) && add_field(subject, "O", "kvmfleet") &&
+                X509_set_pubkey(certificate, key) && add_field(subject, "O", "kvmfleet") &&
                 add_field(subject, "OU", unit) && add_field(subject, "CN", name) &&
                 X509_time_adj_ex(X509_getm_notBefore(certificate), -BACKDATE_DAYS, 0, NULL) &&
                 X509_time_adj_ex(X509_getm_notAfter(certificate), (int)(seconds / DAY_SECONDS),
@@ -59,35 +58,24 @@ static bool sign(X509 *certificate, const struct bundle *issuer, const struct ex
         !X509_set1_notAfter(certificate, latest))
         return false;
 
+    CONF *known = NCONF_new(NULL);
+    BIO *text = BIO_new_mem_buf(sections, -1);
+    bool done = known && text && NCONF_load_bio(known, text, NULL) > 0;
+    BIO_free(text);
     X509V3_CTX context = {0};
     X509V3_set_ctx(&context, issuer->certificate, certificate, NULL, NULL, 0);
-    for (const struct extension *next = extensions; next < extensions + count; next++) {
+    X509V3_set_nconf(&context, known);
+    for (const struct extension *next = extensions; done && next < extensions + count; next++) {
         if (!next->value)
             continue;
-        X509_EXTENSION *made = X509V3_EXT_conf_nid(NULL, &context, next->number, next->value);
-        bool added = made && X509_add_ext(certificate, made, -1);
+        X509_EXTENSION *made = X509V3_EXT_nconf_nid(known, &context, next->number, next->value);
+        done = made && X509_add_ext(certificate, made, -1);
         X509_EXTENSION_free(made);
-        if (!added)
-            return false;
     }
-    return X509_set_issuer_name(certificate, X509_get_subject_name(issuer->certificate)) &&
-           X509_sign(certificate, issuer->key, EVP_sha256());
-}
-
-/* Appends the key, if there is one, and the certificate. */
-static bool append_pem(uint8_t **buffer, const EVP_PKEY *key, const X509 *certificate)
-{
-    BIO *text = BIO_new(BIO_s_mem());
-    bool written = text &&
-                   (!key || PEM_write_bio_PrivateKey(text, key, NULL, NULL, 0, NULL, NULL)) &&
-                   PEM_write_bio_X509(text, certificate);
-    if (written) {
-        char *data;
-        size_t size = BIO_get_mem_data(text, &data);
-        buffer_append(buffer, data, size);
-    }
-    BIO_free(text);
-    return written;
+    NCONF_free(known);
+    /* With no digest named, each kind of key takes its usual one. */
+    return done && X509_set_issuer_name(certificate, X509_get_subject_name(issuer->certificate)) &&
+           X509_sign(certificate, issuer->key, NULL);
 }
 
 bool authority_create(uint8_t **secret, uint8_t **public, struct error *error)
@@ -99,12 +87,14 @@ bool authority_create(uint8_t **secret, uint8_t **public, struct error *error)
     };
     /* Distinct names let people, and OpenSSL's errors, tell two fleets apart. */
     SCOPED(scoped_free) char *name = text_format("kvmfleet CA %08x", arc4random());
-    SCOPED(bundle_clear) struct bundle made = {0};
-    if (!draft(&made, "authority", name, (uint64_t)AUTHORITY_DAYS * DAY_SECONDS) ||
-        !sign(made.certificate, &made, extensions, LENGTH(extensions)) ||
-        !append_pem(secret, made.key, made.certificate) ||
-        !append_pem(public, NULL, made.certificate))
+    SCOPED(bundle_clear) struct bundle made = {EVP_EC_gen("P-256"), X509_new(), sk_X509_new_null()};
+    sk_X509_push(made.all, made.certificate);
+    if (!draft(made.certificate, made.key, "authority", name, (uint64_t)AUTHORITY_DAYS * DAY_SECONDS) ||
+        !sign(made.certificate, &made, extensions, LENGTH(extensions)))
         return FAIL_OPENSSL(error, "cannot make the CA");
+    pem_append_key(secret, made.key);
+    pem_append_certificate(secret, made.certificate);
+    pem_append_certificate(public, made.certificate);
     return true;
 }
 
@@ -138,34 +128,55 @@ static bool list_alternatives(const struct identity_request *request, char **lis
     return true;
 }
 
-bool authority_issue(const struct bundle *authority, const struct identity_request *request,
-                     uint8_t **identity, struct error *error)
+static bool check_authority(X509 *certificate, struct error *error)
+{
+    if (!X509_check_ca(certificate))
+        return FAIL(error, "the signing certificate is not that of a CA");
+    if (X509_cmp_current_time(X509_get0_notAfter(certificate)) > 0)
+        return true;
+    certificate_explain(certificate, X509_V_ERR_CERT_HAS_EXPIRED, error);
+    return FAIL(error, "the CA's certificate %s", error->message);
+}
+
+X509 *authority_certify(const struct bundle *authority, const struct identity_request *request,
+                        EVP_PKEY *key, struct error *error)
 {
     SCOPED(scoped_free) char *alternatives = NULL;
     if (!subject_check_name(request->name, error) ||
-        !list_alternatives(request, &alternatives, error))
-        return false;
-    if (!X509_check_ca(authority->certificate))
-        return FAIL(error, "the signing certificate is not that of a CA");
-    if (X509_cmp_current_time(X509_get0_notAfter(authority->certificate)) <= 0) {
-        certificate_explain(authority->certificate, X509_V_ERR_CERT_HAS_EXPIRED, error);
-        return FAIL(error, "the CA's certificate %s", error->message);
-    }
+        !list_alternatives(request, &alternatives, error) ||
+        !check_authority(authority->certificate, error))
+        return NULL;
 
+    bool signs = request->role == ROLE_ISSUER;
     const struct extension extensions[] = {
-        {NID_basic_constraints, "critical,CA:FALSE"},
-        {NID_key_usage, "critical,digitalSignature"},
+        {NID_basic_constraints, signs ? "critical,CA:TRUE,pathlen:0" : "critical,CA:FALSE"},
+        {NID_key_usage, signs ? "critical,keyCertSign" : "critical,digitalSignature"},
         {NID_ext_key_usage, request->role == ROLE_AGGREGATOR ? "serverAuth" : "clientAuth"},
+        {NID_name_constraints, signs ? "critical,permitted;dirName:agents" : NULL},
         {NID_subject_key_identifier, "hash"},
         {NID_authority_key_identifier, "keyid"},
         {NID_subject_alt_name, alternatives},
     };
-    SCOPED(bundle_clear) struct bundle made = {0};
-    if (!draft(&made, role_names[request->role], request->name,
-               request->lifetime_ns / NS_PER_SECOND) ||
-        !sign(made.certificate, authority, extensions, LENGTH(extensions)) ||
-        !append_pem(identity, made.key, made.certificate) ||
-        !append_pem(identity, NULL, authority->certificate))
-        return FAIL_OPENSSL(error, "cannot make the certificate");
+    X509 *certificate = X509_new();
+    if (draft(certificate, key, role_names[request->role], request->name,
+              request->lifetime_ns / NS_PER_SECOND) &&
+        sign(certificate, authority, extensions, LENGTH(extensions)))
+        return certificate;
+    error_set_openssl(error, "cannot make the certificate");
+    X509_free(certificate);
+    return NULL;
+}
+
+bool authority_issue(const struct bundle *authority, const struct identity_request *request,
+                     uint8_t **identity, struct error *error)
+{
+    SCOPED(bundle_clear) struct bundle made = {.key = EVP_EC_gen("P-256")};
+    X509 *certificate = authority_certify(authority, request, made.key, error);
+    if (!certificate)
+        return false;
+    pem_append_key(identity, made.key);
+    pem_append_certificate(identity, certificate);
+    pem_append_all(identity, authority->all);
+    X509_free(certificate);
     return true;
 }

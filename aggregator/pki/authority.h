@@ -14,6 +14,10 @@ struct identity_request {
 /* `secret` gets the key and the certificate, and `public` the certificate alone. */
 bool authority_create(uint8_t **secret, uint8_t **public, struct error *error);
 
+/* The caller frees the certificate. */
+X509 *authority_certify(const struct bundle *authority, const struct identity_request *request,
+                        EVP_PKEY *key, struct error *error);
+
 /* A new key, its certificate and the CA's. An aggregator's is also valid for its own name and for
  * this machine's loopback names. */
 bool authority_issue(const struct bundle *authority, const struct identity_request *request,

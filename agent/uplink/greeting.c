@@ -1,0 +1,19 @@
+#include "agent/uplink/greeting.h"
+
+#include <sys/param.h>
+
+#include "common/net/call.h"
+
+bool greeting_exchange(const struct identity *identity, const struct address *server,
+                       struct greeting *greeting, struct error *error)
+{
+    SCOPED(call_clear)
+    struct call call = {identity, server, PURPOSE_GREETING,
+                        .reply_kind = WIRE__RECORD__KIND_WELCOME};
+    if (!call_make(&call, NULL, error))
+        return false;
+    const Wire__Welcome *welcome = call.reply->welcome;
+    greeting->clock_offset_ns = call.replied_ns - MAX(welcome->time_ns, 0);
+    snprintf(greeting->version, sizeof greeting->version, "%s", welcome->version);
+    return true;
+}

@@ -1,0 +1,15 @@
+/* Tries the way to the aggregator with an agent's identity. The aggregator judges the identity as
+ * it would the agent's, but takes the caller for no agent, so one may be running. It blocks. */
+#pragma once
+
+#include "common/net/address.h"
+#include "common/net/identity.h"
+
+struct greeting {
+    int64_t clock_offset_ns; /* how far this host is ahead, plus the Welcome's time on its way */
+    char version[32];        /* the aggregator's; untrusted */
+};
+
+/* An error names the aggregator, the cause and mostly the remedy. */
+bool greeting_exchange(const struct identity *identity, const struct address *server,
+                       struct greeting *greeting, struct error *error);

@@ -1,0 +1,97 @@
+/* What server.c, gate.c and presence.c share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "aggregator/ingest/committer.h"
+#include "aggregator/ingest/relay.h"
+#include "aggregator/ingest/server.h"
+#include "aggregator/ingest/session.h"
+#include "aggregator/pki/registrar.h"
+#include "common/net/link.h"
+
+/* What an agent has said of itself. Times are monotonic. */
+struct agent_presence {
+    bool is_announced; /* it has sent a Status */
+    uint64_t process;
+    uint64_t run;
+    uint64_t spool_bytes;
+    bool has_clock_offset;
+    int64_t clock_offset_ns; /* how far its clock is ahead */
+    uint64_t best_round_trip_ns;
+
+    uint64_t polled_ns;
+    uint64_t answered_ns; /* when the last Poll that it answered was sent */
+    uint64_t heard_ns;
+    uint64_t contested_ns; /* since when it waits for another connection of its name; or zero */
+    uint64_t rival;        /* that one's process */
+    bool is_challenged;    /* another waits for it, or has waited */
+};
+
+struct connection {
+    LIST_ENTRY(connection) siblings;
+    struct server *server;
+    struct link *link;
+    struct session session; /* its peer is NULL until it is welcomed */
+    struct agent_presence presence;
+    uint64_t next_renewal_ns;
+    bool asking;
+    bool paused;
+    bool refused;
+    bool served; /* it has what it came for, and its end is no news */
+};
+
+/* A machine that was turned away lately because another has its identity. */
+struct clone {
+    char host[LIMIT_NAME_BYTES + 1];
+    char address[ADDRESS_TEXT_BYTES];
+    uint64_t seen_ns;
+};
+
+struct server {
+    uint64_t query_timeout_ns;
+    uv_tcp_t listener;
+    uv_timer_t sweeper;
+    LIST_HEAD(, connection) connections;
+    bool any_paused;
+    struct registrar registrar;
+    struct clone *clones;
+    struct catalog refusals_logged;
+    uint64_t next_reminder_ns;
+    struct columns *columns;
+    struct intake intake;
+    struct committer committer;
+    struct keeper *keeper;
+    struct relay relay;
+    struct desk *desk; /* NULL once the server stops */
+};
+
+/* The newest comes first. */
+#define connections_each(each, server)                                                             \
+    for (struct connection * (each) = LIST_FIRST(&(server)->connections); (each);                  \
+         (each) = LIST_NEXT(each, siblings))
+
+/* server.c */
+void connection_refuse(struct connection *connection, const char *reason);
+/* Starts the session of a peer that may stay. */
+void connection_welcome(struct connection *connection);
+/* The welcomed connection of a host's agent, or NULL. */
+struct connection *server_find_agent(struct server *server, const char *host);
+
+/* gate.c: who may come in, and for how long. */
+/* Refuses a peer that is shut out, and returns whether it may go on. */
+bool gate_admit(struct connection *connection);
+void gate_enrol(struct connection *connection, const struct stream_item *item);
+void gate_serve(struct connection *connection, const Wire__RegistryRequest *request);
+/* Renews a certificate that is due, and cuts off one that has expired. */
+void gate_sweep(struct connection *connection);
+/* Warns of the aggregator's own certificates that expire soon. */
+void gate_remind(const struct server *server);
+
+/* presence.c: how agents stand, and that one name is one machine. */
+void presence_receive(struct connection *connection, const Wire__Status *status);
+void presence_sweep(struct connection *connection);
+/* The connection has been taken off the server's list. */
+void presence_leave(struct connection *connection);
+/* The clone of a host that tried to connect within the last minute, or NULL. */
+const struct clone *presence_find_clone(const struct server *server, const char *host);

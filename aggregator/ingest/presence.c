@@ -1,0 +1,195 @@
+/* An agent opens with a Status, and is welcomed if no other connection has its name.
+ *
+ * If one has, both are polled. A restarted or reconnected agent's old connection cannot answer: it
+ * breaks, or stays quiet and is dropped, and the new one is welcomed. If both answer, two machines
+ * were alive at one moment, and the newcomer is a clone. The registry keeps its process and its
+ * runs, so that it cannot win the name when the aggregator restarts, and so that what it spooled
+ * is never stored under that name. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/ingest/connection.h"
+#include "common/base/clock.h"
+#include "common/base/log.h"
+#include "common/base/text.h"
+
+#define POLL_NS (5 * NS_PER_SECOND)
+#define PATIENCE_NS (5 * NS_PER_SECOND) /* less than an agent waits for its Welcome */
+#define CLONE_SHOWN_NS (60 * NS_PER_SECOND)
+#define LIMIT_ROUND_TRIP_NS NS_PER_SECOND
+#define ROUND_TRIP_SLACK_NS (10 * NS_PER_MS)
+
+static const char *name_of(const struct connection *connection)
+{
+    return link_peer(connection->link)->name;
+}
+
+static void poll_agent(struct connection *connection)
+{
+    Wire__Poll poll = WIRE__POLL__INIT;
+    poll.stamp = connection->presence.polled_ns = clock_monotonic_ns();
+    link_send_record(connection->link, WIRE_RECORD(POLL, poll, &poll));
+}
+
+static struct clone *find_clone(const struct server *server, const char *host)
+{
+    array_each(clone, server->clones)
+        if (strcmp(clone->host, host) == 0)
+            return clone;
+    return NULL;
+}
+
+const struct clone *presence_find_clone(const struct server *server, const char *host)
+{
+    const struct clone *clone = find_clone(server, host);
+    return clone && clock_monotonic_ns() - clone->seen_ns < CLONE_SHOWN_NS ? clone : NULL;
+}
+
+/* A copy of a running machine shares its numbers, which then cannot tell the two apart. */
+static void bar(const struct connection *clone, const struct connection *holder)
+{
+    struct registry *registry = clone->server->registrar.registry;
+    const struct agent_presence *own = &clone->presence;
+    registry_begin(registry, REGISTRY_WRITE);
+    if (!holder || holder->presence.process != own->process)
+        registry_put_stray(registry, name_of(clone), own->process);
+    if (own->run && (!holder || holder->presence.run != own->run))
+        registry_put_stray(registry, name_of(clone), own->run);
+    struct error error;
+    if (!registry_end(registry, true, &error))
+        log_warning("cannot note the clone of %s: %s", name_of(clone), error.message);
+}
+
+static void turn_away(struct connection *connection, const struct connection *holder)
+{
+    struct server *server = connection->server;
+    const char *host = name_of(connection);
+    struct clone *clone = find_clone(server, host);
+    if (!clone)
+        clone = arraddnptr(server->clones, 1);
+    snprintf(clone->host, sizeof clone->host, "%s", host);
+    snprintf(clone->address, sizeof clone->address, "%s", link_address(connection->link));
+    clone->seen_ns = clock_monotonic_ns();
+    bar(connection, holder);
+    SCOPED(scoped_free)
+    char *reason = text_format(
+        "two machines use the identity of %s, as clones of one image do, and this one came second; "
+        "run 'kvmfleet-agent enroll --force --name NEW' on it and restart its agent, or just "
+        "restart it if the other is gone for good",
+        host);
+    connection_refuse(connection, reason);
+}
+
+static void take_name(struct connection *connection)
+{
+    connection->presence.contested_ns = 0;
+    struct registry *registry = connection->server->registrar.registry;
+    registry_begin(registry, REGISTRY_READ);
+    uint64_t *strays = registry_strays(registry, name_of(connection));
+    struct error error;
+    if (!registry_end(registry, true, &error)) {
+        arrfree(strays);
+        connection_refuse(connection, error.message);
+        return;
+    }
+    connection->session.stray_runs = strays;
+    array_each(stray, strays)
+        if (*stray == connection->presence.process) {
+            turn_away(connection, NULL);
+            return;
+        }
+    connection_welcome(connection);
+    poll_agent(connection);
+    gate_sweep(connection);
+}
+
+static void contest(struct connection *connection)
+{
+    struct agent_presence *own = &connection->presence;
+    struct connection *holder = server_find_agent(connection->server, name_of(connection));
+    if (!holder || !holder->presence.is_announced) {
+        take_name(connection);
+        return;
+    }
+    /* Only answers to Polls sent while both connections were there prove anything. */
+    uint64_t now_ns = clock_monotonic_ns();
+    struct agent_presence *other = &holder->presence;
+    if (!own->contested_ns || own->rival != holder->presence.process) {
+        own->contested_ns = now_ns;
+        own->rival = other->process;
+        other->is_challenged = true;
+        poll_agent(connection);
+        poll_agent(holder);
+    }
+    if (own->answered_ns < own->contested_ns)
+        return;
+    if (other->answered_ns >= own->contested_ns) {
+        turn_away(connection, holder);
+    } else if (now_ns - MAX(own->contested_ns, other->heard_ns) > PATIENCE_NS) {
+        connection_refuse(holder, "it has gone quiet, and a new connection takes its place");
+        take_name(connection);
+    }
+}
+
+static bool is_waiting(const struct connection *connection)
+{
+    return connection->presence.is_announced && !connection->session.peer && !connection->refused;
+}
+
+static void decide_for_challengers(const struct connection *holder)
+{
+    if (!holder->presence.is_challenged)
+        return;
+    connections_each(each, holder->server)
+        if (is_waiting(each) && strcmp(name_of(each), name_of(holder)) == 0)
+            contest(each);
+}
+
+/* The error is at most half the round trip, so an answer that waited in a queue is of no use. */
+static void measure_clock(struct agent_presence *presence, const Wire__Status *status)
+{
+    uint64_t trip_ns = clock_monotonic_ns() - status->stamp;
+    if (!presence->best_round_trip_ns || trip_ns < presence->best_round_trip_ns)
+        presence->best_round_trip_ns = trip_ns;
+    if (status->time_ns <= 0 || trip_ns > LIMIT_ROUND_TRIP_NS ||
+        trip_ns > 2 * presence->best_round_trip_ns + ROUND_TRIP_SLACK_NS)
+        return;
+    presence->has_clock_offset = true;
+    presence->clock_offset_ns = status->time_ns - (clock_wall_ns() - (int64_t)trip_ns / 2);
+}
+
+void presence_receive(struct connection *connection, const Wire__Status *status)
+{
+    struct agent_presence *presence = &connection->presence;
+    if (!presence->is_announced)
+        presence->process = status->process;
+    presence->is_announced = true;
+    presence->run = status->run;
+    presence->spool_bytes = status->spool_bytes;
+    if (status->stamp > presence->answered_ns && status->stamp <= presence->polled_ns) {
+        presence->answered_ns = status->stamp;
+        measure_clock(presence, status);
+    }
+    if (is_waiting(connection))
+        contest(connection);
+    else
+        decide_for_challengers(connection);
+}
+
+void presence_sweep(struct connection *connection)
+{
+    struct agent_presence *presence = &connection->presence;
+    uint64_t now_ns = clock_monotonic_ns();
+    /* One that is not being read is not quiet. */
+    if (connection->paused)
+        presence->heard_ns = now_ns;
+    if (is_waiting(connection))
+        contest(connection);
+    else if (presence->is_announced && now_ns - presence->polled_ns >= POLL_NS)
+        poll_agent(connection);
+}
+
+void presence_leave(struct connection *connection)
+{
+    decide_for_challengers(connection);
+}

@@ -1,0 +1,2 @@
+add_library(pki STATIC authority.c registrar.c registrar_tokens.c registry_sqlite.c)
+target_link_libraries(pki PUBLIC net PRIVATE store PkgConfig::sqlite3)

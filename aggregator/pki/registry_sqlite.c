@@ -1,0 +1,242 @@
+/* The registry is a file of its own, so that it never waits for the archive's commits. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "aggregator/pki/registry.h"
+#include "aggregator/store/database.h"
+#include "common/base/file.h"
+#include "common/base/text.h"
+
+#define REGISTRY_NAME "registry.db"
+
+enum { APPLICATION_ID = 0x4b564d52 /* KVMR */, REGISTRY_VERSION = 1, STRAYS_KEPT = 256 };
+
+static const char schema[] =
+    "CREATE TABLE keys(role TEXT, name TEXT, key BLOB, expires_ns INTEGER, state INTEGER,"
+    "  PRIMARY KEY(role, name, key)) WITHOUT ROWID;"
+    "CREATE INDEX keys_by_name ON keys(role, name COLLATE NOCASE);"
+    "CREATE TABLE tokens(fingerprint BLOB PRIMARY KEY, expires_ns INTEGER, uses_left INTEGER,"
+    "  revoked INTEGER, replaces TEXT, maker TEXT, maker_key BLOB) WITHOUT ROWID;"
+    "CREATE TABLE strays(id INTEGER PRIMARY KEY, host TEXT, number INTEGER, UNIQUE(host, number));";
+
+struct registry {
+    char *path;
+    struct database database;
+};
+
+static bool check_format(struct database *database, bool *is_new, struct error *error)
+{
+    enum { APPLICATION, VERSION, TABLES, COLUMNS };
+    int64_t found[COLUMNS] = {0};
+    static const char sql[] = "SELECT application_id, user_version, (SELECT count(*) FROM"
+                              " sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    database_first(database, database_prepare(database, sql, NULL, 0), found);
+    if (!database_check(database, error))
+        return FAIL(error, "%s; restore it from a backup", error->message);
+    *is_new = !found[APPLICATION] && !found[TABLES];
+    if (!*is_new && found[APPLICATION] != APPLICATION_ID)
+        return FAIL(error, "this is not a kvmfleet registry; restore it from a backup");
+    return *is_new || found[VERSION] == REGISTRY_VERSION ||
+           FAIL(error,
+                "the registry has format version %" PRId64
+                " and this program reads version %d; upgrade kvmfleet here",
+                found[VERSION], REGISTRY_VERSION);
+}
+
+static bool prepare(struct database *database, const char *path, struct error *error)
+{
+    bool is_new;
+    if (!database_open(database, path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, error) ||
+        !check_format(database, &is_new, error))
+        return false;
+    database_execute(database, "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 64");
+    SCOPED(scoped_free)
+    char *create =
+        text_format("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT;",
+                    APPLICATION_ID, REGISTRY_VERSION, schema);
+    if (is_new)
+        database_execute(database, create);
+    return database_check(database, error);
+}
+
+struct registry *registry_open(const char *folder, struct error *error)
+{
+    struct registry *registry = NEW(struct registry);
+    registry->path = text_format("%s/" REGISTRY_NAME, folder);
+    if (prepare(&registry->database, registry->path, error))
+        return registry;
+    error_add_context(error, "%s", registry->path);
+    registry_close(registry);
+    return NULL;
+}
+
+void registry_close(struct registry *registry)
+{
+    if (!registry)
+        return;
+    database_clear(&registry->database);
+    free(registry->path);
+    free(registry);
+}
+
+void registry_begin(struct registry *registry, enum registry_access access)
+{
+    static const char *const openings[] = {
+        [REGISTRY_READ] = "BEGIN",
+        [REGISTRY_NOTE] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
+        [REGISTRY_WRITE] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
+    };
+    database_execute(&registry->database, openings[access]);
+}
+
+bool registry_end(struct registry *registry, bool keep, struct error *error)
+{
+    struct database *database = &registry->database;
+    if (keep)
+        database_execute(database, "COMMIT");
+    bool is_sound = database_check(database, error);
+    if (!is_sound || !keep)
+        sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+    return is_sound ? keep : FAIL_CONTEXT(error, "the aggregator cannot use its " REGISTRY_NAME);
+}
+
+static void bind_text(sqlite3_stmt *statement, int position, const char *text)
+{
+    sqlite3_bind_text(statement, position, text, -1, SQLITE_STATIC);
+}
+
+static void bind_fingerprint(sqlite3_stmt *statement, int position, const struct fingerprint *value)
+{
+    database_bind_bytes(statement, position, (struct bytes){value->bytes, sizeof value->bytes});
+}
+
+/* The target starts as zeros. */
+static void read_column(sqlite3_stmt *statement, int column, void *target, size_t room)
+{
+    struct bytes stored = database_column_bytes(statement, column);
+    if (stored.size)
+        memcpy(target, stored.data, MIN(stored.size, room));
+}
+
+#define SELECT_KEYS "SELECT name, key, expires_ns, state FROM keys WHERE role = ?1"
+
+struct key_entry *registry_keys(struct registry *registry, enum role role, const char *name)
+{
+    sqlite3_stmt *rows = database_prepare(
+        &registry->database,
+        name ? SELECT_KEYS " AND name = ?2 COLLATE NOCASE ORDER BY +name, key" : SELECT_KEYS " ORDER BY name, key", NULL, 0);
+    bind_text(rows, 1, role_names[role]);
+    if (name)
+        bind_text(rows, 2, name);
+    struct key_entry *found = NULL;
+    while (database_next(&registry->database, rows)) {
+        uint64_t state = sqlite3_column_int64(rows, 3);
+        struct key_entry entry = {{.role = role, .expires_ns = sqlite3_column_int64(rows, 2)},
+                                  state < KEY_STATES ? state : KEY_REVOKED};
+        read_column(rows, 0, entry.subject.name, LIMIT_NAME_BYTES);
+        read_column(rows, 1, &entry.subject.key, sizeof entry.subject.key);
+        arrput(found, entry);
+    }
+    return found;
+}
+
+void registry_put_key(struct registry *registry, const struct key_entry *entry)
+{
+    sqlite3_stmt *put =
+        DATABASE_PREPARE(&registry->database, "REPLACE INTO keys VALUES(?3, ?4, ?5, ?1, ?2)",
+                         entry->subject.expires_ns, entry->state);
+    bind_text(put, 3, role_names[entry->subject.role]);
+    bind_text(put, 4, entry->subject.name);
+    bind_fingerprint(put, 5, &entry->subject.key);
+    database_run(&registry->database, put);
+}
+
+struct token_entry *registry_tokens(struct registry *registry, const struct fingerprint *wanted)
+{
+    sqlite3_stmt *rows = database_prepare(&registry->database,
+                                          wanted ? "SELECT * FROM tokens WHERE fingerprint = ?1"
+                                                 : "SELECT * FROM tokens ORDER BY expires_ns",
+                                          NULL, 0);
+    if (wanted)
+        bind_fingerprint(rows, 1, wanted);
+    struct token_entry *found = NULL;
+    while (database_next(&registry->database, rows)) {
+        struct token_entry entry = {.expires_ns = sqlite3_column_int64(rows, 1),
+                                    .uses_left = sqlite3_column_int64(rows, 2),
+                                    .is_revoked = sqlite3_column_int64(rows, 3),
+                                    .maker.role = ROLE_OPERATOR};
+        read_column(rows, 0, &entry.fingerprint, sizeof entry.fingerprint);
+        read_column(rows, 4, entry.replaces, LIMIT_NAME_BYTES);
+        read_column(rows, 5, entry.maker.name, LIMIT_NAME_BYTES);
+        read_column(rows, 6, &entry.maker.key, sizeof entry.maker.key);
+        arrput(found, entry);
+    }
+    return found;
+}
+
+void registry_put_token(struct registry *registry, const struct token_entry *entry)
+{
+    sqlite3_stmt *put = DATABASE_PREPARE(&registry->database,
+                                         "REPLACE INTO tokens VALUES(?4, ?1, ?2, ?3, ?5, ?6, ?7)",
+                                         entry->expires_ns, entry->uses_left, entry->is_revoked);
+    bind_fingerprint(put, 4, &entry->fingerprint);
+    bind_text(put, 5, entry->replaces);
+    bind_text(put, 6, entry->maker.name);
+    bind_fingerprint(put, 7, &entry->maker.key);
+    database_run(&registry->database, put);
+}
+
+void registry_drop_tokens(struct registry *registry, int64_t expired_before_ns)
+{
+    DATABASE_RUN(&registry->database, "DELETE FROM tokens WHERE expires_ns < ?1",
+                 expired_before_ns);
+}
+
+uint64_t *registry_strays(struct registry *registry, const char *host)
+{
+    sqlite3_stmt *rows =
+        database_prepare(&registry->database, "SELECT number FROM strays WHERE host = ?1", NULL, 0);
+    bind_text(rows, 1, host);
+    uint64_t *found = NULL;
+    while (database_next(&registry->database, rows))
+        arrput(found, sqlite3_column_int64(rows, 0));
+    return found;
+}
+
+void registry_put_stray(struct registry *registry, const char *host, uint64_t number)
+{
+    struct database *database = &registry->database;
+    sqlite3_stmt *put = DATABASE_PREPARE(
+        database, "INSERT OR IGNORE INTO strays(number, host) VALUES(?1, ?2)", (int64_t)number);
+    bind_text(put, 2, host);
+    database_run(database, put);
+    sqlite3_stmt *trim = DATABASE_PREPARE(database,
+                                          "DELETE FROM strays WHERE id IN (SELECT id FROM strays"
+                                          " WHERE host = ?2 ORDER BY id DESC LIMIT -1 OFFSET ?1)",
+                                          STRAYS_KEPT);
+    bind_text(trim, 2, host);
+    database_run(database, trim);
+}
+
+bool registry_back_up(const char *from, const char *to, struct error *error)
+{
+    SCOPED(scoped_free) char *source = text_format("%s/" REGISTRY_NAME, from);
+    SCOPED(scoped_free) char *target = text_format("%s/" REGISTRY_NAME, to);
+    if (access(source, F_OK) != 0)
+        return true;
+    SCOPED(database_clear) struct database database = {0};
+    bool is_new;
+    if (!database_open(&database, source, SQLITE_OPEN_READONLY, error) ||
+        !check_format(&database, &is_new, error))
+        return FAIL_CONTEXT(error, "%s", source);
+    database_execute(&database, "BEGIN; SELECT count(*) FROM sqlite_schema");
+    sqlite3_int64 size;
+    uint8_t *image = sqlite3_serialize(database.connection, "main", &size, 0);
+    bool copied = image ? file_publish(target, (struct bytes){image, size}, 0640, false, error)
+                        : FAIL(error, "cannot read %s", source);
+    sqlite3_free(image);
+    return copied;
+}

@@ -1,0 +1,134 @@
+#include "aggregator/settings.h"
+
+#include <openssl/x509v3.h>
+
+#include "common/base/clock.h"
+
+enum { LIMIT_QUERY_THREADS = 256, SMALLEST_CAP_MIB = 4 };
+
+#define HOUR_NS (3600 * NS_PER_SECOND)
+
+#define AT(field) .offset = offsetof(struct settings, field)
+static const struct option_row rows[] = {
+    {"listen", "ADDR:PORT", "where to listen (:7420); port 0 picks a free one", address_parse,
+     AT(server.listen)},
+    {"identity", "FILE", "the aggregator's key and certificates, from `kvmfleet pki issue`",
+     option_text, AT(identity.path)},
+    IDENTITY_FILE_OPTIONS(offsetof(struct settings, identity), NULL, NULL),
+    {"issuer", "FILE", "the intermediate CA that enrols and renews agents (none)", option_text,
+     AT(issuer.path)},
+    {"issuer-key", "FILE", "its key, if that is not in the issuer's file", option_text,
+     AT(issuer.key)},
+    {"certificate-lifetime", "TIME", "of agents' certificates, which are renewed half-way (90d)",
+     option_duration, AT(server.certificate_lifetime_ns)},
+    {"data", "DIR", "the archive's folder", option_text, AT(data)},
+    {"keep-seconds", "TIME", "how long to keep intervals as they were measured (1h)",
+     option_duration, AT(retention.keep_ns[TIER_SECOND])},
+    {"keep-minutes", "TIME", "how long to keep minutes (14d)", option_duration,
+     AT(retention.keep_ns[TIER_MINUTE])},
+    {"keep-hours", "TIME", "how long to keep hours and days (400d)", option_duration,
+     AT(retention.keep_ns[TIER_HOUR])},
+    {"max-disk", "SIZE", "drop the finest, oldest data to stay within this (no cap)", option_size,
+     AT(retention.disk_bytes)},
+    {"query-threads", "N", "how many queries run at once (4)", option_number,
+     AT(server.query_threads)},
+    {"query-timeout", "TIME", "the longest that a query may wait and run (60s)", option_duration,
+     AT(server.query_timeout_ns)},
+    {0},
+};
+
+const char *const live_keys[] = {"identity",     "identity-key",  "identity-ca",
+                                 "issuer",       "issuer-key",    "certificate-lifetime",
+                                 "keep-seconds", "keep-minutes",  "keep-hours",
+                                 "max-disk",     "query-timeout", NULL};
+
+/* A bare number is seconds or bytes, which must not cost anyone their history. */
+static bool check_retention(const struct retention *retention, struct error *error)
+{
+    for (enum tier tier = TIER_SECOND; tier <= TIER_HOUR; tier++) {
+        const char *name = tier_kinds[tier].name;
+        if (retention->keep_ns[tier] < (uint64_t)tier_kinds[tier + 1].length_ns)
+            return FAIL_WRONG_CALL(
+                error, "--keep-%ss must be at least one %s; give a time with its unit, such as 14d",
+                name, tier_kinds[tier + 1].name);
+        if (tier && retention->keep_ns[tier] < retention->keep_ns[tier - 1])
+            return FAIL_WRONG_CALL(error, "--keep-%ss must not be shorter than --keep-%ss", name,
+                                   tier_kinds[tier - 1].name);
+    }
+    return !retention->disk_bytes || retention->disk_bytes >= SMALLEST_CAP_MIB << 20 ||
+           FAIL_WRONG_CALL(
+               error, "--max-disk must be at least %dM; give a size with its unit, such as 200G",
+               SMALLEST_CAP_MIB);
+}
+
+static bool check_settings(struct settings *settings, const struct options *options,
+                           struct error *error)
+{
+    if (options->operand_count)
+        return FAIL_WRONG_CALL(error, "unexpected '%s'; see --help", options->operands[0]);
+    if (!settings->identity.path)
+        return FAIL_WRONG_CALL(error, "give --identity FILE; make one with `kvmfleet pki issue DIR "
+                                      "aggregator NAME -o FILE`");
+    if (!settings->data)
+        return FAIL_WRONG_CALL(error, "give --data DIR, the folder for the archive");
+    if (!settings->server.query_threads || settings->server.query_threads > LIMIT_QUERY_THREADS)
+        return FAIL_WRONG_CALL(error, "--query-threads must be from 1 to %d", LIMIT_QUERY_THREADS);
+    if (!settings->server.query_timeout_ns)
+        return FAIL_WRONG_CALL(error, "--query-timeout must be more than zero");
+    if (settings->server.certificate_lifetime_ns < HOUR_NS ||
+        settings->server.certificate_lifetime_ns > HOUR_NS * 24 * 3650)
+        return FAIL_WRONG_CALL(
+            error, "--certificate-lifetime must be from 1h to 3650d; give a time with its unit");
+    if (settings->issuer.key && !settings->issuer.path)
+        return FAIL_WRONG_CALL(error, "--issuer-key goes with --issuer");
+    if (!check_retention(&settings->retention, error))
+        return false;
+    return *settings->server.listen.text || address_parse(":7420", &settings->server.listen, error);
+}
+
+bool settings_load(struct settings *settings, int argc, char **argv, struct error *error)
+{
+    *settings = (struct settings){
+        .server = {.query_threads = 4,
+                   .query_timeout_ns = 60 * NS_PER_SECOND,
+                   .certificate_lifetime_ns = HOUR_NS * 24 * 90},
+        .retention.keep_ns = {HOUR_NS, HOUR_NS * 24 * 14, HOUR_NS * 24 * 400},
+        .groups = {{"Options", rows, settings, IN_BOTH}},
+        .options = {
+            .usage = "usage: kvmfleet-aggregator --listen ADDR:7420 --identity FILE --data DIR",
+            .groups = settings->groups,
+            .settings_path = "/etc/kvmfleet/aggregator.conf",
+            .offers_check = true,
+        }};
+    struct options *options = &settings->options;
+    return options_parse(options, argc, argv, error) &&
+           (options->answered || check_settings(settings, options, error));
+}
+
+void settings_clear(struct settings *settings)
+{
+    options_clear(&settings->options);
+}
+
+bool credentials_open(struct credentials *credentials, const struct settings *settings,
+                      struct error *error)
+{
+    const struct identity_files *own = &settings->identity;
+    credentials->identity = identity_open(own, ROLE_BIT(ROLE_AGGREGATOR), error);
+    if (!credentials->identity || !settings->issuer.path)
+        return credentials->identity;
+    /* It must lead to a CA that the aggregator trusts, or what it signs would be refused. */
+    struct identity_files issuer = settings->issuer;
+    issuer.authorities = own->authorities ? own->authorities : own->path;
+    credentials->issuer = identity_open(&issuer, ROLE_BIT(ROLE_ISSUER), error);
+    if (!credentials->issuer)
+        return FAIL_CONTEXT(error, "issuer");
+    return X509_check_ca(sk_X509_value(credentials->issuer->chain, 0)) ||
+           FAIL(error, "issuer: the certificate in %s is not that of a CA", issuer.path);
+}
+
+void credentials_clear(struct credentials *credentials)
+{
+    identity_close(credentials->identity);
+    identity_close(credentials->issuer);
+}
