@@ -244,6 +244,15 @@ int64_t capture_narrow(struct feed *feed, uint32_t kept)
     return capture->boundary_wall_ns;
 }
 
+void capture_relabel(struct feed *feed, const struct capture_settings *settings)
+{
+    struct capture *capture = (struct capture *)feed;
+    capture->settings.labels = settings->labels;
+    while (capture->host->n_labels)
+        message_free(capture->host->labels[--capture->host->n_labels]);
+    host_set_labels(capture->host, settings);
+}
+
 const Wire__Host *capture_host(const struct feed *feed)
 {
     return ((const struct capture *)feed)->host;

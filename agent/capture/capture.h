@@ -18,5 +18,8 @@ bool capture_widen(struct feed *feed, uint32_t probes, int64_t *boundary_ns, str
 /* Turns off all but these and the settings' own. If it cannot, the feed ends with a failure. */
 int64_t capture_narrow(struct feed *feed, uint32_t kept);
 
+/* Takes the labels of these settings in place of the former ones. */
+void capture_relabel(struct feed *feed, const struct capture_settings *settings);
+
 /* The host's facts, which the feed owns. */
 const Wire__Host *capture_host(const struct feed *feed);

@@ -434,6 +434,25 @@ struct spool_flight spool_flight(const struct spool *spool)
     return flight;
 }
 
+struct spool_depth spool_depth(const struct spool *spool)
+{
+    struct spool_depth depth = {.is_counted = true};
+    array_each(each, spool->segments) {
+        const struct segment *segment = *each;
+        size_t open = segment->counts[WAITING] + segment->counts[SENT];
+        size_t all = open + segment->counts[SETTLED];
+        depth.is_counted &= segment->surveyed;
+        depth.intervals += open;
+        depth.bytes += !segment->surveyed ? segment->bytes : all ? segment->bytes * open / all : 0;
+    }
+    return depth;
+}
+
+void spool_set_limits(struct spool *spool, struct spool_limits limits)
+{
+    spool->limits = limits;
+}
+
 bool spool_is_settled(const struct spool *spool)
 {
     array_each(segment, spool->segments)

@@ -23,12 +23,20 @@ struct spool_flight {
     uint64_t oldest_sent_ns; /* if there are any */
 };
 
+/* What is not yet acknowledged, be it sent or not. */
+struct spool_depth {
+    uint64_t bytes;
+    uint64_t intervals;
+    bool is_counted; /* if not, `intervals` lacks those of files that were not read yet */
+};
+
 struct spool;
 
 /* Fails, and changes nothing, if a file is of a newer format. The disk must outlive the spool. */
 struct spool *spool_open(struct disk *disk, struct spool_limits limits, struct audience audience,
                          struct error *error);
 void spool_close(struct spool *spool);
+void spool_set_limits(struct spool *spool, struct spool_limits limits);
 
 /* Adds an interval to the backlog. */
 void spool_add(struct spool *spool, const struct interval *interval);
@@ -45,5 +53,6 @@ void spool_rewind(struct spool *spool);
 void spool_maintain(struct spool *spool, int64_t wall_ns);
 
 struct spool_flight spool_flight(const struct spool *spool);
+struct spool_depth spool_depth(const struct spool *spool);
 /* Whether nothing is left to send or to be acknowledged. */
 bool spool_is_settled(const struct spool *spool);

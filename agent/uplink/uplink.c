@@ -1,6 +1,9 @@
 #include "agent/uplink/uplink.h"
 
+#include <string.h>
+
 #include "agent/uplink/directory.h"
+#include "agent/uplink/renewal.h"
 #include "agent/uplink/sender.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -13,6 +16,10 @@ struct uplink {
     struct address server;
     struct uplink_listener listener;
     struct identity *identity;
+    char *renewable_path; /* NULL if the identity is in several files */
+    struct notices renewal_notices;
+    uint64_t process;
+    uint64_t run;
     struct disk *disk;
     struct sender sender;
     struct builder *builder;
@@ -28,10 +35,12 @@ struct uplink {
 static void uplink_free(struct uplink *uplink)
 {
     sender_clear(&uplink->sender);
+    notices_clear(&uplink->renewal_notices);
     spool_close(uplink->sender.spool);
     directory_close(uplink->disk);
     identity_close(uplink->identity);
     builder_free(uplink->builder);
+    free(uplink->renewable_path);
     free(uplink->given_up);
     free(uplink);
 }
@@ -57,10 +66,54 @@ static void report_if_settled(struct uplink *uplink)
     settled(uplink->settled_context);
 }
 
+/* The next connection follows at once, and nothing that is unacknowledged is lost. */
+static void give_up(struct uplink *uplink, const char *reason)
+{
+    free(uplink->given_up);
+    uplink->given_up = text_copy(reason);
+    link_close(uplink->link);
+}
+
+static void send_status(struct uplink *uplink, uint64_t stamp)
+{
+    struct spool_depth depth = spool_depth(uplink->sender.spool);
+    Wire__Status status = WIRE__STATUS__INIT;
+    status.stamp = stamp;
+    status.process = uplink->process;
+    status.run = uplink->run;
+    status.spool_bytes = depth.bytes;
+    status.spool_intervals = depth.intervals;
+    if (depth.is_counted)
+        status.counted_case = WIRE__STATUS__COUNTED_SPOOL_INTERVALS;
+    status.time_ns = clock_wall_ns();
+    link_send_record(uplink->link, WIRE_RECORD(STATUS, status, &status));
+}
+
+static void renew(struct uplink *uplink, const Wire__Certificates *offer)
+{
+    struct error error;
+    struct identity *renewed = NULL;
+    if (uplink->renewable_path)
+        renewed = renewal_accept(uplink->identity, uplink->renewable_path, offer, &error);
+    else
+        error_set(&error, "it is in several files, so your CA must renew it; then reload the agent");
+    SCOPED(scoped_free)
+    char *moment = clock_describe((renewed ? renewed : uplink->identity)->subject.expires_ns);
+    if (!renewed) {
+        notices_say(&uplink->renewal_notices, "warning: cannot renew the identity, which expires at %s: %s", moment, error.message);
+        return;
+    }
+    log_line("renewed the certificate, until %s", moment);
+    identity_close(uplink->identity);
+    uplink->identity = renewed;
+    give_up(uplink, "closed, to show the new certificate");
+}
+
 static void on_ready(void *context)
 {
     struct uplink *uplink = context;
     sender_connected(&uplink->sender, link_writer(uplink->link), clock_monotonic_ns());
+    send_status(uplink, 0);
 }
 
 static void on_item(void *context, const struct stream_item *item)
@@ -68,8 +121,13 @@ static void on_item(void *context, const struct stream_item *item)
     struct uplink *uplink = context;
     sender_receive(&uplink->sender, item, clock_monotonic_ns());
     flush(uplink);
-    if (item->kind == STREAM_RECORD)
-        uplink->listener.record(uplink->listener.context, item->record);
+    const Wire__Record *record = item->kind == STREAM_RECORD ? item->record : NULL;
+    if (record && record->kind_case == WIRE__RECORD__KIND_POLL)
+        send_status(uplink, record->poll->stamp);
+    else if (record && record->kind_case == WIRE__RECORD__KIND_CERTIFICATES)
+        renew(uplink, record->certificates);
+    else if (record)
+        uplink->listener.record(uplink->listener.context, record);
     report_if_settled(uplink);
 }
 
@@ -95,6 +153,7 @@ static void on_retry(uv_timer_t *timer)
         .ready = on_ready, .item = on_item, .closed = on_closed};
     struct uplink *uplink = timer->data;
     uplink->link = link_connect(timer->loop, uplink->identity, &uplink->server, &events, uplink);
+    link_set_purpose(uplink->link, PURPOSE_DELIVERY);
     link_set_frame_limit(uplink->link, INCOMING_FRAME_BYTES);
 }
 
@@ -102,11 +161,8 @@ static void on_tick(uv_timer_t *timer)
 {
     struct uplink *uplink = timer->data;
     struct error error;
-    if (!sender_tick(&uplink->sender, clock_monotonic_ns(), clock_wall_ns(), &error)) {
-        free(uplink->given_up);
-        uplink->given_up = text_copy(error.message);
-        link_close(uplink->link);
-    }
+    if (!sender_tick(&uplink->sender, clock_monotonic_ns(), clock_wall_ns(), &error))
+        give_up(uplink, error.message);
     flush(uplink);
     report_if_settled(uplink);
 }
@@ -117,11 +173,39 @@ static void log_notice(void *context, const char *message)
     log_line("%s", message);
 }
 
+static bool open_identity(struct uplink *uplink, const struct identity_files *files,
+                          struct error *error)
+{
+    struct identity *identity = identity_open(files, ROLE_BIT(ROLE_AGENT), error);
+    if (!identity)
+        return false;
+    if (uplink->identity && X509_cmp(sk_X509_value(identity->chain, 0),
+                                     sk_X509_value(uplink->identity->chain, 0)) != 0)
+        give_up(uplink, "closed, to show the new certificate");
+    identity_close(uplink->identity);
+    uplink->identity = identity;
+    free(uplink->renewable_path);
+    uplink->renewable_path = files->key || files->authorities ? NULL : text_copy(files->path);
+    notices_clear(&uplink->renewal_notices);
+    return true;
+}
+
+bool uplink_reload(struct uplink *uplink, const struct uplink_settings *settings,
+                   struct error *error)
+{
+    if (!open_identity(uplink, &settings->identity, error))
+        return false;
+    if (strcmp(settings->server.text, uplink->server.text) != 0)
+        give_up(uplink, "it takes the place of the former server");
+    uplink->server = settings->server;
+    spool_set_limits(uplink->sender.spool, settings->limits);
+    return true;
+}
+
 static bool open_files(struct uplink *uplink, const struct uplink_settings *settings,
                        struct error *error)
 {
-    uplink->identity = identity_open(&settings->identity, ROLE_BIT(ROLE_AGENT), error);
-    uplink->disk = uplink->identity ? directory_open(settings->spool, error) : NULL;
+    uplink->disk = open_identity(uplink, &settings->identity, error) ? directory_open(settings->spool, error) : NULL;
     if (!uplink->disk)
         return false;
     uplink->sender.spool =
@@ -137,6 +221,8 @@ struct uplink *uplink_open(uv_loop_t *loop, const struct uplink_settings *settin
     uplink->listener = listener;
     uplink->sender.server = uplink->server.text;
     uplink->sender.notices.audience.hear = log_notice;
+    uplink->renewal_notices.audience.hear = log_notice;
+    arc4random_buf(&uplink->process, sizeof uplink->process);
     arc4random_buf(uplink->sender.random, sizeof uplink->sender.random);
     if (!open_files(uplink, settings, error)) {
         uplink_free(uplink);
@@ -175,6 +261,7 @@ void uplink_submit(struct uplink *uplink, const struct interval *interval,
     if (histograms == HISTOGRAMS_PER_GUEST &&
         builder_share_histograms(uplink->builder, interval, &shared, &error))
         interval = &shared;
+    uplink->run = interval->run;
     sender_submit(&uplink->sender, interval, clock_monotonic_ns());
     flush(uplink);
 }

@@ -16,6 +16,10 @@ struct uplink_listener {
 /* Opens the identity and the spool, and starts to connect. It keeps no pointer into `settings`. */
 struct uplink *uplink_open(uv_loop_t *loop, const struct uplink_settings *settings,
                            struct uplink_listener listener, struct error *error);
+/* Reads the identity again, and takes all settings but the spool's folder. If it fails, nothing
+ * changes. */
+bool uplink_reload(struct uplink *uplink, const struct uplink_settings *settings,
+                   struct error *error);
 /* What is not acknowledged stays in the spool. The loop must run on for its handles to close. */
 void uplink_close(struct uplink *uplink);
 

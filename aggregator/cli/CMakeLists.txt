@@ -6,6 +6,7 @@ add_library(cli STATIC
     facts.c
     fields.c
     grid.c
+    hosts.c
     ledger_bar.c
     local_agent.c
     marks.c

@@ -61,6 +61,12 @@ char *cell_of_duration(int64_t duration_ns)
     return text;
 }
 
+static char *signed_duration(double duration_ns)
+{
+    SCOPED(scoped_free) char *length = cell_of_duration((int64_t)fmin(fabs(duration_ns), 0x1p62));
+    return text_format("%c%s", duration_ns < 0 ? '-' : '+', length);
+}
+
 char *cell_of_value(enum unit unit, struct value value)
 {
     if (value.kind == VALUE_NULL)
@@ -71,6 +77,10 @@ char *cell_of_value(enum unit unit, struct value value)
     case UNIT_NS:
         return value.real < 1e3 ? text_format("%.0fns", value.real)
                                 : scaled(value.real, time_scales);
+    case UNIT_SPAN:
+        return cell_of_duration((int64_t)value.integer);
+    case UNIT_OFFSET:
+        return signed_duration(value.real);
     case UNIT_BYTES:
         return value.real < 1e3 ? text_format("%.0fB", value.real)
                                 : scaled(value.real, byte_scales);

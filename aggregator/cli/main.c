@@ -12,6 +12,7 @@
 #include "aggregator/cli/explain/command.h"
 #include "aggregator/cli/generate.h"
 #include "aggregator/cli/history/commands.h"
+#include "aggregator/cli/hosts.h"
 #include "aggregator/cli/import.h"
 #include "aggregator/cli/names.h"
 #include "aggregator/cli/pki.h"
@@ -28,7 +29,7 @@ static const struct command {
     const char *help;
 } commands[] = {
     {"top", top_command, "watch which guests exit most, why and at what cost"},
-    {"hosts", hosts_command, "list the hosts and their state"},
+    {"hosts", hosts_command, "list the hosts and their state, or retire one"},
     {"host", host_command, "show one host and its guests"},
     {"guest", guest_command, "show one guest"},
     {"report", report_command, "count and time an event, in any grouping"},

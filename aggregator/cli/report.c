@@ -151,50 +151,6 @@ bool report_command(int argc, char **argv, struct error *error)
     return true;
 }
 
-/* A host that is reporting shows the guests that it has now; any other, those in the window. */
-static void prefer_current_guests(Wire__Table *table)
-{
-    for (size_t index = 0; index < table->n_rows; index++) {
-        Wire__Row *row = table->rows[index];
-        if (row->connection && row->has_current_guests)
-            row->guests = row->current_guests;
-        if (row->connection && row->has_current_vcpus)
-            row->vcpus = row->current_vcpus;
-    }
-}
-
-bool hosts_command(int argc, char **argv, struct error *error)
-{
-    static const struct query_command command = {
-        .usage = "usage: kvmfleet hosts [OPTION...]\n\n"
-                 "Lists the hosts, with their state, capture method, guests and exit rates."};
-    SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
-    options.selection.by = (char *[]){"host"};
-    options.selection.n_by = 1;
-    options.selection.facts = true;
-    if (!*options.selection.sort)
-        options.selection.sort = "host";
-    SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
-    if (!answer)
-        return false;
-
-    prefer_current_guests(answer->tables[0]);
-    const char *columns =
-        options.format == FORMAT_TABLE
-            ? "state,capture,guests,rate,cores,vcpus,rate_per_vcpu,last_report,kernel,"
-              "agent_version=AGENT"
-            : COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,current_rate,cores,guests,vcpus,state,"
-                            "connection,last_report,capture,fallback_reason,probes,agent_version,"
-                            "kernel," HOST_GAUGE_COLUMNS;
-    output_answer(answer, &(struct listing){&options.selection, answer->tables[0], columns, false},
-                  options.format);
-    return true;
-}
-
 bool columns_command(int argc, char **argv, struct error *error)
 {
     SCOPED(options_clear)

@@ -6,7 +6,6 @@
 #include "common/base/clock.h"
 
 command_function report_command;
-command_function hosts_command;
 command_function columns_command;
 
 #define LEDGER_COLUMNS                                                                             \

@@ -1,4 +1,4 @@
 add_library(ingest STATIC committer.c desk.c gate.c inquirer.c intake.c keeper.c monitor.c
                           namesakes.c plan.c presence.c question.c relay.c retrieval.c roll_call.c
-                          server.c session.c worker.c)
+                          server.c session.c standings.c worker.c)
 target_link_libraries(ingest PUBLIC metrics net pki store PRIVATE query)

@@ -7,6 +7,7 @@
 #include "aggregator/ingest/relay.h"
 #include "aggregator/ingest/server.h"
 #include "aggregator/ingest/session.h"
+#include "aggregator/ingest/standings.h"
 #include "aggregator/pki/registrar.h"
 #include "common/net/link.h"
 
@@ -16,10 +17,13 @@ struct agent_presence {
     uint64_t process;
     uint64_t run;
     uint64_t spool_bytes;
+    bool is_spool_counted;
+    uint64_t spool_intervals;
     bool has_clock_offset;
     int64_t clock_offset_ns; /* how far its clock is ahead */
     uint64_t best_round_trip_ns;
 
+    uint64_t told_ns; /* when the last Status came */
     uint64_t polled_ns;
     uint64_t answered_ns; /* when the last Poll that it answered was sent */
     uint64_t heard_ns;
@@ -93,5 +97,5 @@ void presence_receive(struct connection *connection, const Wire__Status *status)
 void presence_sweep(struct connection *connection);
 /* The connection has been taken off the server's list. */
 void presence_leave(struct connection *connection);
-/* The clone of a host that tried to connect within the last minute, or NULL. */
-const struct clone *presence_find_clone(const struct server *server, const char *host);
+/* Adds what the registry and the connections say of each host. */
+void presence_survey(struct server *server, struct standings *standings);

@@ -15,7 +15,7 @@
 
 #define POLL_NS (5 * NS_PER_SECOND)
 #define PATIENCE_NS (5 * NS_PER_SECOND) /* less than an agent waits for its Welcome */
-#define CLONE_SHOWN_NS (60 * NS_PER_SECOND)
+#define STALE_NS (30 * NS_PER_SECOND)
 #define LIMIT_ROUND_TRIP_NS NS_PER_SECOND
 #define ROUND_TRIP_SLACK_NS (10 * NS_PER_MS)
 
@@ -37,12 +37,6 @@ static struct clone *find_clone(const struct server *server, const char *host)
         if (strcmp(clone->host, host) == 0)
             return clone;
     return NULL;
-}
-
-const struct clone *presence_find_clone(const struct server *server, const char *host)
-{
-    const struct clone *clone = find_clone(server, host);
-    return clone && clock_monotonic_ns() - clone->seen_ns < CLONE_SHOWN_NS ? clone : NULL;
 }
 
 /* A copy of a running machine shares its numbers, which then cannot tell the two apart. */
@@ -166,6 +160,9 @@ void presence_receive(struct connection *connection, const Wire__Status *status)
     presence->is_announced = true;
     presence->run = status->run;
     presence->spool_bytes = status->spool_bytes;
+    presence->is_spool_counted = status->counted_case == WIRE__STATUS__COUNTED_SPOOL_INTERVALS;
+    presence->spool_intervals = status->spool_intervals;
+    presence->told_ns = clock_monotonic_ns();
     if (status->stamp > presence->answered_ns && status->stamp <= presence->polled_ns) {
         presence->answered_ns = status->stamp;
         measure_clock(presence, status);
@@ -192,4 +189,44 @@ void presence_sweep(struct connection *connection)
 void presence_leave(struct connection *connection)
 {
     decide_for_challengers(connection);
+}
+
+static void survey_registry(struct server *server, struct standings *standings)
+{
+    SCOPED(scoped_array) struct enrolled_host *hosts = NULL;
+    struct error error;
+    if (!registrar_hosts(&server->registrar, &hosts, &error))
+        log_warning("%s", error.message);
+    array_each(host, hosts)
+        *standings_of(standings, host->name) =
+            (struct standing){.is_revoked = host->state == KEY_REVOKED,
+                              .is_forgotten = host->state == KEY_FORGOTTEN,
+                              .certificate_expires_ns = host->expires_ns};
+}
+
+void presence_survey(struct server *server, struct standings *standings)
+{
+    survey_registry(server, standings);
+    connections_each(each, server) {
+        const struct subject *peer = each->session.peer;
+        if (!peer || peer->role != ROLE_AGENT || each->refused)
+            continue;
+        struct standing *standing = standings_of(standings, peer->name);
+        const struct agent_presence *presence = &each->presence;
+        if (standing->connected)
+            continue;
+        *standing = (struct standing){
+            .connected = true,
+            .certificate_expires_ns = peer->expires_ns,
+            .has_spool = presence->is_announced && clock_monotonic_ns() - presence->told_ns < STALE_NS,
+            .spool_bytes = presence->spool_bytes,
+            .has_clock_offset = presence->has_clock_offset,
+            .clock_offset_ns = presence->clock_offset_ns};
+    }
+    array_each(clone, server->clones) {
+        struct standing *standing = standings_of(standings, clone->host);
+        if (clock_monotonic_ns() - clone->seen_ns < STALE_NS)
+            snprintf(standing->clone_address, sizeof standing->clone_address, "%.*s",
+                     (int)sizeof standing->clone_address - 1, clone->address);
+    }
 }

@@ -1,12 +1,13 @@
 #include "aggregator/ingest/question.h"
 
-#include <string.h>
-
 #include "aggregator/ingest/retrieval.h"
 #include "aggregator/query/answer.h"
 #include "aggregator/query/query.h"
 #include "common/base/clock.h"
+#include "common/base/text.h"
 #include "common/model/message.h"
+
+enum { CLONES_NAMED = 5 };
 
 struct work {
     struct question *question;
@@ -28,7 +29,7 @@ void question_free(struct question *question)
     if (!question)
         return;
     message_free(question->request);
-    catalog_clear(&question->connected);
+    standings_clear(&question->standings);
     arrfree(question->frames);
     free(question);
 }
@@ -52,24 +53,43 @@ static bool add_interval(void *context, const struct interval *interval, struct 
 
 static void note_hosts(const struct work *work, const struct stored_host *hosts)
 {
-    const struct catalog *connected = &work->question->connected;
-    SCOPED(scoped_free) bool *is_stored = memory_zeroed(catalog_size(connected), sizeof(bool));
+    const struct standings *standings = &work->question->standings;
+    SCOPED(scoped_free) bool *is_stored = memory_zeroed(arrlenu(standings->all) + 1, sizeof(bool));
     array_each(host, hosts) {
-        uint32_t number = catalog_find(connected, host->facts->name, strlen(host->facts->name));
+        const struct standing *standing = standings_find(standings, host->facts->name);
+        bool has_ended = !host->has_agent || (standing && standing->is_forgotten);
         struct known_host known = {.facts = host->facts,
                                    .first_ns = host->first_ns,
                                    .last_ns = host->last_ns,
-                                   .connected = number != CATALOG_MISSING,
-                                   .recording_end_ns = host->has_agent ? 0 : host->last_ns};
+                                   .connected = standing && standing->connected,
+.standing = standing ? standing : &(struct standing){0},
+                                   .recording_end_ns = has_ended ? host->last_ns : 0};
         query_note_host(work->query, &known);
-        if (known.connected)
-            is_stored[number] = true;
+        if (standing)
+            is_stored[standing - standings->all] = true;
     }
-    for (uint32_t number = 0; number < catalog_size(connected); number++) {
+    for (uint32_t number = 0; number < arrlenu(standings->all); number++) {
         Wire__Host facts = WIRE__HOST__INIT;
-        facts.name = (char *)catalog_key(connected, number);
-        if (!is_stored[number])
-            query_note_host(work->query, &(struct known_host){.facts = &facts, .connected = true});
+        facts.name = (char *)catalog_key(&standings->names, number);
+        if (!is_stored[number] && standings->all[number].connected)
+            query_note_host(work->query, &(struct known_host){&facts, .connected = true, .standing = &standings->all[number]});
+    }
+}
+
+static void warn_of_clones(const struct work *work, Wire__Answer *answer)
+{
+    const struct standings *standings = &work->question->standings;
+    size_t count = 0;
+    array_each(standing, standings->all) {
+        const char *host = catalog_key(&standings->names, standing - standings->all);
+        if (!*standing->clone_address || !query_wants_host(work->query, host) ||
+            ++count > CLONES_NAMED)
+            continue;
+        SCOPED(scoped_free)
+        char *notice = text_format("a second machine, at %s, has the identity of %s and is turned "
+                                   "away; enrol it under a name of its own",
+                                   standing->clone_address, host);
+        answer_add_notice(answer, notice);
     }
 }
 
@@ -110,6 +130,8 @@ Wire__Answer *question_work_out(struct question *question, struct store_view *vi
         answer = query_finish(work.query, error);
     for (size_t index = 0; answer && index < arrlenu(work.retrieval.plan.notices); index++)
         answer_add_notice(answer, work.retrieval.plan.notices[index]);
+    if (answer)
+        warn_of_clones(&work, answer);
     retrieval_clear(&work.retrieval);
     query_free(work.query);
     return answer;

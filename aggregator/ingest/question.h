@@ -3,11 +3,12 @@
 
 #include <stdatomic.h>
 
+#include "aggregator/ingest/standings.h"
 #include "aggregator/store/store.h"
 
 struct question {
     Wire__Query *request;
-    struct catalog connected; /* the names of the agents that are connected */
+    struct standings standings;
     uint64_t deadline_ns;     /* on the monotonic clock */
     atomic_bool abandoned;    /* any thread may set it, to end the work early */
     atomic_uint permille;     /* of the blocks that have been read */

@@ -77,9 +77,7 @@ static void ask(struct connection *connection, const Wire__Query *request)
     }
     struct question *question =
         question_new(request, clock_monotonic_ns() + server->query_timeout_ns, connection);
-    connections_each(each, server)
-        if (each->session.peer && each->session.peer->role == ROLE_AGENT)
-            catalog_add_text(&question->connected, each->session.peer->name);
+    presence_survey(server, &question->standings);
     connection->asking = true;
     desk_ask(server->desk, question);
 }

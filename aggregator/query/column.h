@@ -10,12 +10,14 @@ enum unit {
     UNIT_NUMBER, /* it names something, as a pid does */
     UNIT_COUNT,
     UNIT_NS,
+    UNIT_SPAN, /* nanoseconds on the clock */
     UNIT_BYTES,
     UNIT_MOMENT,
     /* These hold real numbers. */
     UNIT_RATE,
     UNIT_SHARE,
     UNIT_CORES,
+    UNIT_OFFSET, /* nanoseconds with a sign */
 };
 
 /* What a selection must ask for to have the column filled. */

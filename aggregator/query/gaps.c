@@ -117,7 +117,8 @@ static bool is_missed(const struct table *table, const struct host *host)
 {
     bool named = *table->pin.host || filter_names_hosts(table->filter);
     bool existed = host->first_ns < table->roster->window.end_ns || !host->last_ns;
-    return existed && table_covers_host(table, host->facts) &&
+    bool is_gone = host->standing.is_forgotten && host->last_ns <= table->roster->window.start_ns;
+    return existed && (named || !is_gone) && table_covers_host(table, host->facts) &&
            (named ||
             (!table->pin.incarnation && filter_passes_guest(table->filter, host->facts, NULL)));
 }

@@ -1,5 +1,6 @@
 /* What a row stands for, and the facts and gauges of its host or guest. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "aggregator/query/label.h"
 #include "aggregator/query/meaning.h"
@@ -42,11 +43,54 @@ static void add_labels(Wire__Row *row, Wire__Label *const *labels, size_t count)
         add_label(row, labels[index]->name, labels[index]->value);
 }
 
+static uint64_t count_declared(const struct host *host, Wire__Gap__Kind kind)
+{
+    uint64_t count = 0;
+    array_each(span, host->declared[kind])
+        count += span->count;
+    return count;
+}
+
+/* A host that was silent throughout has declared nothing, which is not to have lost nothing. */
+static void set_losses(const struct host *host, Wire__Row *row)
+{
+    row->has_lost_intervals = row->has_lost_events = host->reported != NULL;
+    row->lost_intervals = count_declared(host, WIRE__GAP__KIND__SPOOL_DROPPED) +
+                          count_declared(host, WIRE__GAP__KIND__REJECTED) +
+                          count_declared(host, WIRE__GAP__KIND__DAMAGED);
+    row->lost_events = count_declared(host, WIRE__GAP__KIND__LOST_EVENTS) +
+                       count_declared(host, WIRE__GAP__KIND__TABLE_FULL);
+}
+
+static void set_standing(const struct host *host, int64_t now_ns, Wire__Row *row)
+{
+    const struct standing *standing = &host->standing;
+    /* The host's own clock has dated its intervals. */
+    row->has_lag_ns = host->last_ns > 0;
+    row->lag_ns = MAX(now_ns + standing->clock_offset_ns - host->last_ns, 0);
+    row->has_clock_offset_ns = standing->has_clock_offset;
+    row->clock_offset_ns = (double)standing->clock_offset_ns;
+    row->has_spool_bytes = standing->has_spool;
+    row->spool_bytes = standing->spool_bytes;
+    int64_t expires_ns = standing->certificate_expires_ns;
+    row->has_certificate_expires_ns = row->has_certificate_left_ns = expires_ns > 0;
+    row->certificate_expires_ns = expires_ns;
+    row->certificate_left_ns = MAX(expires_ns - now_ns, 0);
+    row->trouble = copy_known(*standing->clone_address               ? "clone"
+                              : standing->is_revoked                 ? "revoked"
+                              : expires_ns && expires_ns <= now_ns ? "expired"
+                                                                     : NULL);
+}
+
 static void set_facts(const struct roster *roster, const struct host *host, Wire__Row *row)
 {
     const char *state = host_is_silent(roster, host) ? "silent" : "reporting";
     row->facts = message_copy(host->facts);
-    row->state = text_copy(host->recording_end_ns ? "recorded" : state);
+    const char *ended = host->standing.is_forgotten ? "forgotten" : "recorded";
+    row->state = text_copy(host->recording_end_ns ? ended : state);
+    set_losses(host, row);
+    if (host->has_standing && !host->recording_end_ns)
+        set_standing(host, roster->now_ns, row);
     row->has_last_report_ns = host->last_ns > 0;
     row->last_report_ns = host->last_ns;
     if (host->noted && !host->recording_end_ns)

@@ -237,6 +237,9 @@ void query_note_host(struct query *query, const struct known_host *known)
     host->last_ns = MAX(host->last_ns, known->last_ns);
     host->recording_end_ns = MAX(host->recording_end_ns, known->recording_end_ns);
     host->connected |= known->connected;
+    host->has_standing = known->standing;
+    if (known->standing)
+        host->standing = *known->standing;
     host->noted = true;
 }
 

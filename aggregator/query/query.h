@@ -3,6 +3,7 @@
  * at a time. */
 #pragma once
 
+#include "aggregator/query/standing.h"
 #include "common/base/error.h"
 #include "common/model/interval.h"
 #include "proto/answer.pb-c.h"
@@ -48,6 +49,7 @@ struct known_host {
     int64_t first_ns;        /* the start of its first interval; 0 if it has sent none */
     int64_t last_ns;         /* the end of its last */
     bool connected;
+    const struct standing *standing; /* only an aggregator has one */
     int64_t recording_end_ns; /* if set, the host is a recording, and is not missed after this */
 };
 

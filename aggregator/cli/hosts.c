@@ -1,0 +1,75 @@
+#include "aggregator/cli/hosts.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "aggregator/cli/output.h"
+#include "aggregator/cli/registry_call.h"
+#include "aggregator/cli/report.h"
+#include "common/model/message.h"
+
+/* A host that is reporting shows the guests that it has now; any other, those in the window. */
+static void prefer_current_guests(Wire__Table *table)
+{
+    for (size_t index = 0; index < table->n_rows; index++) {
+        Wire__Row *row = table->rows[index];
+        if (row->connection && row->has_current_guests)
+            row->guests = row->current_guests;
+        if (row->connection && row->has_current_vcpus)
+            row->vcpus = row->current_vcpus;
+    }
+}
+
+static bool forget(int argc, char **argv, struct error *error)
+{
+    static const char usage[] =
+        "usage: kvmfleet hosts forget HOST\n\n"
+        "Retires a host: it is no longer missed, its key is shut out and its name is free.\n"
+        "Its history stays.";
+    SCOPED(registry_options_clear) struct registry_options options = {0};
+    if (!registry_options_parse(&options, usage, NULL, NULL, 1, 1, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    char *host = options.parsed.operands[0];
+    SCOPED(scoped_message)
+    Wire__RegistryReply *reply = registry_call(&options, REGISTRY_REQUEST(FORGET, forget, host), error);
+    if (reply)
+        printf("forgot %s: its key is shut out, its name is free, and its history stays\n", host);
+    return reply;
+}
+
+bool hosts_command(int argc, char **argv, struct error *error)
+{
+    if (argc > 1 && strcmp(argv[1], "forget") == 0)
+        return forget(argc - 1, argv + 1, error);
+    static const struct query_command command = {
+        .usage = "usage: kvmfleet hosts [OPTION...]\n"
+                 "       kvmfleet hosts forget HOST\n\n"
+                 "Lists the hosts: their state, their agents' health, their guests and exit rates."};
+    SCOPED(query_options_clear) struct query_options options = {0};
+    if (!query_options_parse(&options, &command, argc, argv, error))
+        return false;
+    if (options.parsed.answered)
+        return true;
+    options.selection.by = (char *[]){"host"};
+    options.selection.n_by = 1;
+    options.selection.facts = true;
+    if (!*options.selection.sort)
+        options.selection.sort = "host";
+    SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);
+    if (!answer)
+        return false;
+
+    prefer_current_guests(answer->tables[0]);
+    const char *columns =
+        options.format == FORMAT_TABLE
+            ? "state,trouble?,agent_version=AGENT,capture,lag_ns?,clock_offset_ns?,spool_bytes?,"
+ "lost_intervals,lost_events,certificate_left_ns?,guests,rate,cores,vcpus,rate_per_vcpu,last_report,kernel"
+            : COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,current_rate,cores,guests,vcpus,state,"
+                            "connection,last_report,capture,fallback_reason,probes,agent_version,"
+                            "kernel," HOST_GAUGE_COLUMNS ",trouble,lag_ns,clock_offset_ns,spool_bytes,lost_intervals,lost_events,certificate_expires";
+    output_answer(answer, &(struct listing){&options.selection, answer->tables[0], columns, false},
+                  options.format);
+    return true;
+}

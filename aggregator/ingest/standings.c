@@ -1,0 +1,25 @@
+#include "aggregator/ingest/standings.h"
+
+#include <string.h>
+
+#include "common/base/memory.h"
+
+struct standing *standings_of(struct standings *standings, const char *host)
+{
+    uint32_t number = catalog_add_text(&standings->names, host);
+    if (number == arrlenu(standings->all))
+        arrput(standings->all, (struct standing){0});
+    return &standings->all[number];
+}
+
+const struct standing *standings_find(const struct standings *standings, const char *host)
+{
+    uint32_t number = catalog_find(&standings->names, host, strlen(host));
+    return number == CATALOG_MISSING ? NULL : &standings->all[number];
+}
+
+void standings_clear(struct standings *standings)
+{
+    catalog_clear(&standings->names);
+    arrfree(standings->all);
+}

@@ -1,0 +1,16 @@
+/* The standing of each host by name, copied at one moment for another thread. It starts as zeros. */
+#pragma once
+
+#include "aggregator/query/standing.h"
+#include "common/base/catalog.h"
+
+struct standings {
+    struct catalog names;
+    struct standing *all; /* a growable array, numbered as the names are */
+};
+
+/* Adds one if there is none. It is valid until the next call. */
+struct standing *standings_of(struct standings *standings, const char *host);
+/* NULL if there is none. */
+const struct standing *standings_find(const struct standings *standings, const char *host);
+void standings_clear(struct standings *standings);

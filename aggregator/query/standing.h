@@ -1,0 +1,18 @@
+/* What an aggregator knows of a host beside its data, at the moment of a question. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* It starts as zeros, which is "nothing is known". */
+struct standing {
+    bool connected;
+    bool is_revoked;
+    bool is_forgotten;
+    int64_t certificate_expires_ns;
+    bool has_spool;
+    uint64_t spool_bytes;
+    bool has_clock_offset;
+    int64_t clock_offset_ns; /* how far its clock is ahead */
+    char clone_address[56];  /* of a second machine that tries to use its identity */
+};
