@@ -251,8 +251,8 @@ static Wire__Answer *ask(struct world *world, struct span window, uint64_t resol
                                   add_interval, always,   .context = query};
     assert_true(retrieval_prepare(&retrieval, &world->error));
     array_each(host, retrieval.hosts)
-        query_note_host(query,
-                        &(struct known_host){host->facts, host->first_ns, host->last_ns, true, 0});
+        query_note_host(query, &(struct known_host){host->facts, host->first_ns, host->last_ns,
+                                                    .connected = true});
     if (of_archive) {
         assert_true(retrieval_run(&retrieval, &world->error));
     } else {
