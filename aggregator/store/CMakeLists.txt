@@ -13,6 +13,7 @@ add_library(store STATIC
     sqlite_scan.c
     sqlite_shares.c
     sqlite_trim.c
-    sqlite_write.c)
+    sqlite_write.c
+    store.c)
 target_link_libraries(store PUBLIC stream PkgConfig::libzstd
                       PRIVATE PkgConfig::sqlite3 PkgConfig::zlib Threads::Threads)

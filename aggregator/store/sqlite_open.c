@@ -135,9 +135,28 @@ static bool open_archive(struct store *store, struct error *error)
     return database_check(database, error) || FAIL_CONTEXT(error, "%s", store->path);
 }
 
+static const struct store_kind kind = {
+    .close = sqlite_close,
+    .set_retention = sqlite_set_retention,
+    .commit = sqlite_commit,
+    .is_crowded = sqlite_is_crowded,
+    .roll = sqlite_roll,
+    .trim = sqlite_trim,
+    .view_open = sqlite_view_open,
+    .view_close = sqlite_view_close,
+    .view_begin = sqlite_view_begin,
+    .view_end = sqlite_view_end,
+    .view_narrow = sqlite_view_narrow,
+    .view_hosts = sqlite_view_hosts,
+    .view_guests = sqlite_view_guests,
+    .view_weigh = sqlite_view_weigh,
+    .view_scan = sqlite_view_scan,
+};
+
 struct store *store_open(const char *folder, const struct retention *retention, struct error *error)
 {
     struct store *store = NEW(struct store);
+    store->kind = &kind;
     store->lock = -1;
     store->retention = store->next_retention = *retention;
     pthread_mutex_init(&store->writing, NULL);
@@ -149,7 +168,7 @@ struct store *store_open(const char *folder, const struct retention *retention, 
     return NULL;
 }
 
-void store_close(struct store *store)
+void sqlite_close(struct store *store)
 {
     if (!store)
         return;

@@ -8,9 +8,10 @@ enum { FACTS_BUDGET = 8 << 20 };
     "SELECT hosts.name, incarnation, guests.name, uuid, guests.first_ns, guests.last_ns"           \
     " FROM guests JOIN hosts ON id = host"
 
-struct store_view *store_view_open(const struct store *store, struct error *error)
+struct store_view *sqlite_view_open(const struct store *store, struct error *error)
 {
     struct store_view *view = NEW(struct store_view);
+    view->kind = store->kind;
     if (database_open(&view->database, store->path, SQLITE_OPEN_READONLY, error))
         return view;
     error_add_context(error, "%s", store->path);
@@ -25,7 +26,7 @@ static void forget_hosts(struct store_view *view)
     arrfree(view->hosts);
 }
 
-void store_view_close(struct store_view *view)
+void sqlite_view_close(struct store_view *view)
 {
     if (!view)
         return;
@@ -54,14 +55,14 @@ void horizons_read(struct database *database, struct horizons *horizons)
     }
 }
 
-bool store_view_begin(struct store_view *view, struct horizons *horizons, struct error *error)
+bool sqlite_view_begin(struct store_view *view, struct horizons *horizons, struct error *error)
 {
     database_execute(&view->database, "BEGIN");
     horizons_read(&view->database, horizons);
     return view_check(view, error);
 }
 
-void store_view_end(struct store_view *view)
+void sqlite_view_end(struct store_view *view)
 {
     array_each(cast, view->casts)
         message_free(cast->cast);
@@ -80,8 +81,8 @@ Wire__Host *host_read_facts(sqlite3_stmt *row)
     return facts;
 }
 
-bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
-                      struct error *error)
+bool sqlite_view_hosts(struct store_view *view, const struct stored_host **hosts,
+                       struct error *error)
 {
     forget_hosts(view);
     static const char sql[] = "SELECT name, facts, first_ns, last_ns, has_agent FROM hosts"
@@ -96,8 +97,8 @@ bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
     return view_check(view, error);
 }
 
-bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
-                       void *context, struct error *error)
+bool sqlite_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,
+                        void *context, struct error *error)
 {
     static const char all[] = GUESTS;
     static const char some[] =

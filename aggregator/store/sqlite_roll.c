@@ -166,8 +166,8 @@ static void write_job(struct database *database, const struct job *job)
                      TIER_SECOND);
 }
 
-bool store_roll(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
-                struct error *error)
+bool sqlite_roll(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
+                 struct error *error)
 {
     int64_t due_ns =
         store->rolls_early ? INT64_MAX : tier_floor(TIER_MINUTE, now_ns - DELIVERY_NS) + EDGE_NS;

@@ -80,8 +80,8 @@ static void cursor_clear(struct cursor *cursor)
     sqlite3_reset(cursor->rows);
 }
 
-uint64_t store_view_weigh(struct store_view *view, const struct store_scan *scan, enum depth depth,
-                          uint64_t limit)
+uint64_t sqlite_view_weigh(struct store_view *view, const struct store_scan *scan, enum depth depth,
+                           uint64_t limit)
 {
     static const unsigned quarters[] = {
         [DEPTH_SUMMARY] = 1, [DEPTH_GUESTS] = 3, [DEPTH_DETAIL] = 4};
@@ -140,7 +140,7 @@ static enum depth ask_depth(void *context, const struct interval *summary)
     return scan->depth ? scan->depth(scan->context, summary) : DEPTH_DETAIL;
 }
 
-bool store_view_scan(struct store_view *view, const struct store_scan *scan, struct error *error)
+bool sqlite_view_scan(struct store_view *view, const struct store_scan *scan, struct error *error)
 {
     SCOPED(scoped_array) struct found_block *blocks = NULL;
     if (!list_blocks(view, scan, &blocks, error))

@@ -140,8 +140,8 @@ char *shares_refusal(const struct store *store, int64_t host, const char *name)
                        name, store->retention.disk_bytes >> 20);
 }
 
-bool store_view_narrow(struct store_view *view, bool (*wants)(void *context, const char *host),
-                       void *context, struct horizons *horizons, struct error *error)
+bool sqlite_view_narrow(struct store_view *view, bool (*wants)(void *context, const char *host),
+                        void *context, struct horizons *horizons, struct error *error)
 {
     static const char sql[] = "SELECT second_horizon_ns, minute_horizon_ns, name FROM shares"
                               " JOIN hosts ON id = host WHERE second_horizon_ns > 0";

@@ -6,7 +6,7 @@
 
 #include "aggregator/store/database.h"
 #include "aggregator/store/piece.h"
-#include "aggregator/store/store.h"
+#include "aggregator/store/store_kind.h"
 
 #define ARCHIVE_NAME "archive.db"
 
@@ -14,6 +14,7 @@
 enum { TIER_FRESH = -1 };
 
 struct store {
+    const struct store_kind *kind;
     char *path;
     int lock;
     struct retention retention;
@@ -39,6 +40,7 @@ struct cached_cast {
 };
 
 struct store_view {
+    const struct store_kind *kind;
     struct database database;
     struct block_codec codec;
     struct piece_reader piece;
@@ -54,6 +56,22 @@ struct store_view {
     " FROM reaches CROSS JOIN blocks INDEXED BY " index " WHERE tier = ?3"                         \
     " AND reach = reaches.seconds AND start_ns > ?1 - reaches.seconds * 1000000000"                \
     " AND start_ns < ?2 AND end_ns > ?1"
+
+LIKE(close) sqlite_close;
+LIKE(set_retention) sqlite_set_retention;
+LIKE(commit) sqlite_commit;
+LIKE(is_crowded) sqlite_is_crowded;
+LIKE(roll) sqlite_roll;
+LIKE(trim) sqlite_trim;
+LIKE(view_open) sqlite_view_open;
+LIKE(view_close) sqlite_view_close;
+LIKE(view_begin) sqlite_view_begin;
+LIKE(view_end) sqlite_view_end;
+LIKE(view_narrow) sqlite_view_narrow;
+LIKE(view_hosts) sqlite_view_hosts;
+LIKE(view_guests) sqlite_view_guests;
+LIKE(view_weigh) sqlite_view_weigh;
+LIKE(view_scan) sqlite_view_scan;
 
 /* sqlite_open.c */
 bool archive_create_folder(const char *folder, struct error *error);

@@ -211,7 +211,7 @@ static void restart_log(struct store *store, bool is_shrinking)
     store->log_bytes_tolerated = is_long ? bytes : store->log_bytes_tolerated;
 }
 
-bool store_trim(struct store *store, int64_t now_ns, bool *more, struct error *error)
+bool sqlite_trim(struct store *store, int64_t now_ns, bool *more, struct error *error)
 {
     struct database *database = &store->database;
     store_begin_writing(store);
@@ -233,14 +233,14 @@ bool store_trim(struct store *store, int64_t now_ns, bool *more, struct error *e
     return true;
 }
 
-void store_set_retention(struct store *store, const struct retention *retention)
+void sqlite_set_retention(struct store *store, const struct retention *retention)
 {
     pthread_mutex_lock(&store->writing);
     store->next_retention = *retention;
     pthread_mutex_unlock(&store->writing);
 }
 
-bool store_is_crowded(const struct store *store)
+bool sqlite_is_crowded(const struct store *store)
 {
     return store->crowded;
 }

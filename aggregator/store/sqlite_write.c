@@ -364,8 +364,8 @@ static bool (*const appliers[])(struct store *store, struct change *change, stru
     [CHANGE_DISCARD] = discard,
 };
 
-bool store_commit(struct store *store, struct change *const *changes, size_t count,
-                  struct error *error)
+bool sqlite_commit(struct store *store, struct change *const *changes, size_t count,
+                   struct error *error)
 {
     store_begin_writing(store);
     bool applied = true;

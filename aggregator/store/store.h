@@ -1,4 +1,4 @@
-/* The archive. Nothing here is particular to SQLite, which the sqlite_*.c files put behind it.
+/* The archive. Nothing here is particular to a database; store_kind.h puts one behind it.
  * Calls block. Any thread may use the store, and each thread that reads has its own view.
  *
  * An interval is stored fresh. Later one transaction adds it to the minute, hour and day tiers and
