@@ -8,6 +8,64 @@ enum { LIMIT_QUERY_THREADS = 256, SMALLEST_CAP_MIB = 4 };
 
 #define HOUR_NS (3600 * NS_PER_SECOND)
 
+/* A bare number is seconds or bytes, which must not cost anyone their history. */
+static bool parse_keep(enum tier tier, const char *text, struct retention *retention,
+                       struct error *error)
+{
+    return option_duration(text, &retention->keep_ns[tier], error) &&
+           (retention->keep_ns[tier] >= (uint64_t)tier_kinds[tier + 1].length_ns ||
+            FAIL_WRONG_CALL(error,
+                            "it must be at least one %s; give a time with its unit, such as 14d",
+                            tier_kinds[tier + 1].name));
+}
+
+static bool parse_keep_seconds(const char *text, void *field, struct error *error)
+{
+    return parse_keep(TIER_SECOND, text, field, error);
+}
+
+static bool parse_keep_minutes(const char *text, void *field, struct error *error)
+{
+    return parse_keep(TIER_MINUTE, text, field, error);
+}
+
+static bool parse_keep_hours(const char *text, void *field, struct error *error)
+{
+    return parse_keep(TIER_HOUR, text, field, error);
+}
+
+static bool parse_cap(const char *text, void *field, struct error *error)
+{
+    const uint64_t *bytes = field;
+    return option_size(text, field, error) &&
+           (!*bytes || *bytes >= SMALLEST_CAP_MIB << 20 ||
+            FAIL_WRONG_CALL(error,
+                            "it must be at least %dM; give a size with its unit, such as 200G",
+                            SMALLEST_CAP_MIB));
+}
+
+static bool parse_threads(const char *text, void *field, struct error *error)
+{
+    const uint32_t *count = field;
+    return option_number(text, field, error) &&
+           ((*count && *count <= LIMIT_QUERY_THREADS) ||
+            FAIL_WRONG_CALL(error, "it must be from 1 to %d", LIMIT_QUERY_THREADS));
+}
+
+static bool parse_timeout(const char *text, void *field, struct error *error)
+{
+    return option_duration(text, field, error) &&
+           (*(uint64_t *)field || FAIL_WRONG_CALL(error, "it must be more than zero"));
+}
+
+static bool parse_lifetime(const char *text, void *field, struct error *error)
+{
+    const uint64_t *lifetime_ns = field;
+    return option_duration(text, field, error) &&
+           ((*lifetime_ns >= HOUR_NS && *lifetime_ns <= HOUR_NS * 24 * 3650) ||
+            FAIL_WRONG_CALL(error, "it must be from 1h to 3650d; give a time with its unit"));
+}
+
 #define AT(field) .offset = offsetof(struct settings, field)
 static const struct option_row rows[] = {
     {"listen", "ADDR:PORT", "where to listen (:7420); port 0 picks a free one", address_parse,
@@ -20,45 +78,38 @@ static const struct option_row rows[] = {
     {"issuer-key", "FILE", "its key, if that is not in the issuer's file", option_text,
      AT(issuer.key)},
     {"certificate-lifetime", "TIME", "of agents' certificates, which are renewed half-way (90d)",
-     option_duration, AT(server.certificate_lifetime_ns)},
+     parse_lifetime, AT(server.certificate_lifetime_ns)},
     {"data", "DIR", "the archive's folder", option_text, AT(data)},
     {"keep-seconds", "TIME", "how long to keep intervals as they were measured (1h)",
-     option_duration, AT(retention.keep_ns[TIER_SECOND])},
-    {"keep-minutes", "TIME", "how long to keep minutes (14d)", option_duration,
-     AT(retention.keep_ns[TIER_MINUTE])},
-    {"keep-hours", "TIME", "how long to keep hours and days (400d)", option_duration,
-     AT(retention.keep_ns[TIER_HOUR])},
-    {"max-disk", "SIZE", "drop the finest, oldest data to stay within this (no cap)", option_size,
+     parse_keep_seconds, AT(retention)},
+    {"keep-minutes", "TIME", "how long to keep minutes (14d)", parse_keep_minutes, AT(retention)},
+    {"keep-hours", "TIME", "how long to keep hours and days (400d)", parse_keep_hours,
+     AT(retention)},
+    {"max-disk", "SIZE", "drop the finest, oldest data to stay within this (no cap)", parse_cap,
      AT(retention.disk_bytes)},
-    {"query-threads", "N", "how many queries run at once (4)", option_number,
+    {"query-threads", "N", "how many queries run at once (4)", parse_threads,
      AT(server.query_threads)},
-    {"query-timeout", "TIME", "the longest that a query may wait and run (60s)", option_duration,
+    {"query-timeout", "TIME", "the longest that a query may wait and run (60s)", parse_timeout,
      AT(server.query_timeout_ns)},
     {0},
 };
 
-const char *const live_keys[] = {"identity",     "identity-key",  "identity-ca",
-                                 "issuer",       "issuer-key",    "certificate-lifetime",
-                                 "keep-seconds", "keep-minutes",  "keep-hours",
-                                 "max-disk",     "query-timeout", NULL};
+const char *const live_keys[] = {"identity",         "identity-key",      "identity-ca",
+                                 "issuer",           "issuer-key",        "certificate-lifetime",
+                                 "keep-seconds",     "keep-minutes",      "keep-hours",
+                                 "max-disk",         "query-timeout",     "metrics-guests",
+                                 "metrics-findings", "metrics-threshold", NULL};
 
-/* A bare number is seconds or bytes, which must not cost anyone their history. */
-static bool check_retention(const struct retention *retention, struct error *error)
+static bool check_retention(const struct retention *retention, const struct options *options,
+                            struct error *error)
 {
-    for (enum tier tier = TIER_SECOND; tier <= TIER_HOUR; tier++) {
-        const char *name = tier_kinds[tier].name;
-        if (retention->keep_ns[tier] < (uint64_t)tier_kinds[tier + 1].length_ns)
-            return FAIL_WRONG_CALL(
-                error, "--keep-%ss must be at least one %s; give a time with its unit, such as 14d",
-                name, tier_kinds[tier + 1].name);
-        if (tier && retention->keep_ns[tier] < retention->keep_ns[tier - 1])
-            return FAIL_WRONG_CALL(error, "--keep-%ss must not be shorter than --keep-%ss", name,
-                                   tier_kinds[tier - 1].name);
-    }
-    return !retention->disk_bytes || retention->disk_bytes >= SMALLEST_CAP_MIB << 20 ||
-           FAIL_WRONG_CALL(
-               error, "--max-disk must be at least %dM; give a size with its unit, such as 200G",
-               SMALLEST_CAP_MIB);
+    static const char *const keys[] = {"keep-seconds", "keep-minutes", "keep-hours"};
+    for (enum tier tier = TIER_MINUTE; tier <= TIER_HOUR; tier++)
+        if (retention->keep_ns[tier] < retention->keep_ns[tier - 1]) {
+            error_set(error, "--%s must not be shorter than --%s", keys[tier], keys[tier - 1]);
+            return options_blame(options, keys[tier], keys[tier - 1], error);
+        }
+    return true;
 }
 
 static bool check_settings(struct settings *settings, const struct options *options,
@@ -71,18 +122,13 @@ static bool check_settings(struct settings *settings, const struct options *opti
                                       "aggregator NAME -o FILE`");
     if (!settings->data)
         return FAIL_WRONG_CALL(error, "give --data DIR, the folder for the archive");
-    if (!settings->server.query_threads || settings->server.query_threads > LIMIT_QUERY_THREADS)
-        return FAIL_WRONG_CALL(error, "--query-threads must be from 1 to %d", LIMIT_QUERY_THREADS);
-    if (!settings->server.query_timeout_ns)
-        return FAIL_WRONG_CALL(error, "--query-timeout must be more than zero");
-    if (settings->server.certificate_lifetime_ns < HOUR_NS ||
-        settings->server.certificate_lifetime_ns > HOUR_NS * 24 * 3650)
-        return FAIL_WRONG_CALL(
-            error, "--certificate-lifetime must be from 1h to 3650d; give a time with its unit");
-    if (settings->issuer.key && !settings->issuer.path)
-        return FAIL_WRONG_CALL(error, "--issuer-key goes with --issuer");
-    if (!check_retention(&settings->retention, error))
+    if (settings->issuer.key && !settings->issuer.path) {
+        error_set(error, "--issuer-key goes with --issuer");
+        return options_blame(options, "issuer-key", "issuer", error);
+    }
+    if (!check_retention(&settings->retention, options, error))
         return false;
+    settings->server.archive_folder = settings->data;
     return *settings->server.listen.text || address_parse(":7420", &settings->server.listen, error);
 }
 
@@ -91,9 +137,11 @@ bool settings_load(struct settings *settings, int argc, char **argv, struct erro
     *settings = (struct settings){
         .server = {.query_threads = 4,
                    .query_timeout_ns = 60 * NS_PER_SECOND,
-                   .certificate_lifetime_ns = HOUR_NS * 24 * 90},
+                   .certificate_lifetime_ns = HOUR_NS * 24 * 90,
+                   .metrics = metrics_settings_default()},
         .retention.keep_ns = {HOUR_NS, HOUR_NS * 24 * 14, HOUR_NS * 24 * 400},
-        .groups = {{"Options", rows, settings, IN_BOTH}},
+        .groups = {{"Options", rows, settings, IN_BOTH},
+                   {"Prometheus", metrics_options, &settings->server.metrics, IN_BOTH}},
         .options = {
             .usage = "usage: kvmfleet-aggregator --listen ADDR:7420 --identity FILE --data DIR",
             .groups = settings->groups,
@@ -107,6 +155,7 @@ bool settings_load(struct settings *settings, int argc, char **argv, struct erro
 
 void settings_clear(struct settings *settings)
 {
+    metrics_settings_clear(&settings->server.metrics);
     options_clear(&settings->options);
 }
 

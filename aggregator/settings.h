@@ -11,7 +11,7 @@ struct settings {
     const char *data;
     struct retention retention;
 
-    struct option_group groups[2];
+    struct option_group groups[3];
     struct options options;
 };
 

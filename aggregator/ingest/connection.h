@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "aggregator/ingest/committer.h"
+#include "aggregator/ingest/monitor.h"
 #include "aggregator/ingest/relay.h"
 #include "aggregator/ingest/server.h"
 #include "aggregator/ingest/session.h"
@@ -67,6 +68,9 @@ struct server {
     struct committer committer;
     struct keeper *keeper;
     struct relay relay;
+    struct metrics_settings metrics;
+    struct monitor *monitor; /* or NULL */
+    uint64_t refusals[REFUSALS];
     struct desk *desk; /* NULL once the server stops */
 };
 
@@ -97,5 +101,5 @@ void presence_receive(struct connection *connection, const Wire__Status *status)
 void presence_sweep(struct connection *connection);
 /* The connection has been taken off the server's list. */
 void presence_leave(struct connection *connection);
-/* Adds what the registry and the connections say of each host. */
-void presence_survey(struct server *server, struct standings *standings);
+/* Its context is the server. */
+surveyor presence_survey;

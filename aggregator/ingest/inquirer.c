@@ -27,6 +27,8 @@ struct run {
 
 struct inquirer {
     const struct metrics_settings *settings;
+    surveyor *survey;
+    void *context;
     struct store_view *view;
     struct worker *worker;
     uv_timer_t ticker;
@@ -72,6 +74,7 @@ static void on_done(void *context)
     inquirer->verdict = run->verdict;
     run->verdict = (struct verdict){0};
     guest_choice_clear(&run->choice);
+    standings_clear(&run->question.standings);
     if (run->has_succeeded) {
         inquirer->figures.succeeded_seconds = (double)clock_wall_ns() / NS_PER_SECOND;
         inquirer->failures_in_a_row = 0;
@@ -100,17 +103,21 @@ static void on_tick(uv_timer_t *ticker)
     inquirer->run.thresholds = settings->thresholds;
     inquirer->run.choice = guest_choice_copy(&settings->guests);
     inquirer->run.question.deadline_ns = now_ns + LONGEST_RUN_NS;
+    inquirer->survey(inquirer->context, &inquirer->run.question.standings);
     worker_start(inquirer->worker);
 }
 
 struct inquirer *inquirer_open(uv_loop_t *loop, const struct store *store,
-                               const struct metrics_settings *settings, struct error *error)
+                               const struct metrics_settings *settings, surveyor *survey,
+                               void *context, struct error *error)
 {
     struct store_view *view = store_view_open(store, error);
     if (!view)
         return NULL;
     struct inquirer *inquirer = NEW(struct inquirer);
     inquirer->settings = settings;
+    inquirer->survey = survey;
+    inquirer->context = context;
     inquirer->view = view;
     inquirer->worker = worker_new(loop, work, on_done, inquirer);
     inquirer->figures.duration_seconds = NAN;
@@ -133,6 +140,7 @@ void inquirer_close(struct inquirer *inquirer)
     worker_close(inquirer->worker);
     store_view_close(inquirer->view);
     guest_choice_clear(&inquirer->run.choice);
+    standings_clear(&inquirer->run.question.standings);
     verdict_clear(&inquirer->run.verdict);
     verdict_clear(&inquirer->verdict);
     uv_close((uv_handle_t *)&inquirer->ticker, on_closed);

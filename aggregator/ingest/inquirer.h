@@ -3,6 +3,7 @@
 
 #include <uv.h>
 
+#include "aggregator/ingest/standings.h"
 #include "aggregator/metrics/verdict.h"
 #include "aggregator/store/store.h"
 
@@ -10,7 +11,8 @@ struct inquirer;
 
 /* The store and the settings must outlive it. The settings are read anew for each run. */
 struct inquirer *inquirer_open(uv_loop_t *loop, const struct store *store,
-                               const struct metrics_settings *settings, struct error *error);
+                               const struct metrics_settings *settings, surveyor *survey,
+                               void *context, struct error *error);
 /* Abandons a run that is under way. The loop frees the inquirer. */
 void inquirer_close(struct inquirer *inquirer);
 

@@ -44,24 +44,47 @@ static bool check(void *context, struct error *error)
                                                    : "look at the archive's disk");
 }
 
-/* Returns a growable array of each host that is connected or stored, once. */
-static struct board_host *list_hosts(const struct monitor *monitor, const struct board_host *agents)
+static struct board_host host_of(const char *name, const struct standing *standing)
 {
-    SCOPED(catalog_clear) struct catalog names = {0};
+    int64_t expires_ns = standing->certificate_expires_ns;
+    bool has_count = standing->has_spool && standing->is_spool_counted;
+    struct agent_figures agent = {
+        .connected = standing->connected,
+        .cloned = *standing->clone_address != 0,
+        .clock_offset_seconds =
+            standing->has_clock_offset ? seconds(standing->clock_offset_ns) : NAN,
+        .spool_intervals = has_count ? (double)standing->spool_intervals : NAN,
+        .spool_bytes = standing->has_spool ? (double)standing->spool_bytes : NAN,
+        .certificate_expiry_seconds = expires_ns ? seconds(expires_ns) : NAN};
+    return (struct board_host){name, NULL, NAN, agent};
+}
+
+/* Returns a growable array of each host that is connected or stored, and not forgotten. Its names
+ * are those of the standings and the roll call. */
+static struct board_host *list_hosts(const struct monitor *monitor,
+                                     const struct standings *standings)
+{
+    SCOPED(scoped_free) bool *is_stored = memory_zeroed(arrlenu(standings->all) + 1, sizeof(bool));
     struct board_host *hosts = NULL;
-    array_each(agent, agents)
-        if (catalog_add_text(&names, agent->name) == arrlenu(hosts))
-            arrput(hosts, ((struct board_host){agent->name, NULL, NAN, agent->agent}));
     int64_t now_ns = clock_wall_ns();
     const struct stored_host *all_stored = roll_call_hosts(monitor->roll_call);
     array_each(stored, all_stored) {
-        uint32_t number = catalog_add_text(&names, stored->facts->name);
-        if (number == arrlenu(hosts))
-            arrput(hosts,
-                   ((struct board_host){stored->facts->name, .agent = {0, NAN, NAN, NAN, NAN}}));
-        hosts[number].facts = stored->facts;
-        hosts[number].lag_seconds = fmax(seconds(now_ns - stored->last_ns), 0);
+        static const struct standing unknown;
+        const struct standing *standing = standings_find(standings, stored->facts->name);
+        if (standing)
+            is_stored[standing - standings->all] = true;
+        else
+            standing = &unknown;
+        if (standing->is_forgotten)
+            continue;
+        arrput(hosts, host_of(stored->facts->name, standing));
+        arrlast(hosts).facts = stored->facts;
+        arrlast(hosts).lag_seconds =
+            fmax(seconds(now_ns + standing->clock_offset_ns - stored->last_ns), 0);
     }
+    for (uint32_t number = 0; number < arrlenu(standings->all); number++)
+        if (standings->all[number].connected && !is_stored[number])
+            arrput(hosts, host_of(catalog_key(&standings->names, number), &standings->all[number]));
     return hosts;
 }
 
@@ -79,10 +102,13 @@ static void fill(void *context, struct snapshot *snapshot, struct aggregator_fig
         .upkeep_failures = (double)keeper_total_failures(source->keeper),
         .inquiry = inquirer_figures(monitor->inquirer),
         .start_seconds = seconds(monitor->started_ns),
+        .certificate_expiry_seconds = seconds(source->registrar->aggregator->subject.expires_ns),
     };
-    SCOPED(scoped_array) struct board_host *agents = NULL;
-    source->describe(source->context, figures, &agents);
-    SCOPED(scoped_array) struct board_host *hosts = list_hosts(monitor, agents);
+    for (size_t stage = 0; stage < REFUSALS; stage++)
+        figures->refusals[stage] = (double)source->refusals[stage];
+    SCOPED(standings_clear) struct standings standings = {0};
+    source->survey(source->context, &standings);
+    SCOPED(scoped_array) struct board_host *hosts = list_hosts(monitor, &standings);
     SCOPED(catalog_clear) struct catalog reporting = {0};
     int64_t now_ns = (int64_t)clock_monotonic_ns();
     array_each(host, hosts)
@@ -99,7 +125,8 @@ struct monitor *monitor_open(uv_loop_t *loop, struct monitor_source source, stru
     monitor->board = board_new(&source.settings->guests, (int64_t)clock_monotonic_ns());
     monitor->roll_call = roll_call_open(loop, source.committer->store, error);
     if (monitor->roll_call)
-        monitor->inquirer = inquirer_open(loop, source.committer->store, source.settings, error);
+        monitor->inquirer = inquirer_open(loop, source.committer->store, source.settings,
+                                          source.survey, source.context, error);
     struct address address = source.settings->listen;
     if (monitor->inquirer)
         monitor->endpoint = endpoint_open(

@@ -4,7 +4,9 @@
 
 #include "aggregator/ingest/committer.h"
 #include "aggregator/ingest/keeper.h"
+#include "aggregator/ingest/standings.h"
 #include "aggregator/metrics/board.h"
+#include "aggregator/pki/registrar.h"
 
 /* What it points to must outlive the monitor. */
 struct monitor_source {
@@ -12,9 +14,9 @@ struct monitor_source {
     const char *archive_folder;
     const struct committer *committer;
     const struct keeper *keeper;
-    /* Sets the refusals and the certificate's expiry, and adds the name and figures of each
-     * connected agent to a growable array. Of two with one name, the first counts. */
-    void (*describe)(void *context, struct aggregator_figures *figures, struct board_host **agents);
+    const struct registrar *registrar;
+    const uint64_t *refusals; /* by enum refusal */
+    surveyor *survey;
     void *context;
 };
 

@@ -134,9 +134,9 @@ static void decide_for_challengers(const struct connection *holder)
 {
     if (!holder->presence.is_challenged)
         return;
-    connections_each(each, holder->server)
-        if (is_waiting(each) && strcmp(name_of(each), name_of(holder)) == 0)
-            contest(each);
+    connections_each(each, holder->server) if (is_waiting(each) &&
+                                               strcmp(name_of(each), name_of(holder)) == 0)
+        contest(each);
 }
 
 /* The error is at most half the round trip, so an answer that waited in a queue is of no use. */
@@ -204,10 +204,12 @@ static void survey_registry(struct server *server, struct standings *standings)
                               .certificate_expires_ns = host->expires_ns};
 }
 
-void presence_survey(struct server *server, struct standings *standings)
+void presence_survey(void *context, struct standings *standings)
 {
+    struct server *server = context;
     survey_registry(server, standings);
-    connections_each(each, server) {
+    connections_each(each, server)
+    {
         const struct subject *peer = each->session.peer;
         if (!peer || peer->role != ROLE_AGENT || each->refused)
             continue;
@@ -215,13 +217,16 @@ void presence_survey(struct server *server, struct standings *standings)
         const struct agent_presence *presence = &each->presence;
         if (standing->connected)
             continue;
-        *standing = (struct standing){
-            .connected = true,
-            .certificate_expires_ns = peer->expires_ns,
-            .has_spool = presence->is_announced && clock_monotonic_ns() - presence->told_ns < STALE_NS,
-            .spool_bytes = presence->spool_bytes,
-            .has_clock_offset = presence->has_clock_offset,
-            .clock_offset_ns = presence->clock_offset_ns};
+        *standing =
+            (struct standing){.connected = true,
+                              .certificate_expires_ns = peer->expires_ns,
+                              .has_spool = presence->is_announced &&
+                                           clock_monotonic_ns() - presence->told_ns < STALE_NS,
+                              .spool_bytes = presence->spool_bytes,
+                              .is_spool_counted = presence->is_spool_counted,
+                              .spool_intervals = presence->spool_intervals,
+                              .has_clock_offset = presence->has_clock_offset,
+                              .clock_offset_ns = presence->clock_offset_ns};
     }
     array_each(clone, server->clones) {
         struct standing *standing = standings_of(standings, clone->host);

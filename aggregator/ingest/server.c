@@ -45,9 +45,7 @@ static void on_room(void *context)
     if (!server->any_paused)
         return;
     server->any_paused = false;
-    connections_each(each, server)
-        if (each->paused)
-            regulate(each);
+    connections_each(each, server) if (each->paused) regulate(each);
 }
 
 static void on_settled(void *context, const char *refusal)
@@ -84,7 +82,8 @@ static void ask(struct connection *connection, const Wire__Query *request)
 
 struct connection *server_find_agent(struct server *server, const char *host)
 {
-    connections_each(each, server) {
+    connections_each(each, server)
+    {
         const struct subject *peer = each->session.peer;
         if (peer && peer->role == ROLE_AGENT && !each->refused && strcmp(peer->name, host) == 0)
             return each;
@@ -148,6 +147,13 @@ static void greet(struct connection *connection)
     link_finish(connection->link);
 }
 
+static void observe(void *context, const struct interval *interval, const struct contents *contents)
+{
+    const struct connection *connection = context;
+    monitor_add(connection->server->monitor, interval, contents,
+                connection->presence.clock_offset_ns);
+}
+
 static void on_ready(void *context)
 {
     struct connection *connection = context;
@@ -157,6 +163,7 @@ static void on_ready(void *context)
         .intake = &connection->server->intake,
         .columns = connection->server->columns,
         .sender = {.output = link_writer(link), .context = connection},
+        .observe = observe,
     };
     if (purpose == PURPOSE_ENROLMENT || !gate_admit(connection))
         return;
@@ -241,6 +248,9 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     LIST_REMOVE(connection, siblings);
     if (server->desk) {
         log_end(connection, end, reason);
+        server->refusals[REFUSAL_SESSION] += connection->refused;
+        server->refusals[REFUSAL_HANDSHAKE] +=
+            !connection->refused && !link_peer(connection->link) && end == LINK_FAILED;
         presence_leave(connection);
         desk_forget(server->desk, connection);
         relay_forget(&server->relay, connection);
@@ -267,7 +277,8 @@ static void on_connection(uv_stream_t *listener, int status)
 static void on_sweep(uv_timer_t *timer)
 {
     struct server *server = timer->data;
-    connections_each(each, server) {
+    connections_each(each, server)
+    {
         presence_sweep(each);
         gate_sweep(each);
     }
@@ -305,9 +316,27 @@ void server_configure(struct server *server, const struct server_options *option
     server->registrar.aggregator = credentials->identity;
     server->registrar.issuer = credentials->issuer;
     server->registrar.lifetime_ns = options->certificate_lifetime_ns;
+    metrics_settings_clear(&server->metrics);
+    server->metrics = options->metrics;
+    server->metrics.guests = guest_choice_copy(&options->metrics.guests);
     server->next_reminder_ns = 0;
-    connections_each(each, server)
-        each->next_renewal_ns = 0;
+    connections_each(each, server) each->next_renewal_ns = 0;
+}
+
+static bool start_monitor(struct server *server, const char *archive_folder, struct error *error)
+{
+    if (!*server->metrics.listen.text)
+        return true;
+    struct monitor_source source = {.settings = &server->metrics,
+                                    .archive_folder = archive_folder,
+                                    .committer = &server->committer,
+                                    .keeper = server->keeper,
+                                    .registrar = &server->registrar,
+                                    .refusals = server->refusals,
+                                    .survey = presence_survey,
+                                    .context = server};
+    server->monitor = monitor_open(server->listener.loop, source, error);
+    return server->monitor;
 }
 
 bool server_start(struct server *server, struct server_options *options, struct error *error)
@@ -316,7 +345,7 @@ bool server_start(struct server *server, struct server_options *options, struct 
                              on_answered, error);
     if (server->desk)
         server->keeper = keeper_open(server->listener.loop, server->committer.store, error);
-    return server->keeper &&
+    return server->keeper && start_monitor(server, options->archive_folder, error) &&
            address_listen(&options->listen, &server->listener, on_connection, error);
 }
 
@@ -324,12 +353,13 @@ void server_stop(struct server *server)
 {
     uv_close((uv_handle_t *)&server->listener, NULL);
     uv_close((uv_handle_t *)&server->sweeper, NULL);
+    monitor_close(server->monitor);
+    server->monitor = NULL;
     desk_close(server->desk);
     server->desk = NULL;
     keeper_close(server->keeper);
     committer_stop(&server->committer);
-    connections_each(each, server)
-        link_close(each->link);
+    connections_each(each, server) link_close(each->link);
 }
 
 void server_free(struct server *server)
@@ -337,6 +367,7 @@ void server_free(struct server *server)
     if (!server)
         return;
     relay_clear(&server->relay);
+    metrics_settings_clear(&server->metrics);
     arrfree(server->clones);
     catalog_clear(&server->refusals_logged);
     intake_clear(&server->intake);

@@ -2,6 +2,7 @@
  * desk. */
 #pragma once
 
+#include "aggregator/metrics/settings.h"
 #include "aggregator/pki/registry.h"
 #include "aggregator/store/store.h"
 #include "common/net/address.h"
@@ -12,6 +13,8 @@ struct server_options {
     uint32_t query_threads;
     uint64_t query_timeout_ns;
     uint64_t certificate_lifetime_ns;
+    struct metrics_settings metrics;
+    const char *archive_folder; /* whose size /metrics shows */
 };
 
 struct credentials {
@@ -22,7 +25,8 @@ struct credentials {
 struct server;
 
 /* The store and the registry must outlive the server. Call server_configure() next. Call
- * server_stop() and server_free() even if server_start() fails, and run the loop between the two. */
+ * server_stop() and server_free() even if server_start() fails, and run the loop between the two.
+ */
 struct server *server_new(uv_loop_t *loop, struct store *store, struct registry *registry);
 /* Takes what may change while it runs. The credentials must live until the next call. */
 void server_configure(struct server *server, const struct server_options *options,

@@ -23,7 +23,8 @@ static const struct rights {
     [ROLE_AGENT] = {true, false, false, false, false, "an agent may only send its intervals"},
     [ROLE_READER] = {false, true, false, false, false,
                      "a reader may only query; to import, be an operator"},
-    [ROLE_OPERATOR] = {false, true, true, true, true, "an operator may only query, import, trace and manage keys"},
+    [ROLE_OPERATOR] = {false, true, true, true, true,
+                       "an operator may only query, import, trace and manage keys"},
 };
 
 void session_write_welcome(struct stream_writer *output, int64_t now_ns)
@@ -56,16 +57,29 @@ static bool is_ahead(const struct interval *interval, int64_t now_ns)
     return interval_end_ns(interval) - now_ns > LIMIT_AHEAD_NS;
 }
 
-static bool check_interval(struct session *session, const struct interval *interval, int64_t now_ns,
-                           struct error *error)
+static const struct contents *check_interval(struct session *session,
+                                             const struct interval *interval, int64_t now_ns,
+                                             struct error *error)
 {
-    if (is_ahead(interval, now_ns))
-        return FAIL(error,
-                    "interval %" PRIu64 " ends %" PRId64
-                    " seconds in the future; set the clocks of its host and of the aggregator",
-                    interval->sequence, (interval_end_ns(interval) - now_ns) / NS_PER_SECOND);
-    return columns_unpack(session->columns, interval, error) ||
-           FAIL_CONTEXT(error, "interval %" PRIu64 " is malformed", interval->sequence);
+    if (is_ahead(interval, now_ns)) {
+        error_set(error,
+                  "interval %" PRIu64 " ends %" PRId64
+                  " seconds in the future; set the clocks of its host and of the aggregator",
+                  interval->sequence, (interval_end_ns(interval) - now_ns) / NS_PER_SECOND);
+        return NULL;
+    }
+    const struct contents *contents = columns_unpack(session->columns, interval, error);
+    if (!contents)
+        error_add_context(error, "interval %" PRIu64 " is malformed", interval->sequence);
+    return contents;
+}
+
+static void take(struct session *session, const struct interval *interval,
+                 const struct contents *contents, const char *rejection)
+{
+    intake_add(session->intake, &session->sender, 0, interval, rejection);
+    if (session->observe)
+        session->observe(session->sender.context, interval, contents);
 }
 
 static void reject(struct session *session, const struct interval *interval, int64_t now_ns,
@@ -80,7 +94,7 @@ static void reject(struct session *session, const struct interval *interval, int
         stand_in.rolled.longest_ns = MIN(stand_in.rolled.longest_ns, stand_in.duration_ns);
         stand_in.start_ns = MAX(now_ns - (int64_t)stand_in.duration_ns, 0);
     }
-    intake_add(session->intake, &session->sender, 0, &stand_in, reason);
+    take(session, &stand_in, NULL, reason);
     if (now_ns >= session->quiet_until_ns) {
         log_warning("storing a gap for host %s: %s", session->peer->name, reason);
         session->quiet_until_ns = now_ns + QUIET_NS;
@@ -97,7 +111,8 @@ static bool discard_stray(struct session *session, const struct interval *interv
         message.run = interval->run;
         message.first = interval->sequence;
         message.last = interval->sequence + interval->rolled.further;
-        message.rejection = "they were measured while another machine had this name, and are dropped";
+        message.rejection =
+            "they were measured while another machine had this name, and are dropped";
         stream_write_record(session->sender.output,
                             WIRE_RECORD(ACKNOWLEDGEMENT, acknowledgement, &message));
         return true;
@@ -113,8 +128,9 @@ static void report(struct session *session, struct interval interval, int64_t no
     host.name = (char *)session->peer->name;
     interval.host = &host;
     struct error error;
-    if (check_interval(session, &interval, now_ns, &error))
-        intake_add(session->intake, &session->sender, 0, &interval, NULL);
+    const struct contents *contents = check_interval(session, &interval, now_ns, &error);
+    if (contents)
+        take(session, &interval, contents, NULL);
     else
         reject(session, &interval, now_ns, error.message);
 }

@@ -21,6 +21,10 @@ struct session {
     const struct subject *peer;
     struct sender sender;
     uint64_t *stray_runs; /* a growable array: those of the host's clones */
+    /* May be set too. It gets the sender's context and each of an agent's intervals, or else the
+     * gap that stands in for it, which has no contents. */
+    void (*observe)(void *context, const struct interval *interval,
+                    const struct contents *contents);
 
     uint64_t import; /* the one in progress, or zero */
     int64_t quiet_until_ns;

@@ -1,4 +1,5 @@
-/* The standing of each host by name, copied at one moment for another thread. It starts as zeros. */
+/* The standing of each host by name, copied at one moment for another thread. It starts as zeros.
+ */
 #pragma once
 
 #include "aggregator/query/standing.h"
@@ -8,6 +9,9 @@ struct standings {
     struct catalog names;
     struct standing *all; /* a growable array, numbered as the names are */
 };
+
+/* Adds what the registry and the connections say of each host. */
+typedef void surveyor(void *context, struct standings *standings);
 
 /* Adds one if there is none. It is valid until the next call. */
 struct standing *standings_of(struct standings *standings, const char *host);

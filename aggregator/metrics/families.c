@@ -89,6 +89,8 @@ const struct family families[] = {
      AGGREGATOR(inquiry.failures)},
 
     {"kvmfleet_host_connected", "Whether the host's agent is connected.", HOST(agent.connected)},
+    {"kvmfleet_host_cloned", "Whether a second machine tries to use the host's identity.",
+     HOST(agent.cloned)},
     {"kvmfleet_host_reporting", "Whether the host's intervals arrive in time.", HOST(reporting)},
     {"kvmfleet_host_lag_seconds", "Age of the end of the host's newest interval.",
      HOST(lag_seconds)},

@@ -75,25 +75,19 @@ const struct option_row metrics_options[] = {
     {"metrics-findings", "TIME", "how often to run the rules of `explain`, or `off` (1m)",
      parse_pause, AT(findings_every_ns)},
     {"metrics-threshold", "NAME=VALUE", "change one of these rules, as `explain --threshold` does",
-     option_texts, AT(typed_thresholds)},
+     thresholds_change, AT(thresholds)},
     {0},
 };
 
 struct metrics_settings metrics_settings_default(void)
 {
-    return (struct metrics_settings){.findings_every_ns = 60 * NS_PER_SECOND};
-}
-
-bool metrics_settings_check(struct metrics_settings *settings, struct error *error)
-{
-    return thresholds_parse(&settings->thresholds, settings->typed_thresholds, error) ||
-           FAIL_CONTEXT(error, "--metrics-threshold");
+    return (struct metrics_settings){.findings_every_ns = 60 * NS_PER_SECOND,
+                                     .thresholds = thresholds_default()};
 }
 
 void metrics_settings_clear(struct metrics_settings *settings)
 {
     guest_choice_clear(&settings->guests);
-    arrfree(settings->typed_thresholds);
 }
 
 static bool allows(const struct guest_choice *choice, const char *name, const char *value)

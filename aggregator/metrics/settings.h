@@ -14,14 +14,12 @@ struct metrics_settings {
     struct address listen; /* its text is empty if there is no endpoint */
     struct guest_choice guests;
     uint64_t findings_every_ns; /* zero is never */
-    const char **typed_thresholds;
-    struct thresholds thresholds; /* set by metrics_settings_check() */
+    struct thresholds thresholds;
 };
 
 extern const struct option_row metrics_options[];
 
 struct metrics_settings metrics_settings_default(void);
-bool metrics_settings_check(struct metrics_settings *settings, struct error *error);
 void metrics_settings_clear(struct metrics_settings *settings);
 
 bool guest_choice_takes(const struct guest_choice *choice, const Wire__Host *host,

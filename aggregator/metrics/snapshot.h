@@ -13,6 +13,7 @@ enum refusal { REFUSAL_HANDSHAKE, REFUSAL_SESSION, REFUSALS };
 /* What the server knows about a host's agent. */
 struct agent_figures {
     double connected;
+    double cloned;
     double clock_offset_seconds; /* the host's clock less the aggregator's */
     double spool_intervals;
     double spool_bytes;

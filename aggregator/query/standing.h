@@ -12,6 +12,8 @@ struct standing {
     int64_t certificate_expires_ns;
     bool has_spool;
     uint64_t spool_bytes;
+    bool is_spool_counted;
+    uint64_t spool_intervals;
     bool has_clock_offset;
     int64_t clock_offset_ns; /* how far its clock is ahead */
     char clone_address[56];  /* of a second machine that tries to use its identity */

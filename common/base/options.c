@@ -225,11 +225,22 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
             return FAIL_CONTEXT(error, "$%s", flag->row->environment);
     }
     array_each(flag, parser.given) {
-        arrput(options->given, ((struct option_given){flag->row, flag->value}));
+        arrput(options->given, ((struct option_given){flag->row, flag->value, 0}));
         if (!flag->row->parse(flag->value, flag->field, error))
             return FAIL_CONTEXT(error, "--%s", flag->row->name);
     }
     return true;
+}
+
+bool options_blame(const struct options *options, const char *key, const char *other_key,
+                   struct error *error)
+{
+    int line = 0;
+    array_each(given, options->given)
+        if (strcmp(given->row->name, key) == 0 || strcmp(given->row->name, other_key) == 0)
+            line = given->line;
+    error->wrong_call = !line;
+    return line && FAIL_CONTEXT(error, "%s:%d", options->settings_read, line);
 }
 
 bool options_confirm(const struct options *options)

@@ -38,6 +38,7 @@ struct option_group {
 struct option_given {
     const struct option_row *row;
     const char *value;
+    int line; /* in the settings file; zero for a flag */
 };
 
 struct options {
@@ -59,6 +60,10 @@ struct options {
 
 /* Reads argv[1] onwards into the groups' targets. */
 bool options_parse(struct options *options, int argc, char **argv, struct error *error);
+/* For an error that says how two keys disagree: puts the file and line of the one that was set last
+ * in front or, if that was a flag, makes it a wrong call. Returns false. */
+bool options_blame(const struct options *options, const char *key, const char *other_key,
+                   struct error *error);
 /* Says that the settings are valid. Returns true. */
 bool options_confirm(const struct options *options);
 void options_clear(struct options *options);

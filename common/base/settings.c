@@ -12,6 +12,8 @@ enum { FILE_LIMIT = 1 << 20, LINE_LIMIT = 4096 };
 struct reading {
     struct options *options;
     struct error *error;
+    const char *rest;
+    int line;
     bool failed;
 };
 
@@ -60,7 +62,7 @@ static struct setting list_of(const struct options *options, const char *section
 static bool store(struct options *options, struct setting setting, char *value, struct error *error)
 {
     arrput(options->values, value);
-    arrput(options->given, ((struct option_given){setting.row, value}));
+    arrput(options->given, ((struct option_given){setting.row, value, 0}));
     return setting.row->parse(value, setting.field, error) ||
            FAIL_CONTEXT(error, "%s", setting.row->name);
 }
@@ -93,7 +95,23 @@ static int on_line(void *context, const char *section, const char *key, const ch
 {
     struct reading *reading = context;
     reading->failed = !apply(reading->options, section, key, value, reading->error);
+    if (!reading->failed)
+        arrlast(reading->options->given).line = reading->line;
     return !reading->failed;
+}
+
+/* inih does not tell its handler which line it is at. */
+static char *next_line(char *line, int room, void *context)
+{
+    struct reading *reading = context;
+    if (!*reading->rest)
+        return NULL;
+    size_t length = strcspn(reading->rest, "\n");
+    length += reading->rest[length] != 0;
+    snprintf(line, room, "%.*s", (int)length, reading->rest);
+    reading->rest += length;
+    reading->line++;
+    return line;
 }
 
 /* inih takes neither a lone CR for a line's end, nor the no-break space of pasted text for a space.
@@ -142,8 +160,8 @@ bool settings_read(struct options *options, const char *path, struct error *erro
     ini_max_line = LINE_LIMIT + sizeof "\n";
     ini_stop_on_first_error = true;
 
-    struct reading reading = {options, error, false};
-    int line = ini_parse_string((char *)content, on_line, &reading);
+    struct reading reading = {options, error, .rest = (char *)content};
+    int line = ini_parse_stream(next_line, &reading, on_line, &reading);
     if (line == 0)
         return true;
     if (!reading.failed)

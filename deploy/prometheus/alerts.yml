@@ -54,6 +54,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.host }} sends nothing live. Run kvmfleet-agent doctor on it."
+      - alert: KvmfleetHostCloned
+        expr: kvmfleet_host_cloned == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A second machine has the identity of {{ $labels.host }}. Run kvmfleet hosts."
       - alert: KvmfleetHostBacklog
         expr: |
           kvmfleet_host_spool_intervals > 600 and deriv(kvmfleet_host_spool_intervals[10m]) >= 0

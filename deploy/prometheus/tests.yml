@@ -60,6 +60,21 @@ tests:
             exp_annotations:
               summary: "b sends nothing live. Run kvmfleet-agent doctor on it."
 
+  - name: a clone, and one that was enrolled anew at once
+    interval: 1m
+    input_series:
+      - series: kvmfleet_host_cloned{host="a"}
+        values: 1x10
+      - series: kvmfleet_host_cloned{host="b"}
+        values: 1x3 0x6
+    alert_rule_test:
+      - alertname: KvmfleetHostCloned
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {host: a, severity: warning}
+            exp_annotations:
+              summary: "A second machine has the identity of a. Run kvmfleet hosts."
+
   - name: failures and refusals that go on
     interval: 1m
     input_series:

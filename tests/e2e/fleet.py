@@ -90,6 +90,15 @@ class Process:
             return match
         return wait_for(found, repr(pattern))
 
+    def reload(self):
+        """Sends SIGHUP, and returns the line that says how it went."""
+        def outcomes():
+            assert self.popen.poll() is None, self.log()
+            return re.findall(r".*\breloaded\b.*\n", self.log())
+        before = len(outcomes())
+        self.popen.send_signal(signal.SIGHUP)
+        return wait_for(lambda: outcomes()[before:], "a reload")[0]
+
     def wait(self):
         return self.popen.wait(TIMEOUT)
 

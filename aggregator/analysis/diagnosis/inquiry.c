@@ -204,7 +204,7 @@ static double guest_baseline(const struct inquiry *inquiry, const struct rule *r
 }
 
 static bool is_suspect(const struct inquiry *inquiry, const struct rule *rule,
-                       const struct subject *guest, double baseline)
+                       const struct examinee *guest, double baseline)
 {
     if (rule_is_of_hosts(rule) || !is_checked(inquiry, rule) || isnan(baseline))
         return false;
@@ -219,7 +219,7 @@ static void take_steps(struct inquiry *inquiry)
 {
     array_each(guest, inquiry->latest.subjects) {
         /* A guest on another host may share a suspect's pid, and not pass the user's filter. */
-        const struct subject *screened = survey_find(&inquiry->screening, guest->row);
+        const struct examinee *screened = survey_find(&inquiry->screening, guest->row);
         for (const struct rule *rule = rules; screened && rule < rules + RULE_COUNT; rule++) {
             double baseline = guest_baseline(inquiry, rule, guest->row);
             if (!is_suspect(inquiry, rule, screened, baseline))
@@ -316,7 +316,7 @@ static void start_batch(struct inquiry *inquiry)
 }
 
 static void examine_host(struct inquiry *inquiry, const struct rule *rule,
-                         const struct subject *host, const Wire__Row *peer, bool *could_check)
+                         const struct examinee *host, const Wire__Row *peer, bool *could_check)
 {
     bool needs_peer = rule_has_baseline(rule);
     if (needs_peer && !peer)
@@ -341,7 +341,7 @@ static void take_hosts(struct inquiry *inquiry)
             continue;
         bool could_check = false;
         for (size_t index = 0; index < scope->n_rows; index++) {
-            const struct subject *host = survey_find(&inquiry->hosts, scope->rows[index]);
+            const struct examinee *host = survey_find(&inquiry->hosts, scope->rows[index]);
             if (host && scope->rows[index]->has_count)
                 examine_host(inquiry, rule, host, peers[host - inquiry->hosts.subjects],
                              &could_check);

@@ -10,7 +10,7 @@
 #define SLOW_EXIT_SECONDS 100e-6
 
 struct meter meter_new(const struct rule *rule, const struct survey *survey,
-                       const struct subject *subject, double baseline)
+                       const struct examinee *subject, double baseline)
 {
     struct meter meter = {rule, survey, subject, .baseline = baseline};
     for (size_t index = 0; index < MOST_SIGNALS && rule->signals[index].pattern; index++)
@@ -157,7 +157,7 @@ double meter_level(const struct meter *meter, struct reading reading)
                : figure;
 }
 
-static double wait_share(const struct subject *guest, int step)
+static double wait_share(const struct examinee *guest, int step)
 {
     array_each(row, guest->keys[EVENT_STATE])
         if ((*row)->key && strcmp((*row)->key, state_names[STATE_WAIT]) == 0)

@@ -17,13 +17,13 @@ struct reading {
 struct meter {
     const struct rule *rule;
     const struct survey *survey;
-    const struct subject *subject;
+    const struct examinee *subject;
     const Wire__Row **rows[MOST_SIGNALS]; /* those that each signal takes */
     double baseline;                      /* for a rule that has one */
 };
 
 struct meter meter_new(const struct rule *rule, const struct survey *survey,
-                       const struct subject *subject, double baseline);
+                       const struct examinee *subject, double baseline);
 void meter_clear(struct meter *meter);
 
 struct reading meter_read(const struct meter *meter, int step);

@@ -80,7 +80,7 @@ void survey_take(struct survey *survey, const Wire__Query *question, Wire__Answe
         const Wire__Row *row = subjects->rows[index];
         SCOPED(scoped_free) char *name = row->host && row->facts ? name_of(row) : NULL;
         if (name && catalog_add_text(&survey->names, name) == arrlenu(survey->subjects))
-            arrput(survey->subjects, ((struct subject){.row = row}));
+            arrput(survey->subjects, ((struct examinee){.row = row}));
     }
     for (size_t place = 1; place < question->n_tables; place++) {
         uint32_t event = question->tables[place]->event;
@@ -104,7 +104,7 @@ void survey_clear(struct survey *survey)
     *survey = (struct survey){0};
 }
 
-const struct subject *survey_find(const struct survey *survey, const Wire__Row *row)
+const struct examinee *survey_find(const struct survey *survey, const Wire__Row *row)
 {
     uint32_t number = number_of(survey, row);
     return number == CATALOG_MISSING ? NULL : &survey->subjects[number];

@@ -34,7 +34,7 @@ struct survey_plan {
 };
 
 /* A host, or one run of a guest. It borrows from the answer. */
-struct subject {
+struct examinee {
     const Wire__Row *row;                /* of all its exits, with facts */
     const Wire__Row **keys[EVENT_COUNT]; /* growable arrays */
 };
@@ -44,7 +44,7 @@ struct survey {
     Wire__Answer *answer;
     int64_t step_ns;
     const Wire__Table *tables[EVENT_COUNT];
-    struct subject *subjects;
+    struct examinee *subjects;
     struct catalog names;
 };
 
@@ -55,7 +55,7 @@ void survey_take(struct survey *survey, const Wire__Query *question, Wire__Answe
 void survey_clear(struct survey *survey);
 
 /* The subject that a row of any answer is about, or NULL. */
-const struct subject *survey_find(const struct survey *survey, const Wire__Row *row);
+const struct examinee *survey_find(const struct survey *survey, const Wire__Row *row);
 int survey_steps(const struct survey *survey);
 /* The part of the window that the step covers. */
 struct span survey_span(const struct survey *survey, int step);

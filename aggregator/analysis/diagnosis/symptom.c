@@ -45,7 +45,7 @@ static double seconds_reported(const struct meter *meter, const struct survey *h
 {
     Wire__Row name = WIRE__ROW__INIT;
     name.host = meter->subject->row->host;
-    const struct subject *host = survey_find(hosts, &name);
+    const struct examinee *host = survey_find(hosts, &name);
     struct span span = survey_span(meter->survey, step);
     if (!host || span.start_ns < hosts->answer->first_step_ns)
         return 0;
@@ -237,7 +237,7 @@ bool symptom_find(struct symptom *symptom, const struct meter *meter, const stru
 void symptom_trace_back(struct symptom *symptom, const struct survey *survey,
                         const struct thresholds *thresholds)
 {
-    const struct subject *subject = survey_find(survey, symptom->subject);
+    const struct examinee *subject = survey_find(survey, symptom->subject);
     if (!subject || symptom->onset != ONSET_OR_EARLIER)
         return;
     SCOPED(meter_clear)

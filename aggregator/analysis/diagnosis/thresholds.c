@@ -76,20 +76,31 @@ static bool parse_one(struct thresholds *thresholds, const char *name, const cha
     return FAIL_WRONG_CALL(error, "no such rule; `kvmfleet explain --rules` lists them");
 }
 
-bool thresholds_parse(struct thresholds *thresholds, const char *const *typed, struct error *error)
+struct thresholds thresholds_default(void)
 {
-    *thresholds = (struct thresholds){
+    struct thresholds thresholds = {
         .sustain_ns = 120 * NS_PER_SECOND, .boot_ns = 120 * NS_PER_SECOND, .critical = 1};
     for (size_t index = 0; index < RULE_COUNT; index++)
-        thresholds->levels[index] = rules[index].threshold;
-    array_each(text, typed) {
-        size_t length = strcspn(*text, " =");
-        const char *value = *text + length + strspn(*text + length, " ");
-        if (*value++ != '=')
-            return FAIL_WRONG_CALL(error, "threshold '%s': write NAME=VALUE", *text);
-        SCOPED(scoped_free) char *name = text_format("%.*s", (int)length, *text);
-        if (!parse_one(thresholds, name, value + strspn(value, " "), error))
-            return FAIL_CONTEXT(error, "threshold %s", name);
-    }
+        thresholds.levels[index] = rules[index].threshold;
+    return thresholds;
+}
+
+bool thresholds_change(const char *text, void *thresholds, struct error *error)
+{
+    size_t length = strcspn(text, " =");
+    const char *value = text + length + strspn(text + length, " ");
+    if (*value++ != '=')
+        return FAIL_WRONG_CALL(error, "threshold '%s': write NAME=VALUE", text);
+    SCOPED(scoped_free) char *name = text_format("%.*s", (int)length, text);
+    return parse_one(thresholds, name, value + strspn(value, " "), error) ||
+           FAIL_CONTEXT(error, "threshold %s", name);
+}
+
+bool thresholds_parse(struct thresholds *thresholds, const char *const *typed, struct error *error)
+{
+    *thresholds = thresholds_default();
+    array_each(text, typed)
+        if (!thresholds_change(*text, thresholds, error))
+            return false;
     return true;
 }

@@ -15,3 +15,7 @@ bool thresholds_parse(struct thresholds *thresholds, const char *const *typed, s
 
 /* What is written after a level of this kind: "", "%" or "x". */
 const char *level_suffix(enum level level);
+
+struct thresholds thresholds_default(void);
+/* Takes one NAME=VALUE, as an option's parser. */
+bool thresholds_change(const char *text, void *thresholds, struct error *error);
