@@ -52,6 +52,14 @@ static bool parse_threads(const char *text, void *field, struct error *error)
             FAIL_WRONG_CALL(error, "it must be from 1 to %d", LIMIT_QUERY_THREADS));
 }
 
+static bool parse_memory(const char *text, void *field, struct error *error)
+{
+    return option_size(text, field, error) &&
+           (*(uint64_t *)field >= 1 << 20 ||
+            FAIL_WRONG_CALL(error,
+                            "it must be at least 1M; give a size with its unit, such as 1G"));
+}
+
 static bool parse_timeout(const char *text, void *field, struct error *error)
 {
     return option_duration(text, field, error) &&
@@ -91,14 +99,19 @@ static const struct option_row rows[] = {
      AT(server.query_threads)},
     {"query-timeout", "TIME", "the longest that a query may wait and run (60s)", parse_timeout,
      AT(server.query_timeout_ns)},
+    {"query-memory", "SIZE", "the most that one query may hold (1G)", parse_memory,
+     AT(server.query_memory_bytes)},
     {0},
 };
 
-const char *const live_keys[] = {"identity",         "identity-key",      "identity-ca",
-                                 "issuer",           "issuer-key",        "certificate-lifetime",
-                                 "keep-seconds",     "keep-minutes",      "keep-hours",
-                                 "max-disk",         "query-timeout",     "metrics-guests",
-                                 "metrics-findings", "metrics-threshold", NULL};
+const char *const live_keys[] = {"identity",         "identity-key",
+                                 "identity-ca",      "issuer",
+                                 "issuer-key",       "certificate-lifetime",
+                                 "keep-seconds",     "keep-minutes",
+                                 "keep-hours",       "max-disk",
+                                 "query-timeout",    "metrics-guests",
+                                 "metrics-findings", "metrics-threshold",
+                                 "query-memory",     NULL};
 
 static bool check_retention(const struct retention *retention, const struct options *options,
                             struct error *error)
@@ -137,6 +150,7 @@ bool settings_load(struct settings *settings, int argc, char **argv, struct erro
     *settings = (struct settings){
         .server = {.query_threads = 4,
                    .query_timeout_ns = 60 * NS_PER_SECOND,
+                   .query_memory_bytes = 1 << 30,
                    .certificate_lifetime_ns = HOUR_NS * 24 * 90,
                    .metrics = metrics_settings_default()},
         .retention.keep_ns = {HOUR_NS, HOUR_NS * 24 * 14, HOUR_NS * 24 * 400},

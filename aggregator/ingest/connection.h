@@ -1,8 +1,9 @@
-/* What server.c, gate.c and presence.c share. */
+/* What server.c, gate.c, presence.c and throttle.c share. */
 #pragma once
 
 #include <sys/queue.h>
 
+#include "aggregator/ingest/admission.h"
 #include "aggregator/ingest/committer.h"
 #include "aggregator/ingest/monitor.h"
 #include "aggregator/ingest/relay.h"
@@ -39,9 +40,11 @@ struct connection {
     struct link *link;
     struct session session; /* its peer is NULL until it is welcomed */
     struct agent_presence presence;
+    struct ticket ticket;
     uint64_t next_renewal_ns;
     bool asking;
     bool paused;
+    bool is_held_up; /* it is paused until a commit makes room */
     bool refused;
     bool served; /* it has what it came for, and its end is no news */
 };
@@ -55,9 +58,13 @@ struct clone {
 
 struct server {
     uint64_t query_timeout_ns;
+    uint64_t query_memory_bytes;
+    unsigned query_threads;
     uv_tcp_t listener;
     uv_timer_t sweeper;
     LIST_HEAD(, connection) connections;
+    struct admission admission;
+    uv_timer_t throttle;
     bool any_paused;
     struct registrar registrar;
     struct clone *clones;
@@ -95,6 +102,19 @@ void gate_serve(struct connection *connection, const Wire__RegistryRequest *requ
 void gate_sweep(struct connection *connection);
 /* Warns of the aggregator's own certificates that expire soon. */
 void gate_remind(const struct server *server);
+
+/* throttle.c: keeps each peer to its share. */
+/* Counts a new connection, and closes one if there are too many. */
+void throttle_enter(struct connection *connection);
+/* Counts it against its identity, and returns whether it may go on. */
+bool throttle_identify(struct connection *connection);
+void throttle_charge(struct connection *connection, uint64_t work_bytes);
+/* Stops or resumes reading it. */
+void throttle_regulate(struct connection *connection);
+/* Does that for all that are stopped. The context is the server. */
+void throttle_review(void *context);
+/* Refuses it, and returns false, if its identity has left too many answers unread. */
+bool throttle_may_answer(struct connection *connection);
 
 /* presence.c: how agents stand, and that one name is one machine. */
 void presence_receive(struct connection *connection, const Wire__Status *status);

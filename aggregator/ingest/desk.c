@@ -3,7 +3,7 @@
 #include "aggregator/ingest/worker.h"
 #include "common/stream/writer.h"
 
-enum { LIMIT_WAITING = 64, PROGRESS_MS = 500 };
+enum { LIMIT_WAITING = 256, LIMIT_WAITING_OF_PARTY = 64, PROGRESS_MS = 500 };
 
 struct seat {
     struct desk *desk;
@@ -35,14 +35,31 @@ static void on_tick(uv_timer_t *ticker)
     }
 }
 
+/* No party takes the last seat of several, so its slow queries keep nobody else waiting. */
+static struct question *take_next(struct desk *desk)
+{
+    for (size_t index = 0; index < arrlenu(desk->waiting); index++) {
+        struct question *question = desk->waiting[index];
+        size_t taken = 0;
+        array_each(seat, desk->seats)
+            taken += (*seat)->question && (*seat)->question->party == question->party;
+        if (!taken || taken + 1 < arrlenu(desk->seats)) {
+            arrdel(desk->waiting, index);
+            return question;
+        }
+    }
+    return NULL;
+}
+
 static void seat_next(struct desk *desk)
 {
-    array_each(seat, desk->seats)
-        if (!(*seat)->question && arrlen(desk->waiting)) {
-            (*seat)->question = desk->waiting[0];
-            arrdel(desk->waiting, 0);
+    array_each(seat, desk->seats) {
+        if ((*seat)->question)
+            continue;
+        (*seat)->question = take_next(desk);
+        if ((*seat)->question)
             worker_start((*seat)->worker);
-        }
+    }
 }
 
 static void deliver(struct desk *desk, struct question *question)
@@ -113,13 +130,18 @@ void desk_close(struct desk *desk)
 
 void desk_ask(struct desk *desk, struct question *question)
 {
-    if (arrlen(desk->waiting) < LIMIT_WAITING) {
+    size_t own = 0;
+    array_each(other, desk->waiting)
+        own += (*other)->party == question->party;
+    if (arrlen(desk->waiting) < LIMIT_WAITING && own < LIMIT_WAITING_OF_PARTY) {
         arrput(desk->waiting, question);
         seat_next(desk);
         return;
     }
     struct error error;
-    error_set(&error, "the aggregator is busy: %d queries are waiting; try again", LIMIT_WAITING);
+    error_set(&error,
+              "the aggregator is busy: %zu queries are waiting, %zu of them yours; try again",
+              arrlenu(desk->waiting), own);
     question_fail(question, &error);
     deliver(desk, question);
 }

@@ -92,6 +92,7 @@ static void take_name(struct connection *connection)
             turn_away(connection, NULL);
             return;
         }
+    connection->ticket.holds_name = true;
     connection_welcome(connection);
     poll_agent(connection);
     gate_sweep(connection);

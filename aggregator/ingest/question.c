@@ -125,6 +125,8 @@ Wire__Answer *question_work_out(struct question *question, struct store_view *vi
 {
     int64_t now_ns = clock_wall_ns();
     struct work work = {.question = question, .query = query_new(question->request, now_ns, error)};
+    if (work.query && question->memory_bytes)
+        query_limit_memory(work.query, question->memory_bytes);
     Wire__Answer *answer = NULL;
     if (work.query && feed(&work, view, now_ns, error))
         answer = query_finish(work.query, error);

@@ -12,7 +12,9 @@ struct question {
     uint64_t deadline_ns;     /* on the monotonic clock */
     atomic_bool abandoned;    /* any thread may set it, to end the work early */
     atomic_uint permille;     /* of the blocks that have been read */
+    size_t memory_bytes;      /* its limit, or zero */
     void *asker;
+    const void *party; /* the same for all askers of one identity */
 
     uint8_t *frames; /* the answer, which may be an error, ready to follow a Welcome */
 };

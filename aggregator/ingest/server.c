@@ -4,13 +4,12 @@
 
 #include "aggregator/ingest/connection.h"
 #include "aggregator/ingest/desk.h"
+#include "aggregator/ingest/heft.h"
 #include "aggregator/ingest/keeper.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
-/* A peer that does not read what it is sent is not read either. */
-enum { UNSENT_BYTES = 1 << 20 };
 /* Holding an agent back for the sake of a trace would delay its intervals, so the trace ends. */
 enum { UNSENT_TRACE_BYTES = 64 << 20 };
 
@@ -22,30 +21,6 @@ void connection_refuse(struct connection *connection, const char *reason)
 {
     connection->refused = true;
     link_refuse(connection->link, "%s", reason);
-}
-
-static void regulate(struct connection *connection)
-{
-    struct server *server = connection->server;
-    const struct session *session = &connection->session;
-    /* Whoever only asks is served even while the disk is full. */
-    bool writes = session->peer->role == ROLE_AGENT || session->import;
-    connection->paused = link_queued_bytes(connection->link) > UNSENT_BYTES ||
-                         (writes && !intake_has_room(&server->intake, &session->sender));
-    server->any_paused |= connection->paused;
-    if (connection->paused)
-        link_pause(connection->link);
-    else
-        link_resume(connection->link);
-}
-
-static void on_room(void *context)
-{
-    struct server *server = context;
-    if (!server->any_paused)
-        return;
-    server->any_paused = false;
-    connections_each(each, server) if (each->paused) regulate(each);
 }
 
 static void on_settled(void *context, const char *refusal)
@@ -61,9 +36,11 @@ static void on_answered(void *context, struct bytes frames, bool is_answer)
 {
     struct connection *connection = context;
     connection->asking = !is_answer;
+    if (!throttle_may_answer(connection))
+        return;
     buffer_append(&link_writer(connection->link)->output, frames.data, frames.size);
     link_flush(connection->link);
-    regulate(connection);
+    throttle_regulate(connection);
 }
 
 static void ask(struct connection *connection, const Wire__Query *request)
@@ -75,7 +52,10 @@ static void ask(struct connection *connection, const Wire__Query *request)
     }
     struct question *question =
         question_new(request, clock_monotonic_ns() + server->query_timeout_ns, connection);
+    question->memory_bytes = server->query_memory_bytes;
+    question->party = connection->ticket.account;
     presence_survey(server, &question->standings);
+    throttle_charge(connection, (arrlenu(question->standings.all) + 1) * SURVEY_WORK_BYTES);
     connection->asking = true;
     desk_ask(server->desk, question);
 }
@@ -137,7 +117,7 @@ void connection_welcome(struct connection *connection)
         log_line("agent %s at %s: connected", link_peer(link)->name, link_address(link));
     link_set_frame_limit(link, session_frame_limit(&connection->session));
     link_flush(link);
-    regulate(connection);
+    throttle_regulate(connection);
 }
 
 static void greet(struct connection *connection)
@@ -169,7 +149,8 @@ static void on_ready(void *context)
         return;
     if (purpose == PURPOSE_GREETING)
         greet(connection);
-    else if (purpose != PURPOSE_DELIVERY || link_peer(link)->role != ROLE_AGENT)
+    else if (throttle_identify(connection) &&
+             (purpose != PURPOSE_DELIVERY || link_peer(link)->role != ROLE_AGENT))
         connection_welcome(connection);
 }
 
@@ -193,7 +174,10 @@ static void on_item(void *context, const struct stream_item *item)
     }
     const Wire__Record *request;
     struct error error;
-    if (!session_receive(&connection->session, item, clock_wall_ns(), &request, &error)) {
+    bool is_in_order =
+        session_receive(&connection->session, item, clock_wall_ns(), &request, &error);
+    throttle_charge(connection, connection->session.work_bytes);
+    if (!is_in_order) {
         connection_refuse(connection, error.message);
         return;
     }
@@ -201,15 +185,15 @@ static void on_item(void *context, const struct stream_item *item)
         handle(connection, request);
     if (connection->session.stray_runs)
         link_flush(connection->link);
-    regulate(connection);
-    committer_wake(&connection->server->committer, connection->paused);
+    throttle_regulate(connection);
+    committer_wake(&connection->server->committer, connection->is_held_up);
 }
 
 static void on_drained(void *context)
 {
     struct connection *connection = context;
     if (connection->paused)
-        regulate(connection);
+        throttle_regulate(connection);
 }
 
 /* An agent that is turned away tries again every few seconds, for as long as it runs. */
@@ -235,7 +219,7 @@ static void log_end(const struct connection *connection, enum link_end end, cons
         return;
     if (peer)
         log_line("%s %s at %s: %s%s", role_names[peer->role], peer->name, address, verb, reason);
-    else
+    else if (admission_may_log(&connection->server->admission, clock_monotonic_ns()))
         log_line("peer at %s: %s%s", address, verb, reason);
 }
 
@@ -246,6 +230,7 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     if (connection->session.peer)
         session_end(&connection->session);
     LIST_REMOVE(connection, siblings);
+    admission_leave(&server->admission, &connection->ticket);
     if (server->desk) {
         log_end(connection, end, reason);
         server->refusals[REFUSAL_SESSION] += connection->refused;
@@ -272,6 +257,7 @@ static void on_connection(uv_stream_t *listener, int status)
     connection->server = server;
     LIST_INSERT_HEAD(&server->connections, connection, siblings);
     connection->link = link_accept(listener, server->registrar.aggregator, &events, connection);
+    throttle_enter(connection);
 }
 
 static void on_sweep(uv_timer_t *timer)
@@ -297,14 +283,15 @@ struct server *server_new(uv_loop_t *loop, struct store *store, struct registry 
     server->committer = (struct committer){.store = store,
                                            .intake = &server->intake,
                                            .notify = on_settled,
-                                           .made_room = on_room,
+                                           .made_room = throttle_review,
                                            .context = server};
     server->relay =
         (struct relay){.find_agent = find_agent, .send = send_relayed, .context = server};
     committer_start(&server->committer, loop);
     uv_tcp_init(loop, &server->listener);
     uv_timer_init(loop, &server->sweeper);
-    server->listener.data = server->sweeper.data = server;
+    uv_timer_init(loop, &server->throttle);
+    server->listener.data = server->sweeper.data = server->throttle.data = server;
     uv_timer_start(&server->sweeper, on_sweep, SWEEP_MS, SWEEP_MS);
     return server;
 }
@@ -313,6 +300,7 @@ void server_configure(struct server *server, const struct server_options *option
                       const struct credentials *credentials)
 {
     server->query_timeout_ns = options->query_timeout_ns;
+    server->query_memory_bytes = options->query_memory_bytes;
     server->registrar.aggregator = credentials->identity;
     server->registrar.issuer = credentials->issuer;
     server->registrar.lifetime_ns = options->certificate_lifetime_ns;
@@ -341,6 +329,7 @@ static bool start_monitor(struct server *server, const char *archive_folder, str
 
 bool server_start(struct server *server, struct server_options *options, struct error *error)
 {
+    server->query_threads = options->query_threads;
     server->desk = desk_open(server->listener.loop, server->committer.store, options->query_threads,
                              on_answered, error);
     if (server->desk)
@@ -355,6 +344,7 @@ void server_stop(struct server *server)
     uv_close((uv_handle_t *)&server->sweeper, NULL);
     monitor_close(server->monitor);
     server->monitor = NULL;
+    uv_close((uv_handle_t *)&server->throttle, NULL);
     desk_close(server->desk);
     server->desk = NULL;
     keeper_close(server->keeper);
@@ -366,6 +356,7 @@ void server_free(struct server *server)
 {
     if (!server)
         return;
+    admission_clear(&server->admission);
     relay_clear(&server->relay);
     metrics_settings_clear(&server->metrics);
     arrfree(server->clones);

@@ -12,6 +12,7 @@ struct server_options {
     struct address listen; /* becomes the address that was bound */
     uint32_t query_threads;
     uint64_t query_timeout_ns;
+    uint64_t query_memory_bytes;
     uint64_t certificate_lifetime_ns;
     struct metrics_settings metrics;
     const char *archive_folder; /* whose size /metrics shows */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "aggregator/ingest/heft.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
@@ -68,10 +69,7 @@ static const struct contents *check_interval(struct session *session,
                   interval->sequence, (interval_end_ns(interval) - now_ns) / NS_PER_SECOND);
         return NULL;
     }
-    const struct contents *contents = columns_unpack(session->columns, interval, error);
-    if (!contents)
-        error_add_context(error, "interval %" PRIu64 " is malformed", interval->sequence);
-    return contents;
+    return heft_check(interval, session->columns, &session->work_bytes, error);
 }
 
 static void take(struct session *session, const struct interval *interval,
@@ -127,12 +125,15 @@ static void report(struct session *session, struct interval interval, int64_t no
     Wire__Host host = *interval.host;
     host.name = (char *)session->peer->name;
     interval.host = &host;
+    const void *open_block = session->sender.open;
     struct error error;
     const struct contents *contents = check_interval(session, &interval, now_ns, &error);
     if (contents)
         take(session, &interval, contents, NULL);
     else
         reject(session, &interval, now_ns, error.message);
+    if (session->sender.open != open_block)
+        session->work_bytes += BLOCK_WORK_BYTES;
 }
 
 static uint64_t current_import(struct session *session)
@@ -170,6 +171,7 @@ bool session_receive(struct session *session, const struct stream_item *item, in
     Wire__Record__KindCase kind =
         item->kind == STREAM_INTERVAL ? WIRE__RECORD__KIND_INTERVAL : item->record->kind_case;
     *request = NULL;
+    session->work_bytes = 0;
     if (kind == WIRE__RECORD__KIND_INTERVAL && rights->reports) {
         report(session, item->interval, now_ns);
         return true;

@@ -151,6 +151,15 @@ static void on_shut_down(uv_shutdown_t *request, int status)
         lose_socket(request->handle->data, status);
 }
 
+/* By now no item is in use. A peer that is turned away again and again must not pile input up. */
+static void on_lingering(uv_timer_t *timer)
+{
+    struct link *link = timer->data;
+    stream_reader_clear(&link->reader);
+    uv_timer_start(timer, on_deadline,
+                   link->end == LINK_CLOSED_HERE ? LINK_CLOSE_TIMEOUT_MS : FAILURE_LINGER_MS, 0);
+}
+
 static void linger(struct link *link, enum link_end end, const char *reason)
 {
     if (link->phase == DIALLING)
@@ -159,8 +168,7 @@ static void linger(struct link *link, enum link_end end, const char *reason)
         return;
     note_end(link, end, reason);
     link->phase = LINGERING;
-    uv_timer_start(&link->timer, on_deadline,
-                   end == LINK_CLOSED_HERE ? LINK_CLOSE_TIMEOUT_MS : FAILURE_LINGER_MS, 0);
+    uv_timer_start(&link->timer, on_lingering, 0, 0);
     tls_end(link->tls);
     transmit(link, NULL);
     int status = uv_shutdown(&link->shutdown, (uv_stream_t *)link->socket, on_shut_down);

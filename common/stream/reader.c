@@ -11,7 +11,7 @@ enum {
     RECORD_EXPANSION = 8,
     RECORD_BASE_BUDGET = 8 << 20,
     LIMIT_RECORD_MEMORY = 32 << 20,
-    LIMIT_NAMES_MEMORY = 64 << 20,
+    NAMES_EXPANSION = 4,
     KEPT_INPUT_BYTES = 1 << 20,
 };
 
@@ -49,6 +49,11 @@ size_t stream_pending(const struct stream_reader *reader)
     return arrlenu(reader->input) - reader->consumed;
 }
 
+static size_t frame_limit(const struct stream_reader *reader)
+{
+    return reader->frame_limit ? reader->frame_limit : LIMIT_FRAME_BYTES;
+}
+
 static bool learn_keys(struct stream_reader *reader, const Wire__Keys *keys, struct error *error)
 {
     for (size_t index = 0; index < keys->n_texts; index++) {
@@ -66,14 +71,16 @@ static bool learn_names(struct stream_reader *reader, size_t size, struct error 
     reader->record = NULL;
     arrput(reader->name_records, record);
     reader->names_bytes += size;
-    if (reader->names_bytes > LIMIT_NAMES_BYTES ||
-        arrlen(reader->name_records) + arrlen(reader->keys) > LIMIT_NAMES)
-        return FAIL(error, "the stream is over the limit of %d names or %d bytes of them",
-                    LIMIT_NAMES, LIMIT_NAMES_BYTES);
+    size_t limit = MIN(frame_limit(reader), LIMIT_NAMES_BYTES);
+    size_t added = record->kind_case == WIRE__RECORD__KIND_KEYS ? record->keys->n_texts : 0;
+    if (reader->names_bytes > limit ||
+        arrlenu(reader->name_records) + arrlenu(reader->keys) + added > LIMIT_NAMES)
+        return FAIL(error, "the stream is over the limit of %d names or %zu bytes of them",
+                    LIMIT_NAMES, limit);
     reader->names_memory += message_footprint(record);
-    if (reader->names_memory > LIMIT_NAMES_MEMORY)
-        return FAIL(error, "the stream's names take more than the limit of %d bytes of memory",
-                    LIMIT_NAMES_MEMORY);
+    if (reader->names_memory > NAMES_EXPANSION * limit)
+        return FAIL(error, "the stream's names take more than the limit of %zu bytes of memory",
+                    NAMES_EXPANSION * limit);
 
     if (record->kind_case == WIRE__RECORD__KIND_HOST) {
         arrput(reader->hosts, record->host);
@@ -154,14 +161,13 @@ static void let_go(struct stream_reader *reader)
 bool stream_read(struct stream_reader *reader, struct stream_item *item, struct error *error)
 {
     item->kind = STREAM_NEEDS_MORE;
-    size_t limit = reader->frame_limit ? reader->frame_limit : LIMIT_FRAME_BYTES;
     while (item->kind == STREAM_NEEDS_MORE && stream_pending(reader)) {
         struct bytes rest = {reader->input + reader->consumed, stream_pending(reader)};
         if (reader->offset == 0 && !frame_is_signature(rest))
             return FAIL(error, "this is not a kvmfleet stream");
 
         struct frame frame;
-        if (!frame_parse(rest, limit, &frame, error) ||
+        if (!frame_parse(rest, frame_limit(reader), &frame, error) ||
             (frame.kind == FRAME_RECORD && !read_record(reader, frame.payload, item, error)))
             return FAIL_CONTEXT(error, "at offset %" PRIu64, reader->offset);
         if (frame.kind == FRAME_PARTIAL)

@@ -10,7 +10,7 @@
 #include "common/stream/frame.h"
 
 struct stream_reader {
-    size_t frame_limit; /* LIMIT_FRAME_BYTES unless set lower */
+    size_t frame_limit; /* LIMIT_FRAME_BYTES unless set lower; all names must fit in it too */
     uint64_t offset;    /* of the next frame */
 
     uint8_t *input;

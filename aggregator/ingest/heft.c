@@ -1,0 +1,40 @@
+#include "aggregator/ingest/heft.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "common/model/message.h"
+
+/* Work is counted in bytes unpacked. */
+enum { INTERVAL_WORK_BYTES = 16 << 10, WORK_OF_STORED_BYTE = 8, KEY_OVERHEAD_BYTES = 32 };
+
+/* Every block repeats its names. It stops counting past the limit. */
+static size_t stored_bytes(const struct interval *interval)
+{
+    size_t bytes = message_footprint(interval->host) + interval->columns.size +
+                   interval->rolled.summary.size + interval->rolled.detail.size;
+    for (size_t index = 0; index < interval->gap_count; index++)
+        bytes += message_footprint(interval->gaps[index]);
+    for (size_t index = 0; index < interval->guest_count && bytes <= LIMIT_STORED_BYTES; index++)
+        bytes += message_footprint(interval->guests[index]);
+    for (size_t index = 0; index < interval->key_count && bytes <= LIMIT_STORED_BYTES; index++)
+        bytes += KEY_OVERHEAD_BYTES + strlen(interval->keys[index]);
+    return bytes;
+}
+
+const struct contents *heft_check(const struct interval *interval, struct columns *columns,
+                                  uint64_t *work_bytes, struct error *error)
+{
+    size_t bytes = stored_bytes(interval);
+    *work_bytes += INTERVAL_WORK_BYTES + WORK_OF_STORED_BYTE * bytes;
+    if (bytes > LIMIT_STORED_BYTES) {
+        error_set(error, "interval %" PRIu64 " is over the limit of %d MiB with its names",
+                  interval->sequence, LIMIT_STORED_BYTES >> 20);
+        return NULL;
+    }
+    const struct contents *contents = columns_unpack(columns, interval, error);
+    *work_bytes += columns_unpacked_bytes(columns);
+    if (!contents)
+        error_add_context(error, "interval %" PRIu64 " is malformed", interval->sequence);
+    return contents;
+}

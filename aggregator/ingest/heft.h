@@ -1,0 +1,18 @@
+/* What an interval costs the aggregator. A few bytes on the wire can refer to many names and unpack
+ * to many rows, so the wire is no measure of that. */
+#pragma once
+
+#include "common/model/columns.h"
+
+/* With what a block holds before it, this stays within the limits of a stream. */
+enum { LIMIT_STORED_BYTES = 14 << 20 };
+
+/* Unpacks the interval, and fails also if it is too large to store. Either way it adds the work
+ * that the interval makes to `*work_bytes`. */
+const struct contents *heft_check(const struct interval *interval, struct columns *columns,
+                                  uint64_t *work_bytes, struct error *error);
+
+enum {
+    BLOCK_WORK_BYTES = 128 << 10, /* it is indexed, and may become three rollups */
+    SURVEY_WORK_BYTES = 1 << 10,  /* for each host, to tell a query how it stands */
+};

@@ -1,0 +1,240 @@
+"""Past each limit of docs/limits.md the refusal is clear, and other peers are still served."""
+import contextlib
+import random
+import resource
+import select
+import signal
+import socket
+import sqlite3
+import struct
+import zlib
+from pathlib import Path
+
+import pytest
+import zstandard
+
+import fleet
+from streams import EPOCH, SECOND, Guest, Interval, Row, host, wire
+
+WEB = Guest("web")
+RESOLUTIONS = ["1s", "1m", "1h", "1d"]
+
+
+def modest(second, count=10, **options):
+    return Interval(host("a"), second, [Row(WEB, "CPUID", count, **options)])
+
+
+def crafted(sequence, **fields):
+    return wire.Interval(run=1, sequence=sequence, start_ns=(EPOCH + sequence) * SECOND,
+                         duration_ns=SECOND, probes=1, **fields)
+
+
+def by(*columns, **fields):
+    return wire.Query(tables=[wire.Selection(by=columns)], **fields)
+
+
+def counts(aggregator, reader="reader"):
+    with aggregator.connect("reader", reader) as peer:
+        answer = peer.ask(by("host"))
+    assert not answer.error
+    return {row.host: row.count for row in answer.tables[0].rows if row.count}
+
+
+def assert_serves_others(aggregator):
+    assert not aggregator.send("bystander", [modest(0)])[0].rejection
+    assert counts(aggregator, "bystander")["bystander"] == 10
+
+
+def restart(aggregator, *options):
+    aggregator.stop()
+    aggregator.start(*options)
+
+
+@contextlib.contextmanager
+def archive(aggregator):
+    with contextlib.closing(sqlite3.connect(aggregator.data / "archive.db")) as database, database:
+        yield database
+
+
+def wait_for_rollups(aggregator):
+    with archive(aggregator) as database:
+        fleet.wait_for(lambda: not list(database.execute("SELECT 1 FROM blocks WHERE tier < 0")))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def dawdler(authority, tmp_path_factory):
+    """It begins a handshake before the first test, so that the last need not wait as long."""
+    folder = tmp_path_factory.mktemp("dawdler")
+    with fleet.Processes(folder) as processes:
+        aggregator = fleet.Aggregator(processes, authority, folder / "archive").start()
+        with socket.create_connection(("127.0.0.1", aggregator.port), fleet.TIMEOUT) as peer:
+            peer.sendall(b"\x16\x03\x01\x02\x00\x01")
+            yield aggregator, peer
+
+
+def test_tiny_frames_that_unpack_to_much_hold_nobody_up(aggregator):
+    """Each is 262,144 rows, and turns out to be malformed only after them."""
+    sent = 3000
+    bomb = zstandard.compress(wire.Columns(rows=1 << 18, gauge_guest=[0]).SerializeToString())
+    agent = aggregator.connect("agent", "a")
+    agent.deliver([modest(0)])
+    agent.socket.sendall(b"".join(agent.writer.record(interval=crafted(number, columns=bomb))
+                                  for number in range(1, sent + 1)))
+    assert_serves_others(aggregator)
+    with archive(aggregator) as database:
+        assert database.execute("SELECT max(last) FROM received").fetchone()[0] < sent
+    assert "gauges" in agent.acknowledgements(12)[-1].rejection
+
+
+@pytest.mark.parametrize("fields, reason", [
+    (dict(guests=[1] * 16000), "over the limit of 14 MiB with its names"),
+    (dict(columns=zstandard.compress(bytes((16 << 20) + 1))), "over the limit of 16777216"),
+    (dict(columns=zstandard.compress(wire.Columns(rows=(1 << 18) + 1).SerializeToString())),
+     "rows are over the limit of 262144"),
+], ids=["names", "columns", "rows"])
+def test_an_interval_past_a_limit_is_a_gap(aggregator, fields, reason):
+    agent = aggregator.connect("agent", "a")
+    agent.deliver([modest(0)])
+    agent.send_record(guest=wire.Guest(name="x" * 1024))
+    agent.send_record(interval=crafted(1, **fields))
+    assert reason in agent.acknowledgements(1)[0].rejection
+    assert not agent.deliver([modest(2)])[0].rejection
+    assert counts(aggregator) == {"a": 20}
+
+
+def test_a_record_past_a_limit_closes_its_connection(aggregator):
+    for record, reason in [
+            (dict(keys=wire.Keys(texts=["x" * 8193])), "a key is longer than the limit of 8192"),
+            (dict(keys=wire.Keys(texts=["x"] * (1 << 16))), "limit of 131072 names"),
+            (dict(guest=wire.Guest(labels=[wire.Label()] * 65)), "65 labels are over the limit"),
+            (dict(interval=crafted(0, guests=[0] * 16385)), "limit of 16384 guests"),
+            (dict(interval=crafted(0, keys=[0] * 65537)), "65536 keys")]:
+        with aggregator.connect("agent", "a") as agent:
+            agent.send_record(keys=wire.Keys(texts=["x"] * (1 << 16)))
+            agent.send_record(**record)
+            assert reason in agent.receive().refusal.reason
+    with aggregator.connect("reader") as reader:
+        for _ in range(40):
+            reader.send_record(keys=wire.Keys(texts=["x" * 8000]))
+        assert "262144 bytes of them" in reader.receive().refusal.reason
+    assert_serves_others(aggregator)
+
+
+def test_unfinished_frames_of_one_agent_take_bounded_memory(aggregator):
+    """Kept, they would take 360 MiB."""
+    if "libasan" in (maps := Path(f"/proc/{aggregator.pid}/maps").read_text()) or "libtsan" in maps:
+        pytest.skip("the sanitizers hold on to freed memory")
+    agents = []
+    for _ in range(24):
+        agents.append(aggregator.connect("agent", "a"))
+        agents[-1].send_record(keys=wire.Keys(texts=["x"]))
+        agents[-1].socket.sendall(struct.pack(">II", 16 << 20, 0) + bytes(15 << 20))
+    assert_serves_others(aggregator)
+    status = Path(f"/proc/{aggregator.pid}/status").read_text()
+    assert int(status.split("VmHWM:")[1].split()[0]) < 200 << 10
+
+
+def test_a_sum_past_64_bits_is_unknown_in_every_tier_and_spoils_no_other_host(aggregator, kvmfleet):
+    aggregator.send("wraps", [modest(second, 1 << 62, time_ns=1 << 62) for second in range(5)])
+    aggregator.send("large", [modest(second, 1 << 62, time_ns=1 << 62) for second in range(3)])
+    aggregator.send("plain", [modest(0, time_ns=7)])
+    wait_for_rollups(aggregator)
+    for resolution in RESOLUTIONS:
+        def sums(column, *options):
+            answer = kvmfleet.json("report", *aggregator.source(), "--since", "2023-11-01", "--by",
+                                   column, "--resolution", resolution, *options)
+            return {row[column]: (row["count"], row["time_ns"]) for row in answer["rows"]}
+        large = pytest.approx(3 << 62, rel=1e-14)  # past 63 bits, JSON has it as a real number
+        assert sums("host") == {"wraps": (None, None), "large": (large, large), "plain": (10, 7)}
+        assert sums("key") == {"CPUID": (None, None)}
+
+
+def test_a_stored_rollup_that_is_impossible_is_a_gap_although_its_checksum_holds(aggregator):
+    aggregator.send("a", [modest(0)])
+    wait_for_rollups(aggregator)
+    aggregator.stop()
+    with archive(aggregator) as database:
+        for number, data in database.execute("SELECT payload, data FROM summaries").fetchall():
+            layer = wire.Layer.FromString(data[4:])
+            layer.interval.duration_ns = 1 << 63
+            data = layer.SerializeToString()
+            database.execute("UPDATE summaries SET data = ? WHERE payload = ?",
+                             (struct.pack(">I", zlib.crc32(data)) + data, number))
+    aggregator.start()
+    answer = aggregator.connect("reader").ask(by("host", resolution_ns=60 * SECOND))
+    assert "damaged" in {gap.kind for gap in answer.tables[0].gaps}
+
+
+def test_an_agents_fifth_connection_replaces_its_first(aggregator):
+    first, *others = (aggregator.connect("agent", "a") for _ in range(5))
+    assert "agent a is over the limit of 4 connections" in first.receive().refusal.reason
+    for second, agent in enumerate(others):
+        agent.deliver([modest(second)])
+    assert counts(aggregator) == {"a": 40}
+
+
+def test_idle_connections_cannot_use_up_the_descriptors(aggregator):
+    agent = aggregator.connect("agent", "a")
+    resource.prlimit(aggregator.pid, resource.RLIMIT_NOFILE, (100, 100))
+    with contextlib.ExitStack() as idle:
+        for _ in range(200):
+            idle.enter_context(socket.create_connection(("127.0.0.1", aggregator.port)))
+        aggregator.wait_for_log("over the limit of 50 connections; raise .* open files")
+        assert_serves_others(aggregator)
+        agent.deliver([modest(0)])
+
+
+def many_keys(count, size):
+    chance = random.Random(1)
+    return Interval(host("a"), 0, [Row(WEB, chance.randbytes(size // 2).hex(), 1)
+                                   for _ in range(count)])
+
+
+def test_a_query_past_a_limit_is_an_error_and_the_connection_goes_on(aggregator):
+    restart(aggregator, "--query-memory", "1M")
+    aggregator.send("a", [many_keys(3000, 8)])
+    reader = aggregator.connect("reader")
+    history = wire.Selection(metrics=["rate"] * 32, by=["host"])
+    for request, reason in [
+            (by("key"), "--query-memory of 1 MiB"),
+            (wire.Query(tables=[history], step_ns=SECOND, since=wire.Moment(ns=EPOCH * SECOND),
+                        until=wire.Moment(ns=(EPOCH + 20000) * SECOND)), "--query-memory"),
+            (wire.Query(tables=[history], step_ns=SECOND, since=wire.Moment(ns=EPOCH * SECOND)),
+             "limit of 25000"),
+            (wire.Query(tables=[wire.Selection()] * 17), "limit of 16 tables"),
+            (by("host", filter=wire.Filter(pids=range(1025))), "limit of 1024"),
+            (by("host", filter=wire.Filter(key_pattern="a" * 1025)), "limit of 1024 bytes")]:
+        assert reason in reader.ask(request).error
+    assert reader.ask(by("host")).tables[0].rows[0].count == 3000
+
+
+def test_one_identitys_slow_queries_keep_no_other_waiting(aggregator):
+    restart(aggregator, "--query-threads", "2")
+    aggregator.send("a", [Interval(host("a"), 0, [Row(WEB, "a" * 60 + "b", 1)])])
+    readers = [aggregator.connect("reader") for _ in range(70)]
+    aggregator.popen.send_signal(signal.SIGSTOP)
+    for reader in readers:
+        reader.send_record(query=by("key", filter=wire.Filter(key_pattern="^(a|aa)+$")))
+    aggregator.popen.send_signal(signal.SIGCONT)
+    assert_serves_others(aggregator)
+    errors = [reader.receive().answer.error for reader in readers
+              if select.select([reader.socket], [], [], 0)[0]]
+    assert len(errors) < 60
+    assert "the aggregator is busy: 64 queries are waiting, 64 of them yours; try again" in errors
+
+
+def test_answers_that_are_not_read_do_not_pile_up(aggregator):
+    restart(aggregator, "--query-memory", "16M")
+    aggregator.send("a", [many_keys(1000, 8000)])
+    for _ in range(16):
+        aggregator.connect("reader").send_record(query=by("host", recording=True))
+    with aggregator.connect("reader") as last:
+        last.send_record(query=by("host"))  # it waits behind the others
+        assert "has not read its answers" in last.receive().refusal.reason
+    assert_serves_others(aggregator)
+
+
+def test_a_handshake_that_never_ends_is_cut_off(dawdler):
+    aggregator, peer = dawdler
+    assert peer.recv(1) == b""
+    aggregator.wait_for_log("did not finish the TLS handshake in time")
