@@ -5,6 +5,7 @@
 #include "aggregator/cli/moment.h"
 #include "common/base/clock.h"
 #include "common/base/quantity.h"
+#include "common/base/text.h"
 #include "tests/fuzz/target.h"
 
 #define NOW_NS (1700000000 * NS_PER_SECOND)
@@ -29,7 +30,7 @@ static void check_moment(int64_t wall_ns)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    SCOPED(scoped_free) char *text = strndup((const char *)data, size);
+    SCOPED(scoped_free) char *text = text_format("%.*s", (int)size, (const char *)data);
     struct error error;
     Wire__Moment moment;
     if (!moment_parse(text, NOW_NS, &moment, &error))

@@ -16,7 +16,8 @@ from streams import SECOND, Guest, Interval, Row, host, wire
 
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 UUID = "0d3a1f52-7b1c-4f0e-9a55-2f6c1e8b7a90"
-LIBVIRT = f"qemu-kvm -name guest=shop_db,debug-threads=on -uuid {UUID} -chardev socket,id=charmonitor"
+LIBVIRT = (f"qemu-kvm -name guest=shop_db,debug-threads=on -uuid {UUID} "
+           "-chardev socket,id=charmonitor")
 NOVA = (f"<domstatus><domain><uuid>{UUID}</uuid><metadata><x:instance xmlns:x="
         "'http://openstack.org/xmlns/libvirt/nova/1.1'><x:name>caf\xe9 &amp; bar</x:name>"
         "<x:flavor name='small'/><x:owner><x:project uuid='p1'>shop</x:project></x:owner>"
@@ -127,6 +128,30 @@ def guest():
             for line in lines)
 
 
+def registry():
+    def request(*options):
+        return subprocess.run(
+            ["openssl", "req", "-newkey", "ed25519", "-nodes", "-keyout", "/dev/null", "-subj",
+             "/O=kvmfleet/OU=agent/CN=a", *options], capture_output=True, check=True).stdout
+
+    def enrol(**names):
+        return streams.frame(enrolment=wire.Enrolment(
+            secret=b"0123456789abcdef", signing_request=signing_request, **names))
+
+    def ask(**kind):
+        return streams.frame(registry_request=wire.RegistryRequest(**kind))
+
+    signing_request = request("-outform", "DER")
+    holder = wire.Holder(role="agent", name="a", key=bytes(range(32)), expires_ns=1 << 62)
+    yield enrol(name="a") + enrol(hostname="b.example") + enrol(name="c") + ask(list=True)
+    yield ask(admit=holder) + ask(revoke=holder) + ask(forget="a") + enrol(name="A")
+    yield ask(revoke=wire.Holder(role="operator", name="admin")) + enrol(name="a")
+    yield (ask(admit=holder) + ask(revoke_token="9f9f5111f7b2") + ask(list=True) +
+           ask(make_token=wire.TokenOrder(lifetime_ns=SECOND, uses=1, replaces="a")))
+    yield streams.frame(registry_reply=wire.RegistryReply(token=f" 'kvmfleet1-{'5a' * 48}'\r\n"))
+    yield streams.frame(certificates=wire.Certificates(chain=request("-x509")))
+
+
 def time():
     return (text.encode() for text in (
         "90s", "1h30m ago", "-1.5d", "now", "today 14:00", "yesterday", "2026-03-29 02:30",
@@ -135,7 +160,7 @@ def time():
 
 
 def main(sow, folder):
-    for make in stream, query, perf, guest, time:
+    for make in stream, query, perf, guest, registry, time:
         (folder / make.__name__).mkdir(parents=True, exist_ok=True)
         for number, seed in enumerate(make()):
             (folder / make.__name__ / f"seed-{number}").write_bytes(seed)
