@@ -9,6 +9,9 @@
 
 enum { FILE_LIMIT = 1 << 20, LINE_LIMIT = 4096 };
 
+/* Only Debian's inih has this. Elsewhere a line holds 199 bytes. */
+extern int ini_max_line __attribute__((weak)); /* NOLINT(readability-redundant-declaration) */
+
 struct reading {
     struct options *options;
     struct error *error;
@@ -100,20 +103,6 @@ static int on_line(void *context, const char *section, const char *key, const ch
     return !reading->failed;
 }
 
-/* inih does not tell its handler which line it is at. */
-static char *next_line(char *line, int room, void *context)
-{
-    struct reading *reading = context;
-    if (!*reading->rest)
-        return NULL;
-    size_t length = strcspn(reading->rest, "\n");
-    length += reading->rest[length] != 0;
-    snprintf(line, room, "%.*s", (int)length, reading->rest);
-    reading->rest += length;
-    reading->line++;
-    return line;
-}
-
 /* inih takes neither a lone CR for a line's end, nor the no-break space of pasted text for a space.
  */
 static void plain_whitespace(char *text)
@@ -130,17 +119,35 @@ static void plain_whitespace(char *text)
     *end = '\0';
 }
 
-/* inih would take the rest of an overlong line for another line. */
-static bool check_lines(const char *text, const char *path, struct error *error)
+static size_t length_before_comment(const char *line)
 {
-    for (int line = 1; *text; line++) {
-        size_t length = strcspn(text, "\n");
-        if (length > LINE_LIMIT)
-            return FAIL(error, "%s:%d: the line is longer than the limit of %d bytes", path, line,
-                        LINE_LIMIT);
-        text += length + (text[length] != 0);
+    size_t length = 0;
+    while (line[length] && line[length] != '\n' &&
+           !(strchr(";#", line[length]) && (!length || isspace((unsigned char)line[length - 1]))))
+        length++;
+    return length;
+}
+
+/* Builds of inih differ in what they make of an indent, a # after a value, an overlong line and
+ * the lines after an error. It gets none of these. */
+static char *next_line(char *buffer, int size, void *context)
+{
+    struct reading *reading = context;
+    if (reading->failed || !*reading->rest)
+        return NULL;
+    reading->line++;
+    const char *line = reading->rest + strspn(reading->rest, " \t\v\f");
+    const char *end = strchrnul(line, '\n');
+    reading->rest = end + (*end != 0);
+    size_t length = length_before_comment(line);
+    if (length >= (size_t)size) {
+        error_set(reading->error, "the line is longer than the limit of %d bytes", size - 1);
+        reading->failed = true;
+        return NULL;
     }
-    return true;
+    memcpy(buffer, line, length);
+    buffer[length] = '\0';
+    return buffer;
 }
 
 bool settings_read(struct options *options, const char *path, struct error *error)
@@ -151,21 +158,15 @@ bool settings_read(struct options *options, const char *path, struct error *erro
     if (strlen((char *)content) != arrlenu(content))
         return FAIL(error, "%s is not plain text; save it as UTF-8", path);
     plain_whitespace((char *)content);
-    if (!check_lines((char *)content, path, error))
-        return false;
-
-    /* Debian's inih takes its options at run time. An indented line is a key like any other. */
-    ini_allow_multiline = false;
-    ini_inline_comment_prefixes = ";#";
-    ini_max_line = LINE_LIMIT + sizeof "\n";
-    ini_stop_on_first_error = true;
+    if (&ini_max_line)
+        ini_max_line = LINE_LIMIT + 1;
 
     struct reading reading = {options, error, .rest = (char *)content};
     int line = ini_parse_stream(next_line, &reading, on_line, &reading);
-    if (line == 0)
+    if (!line && !reading.failed)
         return true;
-    if (!reading.failed)
+    if (line && !(reading.failed && line == reading.line))
         error_set(error, "expected 'key = value', a [section] or a # comment");
     error->wrong_call = false;
-    return FAIL_CONTEXT(error, "%s:%d", path, line);
+    return FAIL_CONTEXT(error, "%s:%d", path, line ? line : reading.line);
 }

@@ -70,7 +70,7 @@ static void settings_are_read_as_people_save_them(void **state)
     SCOPED(parse_clear) struct parse parse = {0};
     assert_true(run(&parse,
                     "\xef\xbb\xbf# note\r\n[agent]\r\nServer = \"a:1\" ; why\r\n"
-                    "  SPOOL_SIZE=2 MiB\r\nonce = On",
+                    "  SPOOL_SIZE=2 MiB # ample\r\nonce = On",
                     WORDS("x")));
     assert_string_equal(parse.server, "a:1");
     assert_int_equal(parse.size, 2 << 20);
@@ -112,6 +112,8 @@ static void mistakes_are_named(void **state)
         {"\nsever = a", "x", ":2: unknown key 'sever'; did you mean 'server'?"},
         {"once = maybe", "x", ":1: once: 'maybe' is neither yes nor no"},
         {"once", "x", ":1: expected 'key = value'"},
+        {"once\nsever = a", "x", ":1: expected 'key = value'"},
+        {"sever = a\nonce\nspool-size = much", "x", ":1: unknown key 'sever'"},
     };
     SCOPED(parse_clear) struct parse parse = {0};
     for (size_t index = 0; index < LENGTH(cases); index++) {
