@@ -1,2 +1,2 @@
 add_library(service STATIC reload.c supervisor.c)
-target_link_libraries(service PUBLIC base PkgConfig::libuv PRIVATE PkgConfig::libsystemd)
+target_link_libraries(service PUBLIC base PkgConfig::libuv)
