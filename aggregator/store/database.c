@@ -40,6 +40,13 @@ void database_execute(struct database *database, const char *sql)
         note_result(database, sqlite3_exec(database->connection, sql, NULL, NULL, NULL));
 }
 
+void database_roll_back(struct database *database)
+{
+    database->failure = SQLITE_OK;
+    if (database->connection && !sqlite3_get_autocommit(database->connection))
+        sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+}
+
 sqlite3_stmt *database_prepare(struct database *database, const char *sql, const int64_t *integers,
                                size_t count)
 {

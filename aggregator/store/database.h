@@ -23,6 +23,10 @@ void database_clear(struct database *database);
 /* Runs statements that have no parameters. */
 void database_execute(struct database *database, const char *sql);
 
+/* Rolls back what is open, and forgets a failure. That can itself fail for lack of memory, so call
+ * it before a transaction as well as after. */
+void database_roll_back(struct database *database);
+
 /* Binds the integers to ?1, ?2 and so on. The database owns the statement, and knows it by the
  * address of `sql`. After a failure it is NULL, which SQLite's bind functions accept. */
 #define DATABASE_PREPARE(database, sql, ...)                                                       \

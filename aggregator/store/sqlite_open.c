@@ -10,7 +10,7 @@
 #include "common/base/file.h"
 #include "common/base/text.h"
 
-enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1 };
+enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1, PAGE_BYTES = 4096 };
 
 /* Payloads stand apart so that index rows are small, and an import is published without a copy.
  * Summaries stand apart so that they are read without the rest. The indexes of blocks hold all that
@@ -50,10 +50,11 @@ static const char schema[] =
     "  start_ns INTEGER, end_ns INTEGER, measured INTEGER, import INTEGER, host TEXT, facts BLOB,"
     "  guests BLOB);";
 
-/* Only this connection checkpoints. */
-static const char settings[] = "PRAGMA auto_vacuum = INCREMENTAL;"
+/* Only this connection checkpoints. Setting auto_vacuum is always a commit, and so syncs what a
+ * killed process left in the log, before that can be acknowledged as known. */
+static const char settings[] = "PRAGMA synchronous = FULL;"
+                               "PRAGMA auto_vacuum = INCREMENTAL;"
                                "PRAGMA journal_mode = WAL;"
-                               "PRAGMA synchronous = FULL;"
                                "PRAGMA secure_delete = OFF;"
                                "PRAGMA cache_size = -32768;"
                                "PRAGMA wal_autocheckpoint = 4096;"
@@ -88,10 +89,13 @@ static bool lock_folder(struct store *store, const char *folder, struct error *e
     return FAIL_ERRNO(error, "cannot lock %s", folder);
 }
 
-/* A connection that can write would checkpoint a stranger's file as it closes. */
+/* A connection that can write would checkpoint a stranger's file as it closes. One that cannot
+ * write cannot roll a journal back, which a crash during the archive's first page leaves; a file
+ * of one page has no table. */
 bool archive_check_format(const char *path, bool *is_new, struct error *error)
 {
-    *is_new = access(path, F_OK) != 0;
+    struct stat status;
+    *is_new = stat(path, &status) != 0;
     if (*is_new)
         return true;
     SCOPED(database_clear) struct database database = {0};
@@ -102,6 +106,9 @@ bool archive_check_format(const char *path, bool *is_new, struct error *error)
     static const char sql[] = "SELECT application_id, user_version, (SELECT count(*) FROM"
                               " sqlite_schema) FROM pragma_application_id, pragma_user_version";
     database_first(&database, database_prepare(&database, sql, NULL, 0), found);
+    *is_new = database.failure == SQLITE_READONLY && status.st_size <= PAGE_BYTES;
+    if (*is_new)
+        return true;
     bool is_database = database.failure != SQLITE_NOTADB;
     if (is_database && !database_check(&database, error))
         return false;
@@ -183,6 +190,7 @@ void sqlite_close(struct store *store)
 void store_begin_writing(struct store *store)
 {
     pthread_mutex_lock(&store->writing);
+    database_roll_back(&store->database);
     database_execute(&store->database, "BEGIN IMMEDIATE");
 }
 
@@ -193,9 +201,8 @@ bool store_end_writing(struct store *store, bool keep, struct error *error)
         database_execute(database, "COMMIT");
     bool kept = database_check(database, error) && keep;
     if (!kept) {
-        /* SQLite may have rolled back by itself. A checkpoint lets the log's space be used again.
-         */
-        sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+        database_roll_back(database);
+        /* This lets the log's space be used again. */
         sqlite3_wal_checkpoint(database->connection, NULL);
     }
     pthread_mutex_unlock(&store->writing);

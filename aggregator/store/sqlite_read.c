@@ -57,6 +57,7 @@ void horizons_read(struct database *database, struct horizons *horizons)
 
 bool sqlite_view_begin(struct store_view *view, struct horizons *horizons, struct error *error)
 {
+    database_roll_back(&view->database);
     database_execute(&view->database, "BEGIN");
     horizons_read(&view->database, horizons);
     return view_check(view, error);
@@ -67,7 +68,7 @@ void sqlite_view_end(struct store_view *view)
     array_each(cast, view->casts)
         message_free(cast->cast);
     arrfree(view->casts);
-    sqlite3_exec(view->database.connection, "ROLLBACK", NULL, NULL, NULL);
+    database_roll_back(&view->database);
 }
 
 Wire__Host *host_read_facts(sqlite3_stmt *row)
