@@ -111,6 +111,7 @@ static void play(struct replay *replay)
     interval.host = host;
     interval.run = replay->run;
     interval.sequence = replay->sequence++;
+    interval.rolled.further = 0;
     interval.start_ns += replay->shift_ns;
     replay->played_until_ns = interval_end_ns(&interval);
     replay->sink.interval(replay->sink.context, &interval);

@@ -6,19 +6,20 @@
 #include "common/model/message.h"
 #include "common/stream/writer.h"
 
-/* Keeps a gap's count attributable to an hour, and a stepped clock from stretching a gap. */
+/* Keeps a gap's count attributable to an hour. */
 #define LONGEST_LOSS_NS (3600 * NS_PER_SECOND)
+/* A loss ends at a pause or a step of the clock, so that its time is that of its intervals. */
+#define SEAM_NS (200 * NS_PER_MS)
 
 static bool grow(struct loss *loss, const struct entry *entry)
 {
     struct entry *stretch = &loss->stretch;
-    int64_t start_ns = MIN(stretch->start_ns, entry->start_ns);
-    int64_t end_ns = MAX(stretch->end_ns, entry->end_ns);
-    if (!loss->may_grow || entry->run != stretch->run ||
-        entry->sequence != stretch->sequence + loss->count || end_ns - start_ns > LONGEST_LOSS_NS)
+    if (stretch->delivery != WAITING || entry->run != stretch->run ||
+        entry->sequence != stretch->sequence + loss->count ||
+        llabs(entry->start_ns - stretch->end_ns) > SEAM_NS ||
+        entry->end_ns - stretch->start_ns > LONGEST_LOSS_NS)
         return false;
-    stretch->start_ns = start_ns;
-    stretch->end_ns = end_ns;
+    stretch->end_ns = MAX(stretch->end_ns, entry->end_ns);
     loss->count++;
     return true;
 }
@@ -28,33 +29,28 @@ void losses_add(struct losses *losses, const Wire__Host *host, const struct entr
     losses->changed = true;
     if (arrlen(losses->list) && grow(&arrlast(losses->list), entry))
         return;
-    struct loss loss = {message_copy(host), *entry, 1, true};
+    struct loss loss = {message_copy(host), *entry, 1};
     loss.stretch.delivery = WAITING;
+    loss.stretch.is_live = false;
     arrput(losses->list, loss);
-}
-
-bool losses_cover(const struct losses *losses, const struct entry *entry)
-{
-    array_each(loss, losses->list)
-        if (entry->run == loss->stretch.run && entry->sequence >= loss->stretch.sequence &&
-            entry->sequence - loss->stretch.sequence < loss->count)
-            return true;
-    return false;
 }
 
 static void declare(struct losses *losses, const struct loss *loss, struct interval *interval)
 {
-    if (!losses->builder)
-        losses->builder = builder_new();
+    wire__gap__init(&losses->gap);
+    losses->gap.kind = WIRE__GAP__KIND__SPOOL_DROPPED;
+    losses->gap.count = loss->count;
+    losses->gaps[0] = &losses->gap;
     *interval = (struct interval){
         .host = loss->host,
-        .run = loss->stretch.run ^ LOSS_RUN_MASK,
+        .run = loss->stretch.run,
         .sequence = loss->stretch.sequence,
         .start_ns = loss->stretch.start_ns,
         .duration_ns = loss->stretch.end_ns - loss->stretch.start_ns,
+        .gaps = losses->gaps,
+        .gap_count = 1,
+        .rolled.further = loss->count - 1,
     };
-    builder_gap(losses->builder, WIRE__GAP__KIND__SPOOL_DROPPED, loss->count);
-    builder_finish(losses->builder, interval);
 }
 
 bool losses_take(struct losses *losses, uint64_t now_ns, struct interval *interval)
@@ -62,11 +58,10 @@ bool losses_take(struct losses *losses, uint64_t now_ns, struct interval *interv
     array_each(loss, losses->list) {
         if (loss->stretch.delivery != WAITING)
             continue;
-        loss->may_grow = false;
         loss->stretch.delivery = SENT;
         loss->stretch.sent_ns = now_ns;
         declare(losses, loss, interval);
-        loss->stretch.bytes = interval->columns.size;
+        loss->stretch.bytes = INTERVAL_OVERHEAD_BYTES;
         return true;
     }
     return false;
@@ -77,8 +72,8 @@ size_t losses_acknowledge(struct losses *losses, const Wire__Acknowledgement *ra
     size_t kept = 0;
     array_each(loss, losses->list) {
         const struct entry *stretch = &loss->stretch;
-        if (stretch->delivery == SENT && (stretch->run ^ LOSS_RUN_MASK) == range->run &&
-            stretch->sequence >= range->first && stretch->sequence <= range->last)
+        if (stretch->run == range->run && stretch->sequence >= range->first &&
+            stretch->sequence + loss->count - 1 <= range->last)
             message_free(loss->host);
         else
             losses->list[kept++] = *loss;
@@ -108,15 +103,15 @@ void losses_decode(struct losses *losses, struct salvage *file)
 {
     for (struct stream_item item; salvage_next(file, &item);) {
         const struct interval *interval = &item.interval;
-        if (item.kind != STREAM_INTERVAL || interval->gap_count != 1)
+        if (item.kind != STREAM_INTERVAL)
             continue;
         struct loss loss = {
             .host = message_copy(interval->host),
-            .stretch = {.run = interval->run ^ LOSS_RUN_MASK,
+            .stretch = {.run = interval->run,
                         .sequence = interval->sequence,
                         .start_ns = interval->start_ns,
                         .end_ns = interval_end_ns(interval)},
-            .count = interval->gaps[0]->count,
+            .count = interval->rolled.further + 1,
         };
         arrput(losses->list, loss);
     }
@@ -127,6 +122,5 @@ void losses_clear(struct losses *losses)
     array_each(loss, losses->list)
         message_free(loss->host);
     arrfree(losses->list);
-    builder_free(losses->builder);
     *losses = (struct losses){0};
 }

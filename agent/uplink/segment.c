@@ -7,8 +7,6 @@
 
 #include "common/model/message.h"
 
-enum { INTERVAL_OVERHEAD_BYTES = 64 };
-
 struct segment *segment_new(uint64_t number)
 {
     struct segment *segment = NEW(struct segment);
@@ -50,6 +48,7 @@ struct entry *segment_add(struct segment *segment, const struct interval *interv
     arrput(segment->entries, entry);
     segment->counts[WAITING]++;
     segment->end_ns = MAX(segment->end_ns, entry.end_ns);
+    segment->measured_ns += interval->duration_ns;
     return &arrlast(segment->entries);
 }
 
@@ -83,6 +82,28 @@ bool segment_is_settled(const struct segment *segment)
     return segment->surveyed && segment->counts[SETTLED] == arrlenu(segment->entries);
 }
 
+/* They share the time between their neighbours, unless the clock stepped in it. */
+static void add_skipped(struct segment *segment, const struct interval *next)
+{
+    if (!arrlen(segment->entries))
+        return;
+    struct entry last = arrlast(segment->entries);
+    uint64_t count = next->sequence - last.sequence - 1;
+    if (next->run != last.run || !count || count > SEGMENT_INTERVALS ||
+        arrlen(segment->entries) > SEGMENT_INTERVALS)
+        return;
+    int64_t length_ns = (next->start_ns - last.end_ns) / (int64_t)count;
+    if (length_ns <= 0 ||
+        length_ns > 2 * MAX((int64_t)next->duration_ns, last.end_ns - last.start_ns))
+        length_ns = (int64_t)next->duration_ns;
+    struct interval skipped = {.run = last.run, .start_ns = last.end_ns, .duration_ns = length_ns};
+    for (skipped.sequence = last.sequence + 1; skipped.sequence < next->sequence;
+         skipped.sequence++) {
+        segment_add(segment, &skipped);
+        skipped.start_ns += length_ns;
+    }
+}
+
 void segment_survey(struct segment *segment, struct salvage *file)
 {
     array_each(entry, segment->entries)
@@ -90,6 +111,8 @@ void segment_survey(struct segment *segment, struct salvage *file)
     for (struct stream_item item; salvage_next(file, &item);) {
         if (item.kind == STREAM_INTERVAL) {
             struct entry *entry = segment_find(segment, &item.interval);
+            if (!entry)
+                add_skipped(segment, &item.interval);
             (entry ? entry : segment_add(segment, &item.interval))->found = true;
         } else if (item.record->kind_case == WIRE__RECORD__KIND_ACKNOWLEDGEMENT) {
             segment_acknowledge(segment, item.record->acknowledgement);

@@ -6,6 +6,8 @@
 
 enum delivery { WAITING, SENT, SETTLED, DELIVERY_COUNT }; /* settled: acknowledged or given up */
 
+enum { SEGMENT_INTERVALS = 1024, INTERVAL_OVERHEAD_BYTES = 64 };
+
 struct entry {
     uint64_t run;
     uint64_t sequence;
@@ -14,7 +16,8 @@ struct entry {
     uint64_t sent_ns;
     uint32_t bytes; /* about what sending it takes */
     uint8_t delivery;
-    bool found; /* in the file, by the last survey */
+    bool is_live; /* as it was last sent */
+    bool found;   /* in the file, by the last survey */
 };
 
 struct segment {
@@ -27,6 +30,7 @@ struct segment {
     struct entry *entries;
     size_t counts[DELIVERY_COUNT];
     int64_t end_ns;
+    uint64_t measured_ns;
 };
 
 struct segment *segment_new(uint64_t number);
@@ -42,5 +46,6 @@ void segment_mark(struct segment *segment, struct entry *entry, enum delivery de
 size_t segment_acknowledge(struct segment *segment, const Wire__Acknowledgement *range);
 bool segment_is_settled(const struct segment *segment);
 
-/* Reads the file's content to its end, learns its entries and notes which of them it holds. */
+/* Reads the file's content to its end, learns its entries and notes which of them it holds.
+ * Sequence numbers that it skips were damaged, and become entries that it does not hold. */
 void segment_survey(struct segment *segment, struct salvage *file);

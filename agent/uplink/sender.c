@@ -2,6 +2,10 @@
 
 #include <sys/param.h>
 
+/* A host that is further behind shows as silent. A slow Welcome makes any host seem ahead. */
+#define TOLERATED_LAG_NS (5 * NS_PER_SECOND)
+#define TOLERATED_LEAD_NS (TOLERATED_LAG_NS + SENDER_WELCOME_NS)
+
 void sender_connected(struct sender *sender, struct stream_writer *output, uint64_t now_ns)
 {
     sender->output = output;
@@ -32,11 +36,13 @@ static void send_backlog(struct sender *sender, uint64_t now_ns)
         return;
     struct spool_flight flight = spool_flight(sender->spool);
     struct interval interval;
-    while (flight.bytes < SENDER_WINDOW_BYTES && flight.intervals < SENDER_WINDOW_INTERVALS &&
+    while (flight.backlog_bytes < sender->window_bytes && flight.bytes < SENDER_WINDOW_BYTES &&
+           flight.intervals < SENDER_WINDOW_INTERVALS &&
            spool_take(sender->spool, now_ns, &interval)) {
         size_t before = arrlenu(sender->output->output);
         stream_write_interval(sender->output, &interval);
         flight.bytes += arrlenu(sender->output->output) - before;
+        flight.backlog_bytes += arrlenu(sender->output->output) - before;
         flight.intervals++;
     }
 }
@@ -50,11 +56,22 @@ void sender_submit(struct sender *sender, const struct interval *interval, uint6
     spool_mark_sent(sender->spool, now_ns);
 }
 
+static void adapt_window(struct sender *sender, struct spool_flight before, uint64_t now_ns)
+{
+    size_t settled_bytes = before.backlog_bytes - spool_flight(sender->spool).backlog_bytes;
+    if (before.intervals && now_ns - before.oldest_sent_ns > SENDER_PROMPT_NS)
+        sender->window_bytes = MAX(sender->window_bytes / 2, 1);
+    else
+        sender->window_bytes = MIN(sender->window_bytes + settled_bytes, SENDER_WINDOW_BYTES);
+}
+
 /* Only delivery ends a trouble. A Welcome does not: the same refusal may follow each one. */
 static void settle(struct sender *sender, const Wire__Acknowledgement *range, uint64_t now_ns)
 {
+    struct spool_flight before = spool_flight(sender->spool);
     if (!spool_acknowledge(sender->spool, range))
         return;
+    adapt_window(sender, before, now_ns);
     if (!*range->rejection) {
         notices_clear(&sender->notices);
     } else if (now_ns >= sender->quiet_until_ns) {
@@ -73,6 +90,9 @@ void sender_receive(struct sender *sender, const struct stream_item *item, uint6
     if (record->kind_case == WIRE__RECORD__KIND_WELCOME) {
         sender->welcomed = true;
         sender->backoff_ns = 0;
+        sender->window_bytes = 1;
+        int64_t time_ns = record->welcome->time_ns;
+        sender->server_epoch_ns = time_ns > 0 ? time_ns - (int64_t)now_ns : 0;
         notices_say(&sender->notices, "connected to %s", sender->server);
     }
     if (record->kind_case == WIRE__RECORD__KIND_ACKNOWLEDGEMENT)
@@ -80,9 +100,27 @@ void sender_receive(struct sender *sender, const struct stream_item *item, uint6
     send_backlog(sender, now_ns);
 }
 
+static void check_clock(struct sender *sender, uint64_t now_ns, int64_t wall_ns)
+{
+    if (!sender->welcomed || !sender->server_epoch_ns || now_ns < sender->clock_quiet_until_ns)
+        return;
+    double lead_ns = (double)(wall_ns - (int64_t)now_ns) - (double)sender->server_epoch_ns;
+    if (lead_ns >= -TOLERATED_LAG_NS && lead_ns <= TOLERATED_LEAD_NS)
+        return;
+    SCOPED(notices_clear) struct notices once = {.audience = sender->notices.audience};
+    notices_say(&once,
+                "warning: this host's clock is %.0f seconds %s that of %s, and its intervals "
+                "carry that time; set the clocks",
+                (lead_ns < 0 ? -lead_ns : lead_ns) / NS_PER_SECOND,
+                lead_ns < 0 ? "behind" : "ahead of", sender->server);
+    sender->server_epoch_ns = 0;
+    sender->clock_quiet_until_ns = now_ns + SENDER_REMINDER_NS;
+}
+
 bool sender_tick(struct sender *sender, uint64_t now_ns, int64_t wall_ns, struct error *error)
 {
     spool_maintain(sender->spool, wall_ns);
+    check_clock(sender, now_ns, wall_ns);
     if (sender->output && !sender->welcomed && now_ns - sender->connected_ns >= SENDER_WELCOME_NS)
         return FAIL(error, "the aggregator sent no welcome within %d seconds",
                     (int)(SENDER_WELCOME_NS / NS_PER_SECOND));

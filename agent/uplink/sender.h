@@ -3,8 +3,9 @@
  * and after each call sends what was written to the connection's writer.
  *
  * Nothing is sent before the Welcome. From then on a live interval goes at once, and the backlog
- * fills what is left of a window of unacknowledged data, so a live interval never waits behind
- * more than that window. */
+ * fills a window of unacknowledged data, so a live interval never waits behind more than that
+ * window. It opens with one interval, grows while acknowledgements are prompt and shrinks when
+ * they are not. So a whole fleet's backlog leaves the aggregator's queue short. */
 #pragma once
 
 #include "agent/uplink/spool.h"
@@ -18,6 +19,7 @@ enum {
     SENDER_LIVE_WINDOW_BYTES = 8 << 20, /* past it, a live interval joins the backlog */
 };
 
+#define SENDER_PROMPT_NS NS_PER_SECOND
 #define SENDER_WELCOME_NS (10 * NS_PER_SECOND)
 #define SENDER_ACKNOWLEDGEMENT_NS (30 * NS_PER_SECOND)
 #define SENDER_FIRST_BACKOFF_NS (250 * NS_PER_MS)
@@ -34,6 +36,9 @@ struct sender {
     struct stream_writer *output; /* NULL without a connection */
     bool welcomed;
     uint64_t connected_ns;
+    size_t window_bytes;
+    int64_t server_epoch_ns; /* its wall clock at our monotonic zero; 0 once that is told */
+    uint64_t clock_quiet_until_ns;
     uint64_t backoff_ns;
     uint64_t noticed_ns;
     uint64_t quiet_until_ns; /* about rejected intervals */

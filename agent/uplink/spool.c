@@ -14,7 +14,6 @@
 
 enum {
     SEGMENT_BYTES = 1 << 20,
-    SEGMENT_INTERVALS = 1024,
     SEGMENTS_AT_LEAST = 8, /* within the limits, so that a drop takes only a part of the spool */
     DROPS_AT_ONCE = 16,
     LIMIT_FILE_BYTES = 64 << 20,
@@ -103,13 +102,18 @@ static void remove_settled(struct spool *spool)
 }
 
 /* While the aggregator keeps up, a segment is settled by now and the disk is never waited for. */
-static void seal(struct spool *spool)
+static void sync_segment(struct spool *spool, const struct segment *segment)
 {
-    const struct segment *segment = spool->growing;
     struct error error;
-    if (segment && segment->bytes && !segment_is_settled(segment) &&
+    if (segment->bytes && !segment_is_settled(segment) &&
         !spool->disk->sync(spool->disk, segment->name, &error))
         note_write_failure(spool, &error);
+}
+
+static void seal(struct spool *spool)
+{
+    if (spool->growing)
+        sync_segment(spool, spool->growing);
     spool->growing = NULL;
     remove_settled(spool);
     array_each(each, spool->segments) {
@@ -140,13 +144,9 @@ static bool start_reading(struct spool *spool, struct segment *segment)
         notices_say(&spool->other_notices,
                     "warning: the spool's %s is cut off or damaged; what is whole in it is used",
                     segment->name);
-    array_each(entry, segment->entries) {
-        /* A loss is saved before its segment is removed, and a crash may come between. */
-        if (entry->delivery == WAITING && losses_cover(&spool->losses, entry))
-            segment_mark(segment, entry, SETTLED);
+    array_each(entry, segment->entries)
         if (entry->delivery == WAITING && !entry->found)
             give_up(spool, segment, entry);
-    }
     spool->reading = segment;
     spool->cursor.content = file.content;
     file.content = NULL;
@@ -187,7 +187,7 @@ static bool load(struct spool *spool, struct error *error)
     if (!spool->segments)
         return true;
     qsort(spool->segments, arrlenu(spool->segments), sizeof *spool->segments, compare_segments);
-    /* Only the oldest can be left over from a drop, and its loss must still be on the list. */
+    sync_segment(spool, arrlast(spool->segments)); /* a run that was killed has not */
     start_reading(spool, spool->segments[0]);
     remove_settled(spool);
     return true;
@@ -235,7 +235,9 @@ void spool_close(struct spool *spool)
 
 static bool is_full(const struct spool *spool, const struct segment *segment, int64_t start_ns)
 {
+    /* A clock that steps back makes a segment seem younger than it is. */
     uint64_t age_ns = llabs(start_ns - segment->entries[0].start_ns);
+    age_ns = MAX(age_ns, segment->measured_ns);
     return age_ns >= MIN((uint64_t)SEGMENT_NS, spool->limits.retention_ns / SEGMENTS_AT_LEAST) ||
            segment->bytes >= MIN(SEGMENT_BYTES, spool->limits.size_bytes / SEGMENTS_AT_LEAST) ||
            arrlen(segment->entries) >= SEGMENT_INTERVALS;
@@ -287,15 +289,16 @@ void spool_add(struct spool *spool, const struct interval *interval)
     }
 }
 
-static void mark_sent(struct segment *segment, struct entry *entry, uint64_t now_ns)
+static void mark_sent(struct segment *segment, struct entry *entry, uint64_t now_ns, bool is_live)
 {
     segment_mark(segment, entry, SENT);
+    entry->is_live = is_live;
     entry->sent_ns = now_ns;
 }
 
 void spool_mark_sent(struct spool *spool, uint64_t now_ns)
 {
-    mark_sent(spool->growing, &arrlast(spool->growing->entries), now_ns);
+    mark_sent(spool->growing, &arrlast(spool->growing->entries), now_ns, true);
 }
 
 static bool take_from_cursor(struct spool *spool, uint64_t now_ns, struct interval *interval)
@@ -306,7 +309,7 @@ static bool take_from_cursor(struct spool *spool, uint64_t now_ns, struct interv
         struct entry *entry =
             item.kind == STREAM_INTERVAL ? segment_find(spool->reading, &item.interval) : NULL;
         if (entry && entry->delivery == WAITING) {
-            mark_sent(spool->reading, entry, now_ns);
+            mark_sent(spool->reading, entry, now_ns, false);
             *interval = item.interval;
             return true;
         }
@@ -396,16 +399,16 @@ void spool_maintain(struct spool *spool, int64_t wall_ns)
     for (int drops = 0; drops < DROPS_AT_ONCE && arrlen(spool->segments); drops++) {
         const char *limit = exceeded_limit(spool, wall_ns);
         struct segment *oldest = spool->segments[0];
-        /* What is under way is soon either acknowledged or waiting again. */
-        if (!limit || oldest->counts[SENT])
+        if (!limit)
             break;
         if (!segment_is_settled(oldest))
             notices_say(&spool->other_notices,
                         "warning: the spool has reached %s; its oldest intervals are dropped, and "
                         "will show as a gap",
                         limit);
+        /* Also what is under way: an aggregator that stores nothing keeps it so for good. */
         array_each(entry, oldest->entries)
-            if (entry->delivery == WAITING)
+            if (entry->delivery != SETTLED)
                 give_up(spool, oldest, entry);
         save_losses(spool);
         remove_segment(spool, 0);
@@ -419,6 +422,7 @@ static void add_to_flight(struct spool_flight *flight, const struct entry *entry
         return;
     flight->intervals++;
     flight->bytes += entry->bytes;
+    flight->backlog_bytes += entry->is_live ? 0 : entry->bytes;
     flight->oldest_sent_ns = MIN(flight->oldest_sent_ns, entry->sent_ns);
 }
 

@@ -20,6 +20,7 @@ struct spool_limits {
 struct spool_flight {
     size_t intervals;
     size_t bytes;
+    size_t backlog_bytes;    /* the part that was not sent live */
     uint64_t oldest_sent_ns; /* if there are any */
 };
 

@@ -5,7 +5,7 @@
 /* The queues hold the address of the first member. */
 struct entry {
     struct change change;
-    struct sender *sender; /* NULL once it has left */
+    struct intake_sender *sender; /* NULL once it has left */
     size_t bytes;
     char *rejection;
 };
@@ -23,8 +23,8 @@ static void set_bytes(struct intake *intake, struct entry *entry, size_t bytes)
     entry->bytes = bytes;
 }
 
-static struct entry *entry_new(struct intake *intake, struct sender *sender, enum change_kind kind,
-                               uint64_t import)
+static struct entry *entry_new(struct intake *intake, struct intake_sender *sender,
+                               enum change_kind kind, uint64_t import)
 {
     struct entry *entry = NEW(struct entry);
     *entry = (struct entry){.change = {.kind = kind, .import = import}, .sender = sender};
@@ -41,7 +41,7 @@ static void entry_free(struct intake *intake, struct entry *entry)
     free(entry);
 }
 
-void intake_add(struct intake *intake, struct sender *sender, uint64_t import,
+void intake_add(struct intake *intake, struct intake_sender *sender, uint64_t import,
                 const struct interval *interval, const char *rejection)
 {
     struct entry *entry = sender->open;
@@ -54,19 +54,19 @@ void intake_add(struct intake *intake, struct sender *sender, uint64_t import,
     set_bytes(intake, entry, sizeof *entry + block_bytes(&entry->change.block));
 }
 
-void intake_end_import(struct intake *intake, struct sender *sender, uint64_t import,
+void intake_end_import(struct intake *intake, struct intake_sender *sender, uint64_t import,
                        enum change_kind kind)
 {
     entry_new(intake, sender, kind, import);
     sender->open = NULL;
 }
 
-bool intake_has_room(const struct intake *intake, const struct sender *sender)
+bool intake_has_room(const struct intake *intake, const struct intake_sender *sender)
 {
     return sender->queued_bytes < INTAKE_SENDER_BYTES && intake->queued_bytes < INTAKE_TOTAL_BYTES;
 }
 
-void intake_forget(struct intake *intake, const struct sender *sender)
+void intake_forget(struct intake *intake, const struct intake_sender *sender)
 {
     struct change **queues[] = {intake->waiting, intake->batch};
     for (size_t index = 0; sender->queued_bytes && index < LENGTH(queues); index++)

@@ -11,7 +11,7 @@ enum {
 };
 
 /* The part of a connection that the intake knows. Its owner sets the first two fields. */
-struct sender {
+struct intake_sender {
     struct stream_writer *output;
     void *context;
 
@@ -29,14 +29,14 @@ struct intake {
 
 /* Queues a copy of an interval. `import` is zero for an agent's. A rejection, if there is one,
  * goes back with the acknowledgement. */
-void intake_add(struct intake *intake, struct sender *sender, uint64_t import,
+void intake_add(struct intake *intake, struct intake_sender *sender, uint64_t import,
                 const struct interval *interval, const char *rejection);
 /* Queues CHANGE_PUBLISH or CHANGE_DISCARD. */
-void intake_end_import(struct intake *intake, struct sender *sender, uint64_t import,
+void intake_end_import(struct intake *intake, struct intake_sender *sender, uint64_t import,
                        enum change_kind kind);
-bool intake_has_room(const struct intake *intake, const struct sender *sender);
+bool intake_has_room(const struct intake *intake, const struct intake_sender *sender);
 /* The sender has left. What it sent is still committed. */
-void intake_forget(struct intake *intake, const struct sender *sender);
+void intake_forget(struct intake *intake, const struct intake_sender *sender);
 
 /* Fills `batch`, unless it holds one that failed. Returns whether there is anything to commit. */
 bool intake_start_batch(struct intake *intake);

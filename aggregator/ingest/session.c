@@ -85,7 +85,7 @@ static void reject(struct session *session, const struct interval *interval, int
 {
     Wire__Gap gap = WIRE__GAP__INIT;
     gap.kind = WIRE__GAP__KIND__REJECTED;
-    gap.count = 1;
+    gap.count = interval->rolled.further + 1;
     struct interval stand_in = interval_as_gap(interval, (Wire__Gap *[]){&gap});
     if (is_ahead(interval, now_ns)) {
         stand_in.duration_ns = MIN(interval->duration_ns, (uint64_t)LIMIT_AHEAD_NS);

@@ -19,7 +19,7 @@ struct session {
     struct intake *intake;
     struct columns *columns;
     const struct subject *peer;
-    struct sender sender;
+    struct intake_sender sender;
     uint64_t *stray_runs; /* a growable array: those of the host's clones */
     /* May be set too. It gets the sender's context and each of an agent's intervals, or else the
      * gap that stands in for it, which has no contents. */

@@ -1,7 +1,8 @@
 /* Commits changes. Exactly-once rests on the table of received ranges, which changes in the same
  * transaction as the blocks. Nothing is cached, so a rollback leaves nothing to undo.
  *
- * A block is usually all new or all known. One that is partly so is placed interval by interval. */
+ * A block is usually all new or all known. One that is partly so is placed interval by interval,
+ * and of a gap that stands for several intervals only the parts that are new. */
 #include <endian.h>
 #include <inttypes.h>
 #include <string.h>
@@ -204,17 +205,61 @@ static bool place_whole(struct placement *placement, const struct block *block)
     return verdict != MIXED;
 }
 
-/* A rollup cannot be taken apart, so one that is partly known is left out. */
+static bool place_alone(struct placement *placement, const struct interval *interval)
+{
+    SCOPED(block_clear) struct block single = {0};
+    block_add(&single, interval);
+    return place_whole(placement, &single);
+}
+
+/* Where the interval of this number starts, if all that a gap stands for were equally long. */
+static int64_t start_within_ns(const struct interval *whole, uint64_t sequence)
+{
+    return whole->start_ns + (int64_t)((unsigned __int128)whole->duration_ns *
+                                       (sequence - whole->sequence) / (whole->rolled.further + 1));
+}
+
+static void place_gap_part(struct placement *placement, const struct interval *whole,
+                           uint64_t first, uint64_t last)
+{
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = whole->gaps[0]->kind;
+    gap.count = last - first + 1;
+    struct interval part = interval_as_gap(whole, &(Wire__Gap *){&gap});
+    part.sequence = first;
+    part.rolled.further = last - first;
+    part.start_ns = start_within_ns(whole, first);
+    part.duration_ns = MAX(start_within_ns(whole, last + 1) - part.start_ns, 1);
+    place_alone(placement, &part);
+}
+
+/* An agent that gives intervals up cannot know which of them have arrived. */
+static void place_gap(struct placement *placement, const struct interval *whole)
+{
+    int64_t first = (int64_t)whole->sequence;
+    int64_t known[2];
+    for (int64_t last = (int64_t)interval_last_sequence(whole); last >= first;
+         last = known[0] - 1) {
+        if (!find_range(placement, whole->run, last, known))
+            known[0] = known[1] = -1;
+        if (known[1] < last)
+            place_gap_part(placement, whole, MAX(known[1] + 1, first), last);
+    }
+}
+
 static bool place_interval(void *context, const struct interval *interval, struct error *error)
 {
     (void)error;
-    SCOPED(block_clear) struct block single = {0};
-    block_add(&single, interval);
     struct placement *placement = context;
-    if (!place_whole(placement, &single)) {
-        placement->overlapping++;
-        placement->overlap_ns = interval->start_ns;
+    if (place_alone(placement, interval))
+        return true;
+    if (!interval->rolled.tier) {
+        place_gap(placement, interval);
+        return true;
     }
+    /* A rollup cannot be taken apart, so one that is partly known is left out. */
+    placement->overlapping++;
+    placement->overlap_ns = interval->start_ns;
     return true;
 }
 

@@ -45,6 +45,7 @@ struct interval interval_of_message(const Wire__Interval *message)
         .gaps = message->gaps,
         .gap_count = message->n_gaps,
         .columns = {message->columns.data, message->columns.len},
+        .rolled.further = message->further,
     };
     const Wire__Rollup *rollup = message->rollup;
     if (rollup)
@@ -71,6 +72,7 @@ void interval_to_message(const struct interval *interval, Wire__Interval *messag
     message->n_gaps = interval->gap_count;
     message->columns = message_bytes(interval->columns);
     message->rollup = interval->rolled.tier ? rollup : NULL;
+    message->further = interval->rolled.tier ? 0 : interval->rolled.further;
     wire__rollup__init(rollup);
     rollup->tier = interval->rolled.tier;
     rollup->further = interval->rolled.further;

@@ -20,8 +20,8 @@ enum {
 /* What a rolled-up interval has besides; see Rollup in interval.proto. Whoever reads one for a
  * query may leave out the layers that the query does not need. */
 struct rolled {
-    enum tier tier; /* TIER_SECOND if the interval is as it was measured */
-    uint64_t further;
+    enum tier tier;   /* TIER_SECOND if the interval is as it was measured */
+    uint64_t further; /* also of a gap that stands for several intervals */
     uint64_t longest_ns;
     struct bytes summary;
     struct bytes detail;

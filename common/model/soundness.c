@@ -70,6 +70,9 @@ bool soundness_check_interval(const Wire__Interval *message, struct error *error
                    rollup->further > LATEST_NS - message->sequence || !rollup->longest_ns ||
                    rollup->longest_ns > message->duration_ns))
         return FAIL(error, "a rollup has an unknown tier, or an impossible range or length");
+    if (message->further && (rollup || message->probes || message->n_gaps != 1 ||
+                             message->further > LATEST_NS - message->sequence))
+        return FAIL(error, "only a gap can stand for several intervals");
     for (size_t index = 0; index < message->n_gaps; index++) {
         const Wire__Gap *gap = message->gaps[index];
         if (gap->start_ns < 0 || gap->start_ns > gap->end_ns ||

@@ -97,6 +97,21 @@ def test_duplicates_in_any_order_count_once_and_are_all_acknowledged(aggregator)
         assert stored.fetchone() == (100,)
 
 
+def test_a_declared_loss_covers_only_what_has_not_arrived(aggregator):
+    def loss(first, count):
+        return Interval(host("a"), first, seconds=count, probes=0, gaps={"SPOOL_DROPPED": count},
+                        fields={"further": count - 1})
+
+    aggregator.send("a", intervals([0, 1, 4, 5, 12]))
+    for late in (loss(0, 8), loss(6, 6), loss(0, 13), *intervals([2, 7])):
+        with aggregator.connect("agent", "a") as agent:
+            [answer] = agent.deliver([late])
+        assert (answer.first, answer.last) == (late.second, late.second + late.seconds - 1)
+    assert counts(aggregator) == {"a": 50}
+    assert gaps(aggregator, 13) == [("spool-dropped", 2, 4), ("spool-dropped", 6, 12)]
+    assert [gap.count for gap in table(aggregator).gaps if gap.kind != "silent"] == [2, 6]
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_what_was_acknowledged_survives(aggregator, number):
     agent = aggregator.connect("agent", "a")
@@ -114,6 +129,7 @@ def test_what_was_acknowledged_survives(aggregator, number):
     ("agent", SIGNATURE + frame(query=by_host()), "an agent may only send its intervals"),
     ("reader", recording(intervals([0])), "a reader may only query"),
     ("operator", SIGNATURE + frame(welcome=wire.Welcome()), "may only query, import, trace"),
+    ("agent", recording(intervals([0], fields={"further": 1})), "only a gap can stand for"),
     ("agent", b"GET / HTTP/1.1\r\n", "not a kvmfleet stream"),
     ("agent", b"KVMFLT\0\2", "format version 2"),
     ("agent", SIGNATURE + struct.pack(">II", (16 << 20) + 1, 0), "over the limit"),
@@ -211,6 +227,17 @@ def test_a_damaged_block_is_a_gap(aggregator):
     assert counts(aggregator) == {"a": 30}
     assert gaps(aggregator, 4) == [("damaged", 2, 3)]
     aggregator.wait_for_log("of host a is damaged")
+
+
+def test_a_crash_while_the_archive_is_created_does_not_bar_the_next_start(aggregator):
+    aggregator.stop()
+    path = aggregator.data / "archive.db"
+    path.write_bytes(path.read_bytes()[:4096])
+    # SQLite's journal of a file that was empty: no records, and zero pages to go back to.
+    header = bytes.fromhex("d9d505f920a163d7") + struct.pack(">5I", 0, 0, 0, 512, 4096)
+    (aggregator.data / "archive.db-journal").write_bytes(header.ljust(512, b"\0"))
+    aggregator.start().send("a", intervals([0]))
+    assert counts(aggregator) == {"a": 10}
 
 
 def test_two_aggregators_cannot_share_a_folder(aggregator):

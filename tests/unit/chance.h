@@ -14,6 +14,12 @@ static inline double chance_even(struct chance *chance)
     return erand48(chance->state);
 }
 
+/* From 0 up to the bound. */
+static inline unsigned chance_below(struct chance *chance, unsigned bound)
+{
+    return (unsigned)(chance_even(chance) * bound);
+}
+
 static inline double chance_normal(struct chance *chance)
 {
     double radius = sqrt(-2 * log(1 - chance_even(chance)));

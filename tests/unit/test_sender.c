@@ -13,20 +13,68 @@ static void nothing_is_sent_before_the_welcome(void **state)
     assert_int_equal(rig_count_messages(rig, "no welcome within 10 seconds"), 1);
 }
 
+/* Acknowledges what is under way after that long, and returns how many intervals it was. */
+static size_t answer_after(struct rig *rig, unsigned seconds)
+{
+    rig_receive(rig);
+    size_t count = arrlenu(rig->owed);
+    rig->second += seconds;
+    array_each(range, rig->owed)
+        rig_tell(rig, WIRE_RECORD(ACKNOWLEDGEMENT, acknowledgement, range));
+    array_reset(rig->owed);
+    return count;
+}
+
 static void a_live_interval_overtakes_the_backlog(void **state)
 {
     struct rig *rig = *state;
     rig->padding_bytes = 10000;
     rig_produce(rig, 500);
     rig_connect(rig);
+    for (unsigned trip = 0; trip < 8; trip++)
+        answer_after(rig, 0);
     assert_in_range(arrlen(rig->wire.output), SENDER_WINDOW_BYTES, SENDER_WINDOW_BYTES + 11000);
     rig_produce(rig, 1);
     rig_receive(rig);
-    assert_in_range(arrlen(rig->arrivals), 27, 28);
+    assert_in_range(arrlen(rig->owed), 27, 28);
     assert_int_equal(arrlast(rig->arrivals), 500);
     rig_drain(rig);
     assert_int_equal(arrlen(rig->arrivals), 501);
     rig_assert_accounted(rig);
+}
+
+static void the_backlog_yields_to_a_busy_aggregator_and_never_stops(void **state)
+{
+    struct rig *rig = *state;
+    rig->padding_bytes = 10000;
+    rig_produce(rig, 500);
+    rig_connect(rig);
+    for (size_t expected = 1; expected <= 16; expected *= 2)
+        assert_int_equal(answer_after(rig, 0), expected);
+    answer_after(rig, 2);
+    for (unsigned trip = 0; trip < 5; trip++)
+        assert_int_equal(answer_after(rig, 2), 1);
+    for (size_t expected = 1; expected <= 16; expected *= 2)
+        assert_int_equal(answer_after(rig, 0), expected);
+}
+
+static void a_wrong_clock_is_told_once(void **state)
+{
+    struct rig *rig = *state;
+    const int64_t leads_s[] = {0, -4, 14, -7200, 7200};
+    for (size_t index = 0; index < LENGTH(leads_s); index++) {
+        sender_connected(&rig->sender, &rig->wire, rig_now_ns(rig));
+        Wire__Welcome welcome = WIRE__WELCOME__INIT;
+        welcome.time_ns = RIG_EPOCH_NS + (rig->second - leads_s[index]) * NS_PER_SECOND;
+        rig_tell(rig, WIRE_RECORD(WELCOME, welcome, &welcome));
+        rig_produce(rig, 3);
+        rig_drain(rig);
+        rig_disconnect(rig, "cut");
+        rig->second += leads_s[index] == -7200 ? 3600 : 0;
+    }
+    assert_int_equal(rig_count_messages(rig, "set the clocks"), 2);
+    assert_int_equal(rig_count_messages(rig, "clock is 7200 seconds behind"), 1);
+    assert_int_equal(rig_count_messages(rig, "clock is 7200 seconds ahead"), 1);
 }
 
 static void only_the_acknowledged_range_is_settled(void **state)
@@ -175,6 +223,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         RIG_TEST(nothing_is_sent_before_the_welcome),
         RIG_TEST(a_live_interval_overtakes_the_backlog),
+        RIG_TEST(the_backlog_yields_to_a_busy_aggregator_and_never_stops),
+        RIG_TEST(a_wrong_clock_is_told_once),
         RIG_TEST(only_the_acknowledged_range_is_settled),
         RIG_TEST(a_peer_that_passes_an_interval_over_is_dropped),
         RIG_TEST(a_peer_that_does_not_read_cannot_fill_memory),

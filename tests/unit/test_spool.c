@@ -86,6 +86,7 @@ static void a_damaged_interval_loses_only_itself(void **state)
         deliver_all(rig);
         for (unsigned second = 0; second < LENGTH(ends); second++)
             assert_int_equal(rig->measured[second], second != victim);
+        assert_int_equal(rig->declared[victim], victim > 0 && victim < LENGTH(ends) - 1);
         assert_int_equal(rig_count_messages(rig, "damaged"), 1);
     }
 }
@@ -151,7 +152,7 @@ static void retention_drops_the_oldest_as_one_gap(void **state)
     rig_assert_accounted(rig);
     assert_int_equal(rig_total(rig->measured), 85);
     assert_int_equal(rig->arrivals[0], 920);
-    assert_int_equal(catalog_size(&rig->stored), 86);
+    assert_int_equal(rig->gaps, 1);
     assert_int_equal(rig_count_messages(rig, "--spool-retention"), 1);
     rig_stop(rig);
     assert_int_equal(arrlen(rig->disk.files), 0);
@@ -172,7 +173,23 @@ static void size_bounds_the_disk(void **state)
     assert_int_equal(rig->measured[499], 1);
 }
 
-static void a_gap_that_was_sent_never_grows(void **state)
+static void size_bounds_the_disk_while_nothing_is_acknowledged(void **state)
+{
+    struct rig *rig = *state;
+    limit(rig, 86400, 64 << 10);
+    rig->padding_bytes = 1000;
+    for (unsigned second = 0; second < 500; second++) {
+        if (!rig->sender.output)
+            rig_connect(rig);
+        rig_produce(rig, 1);
+        assert_in_range(memory_disk_bytes(&rig->disk), 1, 65 << 10);
+    }
+    rig_disconnect(rig, "cut");
+    deliver_all(rig);
+    rig_assert_accounted(rig);
+}
+
+static void a_gap_that_grew_is_not_settled_by_its_first_part(void **state)
 {
     struct rig *rig = *state;
     limit(rig, 8, 1 << 30);
@@ -182,8 +199,10 @@ static void a_gap_that_was_sent_never_grows(void **state)
     assert_int_equal(loss.probes, 0);
     stream_write_interval(&rig->wire, &loss);
     rig_receive(rig);
+    Wire__Acknowledgement first_part = rig->owed[0];
     rig_disconnect(rig, "cut");
     rig_produce(rig, 20);
+    assert_false(spool_acknowledge(rig->sender.spool, &first_part));
     deliver_all(rig);
     rig_assert_accounted(rig);
 }
@@ -254,7 +273,8 @@ int main(void)
         RIG_TEST(a_passing_read_error_loses_nothing),
         RIG_TEST(retention_drops_the_oldest_as_one_gap),
         RIG_TEST(size_bounds_the_disk),
-        RIG_TEST(a_gap_that_was_sent_never_grows),
+        RIG_TEST(size_bounds_the_disk_while_nothing_is_acknowledged),
+        RIG_TEST(a_gap_that_grew_is_not_settled_by_its_first_part),
         RIG_TEST(a_kill_at_any_step_of_a_drop_counts_each_interval_once),
         RIG_TEST(a_full_disk_is_told_once_and_live_sending_goes_on),
         RIG_TEST(a_newer_format_is_refused_and_left_alone),

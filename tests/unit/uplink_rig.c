@@ -5,8 +5,6 @@
 
 #include "common/base/text.h"
 
-#define EPOCH_NS (1700000000 * NS_PER_SECOND)
-
 /* New names keep coming and old ones return, so a name that is numbered wrongly shows. */
 struct names {
     char guest[32];
@@ -100,7 +98,8 @@ void rig_restart(struct rig *rig)
 
 bool rig_tick(struct rig *rig, struct error *error)
 {
-    return sender_tick(&rig->sender, rig_now_ns(rig), EPOCH_NS + (int64_t)rig_now_ns(rig), error);
+    return sender_tick(&rig->sender, rig_now_ns(rig), RIG_EPOCH_NS + (int64_t)rig_now_ns(rig),
+                       error);
 }
 
 void rig_produce(struct rig *rig, unsigned seconds)
@@ -118,7 +117,7 @@ void rig_produce(struct rig *rig, unsigned seconds)
         struct interval interval = {.host = &host,
                                     .run = rig->run,
                                     .sequence = rig->sequence++,
-                                    .start_ns = EPOCH_NS + (int64_t)rig_now_ns(rig),
+                                    .start_ns = RIG_EPOCH_NS + (int64_t)rig_now_ns(rig),
                                     .duration_ns = NS_PER_SECOND,
                                     .probes = 1,
                                     .guests = (const Wire__Guest *[]){&guest},
@@ -153,26 +152,32 @@ uint64_t rig_disconnect(struct rig *rig, const char *reason)
     return sender_disconnected(&rig->sender, reason, rig_now_ns(rig));
 }
 
+static bool is_new(struct rig *rig, uint64_t run, uint64_t sequence)
+{
+    uint32_t fresh = catalog_size(&rig->stored);
+    uint64_t identity[] = {run, sequence};
+    return catalog_add(&rig->stored, identity, sizeof identity) == fresh;
+}
+
 static void store(struct rig *rig, const struct interval *interval)
 {
-    unsigned second = (interval->start_ns - EPOCH_NS) / NS_PER_SECOND;
-    uint32_t fresh = catalog_size(&rig->stored);
-    uint64_t identity[] = {interval->run, interval->sequence};
-    bool is_new = catalog_add(&rig->stored, identity, sizeof identity) == fresh;
+    unsigned second = (interval->start_ns - RIG_EPOCH_NS) / NS_PER_SECOND;
     assert_string_equal(interval->host->name, "made-up");
     if (interval->probes) {
         struct names names = names_at(second);
         assert_string_equal(interval->guests[0]->name, names.guest);
         assert_string_equal(interval->keys[0], names.key);
         arrput(rig->arrivals, second);
-        rig->measured[second] += is_new;
+        rig->measured[second] += is_new(rig, interval->run, interval->sequence);
         return;
     }
     assert_int_equal(interval->gap_count, 1);
     assert_int_equal(interval->gaps[0]->kind, WIRE__GAP__KIND__SPOOL_DROPPED);
+    assert_int_equal(interval->gaps[0]->count, interval->rolled.further + 1);
     assert_int_equal(interval->gaps[0]->count * NS_PER_SECOND, interval->duration_ns);
+    rig->gaps++;
     for (uint64_t index = 0; index < interval->gaps[0]->count; index++)
-        rig->declared[second + index] += is_new;
+        rig->declared[second + index] += is_new(rig, interval->run, interval->sequence + index);
 }
 
 void rig_receive(struct rig *rig)
@@ -188,7 +193,8 @@ void rig_receive(struct rig *rig)
         store(rig, &item.interval);
         Wire__Acknowledgement range = WIRE__ACKNOWLEDGEMENT__INIT;
         range.run = item.interval.run;
-        range.first = range.last = item.interval.sequence;
+        range.first = item.interval.sequence;
+        range.last = interval_last_sequence(&item.interval);
         arrput(rig->owed, range);
     } while (item.kind != STREAM_NEEDS_MORE);
 }

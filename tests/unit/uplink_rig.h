@@ -14,6 +14,8 @@
 
 enum { RIG_SECONDS = 8192 };
 
+#define RIG_EPOCH_NS (1700000000 * NS_PER_SECOND)
+
 struct rig {
     struct memory_disk disk;
     struct spool_limits limits;
@@ -28,6 +30,7 @@ struct rig {
     struct stream_reader reader;
     Wire__Acknowledgement *owed;
     unsigned *arrivals;            /* the seconds of the measured intervals, repeats included */
+    unsigned gaps;                 /* how many arrived */
     struct catalog stored;         /* runs and sequence numbers */
     uint8_t measured[RIG_SECONDS]; /* how many distinct intervals hold each second */
     uint8_t declared[RIG_SECONDS]; /* how many distinct gaps span it */
