@@ -2,6 +2,8 @@
 
 #include <sys/param.h>
 
+#include "agent/uplink/segment.h"
+
 /* A host that is further behind shows as silent. A slow Welcome makes any host seem ahead. */
 #define TOLERATED_LAG_NS (5 * NS_PER_SECOND)
 #define TOLERATED_LEAD_NS (TOLERATED_LAG_NS + SENDER_WELCOME_NS)
@@ -42,7 +44,7 @@ static void send_backlog(struct sender *sender, uint64_t now_ns)
         size_t before = arrlenu(sender->output->output);
         stream_write_interval(sender->output, &interval);
         flight.bytes += arrlenu(sender->output->output) - before;
-        flight.backlog_bytes += arrlenu(sender->output->output) - before;
+        flight.backlog_bytes += INTERVAL_OVERHEAD_BYTES + interval.columns.size;
         flight.intervals++;
     }
 }

@@ -10,7 +10,8 @@
 #include "common/stream/writer.h"
 
 #define LOSSES_FILE "losses"
-#define SEGMENT_NS (60 * NS_PER_SECOND)
+/* A minute's intervals may add up to a little less than a minute. */
+#define SEGMENT_NS (59900 * NS_PER_MS)
 
 enum {
     SEGMENT_BYTES = 1 << 20,
