@@ -4,7 +4,7 @@
 #include "agent/bpf/bucket.bpf.h"
 #include "agent/bpf/slots.bpf.h"
 
-enum { PROBED_CELLS = 16 };
+enum { PROBED_CELLS = 16, LINES = 256 / LINE_BUCKETS };
 
 /* The agent advances it at each boundary. */
 __u32 epoch;
@@ -23,11 +23,20 @@ static __always_inline struct region region_of(__u32 table)
     return (struct region){ACCESS_CELLS_FIRST, ACCESS_CELLS};
 }
 
-/* A key lives in its home cell or in one of those that follow, all inside its region. */
-static __always_inline __u64 home_of(__u64 key, struct region region)
+/* A key lives in its home cell or in one of those that follow. The homes of its histogram's lines
+ * come right after its own, and all of it lies inside its region. */
+struct address {
+    __u64 key;
+    __u64 home;
+};
+
+static __always_inline struct address address_of(__u32 table, __u64 key)
 {
-    __u64 hash = key * 0x9e3779b97f4a7c15ULL;
-    return region.first + ((hash >> 32) * (region.size - PROBED_CELLS + 1) >> 32);
+    struct region region = region_of(table);
+    __u64 hash = key * 0x9e3779b97f4a7c15ULL >> 48;
+    barrier_var(hash); /* in this form the verifier sees that the home is in range */
+    return (struct address){key,
+                            region.first + (hash * (region.size - LINES - PROBED_CELLS + 1) >> 16)};
 }
 
 /* Finds or claims a key's cell near its home. Returns SLOT_CELLS if there is no room. */
@@ -50,15 +59,11 @@ __noinline __u32 cell_search(__u32 slot_index, __u64 key, __u64 home)
     return SLOT_CELLS;
 }
 
-static __always_inline union cell *cell_find(struct slot *slot, __u32 slot_index, __u32 table,
-                                             __u64 key)
+static __always_inline union cell *cell_find(struct slot *slot, __u64 key, __u64 home)
 {
-    __u64 cell = home_of(key, region_of(table));
-    barrier_var(cell);
-    if (cell >= SLOT_CELLS)
-        return NULL;
+    __u64 cell = home;
     if (!LIKELY(slot->keys[cell] == key)) {
-        cell = cell_search(slot_index, key, cell);
+        cell = cell_search(slot->header.index, key, cell);
         barrier_var(cell);
         if (cell >= SLOT_CELLS)
             return NULL;
@@ -69,43 +74,63 @@ static __always_inline union cell *cell_find(struct slot *slot, __u32 slot_index
 }
 
 /* A key without room becomes its table's overflow key, which always has a cell. */
-static __always_inline struct counters *counters_find(struct slot *slot, __u32 slot_index,
-                                                      __u32 table, __u64 *key)
+static __always_inline struct counters *counters_find(struct slot *slot, __u32 table,
+                                                      struct address *address)
 {
-    union cell *cell = cell_find(slot, slot_index, table, *key);
+    union cell *cell = cell_find(slot, address->key, address->home);
     if (!LIKELY(cell)) {
-        *key = KEY_OF(table, KEY_OVERFLOW);
-        publish(&slot->keys[table % EXIT_CELLS_FIRST], *key);
-        cell = &slot->cells[table % EXIT_CELLS_FIRST];
+        *address = address_of(table, KEY_OF(table, KEY_OVERFLOW));
+        publish(&slot->keys[table], address->key);
+        cell = &slot->cells[table];
     }
     barrier_var(cell); /* or the compiler works the address out again for each field */
     return &cell->counters;
 }
 
-/* The counters are written before the histogram, and the agent reads them in the other order. So
- * whatever it finds in a histogram already has its time and its extremes. */
-static __always_inline void counters_complete(struct slot *slot, __u32 slot_index, __u32 table,
-                                              __u64 key, struct counters *counters, __u64 length_ns)
+/* Eight octaves up, the buckets repeat. A table also spares branches that nothing can predict. */
+static __always_inline __u64 quick_bucket_of(__u64 length_ns)
 {
-    __u32 now = *(volatile __u32 *)&epoch;
-    __u64 side = now & 1;
-    counters->completed_ns += length_ns;
+    if (length_ns < sizeof settings.buckets)
+        return settings.buckets[length_ns];
+    __u64 scaled = length_ns >> 8;
+    barrier_var(scaled);
+    if (LIKELY(scaled < sizeof settings.buckets))
+        return settings.buckets[scaled] + 4 * 8;
+    return bucket_of(length_ns);
+}
+
+static __always_inline void extremes_add(struct counters *counters, int side, __u32 now,
+                                         __u64 length_ns)
+{
     struct extremes *extremes = &counters->extremes[side];
-    barrier_var(extremes);
     if (!LIKELY(counters->epochs[side] == now)) {
         extremes->min_ns = extremes->max_ns = length_ns;
         barrier();
         counters->epochs[side] = now;
-    } else if (length_ns < extremes->min_ns) {
+    } else if (!LIKELY(length_ns >= extremes->min_ns)) {
         extremes->min_ns = length_ns;
-    } else if (length_ns > extremes->max_ns) {
+    } else if (!LIKELY(length_ns <= extremes->max_ns)) {
         extremes->max_ns = length_ns;
     }
+}
+
+/* The counters are written before the histogram, and the agent reads them in the other order. So
+ * whatever it finds in a histogram already has its time and its extremes. */
+static __always_inline void counters_complete(struct slot *slot, struct address address,
+                                              struct counters *counters, __u64 length_ns)
+{
+    __u32 now = *(volatile __u32 *)&epoch;
+    counters->completed_ns += length_ns;
+    if (now & 1)
+        extremes_add(counters, 1, now, length_ns);
+    else
+        extremes_add(counters, 0, now, length_ns);
     slot_order_stores(slot);
 
-    __u64 bucket = bucket_of(length_ns);
-    __u64 line = (bucket / LINE_BUCKETS + 1) << KEY_LINE_SHIFT;
-    union cell *cell = cell_find(slot, slot_index, table, key | line);
+    __u64 bucket = quick_bucket_of(length_ns);
+    __u64 line = bucket / LINE_BUCKETS + 1;
+    barrier_var(line);
+    union cell *cell = cell_find(slot, address.key | line << KEY_LINE_SHIFT, address.home + line);
     if (LIKELY(cell))
         cell->buckets[bucket % LINE_BUCKETS]++;
     else

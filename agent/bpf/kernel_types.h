@@ -80,9 +80,15 @@ struct work_struct {
     void *func;
 };
 
+struct kvm_vcpu_stat {
+    __u64 exits;
+    __u64 guest_mode;
+};
+
 struct kvm_vcpu {
     struct preempt_notifier preempt_notifier;
     int vcpu_id;
+    struct kvm_vcpu_stat stat;
 };
 
 /* Both vendors' structs begin with the kvm_vcpu. */
@@ -110,6 +116,12 @@ struct vcpu_vmx {
     union vmx_exit_reason exit_reason;
     struct vcpu_vt vt;
 };
+
+struct timespec64 {
+    __s64 tv_sec;
+};
+
+enum special_kfunc_type { KF_bpf_rdonly_cast };
 
 #pragma clang attribute pop
 

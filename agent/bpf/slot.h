@@ -85,9 +85,17 @@ struct span {
     __u64 sequence; /* the header's when it opened, which tells one span from the next */
 };
 
+/* The kernel's struct for the vCPU, as the last raw exit found it. */
+struct sighting {
+    __u64 address;
+    __u64 exits;    /* its own count, which tells it from a later vCPU at the same address */
+    __u64 amd_code; /* where its exit code is, outside nested guests; or zero */
+};
+
 struct slot_header {
     __u64 sequence; /* odd while a probe writes the slot */
-    __u64 owner;    /* the vCPU in the high half and the thread id in the low; zero once ended */
+    __u32 owner;    /* the thread id; zero once ended */
+    __u32 index;    /* its own */
     __u64 thread; /* the pid in the high half and the thread id in the low, of the root namespace */
     __u32 vcpu;
     __u8 state;     /* enum state */
@@ -98,6 +106,7 @@ struct slot_header {
     __u64 off_cpu_ns; /* of the open exit, up to since_ns */
     __u64 ledger_ns[STATE_COUNT];
     struct span spans[SPAN_COUNT];
+    struct sighting seen;
 
     __u64 wait_since_ns;
     __u64 wait_culprit; /* of the longest stretch of this wait so far */
@@ -137,6 +146,7 @@ struct kernel_settings {
     __u8 is_intel;
     __u8 knows_vcpu_layout;
     __u8 exit_states[256]; /* by exit code: the state in which it is handled */
+    __u8 buckets[1024];    /* histogram_bucket() of each index */
     /* Offsets in the records of classic tracepoints. */
     __u32 exit_reason_offset;
     __u32 exit_vcpu_offset;

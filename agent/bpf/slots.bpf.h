@@ -71,11 +71,6 @@ static __always_inline struct slot *slot_at(__u32 index)
     return bpf_map_lookup_elem(&slots, &index);
 }
 
-static __always_inline __u64 owner_of(__u32 vcpu, __u32 thread_id)
-{
-    return (__u64)vcpu << 32 | thread_id;
-}
-
 /* Orders the stores on either side of it, as seen from the agent's CPU. */
 static __always_inline void publish(__u64 *field, __u64 value)
 {
@@ -98,12 +93,12 @@ static __always_inline void slot_order_stores(struct slot *slot)
 #endif
 }
 
-/* Returns the time. It is read inside the write, so that no change can turn out to lie before a
- * moment at which the agent saw the slot unchanged. */
-static __always_inline __u64 slot_begin_write(struct slot *slot)
+/* Returns the time, if that is wanted. It is read inside the write, so that no change can turn out
+ * to lie before a moment at which the agent saw the slot unchanged. */
+static __always_inline __u64 slot_begin_write(struct slot *slot, bool timing)
 {
     publish(&slot->header.sequence, slot->header.sequence | 1);
-    return settings.timing ? bpf_ktime_get_ns() : 0;
+    return timing ? bpf_ktime_get_ns() : 0;
 }
 
 static __always_inline void slot_end_write(struct slot *slot)
@@ -111,18 +106,32 @@ static __always_inline void slot_end_write(struct slot *slot)
     publish(&slot->header.sequence, slot->header.sequence + 1);
 }
 
+static __always_inline void ledger_charge(struct slot_header *header, __u64 state, __u64 now_ns)
+{
+    __u64 length_ns = now_ns - header->since_ns;
+    header->ledger_ns[state] += length_ns;
+    if (state >= STATE_IDLE)
+        header->off_cpu_ns += length_ns;
+    header->since_ns = now_ns;
+}
+
+/* The state that it is `likely` to leave takes the shortest way. */
+static __always_inline void slot_change_state(struct slot *slot, enum state likely,
+                                              enum state state, __u64 now_ns)
+{
+    __u64 previous = slot->header.state;
+    if (LIKELY(previous == likely)) {
+        ledger_charge(&slot->header, likely, now_ns);
+    } else if (previous < STATE_COUNT) {
+        ledger_charge(&slot->header, previous, now_ns);
+        barrier(); /* or the compiler joins the two ways again */
+    }
+    slot->header.state = state;
+}
+
 static __always_inline void slot_enter_state(struct slot *slot, enum state state, __u64 now_ns)
 {
-    struct slot_header *header = &slot->header;
-    __u64 previous = header->state;
-    if (settings.sched && previous < STATE_COUNT) {
-        __u64 length_ns = now_ns - header->since_ns;
-        header->ledger_ns[previous] += length_ns;
-        if (previous >= STATE_IDLE)
-            header->off_cpu_ns += length_ns;
-        header->since_ns = now_ns;
-    }
-    header->state = state;
+    slot_change_state(slot, STATE_KERNEL, state, now_ns);
 }
 
 __noinline __u32 thread_find_slot(__u32 thread_id)
@@ -134,18 +143,21 @@ __noinline __u32 thread_find_slot(__u32 thread_id)
     return *index;
 }
 
+/* The slot that the hint names, if it is the thread's. */
+static __always_inline struct slot *hinted_slot(const struct hint *hint, __u32 thread_id)
+{
+    struct slot *slot = bpf_map_lookup_elem(&slots, &hint->slot);
+    return LIKELY(slot && slot->header.owner == thread_id) ? slot : NULL;
+}
+
 /* The slot of the vCPU that a thread ran last, or NULL. */
-static __always_inline struct slot *thread_slot(__u32 thread_id, __u32 *index)
+static __always_inline struct slot *thread_slot(__u32 thread_id)
 {
     const struct hint *hint = &hints[thread_id % HINTS];
     if (!hint->users)
         return NULL;
-    *index = hint->slot;
-    struct slot *slot = slot_at(*index);
-    if (LIKELY(slot && (__u32)slot->header.owner == thread_id))
-        return slot;
-    *index = thread_find_slot(thread_id);
-    return slot_at(*index);
+    struct slot *slot = hinted_slot(hint, thread_id);
+    return LIKELY(slot) ? slot : slot_at(thread_find_slot(thread_id));
 }
 
 /* Works only on the current task, whose memory is the one that can be read. */
@@ -191,6 +203,7 @@ __noinline __u32 slot_claim(__u64 task_address, __u32 vcpu, __u32 state, __u32 i
 
     struct slot_header *header = &slot->header;
     const struct task_struct *leader = BPF_CORE_READ(task, group_leader);
+    header->index = index;
     header->vcpu = vcpu;
     header->state = state;
     header->resumes = state == STATE_IDLE ? STATE_POLL : STATE_KERNEL;
@@ -202,7 +215,7 @@ __noinline __u32 slot_claim(__u64 task_address, __u32 vcpu, __u32 state, __u32 i
     header->thread = task_thread(task);
 
     __u32 thread_id = header->thread;
-    header->owner = owner_of(vcpu, thread_id);
+    header->owner = thread_id;
     if (!is_sibling) {
         /* The search for sleeping vCPUs can race with the thread itself. */
         if (bpf_map_update_elem(&threads, &thread_id, &index, BPF_NOEXIST) != 0) {
@@ -226,10 +239,8 @@ __noinline __u32 slot_sibling(__u32 first, __u32 vcpu)
         struct slot *slot = slot_at(index);
         if (!slot)
             break;
-        if (slot->header.vcpu == NO_VCPU) {
+        if (slot->header.vcpu == NO_VCPU)
             slot->header.vcpu = vcpu;
-            slot->header.owner = owner_of(vcpu, slot->header.thread);
-        }
         if (slot->header.vcpu == vcpu)
             return index;
         index = slot->header.sibling;
@@ -261,7 +272,7 @@ __noinline int thread_end(__u32 thread_id)
         if (!slot)
             break;
         index = slot->header.sibling;
-        slot_enter_state(slot, STATE_BLOCKED, slot_begin_write(slot));
+        slot_enter_state(slot, STATE_BLOCKED, slot_begin_write(slot, settings.timing));
         slot->header.owner = 0;
         slot->header.ended = true;
         slot_end_write(slot);

@@ -1,6 +1,7 @@
 /* The default probe sets: exits, timing, io and sched. This file ties tracepoints to their
  * handlers; slot.h describes what they write. The agent loads only the programs that it needs. */
 #include "agent/bpf/exits.bpf.h"
+#include "agent/bpf/reasons.bpf.h"
 #include "agent/bpf/waits.bpf.h"
 
 /* The kernel lets only programs under a GPL-compatible licence read its memory. */
@@ -22,29 +23,39 @@ static __always_inline __u32 loaded_vcpu(const struct task_struct *task)
 SEC("tp_btf/kvm_exit")
 int BPF_PROG(raw_exit, int exception, unsigned int trap_class)
 {
-    __u32 code = exception == ARM_EXCEPTION_TRAP ? trap_class : TOP_BIT | exception;
-    handle_exit(loaded_vcpu(bpf_get_current_task_btf()), code);
+    struct slot *slot = exit_slot(likely_slot(), loaded_vcpu(bpf_get_current_task_btf()));
+    if (slot)
+        handle_exit(slot, arm_code(exception, trap_class));
     return 0;
 }
 
 SEC("tp_btf/kvm_entry")
 int BPF_PROG(raw_entry)
 {
-    handle_entry(loaded_vcpu(bpf_get_current_task_btf()), false);
+    handle_entry(vcpu_slot(likely_slot(), loaded_vcpu(bpf_get_current_task_btf())), false);
     return 0;
 }
 
 #else
 
-static __always_inline __u32 raw_reason(const struct kvm_vcpu *vcpu)
+static __always_inline bool was_seen(const struct slot *slot, const struct kvm_vcpu *vcpu)
 {
-    const struct vcpu_svm *amd = (const void *)vcpu;
-    const struct vcpu_vmx *intel = (const void *)vcpu;
-    if (!settings.is_intel)
-        return BPF_CORE_READ(amd, vmcb, control.exit_code);
-    if (bpf_core_field_exists(intel->exit_reason))
-        return BPF_CORE_READ(intel, exit_reason.full);
-    return BPF_CORE_READ(intel, vt.exit_reason.full);
+    return slot && slot->header.seen.address == (__u64)vcpu;
+}
+
+/* A thread may end one VM and start another, whose vCPU lands at the same address. */
+static __always_inline struct slot *raw_exit_slot(const struct kvm_vcpu *vcpu)
+{
+    struct slot *slot = likely_slot();
+    __u64 exits = vcpu->stat.exits;
+    if (LIKELY(was_seen(slot, vcpu) && exits - slot->header.seen.exits <= 1)) {
+        slot->header.seen.exits = exits;
+        return slot;
+    }
+    slot = exit_slot(slot, vcpu->vcpu_id);
+    if (slot) /* a count of zero would match that of a newborn */
+        slot->header.seen = (struct sighting){.address = exits ? (__u64)vcpu : 0, .exits = exits};
+    return slot;
 }
 
 /* Before Linux 5.16 the first argument is a number. The verifier then refuses this program, and
@@ -52,16 +63,22 @@ static __always_inline __u32 raw_reason(const struct kvm_vcpu *vcpu)
 SEC("tp_btf/kvm_exit")
 int BPF_PROG(raw_exit, const struct kvm_vcpu *vcpu)
 {
-    if (vcpu) /* newer verifiers take a module's arguments to be possibly NULL */
-        handle_exit(vcpu->vcpu_id, x86_code(raw_reason(vcpu)));
+    if (!vcpu) /* newer verifiers take a module's arguments to be possibly NULL */
+        return 0;
+    struct slot *slot = raw_exit_slot(vcpu);
+    if (slot)
+        handle_exit(slot, settings.is_intel ? intel_code(intel_reason(vcpu))
+                                            : amd_code(vcpu, &slot->header.seen));
     return 0;
 }
 
 SEC("tp_btf/kvm_entry")
 int BPF_PROG(raw_entry, const struct kvm_vcpu *vcpu)
 {
-    if (vcpu)
-        handle_entry(vcpu->vcpu_id, false);
+    if (!vcpu)
+        return 0;
+    struct slot *slot = likely_slot();
+    handle_entry(LIKELY(was_seen(slot, vcpu)) ? slot : vcpu_slot(slot, vcpu->vcpu_id), false);
     return 0;
 }
 
@@ -80,15 +97,17 @@ enum { PASS_EVENT_ON = 1 };
 SEC("tracepoint")
 int classic_exit(void *record)
 {
-    handle_exit(record_field(record, settings.exit_vcpu_offset),
-                x86_code(record_field(record, settings.exit_reason_offset)));
+    struct slot *slot = exit_slot(likely_slot(), record_field(record, settings.exit_vcpu_offset));
+    __u32 reason = record_field(record, settings.exit_reason_offset);
+    if (slot)
+        handle_exit(slot, settings.is_intel ? intel_code(reason) : reason);
     return PASS_EVENT_ON;
 }
 
 SEC("tracepoint")
 int classic_entry(void *record)
 {
-    handle_entry(record_field(record, settings.entry_vcpu_offset), true);
+    handle_entry(vcpu_slot(likely_slot(), record_field(record, settings.entry_vcpu_offset)), true);
     return PASS_EVENT_ON;
 }
 

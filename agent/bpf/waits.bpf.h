@@ -84,8 +84,8 @@ __noinline int wait_blame(__u32 index, __u64 culprit, __u64 length_ns)
     struct slot *slot = slot_at(index);
     if (!slot || !length_ns)
         return false;
-    __u64 key = KEY_OF(TABLE_WAIT, culprit);
-    struct counters *counters = counters_find(slot, index, TABLE_WAIT, &key);
+    struct address address = address_of(TABLE_WAIT, KEY_OF(TABLE_WAIT, culprit));
+    struct counters *counters = counters_find(slot, TABLE_WAIT, &address);
     counters->part_ns += length_ns;
     if (length_ns > slot->header.wait_stretch_ns) {
         slot->header.wait_stretch_ns = length_ns;
@@ -135,9 +135,8 @@ __noinline int wait_blame_runs(__u32 index, __u32 cpu, __u64 since_ns, __u64 unt
 
 /* Accounts for the wait on the present run queue. Throttling is taken to have come first, since
  * a throttled queue runs nothing until it is released. */
-static __always_inline void wait_leave_queue(struct slot *slot, __u32 index,
-                                             const struct task_struct *task, __u64 now_ns,
-                                             bool migrates)
+static __always_inline void wait_leave_queue(struct slot *slot, const struct task_struct *task,
+                                             __u64 now_ns, bool migrates)
 {
     const struct slot_header *header = &slot->header;
     __u64 throttled_ns = 0;
@@ -147,8 +146,9 @@ static __always_inline void wait_leave_queue(struct slot *slot, __u32 index,
     if (throttled_ns > now_ns - header->since_ns)
         throttled_ns = now_ns - header->since_ns;
     if (throttled_ns)
-        wait_blame(index, CULPRIT_THROTTLING, throttled_ns);
-    wait_blame_runs(index, header->wait_cpu, header->since_ns + throttled_ns, now_ns, migrates);
+        wait_blame(header->index, CULPRIT_THROTTLING, throttled_ns);
+    wait_blame_runs(header->index, header->wait_cpu, header->since_ns + throttled_ns, now_ns,
+                    migrates);
     count_waiting(header->wait_cpu, -1);
 }
 
@@ -170,10 +170,10 @@ __noinline int wait_complete(__u32 index, __u64 now_ns)
     struct slot *slot = slot_at(index);
     if (!slot)
         return 0;
-    __u64 key = KEY_OF(TABLE_WAIT, slot->header.wait_culprit);
-    struct counters *counters = counters_find(slot, index, TABLE_WAIT, &key);
+    struct address address = address_of(TABLE_WAIT, KEY_OF(TABLE_WAIT, slot->header.wait_culprit));
+    struct counters *counters = counters_find(slot, TABLE_WAIT, &address);
     counters->count++;
-    counters_complete(slot, index, TABLE_WAIT, key, counters, now_ns - slot->header.wait_since_ns);
+    counters_complete(slot, address, counters, now_ns - slot->header.wait_since_ns);
     slot->header.wait_since_ns = 0;
     return 0;
 }
@@ -181,11 +181,10 @@ __noinline int wait_complete(__u32 index, __u64 now_ns)
 /* A task that asked to sleep and found a signal waiting is runnable again by now. */
 static __always_inline void handle_switch_out(const struct task_struct *task, bool preempted)
 {
-    __u32 index;
-    struct slot *slot = thread_slot(task->pid, &index);
+    struct slot *slot = thread_slot(task->pid);
     if (!slot)
         return;
-    __u64 now_ns = slot_begin_write(slot);
+    __u64 now_ns = slot_begin_write(slot, true);
     if (slot->header.state < STATE_IDLE)
         slot->header.resumes = slot->header.state;
     if (preempted || task_state(task) == TASK_RUNNING)
@@ -198,14 +197,13 @@ static __always_inline void handle_switch_out(const struct task_struct *task, bo
 
 static __always_inline void handle_switch_in(const struct task_struct *task)
 {
-    __u32 index;
-    struct slot *slot = thread_slot(task->pid, &index);
+    struct slot *slot = thread_slot(task->pid);
     if (!slot)
         return;
-    __u64 now_ns = slot_begin_write(slot);
+    __u64 now_ns = slot_begin_write(slot, true);
     if (slot->header.state == STATE_WAIT && slot->header.wait_since_ns) {
-        wait_leave_queue(slot, index, task, now_ns, false);
-        wait_complete(index, now_ns);
+        wait_leave_queue(slot, task, now_ns, false);
+        wait_complete(slot->header.index, now_ns);
     }
     if (slot->header.state >= STATE_IDLE)
         slot_enter_state(slot, slot->header.resumes, now_ns);
@@ -215,22 +213,20 @@ static __always_inline void handle_switch_in(const struct task_struct *task)
 /* The kernel also wakes tasks that have not gone to sleep yet. Those are not ours to write. */
 static __always_inline void handle_wakeup(const struct task_struct *task)
 {
-    __u32 index;
-    struct slot *slot = thread_slot(task->pid, &index);
+    struct slot *slot = thread_slot(task->pid);
     if (!slot || (slot->header.state != STATE_IDLE && slot->header.state != STATE_BLOCKED))
         return;
-    wait_begin(slot, task, task->wake_cpu, slot_begin_write(slot));
+    wait_begin(slot, task, task->wake_cpu, slot_begin_write(slot, true));
     slot_end_write(slot);
 }
 
 static __always_inline void handle_migration(const struct task_struct *task, __u32 cpu)
 {
-    __u32 index;
-    struct slot *slot = thread_slot(task->pid, &index);
+    struct slot *slot = thread_slot(task->pid);
     if (!slot || slot->header.state != STATE_WAIT || !slot->header.wait_since_ns)
         return;
-    __u64 now_ns = slot_begin_write(slot);
-    wait_leave_queue(slot, index, task, now_ns, true);
+    __u64 now_ns = slot_begin_write(slot, true);
+    wait_leave_queue(slot, task, now_ns, true);
     slot_enter_state(slot, STATE_WAIT, now_ns);
     slot->header.wait_cpu = cpu;
     count_waiting(cpu, 1);

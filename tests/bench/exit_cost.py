@@ -36,8 +36,12 @@ TOOLS = {
     "--capture bpf-classic": f"{AGENT} --capture bpf-classic",
     "--capture perf": f"{AGENT} --capture perf --perf-budget 100",
     PEER: "perf kvm stat live",
+    "kvm_stat": "kvm_stat -l -s 1",
+    "perf stat, one counter": "perf stat -a -e kvm:kvm_exit",
 }
-TARGETS = {(DEFAULT, "CPUID exit"): 800, (DEFAULT, "context switch"): 250}
+TARGETS = {(DEFAULT, "CPUID exit"): 500, ("--probes exits", "CPUID exit"): 250,
+           (DEFAULT, "context switch"): 250}
+PEER_FACTOR = 8  # for accesses
 
 # A tool that died would look free, so it must still be there at the end.
 MEASURE = """
@@ -64,7 +68,8 @@ def measure(host, tools):
         lab.run("gcc", "-O2", "-static", BENCH / "loops.c", "-o", folder / "loops")
         commands = ["sleep 1000", *tools.values()]
         results = lab.boot(host, script(commands), folder / "results", icount=True,
-                           programs=["perf", folder / "loops"], timeout_s=3600)
+                           programs=["perf", folder / "loops"], tools=["kvm_stat"],
+                           timeout_s=3600)
         bare, *others = [
             dict(zip(WORKLOADS, map(int, (results / f"{number}.txt").read_text().split()[::2])))
             for number in range(len(commands))]
@@ -94,7 +99,11 @@ def main():
                   [f"{added[PEER][workload] / added[DEFAULT][workload]:.1f}"
                    for workload in WORKLOADS if "exit" in workload])
 
-    missed = {case: most for case, most in TARGETS.items() if added[case[0]][case[1]] > most}
+    targets = {case: most for case, most in TARGETS.items() if case[0] in added}
+    if PEER in added:
+        for workload in "port I/O exit", "MMIO exit":
+            targets[DEFAULT, workload] = added[PEER][workload] // PEER_FACTOR
+    missed = {case: most for case, most in targets.items() if added[case[0]][case[1]] > most}
     for (tool, workload), most in missed.items():
         print(f"missed: {tool} may add at most {most} to a {workload}")
     return bool(missed)

@@ -93,6 +93,9 @@ static bool fill_settings(const struct capture_context *context, enum attachment
         settings->exit_states[code] = is_halt ? STATE_POLL : STATE_KERNEL;
     }
 
+    for (uint32_t value = 0; value < LENGTH(settings->buckets); value++)
+        settings->buckets[value] = histogram_bucket(value);
+
     const struct formats *formats = context->formats;
     return attachment == ATTACH_RAW ||
            (find_offset(formats, "kvm_exit", "exit_reason", &settings->exit_reason_offset, error) &&

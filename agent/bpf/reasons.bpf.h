@@ -1,0 +1,66 @@
+/* Gets an exit's code, as common/trace/keys.h defines it, from what a raw tracepoint has. On x86
+ * that is only the vCPU, and the reason lies beyond the part of it that the verifier knows. */
+#pragma once
+
+#include "agent/bpf/slots.bpf.h"
+
+enum { INTEL_REASON_MASK = 0xffff, ARM_EXCEPTION_TRAP = 2 };
+#define TOP_BIT 0x80000000U
+
+extern void *bpf_rdonly_cast(const void *address, __u32 type) __ksym __weak;
+
+/* From Linux 6.2 on. Before, each read is a call of 76 instructions. */
+static __always_inline bool has_plain_loads(void)
+{
+    return bpf_core_enum_value_exists(enum special_kfunc_type, KF_bpf_rdonly_cast);
+}
+
+/* The cast takes no type of a module, so this borrows one of the kernel's that begins with a word.
+ */
+static __always_inline __u64 kernel_word(const void *address)
+{
+    if (has_plain_loads()) {
+        const struct timespec64 *word =
+            bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct timespec64));
+        return word->tv_sec;
+    }
+    __u64 word;
+    bpf_probe_read_kernel(&word, sizeof word, address);
+    return word;
+}
+
+static __always_inline __u32 arm_code(__u32 exception, __u32 trap_class)
+{
+    return exception == ARM_EXCEPTION_TRAP ? trap_class : TOP_BIT | exception;
+}
+
+static __always_inline __u32 intel_reason(const struct kvm_vcpu *vcpu)
+{
+    const struct vcpu_vmx *intel = (const void *)vcpu;
+    if (bpf_core_field_exists(intel->exit_reason))
+        return kernel_word(&intel->exit_reason.full);
+    return kernel_word(&intel->vt.exit_reason.full);
+}
+
+/* Of the flags, only "entry failed" is kept. */
+static __always_inline __u32 intel_code(__u32 reason)
+{
+    return reason & (TOP_BIT | INTEL_REASON_MASK);
+}
+
+static __always_inline const void *amd_code_address(const struct kvm_vcpu *vcpu)
+{
+    const struct vmcb *vmcb = (const void *)kernel_word(&((const struct vcpu_svm *)vcpu)->vmcb);
+    return &vmcb->control.exit_code;
+}
+
+/* A vCPU has one control block for its own life and another for nested guests. The first is worth
+ * remembering where reads are dear. */
+static __always_inline __u32 amd_code(const struct kvm_vcpu *vcpu, struct sighting *seen)
+{
+    if (has_plain_loads() || !LIKELY(!vcpu->stat.guest_mode))
+        return kernel_word(amd_code_address(vcpu));
+    if (!LIKELY(seen->amd_code))
+        seen->amd_code = (__u64)amd_code_address(vcpu);
+    return kernel_word((const void *)seen->amd_code);
+}
