@@ -43,6 +43,14 @@ end() {
     wait "$@" || true
 }
 
+# unload MODULE...: a guest that has ended holds them while anybody still reads its /proc files.
+unload() {
+    local module
+    for module; do
+        until rmmod "$module"; do sleep 0.1; done
+    done
+}
+
 # refused NAME COMMAND...: it must fail. Its messages go to NAME.txt.
 refused() {
     local name=$1

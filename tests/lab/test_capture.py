@@ -57,7 +57,7 @@ echo 0 >/sys/devices/system/cpu/cpu1/online
 guest c 70 2 -name one-cpu
 echo 1 >/sys/devices/system/cpu/cpu1/online
 taskset 2 guest c 80 1 -name added-cpu
-rmmod kvm_amd
+until rmmod kvm_amd; do sleep 0.1; done # an ended guest can hold it a moment longer
 insmod /mod/kvm-amd.ko
 guest c 90 1 -name reloaded
 stop

@@ -35,7 +35,7 @@ taskset -ap 800 $moved; cpus 0 11 3; cpus 1 3; settle
 end $moved
 run cycled taskset 8 guest c 80 1
 
-rmmod kvm_amd
+unload kvm_amd
 refused pinned rmmod kvm
 insmod /mod/kvm-amd.ko
 run reloaded guest c 90 1
@@ -51,7 +51,7 @@ kill -CONT $agents; settle
 end $second
 stop
 
-rmmod kvm_amd kvm; insmod /mod/kvm.ko; insmod /mod/kvm-amd.ko
+unload kvm_amd kvm; insmod /mod/kvm.ko; insmod /mod/kvm-amd.ko
 cpus 1 1 2 3 4 5 6 7 8 9 10 11
 many="--probes default,tracepoints --perf-budget 100"
 (ulimit -n 1024

@@ -29,7 +29,7 @@ cp /tmp/older.kvmf .
 umount /sys/kernel/debug/tracing 2>/dev/null || true
 umount /sys/kernel/tracing /sys/kernel/debug
 attempt no-tracefs $record -o /dev/null
-rmmod kvm_amd kvm
+for module in kvm_amd kvm; do until rmmod $module; do sleep 0.1; done; done
 attempt no-kvm $record -o /dev/null
 attempt no-kvm-local kvmfleet report --local
 """
