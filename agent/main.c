@@ -3,6 +3,8 @@
 #include <signal.h>
 #include <string.h>
 
+#include "agent/cost.h"
+#include "agent/doctor/doctor.h"
 #include "agent/enroll.h"
 #include "agent/record.h"
 #include "agent/serve.h"
@@ -13,10 +15,8 @@ static const struct command {
     const char *name;
     int (*run)(int argc, char **argv);
 } commands[] = {
-    {"enroll", enroll_command},
-    {"record", record_command},
-    {"timehist", timehist_command},
-    {0},
+    {"cost", cost_command},     {"doctor", doctor_command},     {"enroll", enroll_command},
+    {"record", record_command}, {"timehist", timehist_command}, {0},
 };
 
 int main(int argc, char **argv)

@@ -215,6 +215,8 @@ bool serve_command(int argc, char **argv, struct error *error)
         .usage =
             "usage: kvmfleet-agent --server HOST:PORT --identity FILE --spool DIR [OPTION...]\n"
             "       kvmfleet-agent enroll --server HOST:PORT --token TOKEN [--name HOST]\n"
+            "       kvmfleet-agent doctor\n"
+            "       kvmfleet-agent cost [--for DURATION]\n"
             "       kvmfleet-agent record -o FILE|- [OPTION...] [-- COMMAND...]\n\n"
             "Ships this host's intervals to an aggregator, or records them.",
         .groups = groups,

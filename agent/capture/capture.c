@@ -137,14 +137,10 @@ static bool open_method(struct capture *capture, struct error *error)
     if (!capture->state)
         return FAIL(error, "no capture method works here (%s)", reasons);
 
-    if (!process_sees_kernel_pids())
-        log_warning("inside a pid namespace, a guest outside it shows only once it runs, and "
-                    "guests' memory use is unknown; to see all, run the agent in the host's");
     message_set_text(&capture->host->capture, capture->method->name);
     if (reasons) {
         SCOPED(scoped_free) char *reason = text_utf8(reasons, LIMIT_TEXT_BYTES);
         message_set_text(&capture->host->fallback_reason, reason);
-        log_warning("capturing with %s, which costs more (%s)", capture->method->name, reason);
     }
     return true;
 }
@@ -173,12 +169,36 @@ struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settin
         return NULL;
     }
 
+    if (!process_sees_kernel_pids())
+        log_warning("inside a pid namespace, a guest outside it shows only once it runs, and "
+                    "guests' memory use is unknown; to see all, run the agent in the host's");
+    if (*capture->host->fallback_reason)
+        log_warning("capturing with %s, which costs more (%s)", capture->host->capture,
+                    capture->host->fallback_reason);
     malloc_trim(0); /* loading BPF reads megabytes of the kernel's types */
     cut(capture, true);
     uv_timer_init(loop, &capture->timer);
     capture->timer.data = capture;
     await_boundary(capture);
     return &capture->feed;
+}
+
+Wire__Host *capture_try(const struct capture_settings *settings, struct error *error)
+{
+    uv_loop_t loop;
+    uv_loop_init(&loop);
+    struct capture *capture = NEW(struct capture);
+    capture->context = (struct capture_context){.loop = &loop, .settings = settings};
+    Wire__Host *host = NULL;
+    if (start(capture, error)) {
+        host = capture->host;
+        capture->host = NULL;
+        capture->method->close(capture->state);
+    }
+    uv_run(&loop, UV_RUN_DEFAULT);
+    uv_loop_close(&loop);
+    capture_free(capture);
+    return host;
 }
 
 /* The successor has been capturing since before the boundary, and forgets that part. */

@@ -11,6 +11,9 @@
 struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settings,
                           struct feed_sink sink, struct error *error);
 
+/* Starts to capture and stops again. Returns the host's facts, for message_free(). */
+Wire__Host *capture_try(const struct capture_settings *settings, struct error *error);
+
 /* For traces. Each ends an interval at once, so that the change falls on a boundary, and gives that
  * boundary's time by the wall clock. Call neither from inside the sink. */
 /* Turns probe sets on. It fails on one that is off and not optional, and then changes nothing. */

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "common/base/clock.h"
 #include "common/net/call.h"
 
 bool greeting_exchange(const struct identity *identity, const struct address *server,
@@ -10,10 +11,12 @@ bool greeting_exchange(const struct identity *identity, const struct address *se
     SCOPED(call_clear)
     struct call call = {identity, server, PURPOSE_GREETING,
                         .reply_kind = WIRE__RECORD__KIND_WELCOME};
+    int64_t called_ns = clock_wall_ns();
     if (!call_make(&call, NULL, error))
         return false;
     const Wire__Welcome *welcome = call.reply->welcome;
-    greeting->clock_offset_ns = call.replied_ns - MAX(welcome->time_ns, 0);
+    int64_t welcomed_ns = MAX(welcome->time_ns, 0);
+    greeting->clock_offset_ns = MIN(MAX(welcomed_ns, called_ns), call.replied_ns) - welcomed_ns;
     snprintf(greeting->version, sizeof greeting->version, "%s", welcome->version);
     return true;
 }

@@ -6,7 +6,7 @@
 #include "common/net/identity.h"
 
 struct greeting {
-    int64_t clock_offset_ns; /* how far this host is ahead, plus the Welcome's time on its way */
+    int64_t clock_offset_ns; /* how far this host is surely ahead, however slow the call was */
     char version[32];        /* the aggregator's; untrusted */
 };
 

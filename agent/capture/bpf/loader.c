@@ -8,6 +8,7 @@
 #include <traceevent/event-parse.h>
 #include <unistd.h>
 
+#include "agent/capture/bpf/types.h"
 #include "common/base/file.h"
 
 enum { RAW = 1 << ATTACH_RAW, CLASSIC = 1 << ATTACH_CLASSIC, ANY = RAW | CLASSIC };
@@ -101,21 +102,6 @@ static bool fill_settings(const struct capture_context *context, enum attachment
            (find_offset(formats, "kvm_exit", "exit_reason", &settings->exit_reason_offset, error) &&
             find_offset(formats, "kvm_exit", "vcpu_id", &settings->exit_vcpu_offset, error) &&
             find_offset(formats, "kvm_entry", "vcpu_id", &settings->entry_vcpu_offset, error));
-}
-
-static bool check_types(const struct capture_context *context, enum attachment attachment,
-                        struct error *error)
-{
-    if (access("/sys/kernel/btf/vmlinux", F_OK) != 0)
-        return FAIL(error, "the kernel has no BTF");
-    /* A module that is built in has no initstate, and its types are the kernel's. */
-    const char *name = context->isa == ISA_INTEL ? "kvm_intel" : "kvm_amd";
-    SCOPED(scoped_free) char *state = file_text("/sys/module/%s/initstate", name);
-    char path[64];
-    snprintf(path, sizeof path, "/sys/kernel/btf/%s", name);
-    if (attachment == ATTACH_RAW && state && access(path, F_OK) != 0)
-        return FAIL(error, "the %s module has no BTF", name);
-    return true;
 }
 
 bool loader_fail(struct error *error)
@@ -226,7 +212,8 @@ struct vcpus_bpf *loader_start(const struct capture_context *context, enum attac
                                struct error *error)
 {
     libbpf_set_print(context->settings->verbose ? print_verbose : NULL);
-    if (!check_types(context, attachment, error))
+    if (!types_find_kernel(error) ||
+        (attachment == ATTACH_RAW && !types_find_module(context->isa, error)))
         return NULL;
     struct vcpus_bpf *skeleton = vcpus_bpf__open();
     if (!skeleton) {

@@ -1,0 +1,109 @@
+"""`kvmfleet-agent doctor` on a sound host, and with each of its parts broken in turn."""
+import re
+
+import pytest
+
+import lab
+from fleet import BIN
+
+MOVED_CLOCK = BIN.parent / "tests/libmoved_clock.so"
+
+CHECKS = ["KVM", "lockdown", "privileges", "tracefs", "BTF", "BPF", "spool", "certificate",
+          "aggregator", "clock"]
+
+SCRIPT = r"""
+. ./agents.sh
+kvmfleet pki init /tmp/ca
+kvmfleet pki init /tmp/other-ca
+kvmfleet pki issue /tmp/ca aggregator localhost -o /tmp/aggregator.pem
+kvmfleet pki issue /tmp/ca agent hv-01 -o /tmp/agent.pem
+kvmfleet pki issue /tmp/other-ca agent hv-01 -o /tmp/stranger.pem
+# The aggregator's clock is ahead by the nanoseconds in this file.
+head -c 8 /dev/zero >/tmp/ahead
+MOVED_CLOCK=/tmp/ahead LD_PRELOAD=./moved_clock.so kvmfleet-aggregator --data /tmp/data \
+    --identity /tmp/aggregator.pem 2>aggregator.log &
+aggregator=$!
+until grep -q listening aggregator.log; do sleep 0.1; done
+mkdir -p /etc/kvmfleet
+printf '%s\n' server=localhost identity=/tmp/agent.pem spool=$PWD/new/spool spool-size=1M \
+    >/etc/kvmfleet/agent.conf
+
+# see NAME OPTION...
+see() { name=$1; shift; $runner kvmfleet-agent doctor "$@" >$name.txt || echo $? >$name.status; }
+see sound
+runner="without -bpf,-perfmon,-sys_admin" see unprivileged --identity /tmp/stranger.pem
+
+mkdir /tmp/empty /tmp/small
+mount -t tmpfs -o size=4k none /tmp/small
+echo full >/tmp/small/file
+mount -o bind /tmp/empty /sys/kernel/btf
+see no-btf --spool /tmp/small --server localhost:9
+umount /sys/kernel/btf
+
+mount -o remount,ro /tmp/small
+umount /sys/kernel/debug/tracing || true
+umount /sys/kernel/debug
+mount -o bind /tmp/empty /sys/kernel/tracing
+see no-tracefs --spool /tmp/small/spool --identity /tmp/absent.pem
+umount /sys/kernel/tracing
+
+echo confidentiality >/sys/kernel/security/lockdown
+printf '\0\0\0\0\0\1\0\0' | dd of=/tmp/ahead conv=notrunc
+chmod 644 /tmp/agent.pem
+see locked --spool /tmp/spool --capture bpf
+
+unload kvm_amd
+see bare --config /dev/null
+kill $aggregator
+wait $aggregator
+"""
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    files = {"agents.sh": lab.LAB / "agents.sh", "moved_clock.so": MOVED_CLOCK}
+    return lab.boot("amd-6.1", SCRIPT, tmp_path_factory.mktemp("doctor"), programs=["setpriv"],
+                    files=files)
+
+
+def verdicts(results, name):
+    """{check: (grade, its finding and remedy)}"""
+    said = (results / f"{name}.txt").read_text()
+    found = re.findall(r"^(\w+) +(\w+) +(.*(?:\n .*)?)", said, re.M)
+    assert [check for _, check, _ in found] == CHECKS
+    return {check: (grade, text) for grade, check, text in found}
+
+
+def test_a_sound_host_passes_and_is_left_as_it_was(results):
+    found = verdicts(results, "sound")
+    del found["clock"]  # the emulated host may not use the TSC
+    assert {grade for grade, _ in found.values()} == {"ok"}, found
+    assert "bpf-raw" in found["BPF"][1] and "hv-01" in found["certificate"][1]
+    assert not (results / "sound.status").exists() and not (results / "new").exists()
+
+
+@pytest.mark.parametrize("name, check, grade, words", [
+    ("unprivileged", "privileges", "FAILED", "lacks CAP_PERFMON, CAP_BPF\n.*as root"),
+    ("unprivileged", "BPF", "FAILED", "does not let this process trace"),
+    ("unprivileged", "aggregator", "FAILED", "CA"),
+    ("no-btf", "BTF", "warning", "no BTF\n.*CONFIG_DEBUG_INFO_BTF"),
+    ("no-btf", "BPF", "warning", "falls back to perf"),
+    ("no-btf", "spool", "FAILED", "is full\n.*free some space"),
+    ("no-btf", "aggregator", "FAILED", "localhost:9.*refused.*\n.*firewall"),
+    ("no-tracefs", "tracefs", "FAILED", "mount -t tracefs"),
+    ("no-tracefs", "BPF", "skipped", "tracefs"),
+    ("no-tracefs", "spool", "FAILED", "Read-only file system\n.*Remedy"),
+    ("no-tracefs", "certificate", "FAILED", "absent.pem.*\n.*enroll"),
+    ("locked", "lockdown", "warning", "confidentiality.*\n.*lockdown=integrity"),
+    ("locked", "BPF", "FAILED", "bpf-raw"),
+    ("locked", "spool", "warning", "a reboot loses"),
+    ("locked", "certificate", "warning", "every user can read.*\n.*chmod 600"),
+    ("locked", "clock", "FAILED", r"1[01]\d\d s behind.*\n.*NTP"),
+    ("bare", "KVM", "FAILED", "modprobe"),
+    ("bare", "spool", "FAILED", "set `spool`"),
+    ("bare", "aggregator", "FAILED", "set `server`"),
+])
+def test_a_fault_is_named_with_its_remedy(results, name, check, grade, words):
+    found_grade, text = verdicts(results, name)[check]
+    assert found_grade == grade and re.search(words, text), text
+    assert (results / f"{name}.status").read_text() == "1\n"
