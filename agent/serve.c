@@ -7,24 +7,42 @@
 #include "agent/tracing/tracer.h"
 #include "agent/uplink/uplink.h"
 #include "common/base/log.h"
+#include "common/service/reload.h"
 #include "common/service/supervisor.h"
 #include "common/stream/writer.h"
 
 enum { FAREWELL_MS = 2000 }; /* for the last acknowledgements */
 
-static const int stop_signals[] = {SIGTERM, SIGINT};
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP};
 
+/* The keys that a reload puts into effect. allow-trace decides which capabilities are kept, so a
+ * reload can only turn traces off. */
+static const char *const live_keys[] = {
+    "server",     "identity", "identity-key",       "identity-ca",      "spool-retention",
+    "spool-size", "label",    "trace-max-duration", "trace-max-events", NULL};
+
+/* It starts as zeros, and must not move. */
 struct settings {
     struct uplink_settings uplink;
     struct capture_settings capture;
     struct trace_settings tracing;
     const char *replay;
     bool loop;
+
+    struct option_group groups[5];
+    struct options options;
 };
 
 struct service {
+    int argc;
+    char **argv;
+    const struct settings *first;
+    struct settings *latest; /* from the last reload, or NULL */
+    /* The first ones, with the live keys of the latest. They own nothing. */
+    struct capture_settings capture;
+    struct trace_settings tracing;
     uv_loop_t loop;
-    uv_signal_t signals[LENGTH(stop_signals)];
+    uv_signal_t signals[LENGTH(handled_signals)];
     uv_timer_t farewell;
     struct uplink *uplink;
     struct feed *feed;
@@ -42,6 +60,54 @@ static const struct option_row replay_rows[] = {
     {0},
 };
 
+static bool settings_load(struct settings *settings, int argc, char **argv, struct error *error)
+{
+    *settings = (struct settings){
+        .uplink = uplink_defaults,
+        .capture = capture_settings_default(),
+        .tracing = trace_defaults,
+        .groups = {{"Delivery", uplink_rows, &settings->uplink, IN_BOTH},
+                   {"Capture", capture_options, &settings->capture, IN_BOTH},
+                   {"Tracing", trace_rows, &settings->tracing, IN_BOTH},
+                   {"Replay", replay_rows, settings, IN_FLAGS}},
+        .options = {
+            .usage =
+                "usage: kvmfleet-agent --server HOST:PORT --identity FILE --spool DIR [OPTION...]\n"
+                "       kvmfleet-agent enroll --server HOST:PORT --token TOKEN [--name HOST]\n"
+                "       kvmfleet-agent doctor\n"
+                "       kvmfleet-agent cost [--for DURATION]\n"
+                "       kvmfleet-agent record -o FILE|- [OPTION...] [-- COMMAND...]\n\n"
+                "Ships this host's intervals to an aggregator, or records them.",
+            .groups = settings->groups,
+            .settings_path = AGENT_SETTINGS_PATH,
+            .offers_check = true,
+        }};
+    struct options *options = &settings->options;
+    if (!options_parse(options, argc, argv, error))
+        return false;
+    if (options->answered)
+        return true;
+    if (options->operand_count)
+        return FAIL_WRONG_CALL(error, "unexpected '%s'; a command comes first, see --help",
+                               options->operands[0]);
+    if (settings->loop && !settings->replay)
+        return FAIL_WRONG_CALL(error, "--loop goes with --replay");
+    return uplink_settings_check(&settings->uplink, error);
+}
+
+static void settings_clear(struct settings *settings)
+{
+    capture_settings_clear(&settings->capture);
+    options_clear(&settings->options);
+}
+
+static void settings_free(struct settings *settings)
+{
+    if (settings)
+        settings_clear(settings);
+    free(settings);
+}
+
 /* The loop ends once these have closed. */
 static void shut_down(void *context)
 {
@@ -49,7 +115,7 @@ static void shut_down(void *context)
     supervisor_stopping(&service->supervisor);
     uplink_close(service->uplink);
     uv_close((uv_handle_t *)&service->farewell, NULL);
-    for (size_t index = 0; index < LENGTH(stop_signals); index++)
+    for (size_t index = 0; index < LENGTH(handled_signals); index++)
         uv_close((uv_handle_t *)&service->signals[index], NULL);
 }
 
@@ -78,10 +144,36 @@ static void stop(struct service *service)
         uv_timer_start(&service->farewell, on_farewell_over, FAREWELL_MS, 0);
 }
 
+/* Capture goes on meanwhile, and the spool covers a change of connection. */
+static void reload(struct service *service)
+{
+    struct settings *fresh = NEW(struct settings);
+    struct error error;
+    if (!settings_load(fresh, service->argc, service->argv, &error) ||
+        !uplink_reload(service->uplink, &fresh->uplink, &error)) {
+        settings_free(fresh);
+        reload_log_failure(&error);
+        return;
+    }
+    service->capture.labels = fresh->capture.labels;
+    if (!fresh->replay)
+        capture_relabel(service->feed, &service->capture);
+    service->tracing = fresh->tracing;
+    service->tracing.allowed &= service->first->tracing.allowed;
+    if (!service->tracing.allowed)
+        tracer_stop_all(&service->tracer, "its agent no longer allows tracing");
+    settings_free(service->latest);
+    service->latest = fresh;
+    reload_log_success(&service->first->options, &fresh->options, live_keys);
+}
+
 static void on_signal(uv_signal_t *handle, int number)
 {
-    (void)number;
-    stop(handle->data);
+    struct service *service = handle->data;
+    if (number != SIGHUP)
+        stop(service);
+    else if (service->feed)
+        reload(service);
 }
 
 static void on_interval(void *context, const struct interval *interval)
@@ -116,8 +208,8 @@ static struct tracer tracer_of(struct service *service, const struct settings *s
 {
     return (struct tracer){
         .loop = &service->loop,
-        .settings = &settings->tracing,
-        .capture_settings = &settings->capture,
+        .settings = &service->tracing,
+        .capture_settings = &service->capture,
         .capture = settings->replay ? NULL : service->feed,
         .refusal =
             settings->replay ? "its agent replays a recording, and has no kernel to probe" : NULL,
@@ -143,9 +235,9 @@ static struct feed *open_feed(struct service *service, const struct settings *se
 {
     struct feed_sink sink = {on_interval, on_ended, service};
     if (settings->replay)
-        return replay_open(&service->loop, settings->replay, settings->loop, &settings->capture,
+        return replay_open(&service->loop, settings->replay, settings->loop, &service->capture,
                            sink, service->error);
-    return capture_open(&service->loop, &settings->capture, sink, service->error);
+    return capture_open(&service->loop, &service->capture, sink, service->error);
 }
 
 /* The uplink dials only once the loop runs. */
@@ -163,18 +255,20 @@ static bool become_ready(struct service *service, const struct settings *setting
     return true;
 }
 
-static bool serve(const struct settings *settings, struct error *error)
+static bool serve(const struct settings *settings, int argc, char **argv, struct error *error)
 {
-    struct service service = {.error = error};
+    struct service service = {
+        argc,          argv, settings, .capture = settings->capture, .tracing = settings->tracing,
+        .error = error};
     int status = uv_loop_init(&service.loop);
     if (status)
         return FAIL(error, "cannot start the event loop: %s", uv_strerror(status));
     uv_timer_init(&service.loop, &service.farewell);
     service.farewell.data = &service;
-    for (size_t index = 0; index < LENGTH(stop_signals); index++) {
+    for (size_t index = 0; index < LENGTH(handled_signals); index++) {
         uv_signal_init(&service.loop, &service.signals[index]);
         service.signals[index].data = &service;
-        uv_signal_start(&service.signals[index], on_signal, stop_signals[index]);
+        uv_signal_start(&service.signals[index], on_signal, handled_signals[index]);
     }
 
     struct uplink_listener listener = {on_record, on_disconnected, &service};
@@ -189,54 +283,21 @@ static bool serve(const struct settings *settings, struct error *error)
     }
     uv_run(&service.loop, UV_RUN_DEFAULT);
     uv_loop_close(&service.loop);
+    settings_free(service.latest);
     return !service.failed;
-}
-
-static void settings_clear(struct settings *settings)
-{
-    capture_settings_clear(&settings->capture);
 }
 
 bool serve_command(int argc, char **argv, struct error *error)
 {
-    SCOPED(settings_clear)
-    struct settings settings = {.uplink = uplink_defaults,
-                                .capture = capture_settings_default(),
-                                .tracing = trace_defaults};
-    const struct option_group groups[] = {
-        {"Delivery", uplink_rows, &settings.uplink, IN_BOTH},
-        {"Capture", capture_options, &settings.capture, IN_BOTH},
-        {"Tracing", trace_rows, &settings.tracing, IN_BOTH},
-        {"Replay", replay_rows, &settings, IN_FLAGS},
-        {0},
-    };
-    SCOPED(options_clear)
-    struct options options = {
-        .usage =
-            "usage: kvmfleet-agent --server HOST:PORT --identity FILE --spool DIR [OPTION...]\n"
-            "       kvmfleet-agent enroll --server HOST:PORT --token TOKEN [--name HOST]\n"
-            "       kvmfleet-agent doctor\n"
-            "       kvmfleet-agent cost [--for DURATION]\n"
-            "       kvmfleet-agent record -o FILE|- [OPTION...] [-- COMMAND...]\n\n"
-            "Ships this host's intervals to an aggregator, or records them.",
-        .groups = groups,
-        .settings_path = AGENT_SETTINGS_PATH,
-        .offers_check = true,
-    };
-    if (!options_parse(&options, argc, argv, error))
+    signal(SIGHUP, SIG_IGN); /* until there is something to reload */
+    SCOPED(settings_clear) struct settings settings = {0};
+    if (!settings_load(&settings, argc, argv, error))
         return false;
-    if (options.answered)
+    if (settings.options.answered)
         return true;
-    if (options.operand_count)
-        return FAIL_WRONG_CALL(error, "unexpected '%s'; a command comes first, see --help",
-                               options.operands[0]);
-    if (!uplink_settings_check(&settings.uplink, error))
-        return false;
-    if (settings.loop && !settings.replay)
-        return FAIL_WRONG_CALL(error, "--loop goes with --replay");
-    if (options.only_checks)
-        return options_confirm(&options);
-    bool served = (settings.replay || deputy_start(error)) && serve(&settings, error);
+    if (settings.options.only_checks)
+        return options_confirm(&settings.options);
+    bool served = (settings.replay || deputy_start(error)) && serve(&settings, argc, argv, error);
     deputy_stop();
     return served;
 }

@@ -149,7 +149,7 @@ static bool admit(const struct tracer *tracer, const Wire__TraceRequest *request
         return FAIL(error, "%s", tracer->refusal);
     if (!tracer->settings->allowed)
         return FAIL(error, "its agent does not allow tracing; start it with --allow-trace, or put "
-                           "`allow-trace = yes` into its settings");
+                           "`allow-trace = yes` into its settings and restart it");
     if (arrlen(tracer->traces) == LIMIT_TRACES)
         return FAIL(error, "its agent is running %d traces already; try again later", LIMIT_TRACES);
     uint64_t now_ns = clock_monotonic_ns();

@@ -17,6 +17,7 @@
 #define PATIENCE_NS (5 * NS_PER_SECOND) /* less than an agent waits for its Welcome */
 #define STALE_NS (30 * NS_PER_SECOND)
 #define LIMIT_ROUND_TRIP_NS NS_PER_SECOND
+#define LIMIT_CLOCK_NS (INT64_MAX / 2) /* so that sums with an offset cannot overflow */
 #define ROUND_TRIP_SLACK_NS (10 * NS_PER_MS)
 
 static const char *name_of(const struct connection *connection)
@@ -146,7 +147,7 @@ static void measure_clock(struct agent_presence *presence, const Wire__Status *s
     uint64_t trip_ns = clock_monotonic_ns() - status->stamp;
     if (!presence->best_round_trip_ns || trip_ns < presence->best_round_trip_ns)
         presence->best_round_trip_ns = trip_ns;
-    if (status->time_ns <= 0 || trip_ns > LIMIT_ROUND_TRIP_NS ||
+    if (status->time_ns <= 0 || status->time_ns > LIMIT_CLOCK_NS || trip_ns > LIMIT_ROUND_TRIP_NS ||
         trip_ns > 2 * presence->best_round_trip_ns + ROUND_TRIP_SLACK_NS)
         return;
     presence->has_clock_offset = true;

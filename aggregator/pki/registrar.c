@@ -87,7 +87,7 @@ bool registrar_hosts(struct registrar *registrar, struct enrolled_host **hosts, 
 static void put_other_keys(struct registry *registry, const struct subject *subject,
                            enum key_state state)
 {
-    struct key_entry entry = {*subject, state};
+    struct key_entry entry = {*subject, .state = state};
     entry.subject.key = other_keys;
     entry.subject.expires_ns = 0;
     registry_put_key(registry, &entry);
@@ -104,18 +104,18 @@ bool registrar_close_name(struct registry *registry, const struct subject *subje
             continue;
         was_known = true;
         if (entry->state == KEY_VALID)
-            registry_put_key(registry, &(struct key_entry){entry->subject, state});
+            registry_put_key(registry, &(struct key_entry){entry->subject, .state = state});
     }
     put_other_keys(registry, subject, state);
     return was_known;
 }
 
-void registrar_let_in(struct registry *registry, const struct subject *subject)
+void registrar_let_in(struct registry *registry, const struct subject *subject, bool has_enrolled)
 {
     struct key_entry others;
     if (find_entry(registry, subject, &other_keys, &others) && others.state == KEY_FORGOTTEN)
         put_other_keys(registry, subject, KEY_REPLACED);
-    registry_put_key(registry, &(struct key_entry){*subject, KEY_VALID});
+    registry_put_key(registry, &(struct key_entry){*subject, KEY_VALID, has_enrolled});
 }
 
 static bool fail_shut_out(const struct subject *peer, enum key_state state, struct error *error)
@@ -164,9 +164,9 @@ bool registrar_note(struct registrar *registrar, const struct subject *peer, str
     registry_begin(registry, REGISTRY_NOTE);
     struct key_entry entry;
     if (registrar_state(registry, peer) == KEY_VALID &&
-        (!find_entry(registry, peer, &peer->key, &entry) ||
+        (!find_entry(registry, peer, &peer->key, &entry) || entry.is_awaited ||
          entry.subject.expires_ns != peer->expires_ns))
-        registry_put_key(registry, &(struct key_entry){*peer, KEY_VALID});
+        registry_put_key(registry, &(struct key_entry){*peer, .state = KEY_VALID});
     return registry_end(registry, true, error);
 }
 
@@ -191,7 +191,7 @@ static bool revoke_keys(struct registry *registry, const Wire__Holder *holder,
     if (!read_holder(holder, &subject, error))
         return false;
     if (holder->key.len)
-        registry_put_key(registry, &(struct key_entry){subject, KEY_REVOKED});
+        registry_put_key(registry, &(struct key_entry){subject, .state = KEY_REVOKED});
     else
         reply->was_unknown = !registrar_close_name(registry, &subject, KEY_REVOKED);
     return true;
@@ -204,7 +204,7 @@ static bool admit(struct registry *registry, const Wire__Holder *holder, struct 
         return false;
     if (!holder->key.len)
         return FAIL(error, "only a single key can be admitted");
-    registrar_let_in(registry, &subject);
+    registrar_let_in(registry, &subject, false);
     return true;
 }
 

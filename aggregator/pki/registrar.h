@@ -29,7 +29,8 @@ Wire__RegistryReply *registrar_serve(struct registrar *registrar, const struct s
                                      const Wire__RegistryRequest *request, int64_t now_ns,
                                      struct error *error);
 
-/* Spends a use of the token. Asking again with the same key spends none. */
+/* Spends a use of the token. Asking again with the same key spends none, until that key has
+ * connected. */
 Wire__Certificates *registrar_enrol(struct registrar *registrar, const Wire__Enrolment *request,
                                     int64_t now_ns, struct subject *enrolled, struct error *error);
 /* Whether less than half a lifetime is left, and the issuer can give more. */

@@ -13,7 +13,7 @@ bool registrar_find_host(struct registry *registry, const char *name, struct enr
 /* Shuts out every key of the subject's name. Returns whether the name was known. */
 bool registrar_close_name(struct registry *registry, const struct subject *subject,
                           enum key_state state);
-void registrar_let_in(struct registry *registry, const struct subject *subject);
+void registrar_let_in(struct registry *registry, const struct subject *subject, bool has_enrolled);
 /* Adds an entry to a reply that owns its parts. */
 void registrar_add_entry(Wire__RegistryReply *reply, const Wire__RegistryEntry *entry);
 

@@ -42,8 +42,10 @@ static bool check_order(struct registry *registry, const Wire__TokenOrder *order
     if (!subject_check_name(order->replaces, error))
         return false;
     if (!registrar_find_host(registry, order->replaces, &host))
-        return FAIL(error, "no host '%s' is enrolled, so a token without --replace can take that "
-                           "name; see 'kvmfleet hosts'", order->replaces);
+        return FAIL(error,
+                    "no host '%s' is enrolled, so a token without --replace can take that "
+                    "name; see 'kvmfleet hosts'",
+                    order->replaces);
     return strcmp(host.name, order->replaces) == 0 ||
            FAIL(error, "no host '%s' is enrolled; did you mean '%s'?", order->replaces, host.name);
 }
@@ -208,12 +210,15 @@ static EVP_PKEY *proven_key(const Wire__Enrolment *request, struct error *error)
     return is_proven ? key : NULL;
 }
 
-static bool has_enrolled(struct registry *registry, const struct subject *subject)
+/* Only a host whose answer was lost may ask again. Any other known key could turn a spent token
+ * into a new certificate, after its own has expired or its issuer was revoked. */
+static bool is_repeat(struct registry *registry, const struct subject *subject)
 {
     SCOPED(scoped_array)
     struct key_entry *entries = registry_keys(registry, ROLE_AGENT, subject->name);
     array_each(entry, entries)
-        if (entry->state == KEY_VALID && strcmp(entry->subject.name, subject->name) == 0 &&
+        if (entry->state == KEY_VALID && entry->is_awaited &&
+            strcmp(entry->subject.name, subject->name) == 0 &&
             memcmp(&entry->subject.key, &subject->key, sizeof subject->key) == 0)
             return true;
     return false;
@@ -222,7 +227,7 @@ static bool has_enrolled(struct registry *registry, const struct subject *subjec
 static bool claim_name(struct registry *registry, struct token_entry *token,
                        const struct subject *subject, struct error *error)
 {
-    if (has_enrolled(registry, subject))
+    if (is_repeat(registry, subject))
         return true;
     if (!token->uses_left)
         return FAIL(error, "the token is used up" REMEDY);
@@ -236,7 +241,7 @@ static bool claim_name(struct registry *registry, struct token_entry *token,
                     host.name, host.name);
     token->uses_left--;
     registry_put_token(registry, token);
-    registrar_let_in(registry, subject);
+    registrar_let_in(registry, subject, true);
     return true;
 }
 

@@ -17,6 +17,7 @@ enum key_state { KEY_VALID, KEY_REVOKED, KEY_REPLACED, KEY_FORGOTTEN, KEY_STATES
 struct key_entry {
     struct subject subject;
     enum key_state state;
+    bool is_awaited; /* it has enrolled, and has not connected since */
 };
 
 struct token_entry {

@@ -16,7 +16,7 @@ enum { APPLICATION_ID = 0x4b564d52 /* KVMR */, REGISTRY_VERSION = 1, STRAYS_KEPT
 
 static const char schema[] =
     "CREATE TABLE keys(role TEXT, name TEXT, key BLOB, expires_ns INTEGER, state INTEGER,"
-    "  PRIMARY KEY(role, name, key)) WITHOUT ROWID;"
+    "  awaited INTEGER, PRIMARY KEY(role, name, key)) WITHOUT ROWID;"
     "CREATE INDEX keys_by_name ON keys(role, name COLLATE NOCASE);"
     "CREATE TABLE tokens(fingerprint BLOB PRIMARY KEY, expires_ns INTEGER, uses_left INTEGER,"
     "  revoked INTEGER, replaces TEXT, maker TEXT, maker_key BLOB) WITHOUT ROWID;"
@@ -121,13 +121,15 @@ static void read_column(sqlite3_stmt *statement, int column, void *target, size_
         memcpy(target, stored.data, MIN(stored.size, room));
 }
 
-#define SELECT_KEYS "SELECT name, key, expires_ns, state FROM keys WHERE role = ?1"
+#define SELECT_KEYS "SELECT name, key, expires_ns, state, awaited FROM keys WHERE role = ?1"
 
 struct key_entry *registry_keys(struct registry *registry, enum role role, const char *name)
 {
-    sqlite3_stmt *rows = database_prepare(
-        &registry->database,
-        name ? SELECT_KEYS " AND name = ?2 COLLATE NOCASE ORDER BY +name, key" : SELECT_KEYS " ORDER BY name, key", NULL, 0);
+    sqlite3_stmt *rows =
+        database_prepare(&registry->database,
+                         name ? SELECT_KEYS " AND name = ?2 COLLATE NOCASE ORDER BY +name, key"
+                              : SELECT_KEYS " ORDER BY name, key",
+                         NULL, 0);
     bind_text(rows, 1, role_names[role]);
     if (name)
         bind_text(rows, 2, name);
@@ -135,7 +137,8 @@ struct key_entry *registry_keys(struct registry *registry, enum role role, const
     while (database_next(&registry->database, rows)) {
         uint64_t state = sqlite3_column_int64(rows, 3);
         struct key_entry entry = {{.role = role, .expires_ns = sqlite3_column_int64(rows, 2)},
-                                  state < KEY_STATES ? state : KEY_REVOKED};
+                                  state < KEY_STATES ? state : KEY_REVOKED,
+                                  sqlite3_column_int64(rows, 4)};
         read_column(rows, 0, entry.subject.name, LIMIT_NAME_BYTES);
         read_column(rows, 1, &entry.subject.key, sizeof entry.subject.key);
         arrput(found, entry);
@@ -146,11 +149,11 @@ struct key_entry *registry_keys(struct registry *registry, enum role role, const
 void registry_put_key(struct registry *registry, const struct key_entry *entry)
 {
     sqlite3_stmt *put =
-        DATABASE_PREPARE(&registry->database, "REPLACE INTO keys VALUES(?3, ?4, ?5, ?1, ?2)",
-                         entry->subject.expires_ns, entry->state);
-    bind_text(put, 3, role_names[entry->subject.role]);
-    bind_text(put, 4, entry->subject.name);
-    bind_fingerprint(put, 5, &entry->subject.key);
+        DATABASE_PREPARE(&registry->database, "REPLACE INTO keys VALUES(?4, ?5, ?6, ?1, ?2, ?3)",
+                         entry->subject.expires_ns, entry->state, entry->is_awaited);
+    bind_text(put, 4, role_names[entry->subject.role]);
+    bind_text(put, 5, entry->subject.name);
+    bind_fingerprint(put, 6, &entry->subject.key);
     database_run(&registry->database, put);
 }
 

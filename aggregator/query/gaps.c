@@ -116,7 +116,9 @@ static void list_holes(struct hole *holes, Wire__Table *result)
 static bool is_missed(const struct table *table, const struct host *host)
 {
     bool named = *table->pin.host || filter_names_hosts(table->filter);
-    bool existed = host->first_ns < table->roster->window.end_ns || !host->last_ns;
+    /* A new host whose clock is ahead has dated all its intervals after now. */
+    int64_t first_ns = host->first_ns - MAX(host->standing.clock_offset_ns, 0);
+    bool existed = first_ns < table->roster->window.end_ns || !host->last_ns;
     bool is_gone = host->standing.is_forgotten && host->last_ns <= table->roster->window.start_ns;
     return existed && (named || !is_gone) && table_covers_host(table, host->facts) &&
            (named ||

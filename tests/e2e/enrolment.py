@@ -1,5 +1,7 @@
 """A fleet whose hosts enrol, for test_enrolment.py, test_revocation.py and test_reload.py."""
+import datetime
 import os
+import ssl
 import subprocess
 
 import streams
@@ -9,6 +11,11 @@ from fleet import Aggregator, run
 def openssl(*arguments):
     return subprocess.run(["openssl", *map(str, arguments)], capture_output=True, text=True,
                           check=True).stdout
+
+
+def expiry(certificate):
+    ends = openssl("x509", "-noout", "-enddate", "-in", certificate)
+    return ssl.cert_time_to_seconds(ends.strip().partition("=")[2])
 
 
 def sign(folder, name, subject, signer, *extensions, key="ec -pkeyopt ec_paramgen_curve:P-256"):
@@ -54,6 +61,13 @@ class Fleet:
         self.try_enroll(file, "--token", token or self.token(), "--name", name, status=0)
         return self.folder / file
 
+    def issue(self, role, name, lifetime, file=None):
+        """By hand, in place of what the file held."""
+        path = self.folder / (file or f"{name}.pem")
+        self.kvmfleet("pki", "issue", self.authority.folder, role, name, "--valid-for", lifetime,
+                      "-o", path, "--force")
+        return path
+
     def recording(self, key="HLT"):
         """Ten exits in each tenth of a second."""
         row = streams.Row(streams.Guest("web"), key, 10)
@@ -76,6 +90,11 @@ class Fleet:
     def hosts(self, *options):
         answer = self.kvmfleet.json("hosts", *self.aggregator.source(), *options)
         return {row["host"]: row for row in answer["rows"]}
+
+    def expiry(self, host):
+        """Of its certificate, as the aggregator has it; or None."""
+        moment = self.hosts().get(host, {}).get("certificate_expires")
+        return moment and datetime.datetime.fromisoformat(moment).timestamp()
 
     def exits(self, host):
         """By key."""

@@ -123,6 +123,17 @@ def test_an_enrolment_whose_answer_was_lost_can_be_repeated(enrolling, tmp_path)
     assert not (tmp_path / "a.pem.pending").exists()
 
 
+def test_a_key_that_has_connected_gets_nothing_for_a_spent_token(enrolling, tmp_path):
+    spent = enrolling.token()
+    for identity in enrolling.enroll("a", spent), enrolling.authority.identity("agent", "by-hand"):
+        with Peer(enrolling.aggregator.port, identity) as peer:
+            assert peer.receive().HasField("welcome")
+        openssl("pkey", "-in", identity, "-out", tmp_path / "x.pending")
+        name = identity.stem.removeprefix("agent-")
+        for token, message in (spent, "used up"), (enrolling.token(), "enrolled already"):
+            assert message in enrolling.try_enroll("x", "--token", token, "--name", name).stderr
+
+
 @pytest.mark.parametrize("constrained", [True, False])
 def test_an_issuer_signs_nothing_but_agents(kvmfleet, processes, enrolling, tmp_path, constrained):
     root = enrolling.authority.folder / "ca.pem"

@@ -6,7 +6,6 @@ import json
 import re
 import resource
 import socket
-import ssl
 import struct
 import subprocess
 import threading
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import pytest
 
+from enrolment import expiry
 from fleet import TIMEOUT, Aggregator, run, wait_for
 from scrapes import DEPLOY, Endpoint, Prometheus
 from streams import EXITS, Guest, Interval, Row, host, wire
@@ -223,10 +223,8 @@ def test_refusals_and_certificates(aggregator):
     assert [scrape.value(f"host_{name}", host="new")
             for name in ("connected", "reporting", "lag_seconds")] == [1, 0, None]
     for name, identity in ("host", ("agent", "new")), ("aggregator", ("aggregator",)):
-        ends = subprocess.check_output(["openssl", "x509", "-noout", "-enddate", "-in",
-                                        aggregator.authority.identity(*identity)], text=True)
-        assert scrape.value(f"{name}_certificate_expiration_timestamp_seconds") == \
-            ssl.cert_time_to_seconds(ends.strip().partition("=")[2])
+        assert scrape.value(f"{name}_certificate_expiration_timestamp_seconds") == expiry(
+            aggregator.authority.identity(*identity))
 
 
 def test_scrapers_that_do_not_read_hold_up_nothing(aggregator):

@@ -39,13 +39,25 @@ GUEST_ANONYMOUS=1 $as_tenant guest cF 1 2 -name asleep &
 asleep=$!
 until [ "$(grep -l kvm_vcpu_block /proc/$asleep/task/*/wchan | wc -l)" = 2 ]; do sleep 0.1; done
 
-run plain
+# reload SETTINGS: also asks for a trace, which must be refused.
+reload() {
+    printf "$1" >/tmp/agent.conf
+    kill -HUP $agent $deputy
+    until grep -q reloaded $name.log; do kill -0 $agent; sleep 0.1; done
+    kvmfleet trace --host $name --for 1s 2>$name.refusal || true
+}
+
+echo 'label = rack=r1' >/tmp/agent.conf
+run plain --config /tmp/agent.conf
+reload 'label = rack=r2\nallow-trace = yes'
 $as_tenant guest c 300 1 -name tenant
 stop
 
-run tracing --allow-trace
+echo 'allow-trace = yes' >/tmp/agent.conf
+run tracing --config /tmp/agent.conf
 kvmfleet trace --host tracing --probes hostwork,sleeps,tracepoints --timehist --for 1s \
     --format json >traced.json
+reload ''
 kill -KILL $agent
 while grep -qs '^State:.[RS]' /proc/$deputy/status; do sleep 0.1; done
 
@@ -60,6 +72,7 @@ kill $asleep
 
 kvmfleet report --since 1h --guest tenant --key cpuid --by host,guest --format json >exits.json
 kvmfleet report --since 1h --event state --guest asleep --by host,vcpu --format json >asleep.json
+kvmfleet report --since 1h --guest tenant --key cpuid --host plain --by rack --format json >racks.json
 kill $aggregator
 wait $aggregator
 """
@@ -102,3 +115,10 @@ def test_another_users_guests_are_counted_and_their_vcpus_numbered(results):
 def test_a_trace_needs_no_more(results):
     traced = json.loads((results / "traced.json").read_text())
     assert "softirq" in {row["event"] for row in traced["rows"]}
+
+
+def test_a_reload_changes_labels_and_can_only_turn_traces_off(results):
+    assert column(json.loads((results / "racks.json").read_text()), "rack") == {"r2": 300}
+    for name in "plain", "tracing":
+        assert "a restart is needed for: allow-trace" in (results / f"{name}.log").read_text()
+        assert "does not allow tracing" in (results / f"{name}.refusal").read_text()
