@@ -33,7 +33,8 @@ static bool forget(int argc, char **argv, struct error *error)
         return true;
     char *host = options.parsed.operands[0];
     SCOPED(scoped_message)
-    Wire__RegistryReply *reply = registry_call(&options, REGISTRY_REQUEST(FORGET, forget, host), error);
+    Wire__RegistryReply *reply =
+        registry_call(&options, REGISTRY_REQUEST(FORGET, forget, host), error);
     if (reply)
         printf("forgot %s: its key is shut out, its name is free, and its history stays\n", host);
     return reply;
@@ -44,9 +45,10 @@ bool hosts_command(int argc, char **argv, struct error *error)
     if (argc > 1 && strcmp(argv[1], "forget") == 0)
         return forget(argc - 1, argv + 1, error);
     static const struct query_command command = {
-        .usage = "usage: kvmfleet hosts [OPTION...]\n"
-                 "       kvmfleet hosts forget HOST\n\n"
-                 "Lists the hosts: their state, their agents' health, their guests and exit rates."};
+        .usage =
+            "usage: kvmfleet hosts [OPTION...]\n"
+            "       kvmfleet hosts forget HOST\n\n"
+            "Lists the hosts: their state, their agents' health, their guests and exit rates."};
     SCOPED(query_options_clear) struct query_options options = {0};
     if (!query_options_parse(&options, &command, argc, argv, error))
         return false;
@@ -65,10 +67,13 @@ bool hosts_command(int argc, char **argv, struct error *error)
     const char *columns =
         options.format == FORMAT_TABLE
             ? "state,trouble?,agent_version=AGENT,capture,lag_ns?,clock_offset_ns?,spool_bytes?,"
- "lost_intervals,lost_events,certificate_left_ns?,guests,rate,cores,vcpus,rate_per_vcpu,last_report,kernel"
+              "lost_intervals,lost_events,certificate_left_ns?,guests,rate,cores,vcpus,rate_per_"
+              "vcpu,last_report,kernel"
             : COUNT_COLUMNS "," TIME_COLUMNS ",rate_per_vcpu,current_rate,cores,guests,vcpus,state,"
                             "connection,last_report,capture,fallback_reason,probes,agent_version,"
-                            "kernel," HOST_GAUGE_COLUMNS ",trouble,lag_ns,clock_offset_ns,spool_bytes,lost_intervals,lost_events,certificate_expires";
+                            "kernel," HOST_GAUGE_COLUMNS
+                            ",trouble,lag_ns,clock_offset_ns,spool_bytes,lost_intervals,lost_"
+                            "events,certificate_expires";
     output_answer(answer, &(struct listing){&options.selection, answer->tables[0], columns, false},
                   options.format);
     return true;

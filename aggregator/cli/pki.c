@@ -76,7 +76,8 @@ static bool run_issue(struct settings *settings, char **operands, struct error *
     request->name = operands[2];
     if (request->role == ROLE_COUNT)
         return FAIL_WRONG_CALL(
-            error, "'%s' is not a role; use aggregator, agent, reader, operator or issuer", operands[1]);
+            error, "'%s' is not a role; use aggregator, agent, reader, operator or issuer",
+            operands[1]);
     if (!settings->output)
         return FAIL_WRONG_CALL(error, "say where the identity goes with -o FILE");
     if (request->lifetime_ns < NS_PER_SECOND)
@@ -138,7 +139,8 @@ static const struct action {
      "Shuts out every key of a name, a token, or the one key in a file, at once.", pki_revoke},
     {"admit", "FILE", "Lets the key in a file use a name that was revoked, replaced or forgotten.",
      pki_admit},
-    {"list", "[OPTION...]", "Lists the keys that the aggregator knows, and its open tokens.", pki_list},
+    {"list", "[OPTION...]", "Lists the keys that the aggregator knows, and its open tokens.",
+     pki_list},
 };
 
 bool pki_command(int argc, char **argv, struct error *error)

@@ -39,9 +39,8 @@ bool gate_admit(struct connection *connection)
 static uint32_t check_others(const struct connection *spared)
 {
     uint32_t count = 0;
-    connections_each(each, spared->server)
-        if (each != spared && link_peer(each->link) && !each->refused)
-            count += !check(each);
+    connections_each(each, spared->server) if (each != spared && link_peer(each->link) &&
+                                               !each->refused) count += !check(each);
     return count;
 }
 
@@ -62,9 +61,8 @@ void gate_enrol(struct connection *connection, const struct stream_item *item)
         return;
     }
     log_line("enrolled host %s at %s", host.name, link_address(connection->link));
-    connections_each(each, server)
-        if (link_peer(each->link) && strcmp(link_peer(each->link)->name, host.name) == 0)
-            check(each);
+    connections_each(each, server) if (link_peer(each->link) && strcmp(link_peer(each->link)->name,
+                                                                       host.name) == 0) check(each);
     link_send_record(connection->link, WIRE_RECORD(CERTIFICATES, certificates, certificates));
     connection->served = true;
     link_finish(connection->link);

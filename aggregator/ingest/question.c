@@ -62,7 +62,7 @@ static void note_hosts(const struct work *work, const struct stored_host *hosts)
                                    .first_ns = host->first_ns,
                                    .last_ns = host->last_ns,
                                    .connected = standing && standing->connected,
-.standing = standing ? standing : &(struct standing){0},
+                                   .standing = standing ? standing : &(struct standing){0},
                                    .recording_end_ns = has_ended ? host->last_ns : 0};
         query_note_host(work->query, &known);
         if (standing)
@@ -72,7 +72,8 @@ static void note_hosts(const struct work *work, const struct stored_host *hosts)
         Wire__Host facts = WIRE__HOST__INIT;
         facts.name = (char *)catalog_key(&standings->names, number);
         if (!is_stored[number] && standings->all[number].connected)
-            query_note_host(work->query, &(struct known_host){&facts, .connected = true, .standing = &standings->all[number]});
+            query_note_host(work->query, &(struct known_host){&facts, .connected = true,
+                                                              .standing = &standings->all[number]});
     }
 }
 

@@ -89,7 +89,8 @@ bool authority_create(uint8_t **secret, uint8_t **public, struct error *error)
     SCOPED(scoped_free) char *name = text_format("kvmfleet CA %08x", arc4random());
     SCOPED(bundle_clear) struct bundle made = {EVP_EC_gen("P-256"), X509_new(), sk_X509_new_null()};
     sk_X509_push(made.all, made.certificate);
-    if (!draft(made.certificate, made.key, "authority", name, (uint64_t)AUTHORITY_DAYS * DAY_SECONDS) ||
+    if (!draft(made.certificate, made.key, "authority", name,
+               (uint64_t)AUTHORITY_DAYS * DAY_SECONDS) ||
         !sign(made.certificate, &made, extensions, LENGTH(extensions)))
         return FAIL_OPENSSL(error, "cannot make the CA");
     pem_append_key(secret, made.key);

@@ -52,7 +52,7 @@ struct token_entry *registry_tokens(struct registry *registry, const struct fing
 void registry_put_token(struct registry *registry, const struct token_entry *entry);
 void registry_drop_tokens(struct registry *registry, int64_t expired_before_ns);
 
-/* The numbers of the processes and runs of a host's clones. Only the latest 256 are kept. */
+/* The numbers of the processes and runs of a host's clones. Only the latest 16,384 are kept. */
 uint64_t *registry_strays(struct registry *registry, const char *host);
 void registry_put_stray(struct registry *registry, const char *host, uint64_t number);
 

@@ -12,7 +12,7 @@
 
 #define REGISTRY_NAME "registry.db"
 
-enum { APPLICATION_ID = 0x4b564d52 /* KVMR */, REGISTRY_VERSION = 1, STRAYS_KEPT = 256 };
+enum { APPLICATION_ID = 0x4b564d52 /* KVMR */, REGISTRY_VERSION = 1, STRAYS_KEPT = 16384 };
 
 static const char schema[] =
     "CREATE TABLE keys(role TEXT, name TEXT, key BLOB, expires_ns INTEGER, state INTEGER,"
@@ -216,10 +216,13 @@ void registry_put_stray(struct registry *registry, const char *host, uint64_t nu
         database, "INSERT OR IGNORE INTO strays(number, host) VALUES(?1, ?2)", (int64_t)number);
     bind_text(put, 2, host);
     database_run(database, put);
-    sqlite3_stmt *trim = DATABASE_PREPARE(database,
-                                          "DELETE FROM strays WHERE id IN (SELECT id FROM strays"
-                                          " WHERE host = ?2 ORDER BY id DESC LIMIT -1 OFFSET ?1)",
-                                          STRAYS_KEPT);
+    if (!sqlite3_changes(database->connection))
+        return;
+    sqlite3_stmt *trim =
+        DATABASE_PREPARE(database,
+                         "DELETE FROM strays WHERE id = (SELECT min(id) FROM strays"
+                         " WHERE host = ?2 HAVING count(*) > ?1)",
+                         STRAYS_KEPT);
     bind_text(trim, 2, host);
     database_run(database, trim);
 }

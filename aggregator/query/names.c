@@ -76,10 +76,10 @@ static void set_standing(const struct host *host, int64_t now_ns, Wire__Row *row
     row->has_certificate_expires_ns = row->has_certificate_left_ns = expires_ns > 0;
     row->certificate_expires_ns = expires_ns;
     row->certificate_left_ns = MAX(expires_ns - now_ns, 0);
-    row->trouble = copy_known(*standing->clone_address               ? "clone"
-                              : standing->is_revoked                 ? "revoked"
+    row->trouble = copy_known(*standing->clone_address             ? "clone"
+                              : standing->is_revoked               ? "revoked"
                               : expires_ns && expires_ns <= now_ns ? "expired"
-                                                                     : NULL);
+                                                                   : NULL);
 }
 
 static void set_facts(const struct roster *roster, const struct host *host, Wire__Row *row)

@@ -8,11 +8,8 @@
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 const char *const role_names[ROLE_COUNT] = {
-    [ROLE_AGGREGATOR] = "aggregator",
-    [ROLE_AGENT] = "agent",
-    [ROLE_READER] = "reader",
-    [ROLE_OPERATOR] = "operator",
-    [ROLE_ISSUER] = "issuer",
+    [ROLE_AGGREGATOR] = "aggregator", [ROLE_AGENT] = "agent",   [ROLE_READER] = "reader",
+    [ROLE_OPERATOR] = "operator",     [ROLE_ISSUER] = "issuer",
 };
 
 enum role role_find(const char *name)

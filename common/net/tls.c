@@ -70,8 +70,9 @@ static void explain_fault(const struct tls *tls, X509_STORE_CTX *check, struct e
         error_set(error,
                   "is not valid for %s; dial a name that it has, or issue it again with --san %s",
                   tls->dialled_host, tls->dialled_host);
-    else if (tls->purpose == PURPOSE_ENROLMENT && (code == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
-                                                   code == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY))
+    else if (tls->purpose == PURPOSE_ENROLMENT &&
+             (code == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN ||
+              code == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY))
         error_set(error, "does not come from the CA that the token names, so the token was not "
                          "sent; check --server, and that the token is of this fleet");
     else

@@ -117,6 +117,22 @@ def test_an_agent_renews_in_time_and_stays_revocable(enrolling, tmp_path):
     agent.wait_for_log("agent a is revoked")
 
 
+def test_a_new_issuer_takes_over_the_renewals(enrolling):
+    issuer = enrolling.issue("issuer", "old", "10d", "issuer.pem")
+    enrolling.aggregator.stop()
+    enrolling.start("--issuer", issuer).aggregator.wait_for_log("issuer old ends at")
+    identity = enrolling.enroll("a")
+    assert expiry(identity) == expiry(issuer)
+    agent = enrolling.agent(identity)
+    agent.wait_for_log("connected to")
+    enrolling.issue("issuer", "new", "999d", "issuer.pem")
+    enrolling.aggregator.reload()
+    agent.wait_for_log("renewed the certificate")
+    assert expiry(identity) - time.time() == pytest.approx(90 * DAY, abs=600)
+    wait_for(lambda: enrolling.expiry("a") == expiry(identity))
+    assert "cut 0 connections" in enrolling.operate("pki", "revoke", "issuer", "old").stdout
+
+
 def test_an_expired_certificate_ends_its_connection(enrolling):
     def connect():
         try:
@@ -128,25 +144,30 @@ def test_an_expired_certificate_ends_its_connection(enrolling):
     assert "has expired" in wait_for(connect).receive().refusal.reason
 
 
-def test_an_organisations_ca_with_intermediates_and_separate_files(enrolling, processes, tmp_path):
+@pytest.mark.parametrize("trusted", ["root", "middle"])
+def test_an_organisations_ca_with_intermediates_and_separate_files(enrolling, tmp_path, trusted):
     signs = "basicConstraints=critical,CA:TRUE"
     root = sign(tmp_path, "root", "/O=Example/CN=Root", None, signs, key="rsa:2048")
-    middle = sign(tmp_path, "middle", "/O=Example/CN=Services", root, signs)
+    middle, sibling = (sign(tmp_path, name, f"/O=Example/CN={name}", root, signs)
+                       for name in ("middle", "sibling"))
 
-    def files(role, name, *extensions, flag="--identity", **options):
+    def files(role, name, *extensions, flag="--identity"):
         leaf = sign(tmp_path, name, f"/O=Example/OU=Hosting/OU={role}/CN={name}", middle,
-                    *extensions, **options)
-        return [flag, join(tmp_path / f"{name}.chain", leaf, middle),
-                f"{flag}-key", leaf.with_suffix(".key"), "--identity-ca", root]
+                    *extensions)
+        return [flag, join(tmp_path / f"{name}.chain", leaf, middle), f"{flag}-key",
+                leaf.with_suffix(".key"), "--identity-ca", tmp_path / f"{trusted}.crt"]
 
-    aggregator = enrolling.aggregator
+    aggregator, kvmfleet = enrolling.aggregator, enrolling.kvmfleet
     aggregator.stop()
-    aggregator.start(*files("aggregator", "fleet", "subjectAltName=IP:127.0.0.1", key="rsa:2048"),
-                     *files("issuer", "issuer", signs, flag="--issuer"),
-                     "--certificate-lifetime", "3000d")
+    aggregator.start(*files("aggregator", "fleet", "subjectAltName=IP:127.0.0.1"),
+                     *files("issuer", "issuer", signs, flag="--issuer"))
     operator = ["--server", aggregator.address, *files("operator", "alice")]
     enrolling.agent(*files("agent", "by-hand")[1:])
-    enrolling.agent(enrolling.enroll("enrolled", enrolling.kvmfleet("pki", "token", *operator).stdout))
-    wait_for(lambda: {row["host"] for row in enrolling.kvmfleet.json(
+    enrolling.agent(enrolling.enroll("enrolled", kvmfleet("pki", "token", *operator).stdout))
+    wait_for(lambda: {row["host"] for row in kvmfleet.json(
         "report", *operator, "--by", "host")["rows"]} == {"by-hand", "enrolled"})
-    assert "another CA" in enrolling.kvmfleet("hosts", *aggregator.source(), status=1).stderr
+
+    leaf = sign(tmp_path, "eve", "/O=Example/OU=operator/CN=eve", sibling)
+    stranger = join(tmp_path / "eve.pem", leaf.with_suffix(".key"), leaf, sibling, root)
+    result = kvmfleet("hosts", *operator[:2], "--identity", stranger, status=int(trusted != "root"))
+    assert ("another CA" in result.stderr) == (trusted != "root")

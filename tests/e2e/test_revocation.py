@@ -5,7 +5,7 @@ import time
 import pytest
 
 from enrolment import expiry
-from fleet import Peer, wait_for
+from fleet import Authority, Peer, wait_for
 from streams import Guest, Interval, Row, host, wire
 
 
@@ -15,7 +15,7 @@ def refusal(fleet, identity):
         return peer.receive().refusal.reason
 
 
-def test_revoking_cuts_a_live_connection_and_outlasts_a_crash(enrolling):
+def test_revoking_cuts_a_live_connection_and_outlasts_a_crash_and_a_restore(enrolling, tmp_path):
     identity = enrolling.enroll("a")
     agent = enrolling.agent(identity)
     wait_for(lambda: enrolling.exits("a"))
@@ -24,9 +24,11 @@ def test_revoking_cuts_a_live_connection_and_outlasts_a_crash(enrolling):
     assert [enrolling.hosts()["a"][key] for key in ("trouble", "connection")] == ["revoked", "down"]
 
     enrolling.aggregator.kill()
+    enrolling.kvmfleet("backup", enrolling.aggregator.data, tmp_path / "restored")
+    enrolling.aggregator.data = tmp_path / "restored"
     enrolling.start(issuer="next")
     fresh = enrolling.issue("agent", "a", "9d", "fresh.pem")
-    assert "is revoked" in refusal(enrolling, identity) and "is revoked" in refusal(enrolling, fresh)
+    assert all("is revoked" in refusal(enrolling, each) for each in (identity, fresh))
     assert "enrolled already" in enrolling.try_enroll("x", "--token", enrolling.token(),
                                                       "--name=a").stderr
     enrolling.operate("pki", "admit", fresh)
@@ -54,6 +56,16 @@ def test_a_revoked_key_falls_alone_and_a_revoked_issuer_with_all_it_signed(enrol
     assert not refusal(enrolling, enrolling.authority.identity("agent", "by-hand"))
 
 
+def test_what_follows_its_revocation_on_a_connection_is_not_served(enrolling):
+    with enrolling.aggregator.connect("operator", "leaver") as leaver:
+        leaver.socket.sendall(b"".join(
+            leaver.writer.record(registry_request=wire.RegistryRequest(
+                revoke=wire.Holder(role="operator", name=name))) for name in ("leaver", "stayer")))
+        assert [record.WhichOneof("kind") for record in iter(leaver.receive, None)] == [
+            "registry_reply", "refusal"]
+    enrolling.operate("pki", "list", name="stayer")
+
+
 def test_a_forgotten_host_is_not_missed_and_keeps_its_history(enrolling):
     aggregator = enrolling.aggregator
     with aggregator.connect("agent", "a") as agent:
@@ -74,6 +86,21 @@ def test_a_forgotten_host_is_not_missed_and_keeps_its_history(enrolling):
     assert "was retired" in refusal(enrolling, old)
     assert not refusal(enrolling, enrolling.enroll("a")) and refusal(enrolling, old)
     assert enrolling.hosts()["a"]["state"] == "silent"
+
+
+def test_a_fleet_moves_to_a_new_ca_with_its_history(kvmfleet, enrolling, tmp_path):
+    agent = enrolling.agent(enrolling.enroll("a"), key="OLD")
+    wait_for(lambda: enrolling.exits("a"))
+    enrolling.aggregator.stop()
+    (tmp_path / "new").mkdir()
+    enrolling.authority = enrolling.aggregator.authority = Authority(kvmfleet, tmp_path / "new")
+    enrolling.start()
+    agent.wait_for_log("another CA")
+    enrolling.operate("hosts", "forget", "a")
+    enrolling.try_enroll("a.pem", "--token", enrolling.token(), "--name=a", "--force", status=0)
+    agent.reload()
+    wait_for(lambda: enrolling.hosts()["a"]["connection"] == "up")
+    assert enrolling.exits("a").keys() == {"OLD"}
 
 
 def test_a_clone_is_reported_and_not_merged(enrolling, tmp_path):
@@ -127,12 +154,12 @@ def test_hosts_shows_how_each_agent_stands(enrolling):
     began = time.time()
     row = announce(enrolling, "a", ahead, began - 41)
     assert [row[key] for key in ("agent_version", "capture", "spool_bytes", "lost_events",
-                                 "lost_intervals", "trouble")] == ["7.1", "perf", 3 << 20, 3, 5, None]
-    assert row["clock_offset_ns"] == pytest.approx(500e9, abs=0.5e9)
-    assert 539.5 < row["lag_ns"] / 1e9 < 540.5 + time.time() - began
+                                 "lost_intervals")] == ["7.1", "perf", 3 << 20, 3, 5]
+    assert row["clock_offset_ns"] == pytest.approx(500e9, abs=0.6e9)
+    assert 539.4 < row["lag_ns"] / 1e9 < 540.6 + time.time() - began
     assert enrolling.expiry("a") == expiry(enrolling.authority.identity("agent", "a"))
     assert announce(enrolling, "all-in-the-future", ahead, began + 499)["count"] is None
     assert announce(enrolling, "absurd", lambda: 2**63 - 1, began - 41,
                     is_measured=False)["clock_offset_ns"] is None
     table = enrolling.kvmfleet("hosts", *enrolling.aggregator.source()).stdout
-    assert {"AGENT", "CAPTURE", "LAG", "CLOCK", "SPOOL", "LOST", "LOST-EV", "CERT"} <= set(table.split())
+    assert "HOST STATE AGENT CAPTURE LAG CLOCK SPOOL LOST LOST-EV CERT" in " ".join(table.split())

@@ -72,7 +72,8 @@ kill $asleep
 
 kvmfleet report --since 1h --guest tenant --key cpuid --by host,guest --format json >exits.json
 kvmfleet report --since 1h --event state --guest asleep --by host,vcpu --format json >asleep.json
-kvmfleet report --since 1h --guest tenant --key cpuid --host plain --by rack --format json >racks.json
+kvmfleet report --since 1h --guest tenant --key cpuid --host plain --by rack --format json \
+    >racks.json
 kill $aggregator
 wait $aggregator
 """
