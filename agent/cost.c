@@ -10,7 +10,7 @@
 #include "agent/uplink/settings.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
-#include "common/model/builder.h"
+#include "common/model/columns.h"
 
 #define MIB (1024.0 * 1024)
 
@@ -25,7 +25,6 @@ struct tally {
 
 struct trial {
     uv_loop_t loop;
-    struct builder *builder;
     struct columns *columns;
     struct tally tally;
 };
@@ -35,16 +34,17 @@ static const struct option_row rows[] = {
     {0},
 };
 
-/* It does what the service does with an interval, short of spooling and sending it. */
+static bool shares_histograms(void *context)
+{
+    (void)context;
+    return true; /* as the service does */
+}
+
 static void on_interval(void *context, const struct interval *interval)
 {
     struct trial *trial = context;
-    struct interval shipped;
     struct error error;
-    const struct contents *contents =
-        builder_share_histograms(trial->builder, interval, &shipped, &error)
-            ? columns_unpack(trial->columns, &shipped, &error)
-            : NULL;
+    const struct contents *contents = columns_unpack(trial->columns, interval, &error);
     uv_stop(&trial->loop);
     struct tally *tally = &trial->tally;
     tally->intervals++;
@@ -53,7 +53,7 @@ static void on_interval(void *context, const struct interval *interval)
         return;
     array_each(row, contents->rows)
         tally->exits += row->key.event == EVENT_VMEXIT ? row->measure.count : 0;
-    tally->packed_bytes += shipped.columns.size;
+    tally->packed_bytes += interval->columns.size;
     tally->guests = interval->guest_count;
     tally->vcpus = arrlenu(contents->vcpus);
 }
@@ -133,9 +133,9 @@ static bool observe(struct trial *trial, const Wire__Host *host, uint64_t durati
 static bool measure(const struct capture_settings *settings, uint64_t duration_ns,
                     struct error *error)
 {
-    struct trial trial = {.builder = builder_new(), .columns = columns_new()};
+    struct trial trial = {.columns = columns_new()};
     uv_loop_init(&trial.loop);
-    struct feed_sink sink = {.interval = on_interval, .context = &trial};
+    struct feed_sink sink = {on_interval, NULL, &trial, shares_histograms};
     struct feed *feed = capture_open(&trial.loop, settings, sink, error);
     bool measured = feed && observe(&trial, capture_host(feed), duration_ns, error);
     if (feed)
@@ -143,7 +143,6 @@ static bool measure(const struct capture_settings *settings, uint64_t duration_n
     while (uv_loop_close(&trial.loop) == UV_EBUSY)
         uv_run(&trial.loop, UV_RUN_DEFAULT);
     columns_free(trial.columns);
-    builder_free(trial.builder);
     return measured;
 }
 

@@ -179,8 +179,13 @@ static void on_signal(uv_signal_t *handle, int number)
 static void on_interval(void *context, const struct interval *interval)
 {
     struct service *service = context;
-    uplink_submit(service->uplink, interval,
-                  tracer_is_probing(&service->tracer) ? HISTOGRAMS_PER_VCPU : HISTOGRAMS_PER_GUEST);
+    uplink_submit(service->uplink, interval);
+}
+
+static bool shares_histograms(void *context)
+{
+    const struct service *service = context;
+    return !tracer_is_probing(&service->tracer);
 }
 
 static void on_record(void *context, const Wire__Record *record)
@@ -233,7 +238,7 @@ static void on_ended(void *context, const struct error *failure)
 
 static struct feed *open_feed(struct service *service, const struct settings *settings)
 {
-    struct feed_sink sink = {on_interval, on_ended, service};
+    struct feed_sink sink = {on_interval, on_ended, service, shares_histograms};
     if (settings->replay)
         return replay_open(&service->loop, settings->replay, settings->loop, &service->capture,
                            sink, service->error);

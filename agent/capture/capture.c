@@ -55,6 +55,8 @@ static struct interval cut(struct capture *capture, bool flush)
     capture->method->collect(capture->state, boundary, &interval);
     guests_settle(context->guests, context->builder);
     gauges_collect(&capture->gauges, context->guests, context->builder);
+    if (capture->sink.shares_histograms && capture->sink.shares_histograms(capture->sink.context))
+        builder_share_histograms(context->builder);
     builder_finish(context->builder, &interval);
     guests_sweep(context->guests);
     host_refresh(capture->host);

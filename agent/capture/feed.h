@@ -11,6 +11,9 @@ struct feed_sink {
     /* No more will come. `failure` is NULL if the feed simply ended. */
     void (*ended)(void *context, const struct error *failure);
     void *context;
+    /* Whether the next interval is to have one histogram a guest, and not a vCPU. It may be NULL.
+     */
+    bool (*shares_histograms)(void *context);
 };
 
 struct feed {

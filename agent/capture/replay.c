@@ -8,7 +8,7 @@
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "common/model/columns.h"
+#include "common/model/builder.h"
 #include "common/model/message.h"
 #include "common/recording/recording.h"
 
@@ -25,10 +25,12 @@ struct replay {
     bool repeat;
     const struct capture_settings *settings;
     struct columns *columns;
+    struct builder *builder;
     char *host_name;
 
     struct recording *recording;
     const struct interval *next;
+    const struct contents *contents; /* of the next */
     uint64_t run;
     uint64_t sequence;
     int64_t shift_ns; /* whole seconds, so that boundaries stay on the wall clock's */
@@ -53,8 +55,8 @@ static bool check_next(struct replay *replay, struct error *error)
         return FAIL(error,
                     "%s holds rolled-up history, which cannot be replayed; import it instead",
                     replay->path);
-    return columns_unpack(replay->columns, replay->next, error) ||
-           FAIL_CONTEXT(error, "%s", replay->path);
+    replay->contents = columns_unpack(replay->columns, replay->next, error);
+    return replay->contents || FAIL_CONTEXT(error, "%s", replay->path);
 }
 
 static bool start_pass(struct replay *replay, struct error *error)
@@ -114,6 +116,11 @@ static void play(struct replay *replay)
     interval.rolled.further = 0;
     interval.start_ns += replay->shift_ns;
     replay->played_until_ns = interval_end_ns(&interval);
+    if (replay->sink.shares_histograms && replay->sink.shares_histograms(replay->sink.context)) {
+        builder_add_interval(replay->builder, replay->next, replay->contents);
+        builder_share_histograms(replay->builder);
+        builder_finish(replay->builder, &interval);
+    }
     replay->sink.interval(replay->sink.context, &interval);
 }
 
@@ -138,6 +145,7 @@ static void free_replay(uv_handle_t *timer)
     struct replay *replay = timer->data;
     recording_close(replay->recording);
     columns_free(replay->columns);
+    builder_free(replay->builder);
     free(replay->host_name);
     free(replay->path);
     free(replay);
@@ -159,6 +167,7 @@ struct feed *replay_open(uv_loop_t *loop, const char *path, bool repeat,
     replay->repeat = repeat;
     replay->settings = settings;
     replay->columns = columns_new();
+    replay->builder = builder_new();
     arc4random_buf(&replay->run, sizeof replay->run);
     uv_timer_init(loop, &replay->timer);
     replay->timer.data = replay;

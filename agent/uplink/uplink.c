@@ -7,7 +7,6 @@
 #include "agent/uplink/sender.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
-#include "common/model/builder.h"
 #include "common/net/link.h"
 
 enum { TICK_MS = 1000, INCOMING_FRAME_BYTES = 64 << 10 };
@@ -22,7 +21,6 @@ struct uplink {
     uint64_t run;
     struct disk *disk;
     struct sender sender;
-    struct builder *builder;
     uv_timer_t tick;
     uv_timer_t retry;
     struct link *link;
@@ -39,7 +37,6 @@ static void uplink_free(struct uplink *uplink)
     spool_close(uplink->sender.spool);
     directory_close(uplink->disk);
     identity_close(uplink->identity);
-    builder_free(uplink->builder);
     free(uplink->renewable_path);
     free(uplink->given_up);
     free(uplink);
@@ -96,11 +93,14 @@ static void renew(struct uplink *uplink, const Wire__Certificates *offer)
     if (uplink->renewable_path)
         renewed = renewal_accept(uplink->identity, uplink->renewable_path, offer, &error);
     else
-        error_set(&error, "it is in several files, so your CA must renew it; then reload the agent");
+        error_set(&error,
+                  "it is in several files, so your CA must renew it; then reload the agent");
     SCOPED(scoped_free)
     char *moment = clock_describe((renewed ? renewed : uplink->identity)->subject.expires_ns);
     if (!renewed) {
-        notices_say(&uplink->renewal_notices, "warning: cannot renew the identity, which expires at %s: %s", moment, error.message);
+        notices_say(&uplink->renewal_notices,
+                    "warning: cannot renew the identity, which expires at %s: %s", moment,
+                    error.message);
         return;
     }
     log_line("renewed the certificate, until %s", moment);
@@ -179,8 +179,8 @@ static bool open_identity(struct uplink *uplink, const struct identity_files *fi
     struct identity *identity = identity_open(files, ROLE_BIT(ROLE_AGENT), error);
     if (!identity)
         return false;
-    if (uplink->identity && X509_cmp(sk_X509_value(identity->chain, 0),
-                                     sk_X509_value(uplink->identity->chain, 0)) != 0)
+    if (uplink->identity &&
+        X509_cmp(sk_X509_value(identity->chain, 0), sk_X509_value(uplink->identity->chain, 0)) != 0)
         give_up(uplink, "closed, to show the new certificate");
     identity_close(uplink->identity);
     uplink->identity = identity;
@@ -205,7 +205,9 @@ bool uplink_reload(struct uplink *uplink, const struct uplink_settings *settings
 static bool open_files(struct uplink *uplink, const struct uplink_settings *settings,
                        struct error *error)
 {
-    uplink->disk = open_identity(uplink, &settings->identity, error) ? directory_open(settings->spool, error) : NULL;
+    uplink->disk = open_identity(uplink, &settings->identity, error)
+                       ? directory_open(settings->spool, error)
+                       : NULL;
     if (!uplink->disk)
         return false;
     uplink->sender.spool =
@@ -228,7 +230,6 @@ struct uplink *uplink_open(uv_loop_t *loop, const struct uplink_settings *settin
         uplink_free(uplink);
         return NULL;
     }
-    uplink->builder = builder_new();
     uv_timer_init(loop, &uplink->tick);
     uv_timer_init(loop, &uplink->retry);
     uplink->tick.data = uplink->retry.data = uplink;
@@ -252,15 +253,8 @@ void uplink_close(struct uplink *uplink)
     uv_close((uv_handle_t *)&uplink->retry, on_timer_closed);
 }
 
-void uplink_submit(struct uplink *uplink, const struct interval *interval,
-                   enum histograms histograms)
+void uplink_submit(struct uplink *uplink, const struct interval *interval)
 {
-    /* One that does not unpack goes as it is, so that the aggregator accounts for it. */
-    struct interval shared;
-    struct error error;
-    if (histograms == HISTOGRAMS_PER_GUEST &&
-        builder_share_histograms(uplink->builder, interval, &shared, &error))
-        interval = &shared;
     uplink->run = interval->run;
     sender_submit(&uplink->sender, interval, clock_monotonic_ns());
     flush(uplink);

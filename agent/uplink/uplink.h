@@ -23,11 +23,8 @@ bool uplink_reload(struct uplink *uplink, const struct uplink_settings *settings
 /* What is not acknowledged stays in the spool. The loop must run on for its handles to close. */
 void uplink_close(struct uplink *uplink);
 
-enum histograms { HISTOGRAMS_PER_GUEST, HISTOGRAMS_PER_VCPU };
-
 /* Spools the interval and, if it can, sends it at once. */
-void uplink_submit(struct uplink *uplink, const struct interval *interval,
-                   enum histograms histograms);
+void uplink_submit(struct uplink *uplink, const struct interval *interval);
 /* Sends a record that is not spooled, and so is lost without a connection. */
 void uplink_send(struct uplink *uplink, const Wire__Record *record);
 

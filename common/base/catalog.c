@@ -3,10 +3,11 @@
 #include "common/base/catalog.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "common/base/memory.h"
 
-enum { FEWEST_SLOTS = 16 };
+enum { FEWEST_SLOTS = 16, LARGEST_SHELF_WORDS = 8192 };
 
 struct catalog_entry {
     size_t size;
@@ -78,6 +79,19 @@ uint32_t catalog_find(const struct catalog *catalog, const void *key, size_t siz
                           : CATALOG_MISSING;
 }
 
+/* Zeroed room for an entry. Allocating each on its own took longer than all the rest. */
+static void *shelve(struct catalog *catalog, size_t size)
+{
+    size_t words = (size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+    if (words > catalog->free_words) {
+        size_t wanted = MIN(4 * arrlenu(catalog->entries), LARGEST_SHELF_WORDS);
+        catalog->free_words = MAX(words, wanted);
+        arrput(catalog->shelves, memory_zeroed(catalog->free_words, sizeof(uint64_t)));
+    }
+    catalog->free_words -= words;
+    return arrlast(catalog->shelves) + catalog->free_words;
+}
+
 uint32_t catalog_add(struct catalog *catalog, const void *key, size_t size)
 {
     if (2 * arrlenu(catalog->entries) >= catalog->slot_count)
@@ -87,7 +101,7 @@ uint32_t catalog_add(struct catalog *catalog, const void *key, size_t size)
     if (slot->number)
         return slot->number - 1;
 
-    struct catalog_entry *entry = memory_zeroed(1, sizeof *entry + size + 1);
+    struct catalog_entry *entry = shelve(catalog, sizeof *entry + size + 1);
     entry->size = size;
     if (size)
         memcpy(entry->key, key, size);
@@ -113,8 +127,9 @@ uint32_t catalog_size(const struct catalog *catalog)
 
 void catalog_clear(struct catalog *catalog)
 {
-    array_each(entry, catalog->entries)
-        free(*entry);
+    array_each(shelf, catalog->shelves)
+        free(*shelf);
+    arrfree(catalog->shelves);
     arrfree(catalog->entries);
     free(catalog->slots);
     *catalog = (struct catalog){0};

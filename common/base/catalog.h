@@ -10,6 +10,8 @@ struct catalog {
     struct catalog_slot *slots;
     size_t slot_count;
     struct catalog_entry **entries;
+    uint64_t **shelves; /* the entries lie on these */
+    size_t free_words;  /* of the last */
 };
 
 #define CATALOG_MISSING UINT32_MAX

@@ -199,40 +199,54 @@ void builder_finish(struct builder *builder, struct interval *interval)
     interval->gap_count = arrlenu(names->gaps);
 }
 
-bool builder_share_histograms(struct builder *builder, const struct interval *from,
-                              struct interval *to, struct error *error)
+void builder_share_histograms(struct builder *builder)
 {
-    const struct contents *contents = columns_unpack(builder->columns, from, error);
-    if (!contents)
-        return false;
-
-    SCOPED(scoped_free) uint32_t *vcpu_counts = memory_zeroed(from->guest_count, sizeof(uint32_t));
-    array_each(vcpu, contents->vcpus) {
-        builder_vcpu(builder, vcpu->guest, vcpu->vcpu);
+    struct contents *contents = &builder->contents;
+    SCOPED(scoped_free)
+    uint32_t *vcpu_counts = memory_zeroed(arrlenu(builder->names.guests), sizeof(uint32_t));
+    array_each(vcpu, contents->vcpus)
         vcpu_counts[vcpu->guest]++;
+    for (size_t index = arrlenu(contents->rows); index--;) {
+        struct row_key key = contents->rows[index].key;
+        struct histogram own = contents->rows[index].measure.histogram;
+        if (!own.length || key.vcpu == NONE || key.guest == NONE || vcpu_counts[key.guest] < 2)
+            continue;
+        contents->rows[index].measure.histogram = (struct histogram){0};
+        key.vcpu = NONE;
+        histogram_merge(&builder_row(builder, key)->histogram, &own);
+        histogram_clear(&own);
     }
-    array_each(gauge, contents->gauges)
-        builder_gauge(builder, *gauge);
-    array_each(original, contents->rows) {
-        struct row row = *original;
-        if (row.key.guest != NONE && vcpu_counts[row.key.guest] > 1) {
-            struct row_key shared = row.key;
-            shared.vcpu = NONE;
-            histogram_merge(&builder_row(builder, shared)->histogram, &row.measure.histogram);
-            row.measure.histogram = (struct histogram){0};
-        }
-        measure_merge(builder_row(builder, row.key), &row.measure);
-    }
+}
 
-    /* The indexes are unchanged, so the names remain those of the original. */
-    for (size_t index = 0; index < from->gap_count; index++)
-        builder_gap(builder, from->gaps[index]->kind, from->gaps[index]->count);
-    struct interval shared = *from;
-    builder_finish(builder, &shared);
-    shared.guests = from->guests;
-    shared.guest_count = from->guest_count;
-    shared.keys = from->keys;
-    shared.key_count = from->key_count;
-    *to = shared;
-    return true;
+static uint32_t renumber(const uint32_t *numbers, uint32_t index)
+{
+    return index < arrlenu(numbers) ? numbers[index] : NONE;
+}
+
+void builder_add_interval(struct builder *builder, const struct interval *interval,
+                          const struct contents *contents)
+{
+    SCOPED(scoped_array) uint32_t *guests = NULL;
+    SCOPED(scoped_array) uint32_t *keys = NULL;
+    for (size_t index = 0; index < interval->guest_count; index++)
+        arrput(guests, builder_guest(builder, interval->guests[index]));
+    for (size_t index = 0; index < interval->key_count; index++)
+        arrput(keys, builder_key(builder, interval->keys[index]));
+    for (size_t index = 0; index < interval->gap_count; index++)
+        builder_gap(builder, interval->gaps[index]->kind, interval->gaps[index]->count);
+
+    array_each(vcpu, contents->vcpus)
+        builder_vcpu(builder, renumber(guests, vcpu->guest), vcpu->vcpu);
+    array_each(original, contents->gauges) {
+        struct gauge gauge = *original;
+        gauge.guest = renumber(guests, gauge.guest);
+        builder_gauge(builder, gauge);
+    }
+    array_each(row, contents->rows) {
+        struct row_key key = row->key;
+        key.guest = renumber(guests, key.guest);
+        key.peer = renumber(guests, key.peer);
+        key.key = renumber(keys, key.key);
+        measure_merge(builder_row(builder, key), &row->measure);
+    }
 }

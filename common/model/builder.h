@@ -23,6 +23,12 @@ void builder_gauge(struct builder *builder, struct gauge gauge);
 /* Gaps of one kind add up. A count of zero declares nothing. */
 void builder_gap(struct builder *builder, Wire__Gap__Kind kind, uint64_t count);
 
+/* Adds the guests, keys, gaps and unpacked contents of an interval that is no rollup. */
+void builder_add_interval(struct builder *builder, const struct interval *interval,
+                          const struct contents *contents);
+
+/* Leaves one histogram a guest in place of one a vCPU, which is how intervals are shipped. */
+void builder_share_histograms(struct builder *builder);
 /* Leaves out of this interval the rows of all events that these probe sets count. */
 void builder_drop(struct builder *builder, uint32_t probes);
 
@@ -30,9 +36,3 @@ void builder_drop(struct builder *builder, uint32_t probes);
  * until the next builder_finish(), and the builder starts on the next interval. Rows and keys past
  * the format's limits are declared as a gap. */
 void builder_finish(struct builder *builder, struct interval *interval);
-
-/* Builds the same interval with one histogram a guest in place of one a vCPU, which is how
- * intervals are shipped. The builder must hold nothing else. The result lives as above, and
- * borrows the names of `from`. */
-bool builder_share_histograms(struct builder *builder, const struct interval *from,
-                              struct interval *to, struct error *error);

@@ -1,5 +1,6 @@
 #include "common/model/columns.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <zstd.h>
 
@@ -179,6 +180,30 @@ static struct row inflate(const uint64_t values[ROW_COLUMNS])
     };
 }
 
+static void transpose_rows(const struct row *rows, Wire__Columns *message)
+{
+    size_t count = arrlenu(rows);
+    if (!count)
+        return;
+    uint64_t *arrays[ROW_COLUMNS];
+    uint64_t any[ROW_COLUMNS] = {0};
+    for (enum column column = 0; column < ROW_COLUMNS; column++)
+        arrays[column] = arraddnptr(*values_of(message, column), count);
+    for (size_t index = 0; index < count; index++) {
+        uint64_t values[ROW_COLUMNS];
+        flatten(&rows[index], values);
+#pragma GCC unroll 16
+        for (enum column column = 0; column < ROW_COLUMNS; column++)
+            any[column] |= arrays[column][index] = values[column];
+        const struct histogram *histogram = &rows[index].measure.histogram;
+        if (histogram->length)
+            memcpy(arraddnptr(message->buckets, histogram->length), histogram->counts,
+                   histogram->length * sizeof *histogram->counts);
+    }
+    for (enum column column = 0; column < ROW_COLUMNS; column++)
+        *length_of(message, column) = any[column] ? count : 0;
+}
+
 static void transpose_loads(const struct load *loads, Wire__Columns *message)
 {
     array_each(load, loads) {
@@ -194,17 +219,7 @@ static void transpose_loads(const struct load *loads, Wire__Columns *message)
 /* Fills a message with growable arrays, which release_arrays() frees. */
 static void transpose(const struct contents *contents, Wire__Columns *message)
 {
-    array_each(row, contents->rows) {
-        uint64_t values[ROW_COLUMNS];
-        flatten(row, values);
-        for (enum column column = 0; column < ROW_COLUMNS; column++) {
-            arrput(*values_of(message, column), values[column]);
-            if (values[column])
-                *length_of(message, column) = arrlenu(contents->rows);
-        }
-        for (uint32_t index = 0; index < row->measure.histogram.length; index++)
-            arrput(message->buckets, row->measure.histogram.counts[index]);
-    }
+    transpose_rows(contents->rows, message);
     array_each(vcpu, contents->vcpus) {
         arrput(message->present_guest, vcpu->guest);
         arrput(message->present_vcpu, vcpu->vcpu);

@@ -129,6 +129,8 @@ static const char *exit_text(struct trace_keys *keys, enum isa isa, uint32_t cod
     const char *name = symbols_name(exits_of(keys, isa), code);
     if (!name)
         return number_text(keys, code, suffix);
+    if (!*suffix)
+        return name;
     snprintf(keys->text, sizeof keys->text, "%s%s", name, suffix);
     return keys->text;
 }

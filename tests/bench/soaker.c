@@ -69,7 +69,7 @@ static uint64_t submit_interval(struct soaker *soaker)
     for (unsigned slot = 0; slot < GUESTS; slot++)
         exits += add_guest(soaker, slot);
     builder_finish(soaker->builder, &interval);
-    uplink_submit(soaker->uplink, &interval, HISTOGRAMS_PER_GUEST);
+    uplink_submit(soaker->uplink, &interval);
     soaker->second += INTERVAL_SECONDS;
     return exits;
 }

@@ -142,7 +142,7 @@ static void draw_gauge(struct workload *workload, uint32_t guest, enum gauge_kin
                   (struct gauge){guest, kind, llround(log_normal(workload, median, 0.05)), 0});
 }
 
-static struct variant draw_variant(struct workload *workload, struct builder *sharer)
+static struct variant draw_variant(struct workload *workload)
 {
     struct variant variant = {0};
     for (uint32_t guest = 0; guest < GUESTS; guest++) {
@@ -158,12 +158,9 @@ static struct variant draw_variant(struct workload *workload, struct builder *sh
     draw_gauge(workload, NONE, GAUGE_MEMORY_AVAILABLE_BYTES, 120e9);
     draw_gauge(workload, NONE, GAUGE_CPU_PRESSURE_NS, 2e7);
 
-    struct interval drawn = {0};
-    struct interval shipped;
-    struct error error;
-    builder_finish(workload->builder, &drawn);
-    if (!builder_share_histograms(sharer, &drawn, &shipped, &error))
-        exit(error_report(&error));
+    struct interval shipped = {0};
+    builder_share_histograms(workload->builder);
+    builder_finish(workload->builder, &shipped);
     buffer_append(&variant.columns, shipped.columns.data, shipped.columns.size);
     for (size_t index = 0; index < shipped.key_count; index++)
         arrput(variant.keys, text_copy(shipped.keys[index]));
@@ -175,10 +172,8 @@ struct workload *workload_new(uint64_t seed, unsigned variants)
     struct workload *workload = NEW(struct workload);
     *workload = (struct workload){
         .seed = seed, .random = {seed >> 32, seed >> 16, seed}, .builder = builder_new()};
-    struct builder *sharer = builder_new();
     for (unsigned index = 0; index < variants; index++)
-        arrput(workload->variants, draw_variant(workload, sharer));
-    builder_free(sharer);
+        arrput(workload->variants, draw_variant(workload));
     return workload;
 }
 

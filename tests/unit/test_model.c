@@ -225,8 +225,11 @@ static void sharing_histograms_keeps_every_total(void **state)
     finish(fixture);
 
     struct builder *sharer = builder_new();
-    struct interval shared;
-    assert_true(builder_share_histograms(sharer, &fixture->interval, &shared, &fixture->error));
+    struct interval shared = fixture->interval;
+    builder_add_interval(sharer, &shared,
+                         columns_unpack(fixture->columns, &shared, &fixture->error));
+    builder_share_histograms(sharer);
+    builder_finish(sharer, &shared);
     SCOPED(measure_clear) struct measure total = {0};
     const struct contents *contents = columns_unpack(fixture->columns, &shared, &fixture->error);
     array_each(row, contents->rows) {

@@ -33,17 +33,19 @@ static bool copy_header(struct slot_header *copy, const struct slot_header *head
 }
 
 /* Histograms first: whatever they hold is then in the counters too. */
-static void copy_cells(struct slot *copy, const struct slot *slot)
+static void copy_cells(struct slot_reading *reading, const struct slot *slot)
 {
-    memset(copy->keys, 0, sizeof copy->keys);
+    uint16_t *used = reading->used;
     for (int lines = 1; lines >= 0; lines--)
         for (size_t index = 0; index < SLOT_CELLS; index++) {
             uint64_t key = __atomic_load_n(&slot->keys[index], __ATOMIC_ACQUIRE);
-            if (key && (bool)(key & KEY_LINE) == lines) {
-                copy->keys[index] = key;
-                copy_words(&copy->cells[index], &slot->cells[index], sizeof(union cell));
-            }
+            if (!key || (bool)(key & KEY_LINE) != lines)
+                continue;
+            *used++ = index;
+            reading->copy.keys[index] = key;
+            copy_words(&reading->copy.cells[index], &slot->cells[index], sizeof(union cell));
         }
+    reading->used_count = used - reading->used;
 }
 
 static bool same_span(const struct span *left, const struct span *right)
@@ -69,8 +71,9 @@ static bool is_due(const struct slot_reader *reader, const struct slot_header *h
 /* A span that is charged while open must not be in the copied cells as well. If one closed during
  * the copy, copy again; by then any open span is new, and can wait. */
 static bool copy_slot(const struct slot_reader *reader, const struct slot *slot,
-                      struct slot_moment moment, struct slot *copy, bool due[SPAN_COUNT])
+                      struct slot_moment moment, struct slot_reading *reading, bool due[SPAN_COUNT])
 {
+    struct slot *copy = &reading->copy;
     for (bool first = true;; first = false) {
         if (!copy_header(&copy->header, &slot->header))
             return false;
@@ -80,7 +83,7 @@ static bool copy_slot(const struct slot_reader *reader, const struct slot *slot,
             due[table] = is_due(reader, &copy->header, table, moment) && (first || is_old);
             any_due |= due[table];
         }
-        copy_cells(copy, slot);
+        copy_cells(reading, slot);
 
         struct slot_header after;
         if (any_due && !copy_header(&after, &slot->header))
@@ -103,9 +106,11 @@ static struct measure *find_measure(const struct slot_reading *reading, uint64_t
 
 static struct measure *measure_of(struct slot_reading *reading, uint64_t key)
 {
-    if (!find_measure(reading, key))
-        arrput(reading->measures, (struct keyed_measure){.key = key});
-    return find_measure(reading, key);
+    struct measure *found = find_measure(reading, key);
+    if (found)
+        return found;
+    arrput(reading->measures, (struct keyed_measure){.key = key});
+    return &arrlast(reading->measures).measure;
 }
 
 static void add_line(struct measure *measure, uint64_t key, const union cell *now,
@@ -190,15 +195,17 @@ static void subtract_cells(struct slot_reader *reader, struct slot *slot, uint32
                            struct slot_reading *reading)
 {
     const struct slot *copy = &reading->copy;
-    for (size_t index = 0; index < SLOT_CELLS; index++) {
+    for (size_t place = 0; place < reading->used_count; place++) {
+        size_t index = reading->used[place];
         uint64_t key = copy->keys[index];
-        bool changed = key && subtract_cell(reader, reading, index);
-        if (key && index >= EXIT_CELLS_FIRST && (!changed || key & KEY_RETIRED))
+        bool changed = subtract_cell(reader, reading, index);
+        if (index >= EXIT_CELLS_FIRST && (!changed || key & KEY_RETIRED))
             recycle_cell(reader, slot, index, key);
     }
-    for (size_t index = 0; index < SLOT_CELLS; index++) {
+    for (size_t place = 0; place < reading->used_count; place++) {
+        size_t index = reading->used[place];
         uint64_t key = copy->keys[index] & ~KEY_RETIRED;
-        struct measure *measure = key && !(key & KEY_LINE) ? find_measure(reading, key) : NULL;
+        struct measure *measure = key & KEY_LINE ? NULL : find_measure(reading, key);
         if (measure && measure->completed)
             add_extremes(measure, &copy->cells[index].counters, epoch);
     }
@@ -301,7 +308,7 @@ bool slot_read(struct slot_reader *reader, struct slot *slot, struct slot_moment
 {
     bool due[SPAN_COUNT];
     reading_reset(reading);
-    if (!copy_slot(reader, slot, moment, &reading->copy, due))
+    if (!copy_slot(reader, slot, moment, reading, due))
         return false;
     subtract_cells(reader, slot, moment.epoch, reading);
     settle_spans(reader, moment, due, reading);

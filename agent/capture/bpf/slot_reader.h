@@ -28,7 +28,9 @@ struct keyed_measure {
 
 /* It can be used again and again. It starts as zeros. */
 struct slot_reading {
-    struct slot copy;
+    struct slot copy; /* of its header, and of the cells that are used */
+    uint16_t used[SLOT_CELLS];
+    size_t used_count;
     struct keyed_measure *measures;
     uint64_t ledger_ns[STATE_COUNT];
     uint64_t missed;
