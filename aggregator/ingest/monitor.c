@@ -59,8 +59,8 @@ static struct board_host host_of(const char *name, const struct standing *standi
     return (struct board_host){name, NULL, NAN, agent};
 }
 
-/* Returns a growable array of each host that is connected or stored, and not forgotten. Its names
- * are those of the standings and the roll call. */
+/* Returns a growable array of each host that is connected or has sent data, and is not forgotten.
+ * Its names are those of the standings and the roll call. */
 static struct board_host *list_hosts(const struct monitor *monitor,
                                      const struct standings *standings)
 {
@@ -82,9 +82,14 @@ static struct board_host *list_hosts(const struct monitor *monitor,
         arrlast(hosts).lag_seconds =
             fmax(seconds(now_ns + standing->clock_offset_ns - stored->last_ns), 0);
     }
-    for (uint32_t number = 0; number < arrlenu(standings->all); number++)
-        if (standings->all[number].connected && !is_stored[number])
-            arrput(hosts, host_of(catalog_key(&standings->names, number), &standings->all[number]));
+    /* The roll call is a moment behind. */
+    for (uint32_t number = 0; number < arrlenu(standings->all); number++) {
+        const struct standing *standing = &standings->all[number];
+        const char *name = catalog_key(&standings->names, number);
+        if (!is_stored[number] && !standing->is_forgotten &&
+            (standing->connected || board_has(monitor->board, name)))
+            arrput(hosts, host_of(name, standing));
+    }
     return hosts;
 }
 

@@ -260,6 +260,11 @@ void board_add(struct board *board, const struct interval *interval,
     count_work(board, host, interval, contents);
 }
 
+bool board_has(const struct board *board, const char *host)
+{
+    return catalog_find(&board->names, host, strlen(host)) != CATALOG_MISSING;
+}
+
 bool board_show(const struct board *board, const struct board_host *known, int64_t monotonic_ns,
                 struct snapshot *snapshot)
 {

@@ -28,6 +28,8 @@ void board_free(struct board *board);
 void board_add(struct board *board, const struct interval *interval,
                const struct contents *contents, struct board_time now);
 
+bool board_has(const struct board *board, const char *host);
+
 /* A host of the fleet, which may have sent nothing to this process. */
 struct board_host {
     const char *name;

@@ -91,7 +91,7 @@ def test_hosts_are_whole_and_guests_are_chosen_by_label(aggregator):
     real.host = host("real", {"rack": "r1"}, origin=wire.MEASURED)
     aggregator.send("a", [live("a", 0, rows), live("a", 1, rows)])
     aggregator.send("real", [real])
-    scrape = endpoint.wait_for("host_reporting", 1, host="real")
+    scrape = endpoint.scrape()
     promtool("check", "metrics", input=scrape.text)
 
     assert {labels["class"]: value for labels, value in scrape.find("host_exits_total", host="a")
