@@ -8,6 +8,7 @@
 
 #include "aggregator/store/sqlite_store.h"
 #include "common/base/file.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 
 enum { APPLICATION_ID = 0x4b564d46 /* KVMF */, ARCHIVE_VERSION = 1, PAGE_BYTES = 4096 };
@@ -207,4 +208,26 @@ bool store_end_writing(struct store *store, bool keep, struct error *error)
     }
     pthread_mutex_unlock(&store->writing);
     return kept || FAIL_CONTEXT(error, "cannot write to %s", store->path);
+}
+
+bool store_write_deleting(struct store *store, void (*work)(struct store *store, void *context),
+                          void *context, struct error *error)
+{
+    store_begin_writing(store);
+    work(store, context);
+    bool met_damage = store->database.failure == SQLITE_CORRUPT;
+    bool written = store_end_writing(store, true, error);
+    if (!met_damage)
+        return written;
+
+    store_begin_writing(store);
+    sqlite3_db_config(store->database.connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, NULL);
+    work(store, context);
+    sqlite3_db_config(store->database.connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 1, NULL);
+    if (!store_end_writing(store, true, error))
+        return false;
+    log_warning("%s has a damaged page, so the space of some dropped blocks stays in use; check "
+                "the disk",
+                store->path);
+    return true;
 }

@@ -166,6 +166,12 @@ static void write_job(struct database *database, const struct job *job)
                      TIER_SECOND);
 }
 
+static void write_jobs(struct store *store, void *jobs)
+{
+    array_each(job, (const struct job *)jobs)
+        write_job(&store->database, job);
+}
+
 bool sqlite_roll(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
                  struct error *error)
 {
@@ -177,8 +183,5 @@ bool sqlite_roll(struct store *store, struct store_view *view, int64_t now_ns, b
     *more = worked_out && jobs;
     if (!*more)
         return worked_out;
-    store_begin_writing(store);
-    array_each(job, jobs)
-        write_job(&store->database, job);
-    return store_end_writing(store, true, error);
+    return store_write_deleting(store, write_jobs, jobs, error);
 }

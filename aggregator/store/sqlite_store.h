@@ -79,6 +79,10 @@ bool archive_check_format(const char *path, bool *is_new, struct error *error);
 void store_begin_writing(struct store *store);
 /* Commits if `keep` is set and no statement failed. Without `keep`, the error is set already. */
 bool store_end_writing(struct store *store, bool keep, struct error *error);
+/* A transaction whose work may delete blocks. SQLite cannot delete from a damaged page, so if it
+ * meets one, the work is done again and the blocks' bytes are left where they are. */
+bool store_write_deleting(struct store *store, void (*work)(struct store *store, void *context),
+                          void *context, struct error *error);
 
 /* sqlite_write.c. The payload, and a rollup's summary, are there already. */
 void block_insert(struct database *database, int64_t payload, const struct block_extent *extent,

@@ -211,26 +211,37 @@ static void restart_log(struct store *store, bool is_shrinking)
     store->log_bytes_tolerated = is_long ? bytes : store->log_bytes_tolerated;
 }
 
-bool sqlite_trim(struct store *store, int64_t now_ns, bool *more, struct error *error)
+struct trimming {
+    int64_t now_ns;
+    bool is_shrinking;
+    bool more;
+};
+
+static void trim(struct store *store, void *context)
 {
+    struct trimming *trimming = context;
     struct database *database = &store->database;
-    store_begin_writing(store);
     store->retention = store->next_retention;
     if (!store->retention.disk_bytes) {
         store->crowded = store->rolls_early = false;
         store->full_host = 0;
     }
-    int64_t present_ns = find_present_ns(database, now_ns);
+    int64_t present_ns = find_present_ns(database, trimming->now_ns);
     apply_retention(store, present_ns);
-    bool is_deleting = delete_hidden(database);
-    bool is_capping =
-        !is_deleting && store->retention.disk_bytes && apply_cap(store, present_ns, now_ns);
-    bool is_shrinking = !is_deleting && !is_capping && shrink_file(store);
-    *more = is_deleting || is_capping || is_shrinking;
-    if (!store_end_writing(store, true, error))
-        return false;
-    restart_log(store, is_shrinking);
-    return true;
+    bool is_dropping = delete_hidden(database) || (store->retention.disk_bytes &&
+                                                   apply_cap(store, present_ns, trimming->now_ns));
+    trimming->is_shrinking = !is_dropping && shrink_file(store);
+    trimming->more = is_dropping || trimming->is_shrinking;
+}
+
+bool sqlite_trim(struct store *store, int64_t now_ns, bool *more, struct error *error)
+{
+    struct trimming trimming = {.now_ns = now_ns};
+    bool written = store_write_deleting(store, trim, &trimming, error);
+    *more = trimming.more;
+    if (written)
+        restart_log(store, trimming.is_shrinking);
+    return written;
 }
 
 void sqlite_set_retention(struct store *store, const struct retention *retention)

@@ -229,6 +229,35 @@ def test_a_damaged_block_is_a_gap(aggregator):
     aggregator.wait_for_log("of host a is damaged")
 
 
+def blocks_in(aggregator, tier):
+    with archive(aggregator) as database:
+        return database.execute("SELECT count(*) FROM blocks WHERE tier = ?", [tier]).fetchone()[0]
+
+
+@pytest.mark.parametrize("page_type", ["leaf", "overflow"])
+def test_a_zeroed_page_is_a_gap_and_does_not_stop_retention(aggregator, page_type):
+    chance = random.Random(1)
+    with aggregator.connect("agent", "a") as agent:
+        for second in range(10):
+            ports = [Row(WEB, chance.randbytes(3000).hex(), 1, event="ioport") for _ in range(5)]
+            agent.deliver([Interval(host("a"), second, [Row(WEB, "CPUID", 10), *ports])])
+    fleet.wait_for(lambda: not blocks_in(aggregator, -1), "the rollups")
+    aggregator.stop()
+    with archive(aggregator) as database:
+        page, = database.execute("SELECT pageno FROM dbstat WHERE name = 'payloads' AND"
+                                 " pagetype = ? ORDER BY path", [page_type]).fetchone()
+    with open(aggregator.data / "archive.db", "r+b") as file:
+        os.pwrite(file.fileno(), bytes(4096), (page - 1) * 4096)
+    aggregator.start()
+    lost = sum(gap.count for gap in table(aggregator).gaps if gap.kind == "damaged")
+    assert 0 < lost < 10 and counts(aggregator) == {"a": 10 * (10 - lost)}
+
+    aggregator.stop()
+    aggregator.start("--keep-seconds=1m", retention=fleet.KEEP_ALL[1:]).send("a", intervals([3600]))
+    fleet.wait_for(lambda: blocks_in(aggregator, 0) == 1, "the old seconds to go")
+    assert counts(aggregator) == {"a": 110}
+
+
 def test_a_crash_while_the_archive_is_created_does_not_bar_the_next_start(aggregator):
     aggregator.stop()
     path = aggregator.data / "archive.db"
