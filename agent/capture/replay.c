@@ -103,6 +103,16 @@ static void schedule(struct replay *replay)
     uv_timer_start(&replay->timer, on_due, MAX(wait_ns, 0) / NS_PER_MS + 1, 0);
 }
 
+/* Times follow a step of the wall clock, as those of a capture do. */
+static void follow_clock(struct replay *replay)
+{
+    int64_t zero_ns = clock_wall_ns() - (int64_t)clock_monotonic_ns();
+    int64_t step_ns =
+        floor_to_second(zero_ns - replay->wall_at_monotonic_zero_ns + NS_PER_SECOND / 2);
+    replay->wall_at_monotonic_zero_ns += step_ns;
+    replay->shift_ns += step_ns;
+}
+
 static void play(struct replay *replay)
 {
     SCOPED(scoped_message) Wire__Host *host = message_copy(replay->next->host);
@@ -127,6 +137,7 @@ static void play(struct replay *replay)
 static void on_due(uv_timer_t *timer)
 {
     struct replay *replay = timer->data;
+    follow_clock(replay);
     play(replay);
     struct error error;
     if (!advance(replay, &error)) {

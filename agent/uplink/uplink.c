@@ -163,6 +163,8 @@ static void on_tick(uv_timer_t *timer)
     struct error error;
     if (!sender_tick(&uplink->sender, clock_monotonic_ns(), clock_wall_ns(), &error))
         give_up(uplink, error.message);
+    else if (link_is_stalled(uplink->link)) /* a new one finds the way back sooner */
+        give_up(uplink, "the network has stopped carrying the connection");
     flush(uplink);
     report_if_settled(uplink);
 }

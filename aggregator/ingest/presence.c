@@ -15,6 +15,8 @@
 
 #define POLL_NS (5 * NS_PER_SECOND)
 #define PATIENCE_NS (5 * NS_PER_SECOND) /* less than an agent waits for its Welcome */
+#define OVERDUE_NS (POLL_NS + 2 * NS_PER_SECOND)
+#define LAST_CHANCE_NS NS_PER_SECOND
 #define STALE_NS (30 * NS_PER_SECOND)
 #define LIMIT_ROUND_TRIP_NS NS_PER_SECOND
 #define LIMIT_CLOCK_NS (INT64_MAX / 2) /* so that sums with an offset cannot overflow */
@@ -99,6 +101,14 @@ static void take_name(struct connection *connection)
     gate_sweep(connection);
 }
 
+/* One that had already missed a Poll is not waited for all over again. */
+static bool has_gone_quiet(const struct agent_presence *holder, uint64_t contested_ns,
+                           uint64_t now_ns)
+{
+    uint64_t patience_ns = now_ns - holder->heard_ns > OVERDUE_NS ? LAST_CHANCE_NS : PATIENCE_NS;
+    return now_ns - MAX(contested_ns, holder->heard_ns) > patience_ns;
+}
+
 static void contest(struct connection *connection)
 {
     struct agent_presence *own = &connection->presence;
@@ -121,7 +131,7 @@ static void contest(struct connection *connection)
         return;
     if (other->answered_ns >= own->contested_ns) {
         turn_away(connection, holder);
-    } else if (now_ns - MAX(own->contested_ns, other->heard_ns) > PATIENCE_NS) {
+    } else if (has_gone_quiet(other, own->contested_ns, now_ns)) {
         connection_refuse(holder, "it has gone quiet, and a new connection takes its place");
         take_name(connection);
     }

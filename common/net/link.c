@@ -16,6 +16,7 @@ enum {
     FAILURE_LINGER_MS = 1000,
     KEEPALIVE_IDLE_SECONDS = 10,
     KEEPALIVE_INTERVAL_SECONDS = 5,
+    STALLED_RETRANSMISSIONS = 5,
 };
 
 enum phase { DIALLING, SHAKING_HANDS, OPEN, LINGERING, CLOSING };
@@ -421,6 +422,15 @@ void link_send_interval(struct link *link, const struct interval *interval)
 size_t link_queued_bytes(const struct link *link)
 {
     return link->sending_bytes + arrlenu(link->writer.output);
+}
+
+bool link_is_stalled(const struct link *link)
+{
+    uv_os_fd_t descriptor;
+    struct tcp_info info;
+    return link && link->phase == OPEN && !uv_fileno((uv_handle_t *)link->socket, &descriptor) &&
+           !getsockopt(descriptor, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof info}) &&
+           info.tcpi_retransmits >= STALLED_RETRANSMISSIONS;
 }
 
 void link_pause(struct link *link)

@@ -75,6 +75,9 @@ void link_send_interval(struct link *link, const struct interval *interval);
 /* What was written and the kernel has not yet taken. Sending never fails or blocks, so a sender
  * must hold back while this is large, and go on at `drained`. */
 size_t link_queued_bytes(const struct link *link);
+/* Whether TCP has sent the same data so often that it now waits over six seconds between tries.
+ * A peer that merely does not read still answers them. It accepts NULL. */
+bool link_is_stalled(const struct link *link);
 
 /* No item arrives between the two, not even one that was already received. */
 void link_pause(struct link *link);
