@@ -1,4 +1,5 @@
 """The whole path on a real kernel: guests with known exits, the agent, the aggregator, the CLI."""
+import datetime
 import json
 
 import pytest
@@ -19,16 +20,24 @@ aggregate() {{
     kvmfleet-aggregator --listen 127.0.0.1:7420 --identity /tmp/aggregator.pem --data /tmp/data &
     aggregator=$!
 }}
+serve() {{
+    kvmfleet-agent --server 127.0.0.1:7420 --identity /tmp/agent.pem --spool /tmp/spool "$@" &
+    agent=$!
+}}
+in_kernel() {{
+    echo $(for kind in prog link map; do bpftool $kind show | grep -c '^[0-9]'; done) \\
+        $(ls -l /proc/*/fd 2>/dev/null | grep -c perf_event) $(cat /sys/module/kvm/refcnt)
+}}
 until_shown() {{
     until kvmfleet report --since 1h --format csv "$@" 2>/dev/null | grep -q "$shown"; do
         sleep 0.5
     done
 }}
 
+untouched=$(in_kernel)
+echo "$untouched" >untouched.txt
 aggregate
-kvmfleet-agent --server 127.0.0.1:7420 --identity /tmp/agent.pem --spool /tmp/spool \\
-    --label rack=r12 &
-agent=$!
+serve --label rack=r12
 shown=hv-1 until_shown --by host
 
 GUEST_STAGGER=1 guest cimr 500 3 -name guest=web-1,debug-threads=on -uuid {UUID} &
@@ -54,6 +63,26 @@ ask report --by rack --key cpuid >racks.json
 ask report --guest {UUID} --by key >uuid.json
 ask hosts >hosts.json
 kvmfleet report --since 1h --by guest >guests.txt
+
+serve --label life=killed
+shown=killed until_shown --by life
+in_kernel >attached.txt
+kill -9 $agent
+wait $agent || true
+until [ "$(in_kernel)" = "$untouched" ]; do sleep 0.2; done
+date +%s >down.txt
+guest c 100 1 -name unseen
+sleep 1
+serve --label life=next --probes exits --interval 100ms
+shown=next until_shown --by life
+guest c 300 1 -name before-step
+ask report --by guest >downtime.json
+date -s @$(($(date +%s) - 3))
+guest c 400 1 -name after-step
+kill $agent
+wait $agent
+date -s @$(($(date +%s) + 6))
+ask report --by guest --key cpuid --label life=next >stepped.json
 kill $aggregator
 wait $aggregator
 
@@ -67,7 +96,7 @@ kill $!
 @pytest.fixture(scope="module", params=[pytest.param("amd-6.1", marks=pytest.mark.sanitize),
                                         "amd-6.12"])
 def results(request, tmp_path_factory):
-    return lab.boot(request.param, SCRIPT, tmp_path_factory.mktemp("fleet"))
+    return lab.boot(request.param, SCRIPT, tmp_path_factory.mktemp("fleet"), programs=["bpftool"])
 
 
 def answer(results, name):
@@ -119,3 +148,21 @@ def test_top_shows_the_guests_and_no_control_character(results):
 def test_a_pipe_and_local_need_no_aggregator(results):
     assert "piped" in (results / "piped.txt").read_text()
     assert column(answer(results, "local"), "guest,key")["local", "hlt"] > 0
+
+
+def test_a_killed_agent_leaves_nothing_in_the_kernel_and_its_downtime_is_a_gap(results):
+    """The script has waited for the kernel to be as it was before the first agent."""
+    before, attached = ((results / f"{name}.txt").read_text().split()
+                        for name in ("untouched", "attached"))
+    assert all(int(count) > int(former) for count, former in zip(attached[:3], before))
+    downtime = answer(results, "downtime")
+    assert "unseen" not in column(downtime, "guest")
+    down = datetime.datetime.fromtimestamp(int((results / "down.txt").read_text()) + 1,
+                                           datetime.timezone.utc)
+    moment = datetime.datetime.fromisoformat
+    assert [gap["kind"] for gap in downtime["gaps"]
+            if moment(gap["start"]) < down < moment(gap["end"])] == ["silent"]
+
+
+def test_counts_are_exact_across_a_step_of_the_clock_backwards(results):
+    assert column(answer(results, "stepped"), "guest") == {"before-step": 300, "after-step": 400}
