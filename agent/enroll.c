@@ -14,6 +14,7 @@
 #include "agent/uplink/settings.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/net/call.h"
 #include "common/net/token.h"
@@ -30,7 +31,8 @@ struct settings {
 
 #define AT(field) .offset = offsetof(struct settings, field)
 static const struct option_row rows[] = {
-    {"server", "HOST:PORT", "the aggregator", address_parse, AT(uplink.server)},
+    {"server", "HOST:PORT", "the aggregator, or several with commas between", servers_parse,
+     AT(uplink.servers)},
     {"identity", "FILE", "where the key and the certificates go", option_text,
      AT(uplink.identity.path)},
     {"token", "TOKEN", "from 'kvmfleet pki token'", option_text, AT(token)},
@@ -57,7 +59,7 @@ static bool read_token(const struct settings *settings, struct token *token, str
 static bool check_settings(const struct settings *settings, struct error *error)
 {
     const struct identity_files *files = &settings->uplink.identity;
-    if (!*settings->uplink.server.text || !files->path)
+    if (!settings->uplink.servers.count || !files->path)
         return FAIL_WRONG_CALL(error, "give %s, or set it in the settings file; see --help",
                                files->path ? "--server HOST:PORT" : "--identity FILE");
     if (files->key || files->authorities)
@@ -139,12 +141,22 @@ static bool enroll(const struct settings *settings, struct error *error)
     bool is_new;
     if (!pinned || !open_key(key_path, &own, &is_new, error))
         return false;
-    SCOPED(call_clear)
-    struct call call = {pinned, &settings->uplink.server, PURPOSE_ENROLMENT,
-                        .reply_kind = WIRE__RECORD__KIND_CERTIFICATES};
-    bool done = ask(&call, &token, settings->name, own.key, error) &&
-                store(&own, call.reply->certificates, path, error);
-    if (done || (is_new && !call.may_be_served))
+    /* Asking again with the same key spends no use of the token. */
+    const struct servers *servers = &settings->uplink.servers;
+    SCOPED(call_clear) struct call call = {0};
+    bool may_be_served = false;
+    bool done = false;
+    for (size_t index = 0; !done && index < servers->count; index++) {
+        if (index)
+            log_warning("%s", error->message);
+        call_clear(&call);
+        call = (struct call){pinned, &servers->all[index], PURPOSE_ENROLMENT,
+                             .reply_kind = WIRE__RECORD__KIND_CERTIFICATES};
+        done = ask(&call, &token, settings->name, own.key, error);
+        may_be_served |= call.may_be_served;
+    }
+    done = done && store(&own, call.reply->certificates, path, error);
+    if (done || (is_new && !may_be_served))
         unlink(key_path);
     return done;
 }

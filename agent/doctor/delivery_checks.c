@@ -79,18 +79,29 @@ struct verdict check_certificate(struct patient *patient)
 
 struct verdict check_aggregator(struct patient *patient)
 {
-    const struct address *server = &patient->uplink.server;
-    if (!*server->text)
+    static const char remedy[] =
+        "check `server`, the firewall on the way, and the aggregator's log";
+    const struct servers *servers = &patient->uplink.servers;
+    if (!servers->count)
         return VERDICT(FAILED, "set `server` in " AGENT_SETTINGS_PATH, "none is set");
     if (!patient->identity)
         return VERDICT(SKIPPED, NULL, "it needs a certificate");
     struct error error = {0};
-    patient->was_greeted = greeting_exchange(patient->identity, server, &patient->greeting, &error);
-    if (!patient->was_greeted)
-        return VERDICT(FAILED, "check `server`, the firewall on the way, and the aggregator's log",
-                       "%s", error.message);
-    return VERDICT(OK, NULL, "%s accepts this host, and runs version %s", server->text,
-                   patient->greeting.version);
+    size_t accepting = 0;
+    for (size_t index = 0; index < servers->count; index++) {
+        struct greeting greeting;
+        if (greeting_exchange(patient->identity, &servers->all[index], &greeting, &error) &&
+            !accepting++)
+            patient->greeting = greeting;
+    }
+    patient->was_greeted = accepting;
+    if (!accepting)
+        return VERDICT(FAILED, remedy, "%s", error.message);
+    if (accepting < servers->count)
+        return VERDICT(WARNING, remedy, "only %zu of %zu accept this host; %s", accepting,
+                       servers->count, error.message);
+    return VERDICT(OK, NULL, "%s accepts this host, and runs version %s%s", servers->all[0].text,
+                   patient->greeting.version, accepting > 1 ? "; the others accept it too" : "");
 }
 
 struct verdict check_clock(struct patient *patient)

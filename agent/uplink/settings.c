@@ -25,10 +25,11 @@ static bool parse_size(const char *text, void *field, struct error *error)
 }
 
 const struct option_row uplink_rows[] = {
-    {"server", "HOST:PORT", "the aggregator; the port is 7420 unless given", address_parse,
-     FIELD(server), 0, NULL},
-    {"identity", "FILE", "this host's key and certificates, from 'kvmfleet-agent enroll'", option_text,
-     FIELD(identity.path), 0, NULL},
+    {"server", "HOST:PORT",
+     "the aggregator, or several with commas between; the port is 7420 unless given", servers_parse,
+     FIELD(servers), 0, NULL},
+    {"identity", "FILE", "this host's key and certificates, from 'kvmfleet-agent enroll'",
+     option_text, FIELD(identity.path), 0, NULL},
     IDENTITY_FILE_OPTIONS(FIELD(identity), NULL, NULL),
     {"spool", "DIR", "where intervals wait until the aggregator has them", option_text,
      FIELD(spool), 0, NULL},
@@ -41,10 +42,10 @@ const struct option_row uplink_rows[] = {
 
 bool uplink_settings_check(const struct uplink_settings *settings, struct error *error)
 {
-    const char *missing = !*settings->server.text ? "--server HOST:PORT"
-                          : !settings->identity.path   ? "--identity FILE"
-                          : !settings->spool      ? "--spool DIR"
-                                                  : NULL;
+    const char *missing = !settings->servers.count   ? "--server HOST:PORT"
+                          : !settings->identity.path ? "--identity FILE"
+                          : !settings->spool         ? "--spool DIR"
+                                                     : NULL;
     return !missing ||
            FAIL_WRONG_CALL(error, "give %s, or set it in the settings file; see --help", missing);
 }

@@ -2,14 +2,14 @@
  * uplink lists these rows as IN_SETTINGS, and ignores the result. */
 #pragma once
 
+#include "agent/uplink/servers.h"
 #include "agent/uplink/spool.h"
-#include "common/net/address.h"
 #include "common/net/identity_files.h"
 
 #define AGENT_SETTINGS_PATH "/etc/kvmfleet/agent.conf"
 
 struct uplink_settings {
-    struct address server;
+    struct servers servers;
     struct identity_files identity;
     const char *spool;
     struct spool_limits limits;

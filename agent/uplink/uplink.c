@@ -9,10 +9,13 @@
 #include "common/base/text.h"
 #include "common/net/link.h"
 
-enum { TICK_MS = 1000, INCOMING_FRAME_BYTES = 64 << 10 };
+enum { TICK_MS = 1000, RETURN_SECONDS = 900, INCOMING_FRAME_BYTES = 64 << 10 };
 
 struct uplink {
-    struct address server;
+    struct servers servers;
+    struct address server; /* the one last dialled */
+    uint64_t return_ns;    /* when to leave a server that is not the first */
+    bool stays;            /* the link was given up for a reason that is not the server's fault */
     struct uplink_listener listener;
     struct identity *identity;
     char *renewable_path; /* NULL if the identity is in several files */
@@ -71,6 +74,20 @@ static void give_up(struct uplink *uplink, const char *reason)
     link_close(uplink->link);
 }
 
+static void reconnect(struct uplink *uplink, const char *reason)
+{
+    uplink->stays = uplink->link;
+    give_up(uplink, reason);
+}
+
+/* Or the fleet would gather where it happened to be after the last failures. A new connection ends
+ * a trace, so traces put it off. */
+static void put_off_return(struct uplink *uplink)
+{
+    uplink->return_ns = clock_monotonic_ns() +
+                        (RETURN_SECONDS + arc4random_uniform(RETURN_SECONDS)) * NS_PER_SECOND;
+}
+
 static void send_status(struct uplink *uplink, uint64_t stamp)
 {
     struct spool_depth depth = spool_depth(uplink->sender.spool);
@@ -106,7 +123,7 @@ static void renew(struct uplink *uplink, const Wire__Certificates *offer)
     log_line("renewed the certificate, until %s", moment);
     identity_close(uplink->identity);
     uplink->identity = renewed;
-    give_up(uplink, "closed, to show the new certificate");
+    reconnect(uplink, "closed, to show the new certificate");
 }
 
 static void on_ready(void *context)
@@ -143,6 +160,9 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     }
     uint64_t delay_ns = sender_disconnected(
         &uplink->sender, end == LINK_CLOSED_HERE ? uplink->given_up : reason, clock_monotonic_ns());
+    if (!uplink->stays)
+        servers_move_on(&uplink->servers, end == LINK_REFUSED);
+    uplink->stays = false;
     uv_timer_start(&uplink->retry, on_retry, delay_ns / NS_PER_MS, 0);
     uplink->listener.disconnected(uplink->listener.context);
 }
@@ -152,6 +172,8 @@ static void on_retry(uv_timer_t *timer)
     static const struct link_events events = {
         .ready = on_ready, .item = on_item, .closed = on_closed};
     struct uplink *uplink = timer->data;
+    uplink->server = uplink->servers.all[uplink->servers.current];
+    put_off_return(uplink);
     uplink->link = link_connect(timer->loop, uplink->identity, &uplink->server, &events, uplink);
     link_set_purpose(uplink->link, PURPOSE_DELIVERY);
     link_set_frame_limit(uplink->link, INCOMING_FRAME_BYTES);
@@ -165,6 +187,11 @@ static void on_tick(uv_timer_t *timer)
         give_up(uplink, error.message);
     else if (link_is_stalled(uplink->link)) /* a new one finds the way back sooner */
         give_up(uplink, "the network has stopped carrying the connection");
+    if (uplink->servers.current && uplink->sender.welcomed &&
+        clock_monotonic_ns() >= uplink->return_ns) {
+        uplink->servers.current = 0;
+        reconnect(uplink, "closed, to return to this host's first server");
+    }
     flush(uplink);
     report_if_settled(uplink);
 }
@@ -183,7 +210,7 @@ static bool open_identity(struct uplink *uplink, const struct identity_files *fi
         return false;
     if (uplink->identity &&
         X509_cmp(sk_X509_value(identity->chain, 0), sk_X509_value(uplink->identity->chain, 0)) != 0)
-        give_up(uplink, "closed, to show the new certificate");
+        reconnect(uplink, "closed, to show the new certificate");
     identity_close(uplink->identity);
     uplink->identity = identity;
     free(uplink->renewable_path);
@@ -197,9 +224,13 @@ bool uplink_reload(struct uplink *uplink, const struct uplink_settings *settings
 {
     if (!open_identity(uplink, &settings->identity, error))
         return false;
-    if (strcmp(settings->server.text, uplink->server.text) != 0)
-        give_up(uplink, "it takes the place of the former server");
-    uplink->server = settings->server;
+    struct servers servers = settings->servers;
+    servers_rank(&servers, uplink->identity->subject.name);
+    if (!servers_match(&servers, &uplink->servers)) {
+        uplink->servers = servers;
+        if (strcmp(servers.all[0].text, uplink->server.text) != 0)
+            reconnect(uplink, "closed, since the settings name another server");
+    }
     spool_set_limits(uplink->sender.spool, settings->limits);
     return true;
 }
@@ -221,7 +252,7 @@ struct uplink *uplink_open(uv_loop_t *loop, const struct uplink_settings *settin
                            struct uplink_listener listener, struct error *error)
 {
     struct uplink *uplink = NEW(struct uplink);
-    uplink->server = settings->server;
+    uplink->servers = settings->servers;
     uplink->listener = listener;
     uplink->sender.server = uplink->server.text;
     uplink->sender.notices.audience.hear = log_notice;
@@ -232,6 +263,7 @@ struct uplink *uplink_open(uv_loop_t *loop, const struct uplink_settings *settin
         uplink_free(uplink);
         return NULL;
     }
+    servers_rank(&uplink->servers, uplink->identity->subject.name);
     uv_timer_init(loop, &uplink->tick);
     uv_timer_init(loop, &uplink->retry);
     uplink->tick.data = uplink->retry.data = uplink;
@@ -264,6 +296,7 @@ void uplink_submit(struct uplink *uplink, const struct interval *interval)
 
 void uplink_send(struct uplink *uplink, const Wire__Record *record)
 {
+    put_off_return(uplink);
     if (uplink->sender.welcomed)
         link_send_record(uplink->link, record);
 }
