@@ -1,5 +1,6 @@
 # The aggregator and the kvmfleet program.
 add_subdirectory(store)
+add_subdirectory(clickhouse)
 add_subdirectory(pki)
 add_subdirectory(query)
 add_subdirectory(analysis)
@@ -8,5 +9,5 @@ add_subdirectory(cli)
 add_subdirectory(metrics)
 add_subdirectory(ingest)
 
-add_executable(kvmfleet-aggregator main.c service.c settings.c)
-target_link_libraries(kvmfleet-aggregator PRIVATE ingest service)
+add_executable(kvmfleet-aggregator main.c move_in.c service.c settings.c)
+target_link_libraries(kvmfleet-aggregator PRIVATE clickhouse ingest service)

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/resource.h>
 
+#include "aggregator/move_in.h"
 #include "aggregator/service.h"
 
 /* Every host holds a connection, and the usual soft limit is 1024. */
@@ -26,6 +27,7 @@ int main(int argc, char **argv)
     bool done = settings_load(&settings, argc, argv, &error);
     if (done && !settings.options.answered)
         done = settings.options.only_checks ? options_confirm(&settings.options)
+               : settings.move_in           ? move_in(&settings, &error)
                                             : service_run(&settings, argc, argv, &error);
     return done ? 0 : error_report(&error);
 }

@@ -2,6 +2,7 @@
 
 #include <signal.h>
 
+#include "aggregator/clickhouse/clickhouse.h"
 #include "common/base/log.h"
 #include "common/service/reload.h"
 #include "common/service/supervisor.h"
@@ -91,10 +92,13 @@ static bool serve(struct service *service, struct error *error)
 bool service_run(struct settings *settings, int argc, char **argv, struct error *error)
 {
     struct service service = {argc, argv, .settings = settings};
+    bool is_shared = settings->store.url;
     if (credentials_open(&service.credentials, settings, error))
-        service.store = store_open(settings->data, &settings->retention, error);
+        service.store = is_shared ? clickhouse_open(&settings->store, &settings->retention, error)
+                                  : store_open(settings->data, &settings->retention, error);
     if (service.store)
-        service.registry = registry_open(settings->data, error);
+        service.registry = is_shared ? registry_open_shared(service.store, error)
+                                     : registry_open(settings->data, error);
     bool served = service.registry && serve(&service, error);
     registry_close(service.registry);
     store_close(service.store);

@@ -104,6 +104,24 @@ static const struct option_row rows[] = {
     {0},
 };
 
+static const struct option_row store_rows[] = {
+    {"store", "URL",
+     "keep the archive in ClickHouse, and not in --data: "
+     "clickhouse[s]://[USER@]HOST,.../DATABASE[?cluster=NAME]",
+     option_text, AT(store.url)},
+    {"store-password-file", "FILE", "holds that user's password (none)", option_text,
+     AT(store.password_path)},
+    {"store-ca", "FILE", "the CAs to trust for clickhouses:// (the system's)", option_text,
+     AT(store.ca_path)},
+    {0},
+};
+
+static const struct option_row move_rows[] = {
+    {"move-in", "DIR", "copy this folder's archive and registry into --store, and end", option_text,
+     AT(move_in)},
+    {0},
+};
+
 const char *const live_keys[] = {"identity",         "identity-key",
                                  "identity-ca",      "issuer",
                                  "issuer-key",       "certificate-lifetime",
@@ -125,23 +143,42 @@ static bool check_retention(const struct retention *retention, const struct opti
     return true;
 }
 
+static bool check_store(const struct settings *settings, const struct options *options,
+                        struct error *error)
+{
+    const struct location_settings *store = &settings->store;
+    if (!store->url)
+        return (!store->password_path && !store->ca_path && !settings->move_in) ||
+               FAIL_WRONG_CALL(error,
+                               "--store-password-file, --store-ca and --move-in go with --store");
+    if (settings->retention.disk_bytes) {
+        error_set(error, "--max-disk caps only the embedded archive; with --store, shorten "
+                         "--keep-seconds or --keep-minutes");
+        return options_blame(options, "max-disk", "store", error);
+    }
+    SCOPED(location_clear) struct location location = {0};
+    return location_parse(&location, store, error);
+}
+
 static bool check_settings(struct settings *settings, const struct options *options,
                            struct error *error)
 {
     if (options->operand_count)
         return FAIL_WRONG_CALL(error, "unexpected '%s'; see --help", options->operands[0]);
-    if (!settings->identity.path)
+    if (!check_store(settings, options, error))
+        return false;
+    if (!settings->identity.path && !settings->move_in)
         return FAIL_WRONG_CALL(error, "give --identity FILE; make one with `kvmfleet pki issue DIR "
                                       "aggregator NAME -o FILE`");
-    if (!settings->data)
-        return FAIL_WRONG_CALL(error, "give --data DIR, the folder for the archive");
+    if (!settings->data && !settings->store.url)
+        return FAIL_WRONG_CALL(error, "give --data DIR, the folder for the archive, or --store");
     if (settings->issuer.key && !settings->issuer.path) {
         error_set(error, "--issuer-key goes with --issuer");
         return options_blame(options, "issuer-key", "issuer", error);
     }
     if (!check_retention(&settings->retention, options, error))
         return false;
-    settings->server.archive_folder = settings->data;
+    settings->server.archive_folder = settings->store.url ? NULL : settings->data;
     return *settings->server.listen.text || address_parse(":7420", &settings->server.listen, error);
 }
 
@@ -155,6 +192,8 @@ bool settings_load(struct settings *settings, int argc, char **argv, struct erro
                    .metrics = metrics_settings_default()},
         .retention.keep_ns = {HOUR_NS, HOUR_NS * 24 * 14, HOUR_NS * 24 * 400},
         .groups = {{"Options", rows, settings, IN_BOTH},
+                   {"ClickHouse", store_rows, settings, IN_BOTH},
+                   {"Moving to ClickHouse", move_rows, settings, IN_FLAGS},
                    {"Prometheus", metrics_options, &settings->server.metrics, IN_BOTH}},
         .options = {
             .usage = "usage: kvmfleet-aggregator --listen ADDR:7420 --identity FILE --data DIR",

@@ -1,6 +1,7 @@
 /* The aggregator's flags and settings, and the certificates that they name. */
 #pragma once
 
+#include "aggregator/clickhouse/location.h"
 #include "aggregator/ingest/server.h"
 
 /* It starts as zeros, and must not move. */
@@ -9,9 +10,11 @@ struct settings {
     struct identity_files identity;
     struct identity_files issuer;
     const char *data;
+    struct location_settings store;
+    const char *move_in;
     struct retention retention;
 
-    struct option_group groups[3];
+    struct option_group groups[5];
     struct options options;
 };
 

@@ -1,6 +1,6 @@
 find_program(PROTOC_C protoc-c REQUIRED)
 
-set(schemas answer archive interval query registry stream trace)
+set(schemas answer archive cluster interval query registry stream trace)
 list(TRANSFORM schemas APPEND .proto OUTPUT_VARIABLE inputs)
 list(TRANSFORM schemas APPEND .pb-c.c OUTPUT_VARIABLE sources)
 list(TRANSFORM schemas APPEND .pb-c.h OUTPUT_VARIABLE headers)

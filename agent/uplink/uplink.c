@@ -76,8 +76,10 @@ static void give_up(struct uplink *uplink, const char *reason)
 
 static void reconnect(struct uplink *uplink, const char *reason)
 {
-    uplink->stays = uplink->link;
+    if (!uplink->link || uplink->stays)
+        return;
     give_up(uplink, reason);
+    uplink->stays = true;
 }
 
 /* Or the fleet would gather where it happened to be after the last failures. A new connection ends

@@ -1,9 +1,11 @@
 #include "aggregator/ingest/committer.h"
 
+#include "aggregator/store/sharing.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 
-enum { GROUP_MS = 100, RETRY_MS = 1000, FAILURES_PER_LOG_LINE = 60 };
+/* ClickHouse wants few inserts, and large ones. */
+enum { GROUP_MS = 100, SHARED_GROUP_MS = 500, RETRY_MS = 1000, FAILURES_PER_LOG_LINE = 60 };
 
 static void commit(void *context)
 {
@@ -24,7 +26,8 @@ static void on_due(uv_timer_t *timer)
     }
     if (!intake_start_batch(committer->intake))
         return;
-    committer->due_ms = uv_now(timer->loop) + GROUP_MS;
+    committer->due_ms =
+        uv_now(timer->loop) + (store_sharing(committer->store) ? SHARED_GROUP_MS : GROUP_MS);
     worker_start(committer->worker);
 }
 

@@ -5,6 +5,7 @@
 
 #include "aggregator/ingest/admission.h"
 #include "aggregator/ingest/committer.h"
+#include "aggregator/ingest/liaison.h"
 #include "aggregator/ingest/monitor.h"
 #include "aggregator/ingest/relay.h"
 #include "aggregator/ingest/server.h"
@@ -75,6 +76,7 @@ struct server {
     struct committer committer;
     struct keeper *keeper;
     struct relay relay;
+    struct liaison *liaison; /* only with a shared store */
     struct metrics_settings metrics;
     struct monitor *monitor; /* or NULL */
     uint64_t refusals[REFUSALS];
@@ -100,6 +102,8 @@ void gate_enrol(struct connection *connection, const struct stream_item *item);
 void gate_serve(struct connection *connection, const Wire__RegistryRequest *request);
 /* Renews a certificate that is due, and cuts off one that has expired. */
 void gate_sweep(struct connection *connection);
+/* Takes in what other aggregators have changed. The context is the server. */
+void gate_catch_up(void *context, uint64_t journal_length);
 /* Warns of the aggregator's own certificates that expire soon. */
 void gate_remind(const struct server *server);
 
@@ -121,5 +125,6 @@ void presence_receive(struct connection *connection, const Wire__Status *status)
 void presence_sweep(struct connection *connection);
 /* The connection has been taken off the server's list. */
 void presence_leave(struct connection *connection);
-/* Its context is the server. */
+/* Their context is the server. */
 surveyor presence_survey;
+surveyor presence_survey_connections;

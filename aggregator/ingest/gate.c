@@ -36,12 +36,24 @@ bool gate_admit(struct connection *connection)
 }
 
 /* Returns how many were cut off. */
-static uint32_t check_others(const struct connection *spared)
+static uint32_t check_others(struct server *server, const struct connection *spared)
 {
     uint32_t count = 0;
-    connections_each(each, spared->server) if (each != spared && link_peer(each->link) &&
-                                               !each->refused) count += !check(each);
+    connections_each(each, server) if (each != spared && link_peer(each->link) && !each->refused)
+        count += !check(each);
     return count;
+}
+
+void gate_catch_up(void *context, uint64_t journal_length)
+{
+    struct server *server = context;
+    bool has_changed;
+    struct error error;
+    if (!registry_catch_up(server->registrar.registry, journal_length, &has_changed, &error))
+        log_warning("%s", error.message);
+    if (has_changed)
+        check_others(server, NULL);
+    registrar_settle_notes(&server->registrar, REGISTRY_NOTE);
 }
 
 void gate_enrol(struct connection *connection, const struct stream_item *item)
@@ -95,7 +107,8 @@ void gate_serve(struct connection *connection, const Wire__RegistryRequest *requ
 {
     struct server *server = connection->server;
     if (request->kind_case == WIRE__REGISTRY_REQUEST__KIND_FORGET &&
-        server_find_agent(server, request->forget)) {
+        (server_find_agent(server, request->forget) ||
+         liaison_has_agent(server->liaison, request->forget))) {
         connection_refuse(connection, "that host is connected; stop its agent first, or cut it off "
                                       "with 'kvmfleet pki revoke agent HOST'");
         return;
@@ -114,7 +127,7 @@ void gate_serve(struct connection *connection, const Wire__RegistryRequest *requ
         log_line("operator %s at %s: %s", asker->name, link_address(connection->link), deed);
     if (request->kind_case == WIRE__REGISTRY_REQUEST__KIND_REVOKE ||
         request->kind_case == WIRE__REGISTRY_REQUEST__KIND_FORGET)
-        reply->connections_cut = check_others(connection);
+        reply->connections_cut = check_others(server, connection);
     link_send_record(connection->link, WIRE_RECORD(REGISTRY_REPLY, registry_reply, reply));
     check(connection);
 }

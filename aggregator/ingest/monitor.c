@@ -75,7 +75,7 @@ static struct board_host *list_hosts(const struct monitor *monitor,
             is_stored[standing - standings->all] = true;
         else
             standing = &unknown;
-        if (standing->is_forgotten)
+        if (standing->is_forgotten || standing->is_elsewhere)
             continue;
         arrput(hosts, host_of(stored->facts->name, standing));
         arrlast(hosts).facts = stored->facts;
@@ -86,7 +86,7 @@ static struct board_host *list_hosts(const struct monitor *monitor,
     for (uint32_t number = 0; number < arrlenu(standings->all); number++) {
         const struct standing *standing = &standings->all[number];
         const char *name = catalog_key(&standings->names, number);
-        if (!is_stored[number] && !standing->is_forgotten &&
+        if (!is_stored[number] && !standing->is_forgotten && !standing->is_elsewhere &&
             (standing->connected || board_has(monitor->board, name)))
             arrput(hosts, host_of(name, standing));
     }

@@ -220,6 +220,13 @@ void presence_survey(void *context, struct standings *standings)
 {
     struct server *server = context;
     survey_registry(server, standings);
+    presence_survey_connections(server, standings);
+    liaison_survey(server->liaison, standings);
+}
+
+void presence_survey_connections(void *context, struct standings *standings)
+{
+    struct server *server = context;
     connections_each(each, server)
     {
         const struct subject *peer = each->session.peer;

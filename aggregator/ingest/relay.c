@@ -29,7 +29,7 @@ static void pass_back(struct relay *relay, struct leg *leg, Wire__TraceReport re
 {
     report.host = leg->host;
     if (leg->caller)
-        relay->send(leg->caller, WIRE_RECORD(TRACE_REPORT, trace_report, &report));
+        relay->send(relay->context, leg->caller, WIRE_RECORD(TRACE_REPORT, trace_report, &report));
     if (report.state == WIRE__TRACE_REPORT__STATE__RUNNING)
         return;
     log_last_report(leg, &report);
@@ -54,7 +54,7 @@ static void pass_on(struct relay *relay, struct leg *leg, const Wire__TraceReque
     request.duration_ns = original->duration_ns;
     request.probes = original->probes;
     request.single_events = original->single_events;
-    relay->send(leg->agent, WIRE_RECORD(TRACE_REQUEST, trace_request, &request));
+    relay->send(relay->context, leg->agent, WIRE_RECORD(TRACE_REQUEST, trace_request, &request));
 }
 
 static bool check(const struct relay *relay, const void *caller, const Wire__TraceRequest *request,
@@ -107,7 +107,7 @@ void relay_stop(struct relay *relay, const void *caller)
         Wire__TraceStop stop = WIRE__TRACE_STOP__INIT;
         stop.has_id = true;
         stop.id = leg->id;
-        relay->send(leg->agent, WIRE_RECORD(TRACE_STOP, trace_stop, &stop));
+        relay->send(relay->context, leg->agent, WIRE_RECORD(TRACE_STOP, trace_stop, &stop));
     }
 }
 

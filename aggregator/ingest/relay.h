@@ -12,7 +12,7 @@
 struct relay {
     /* The party of a host's agent, or NULL. */
     void *(*find_agent)(void *context, const char *host);
-    void (*send)(void *party, const Wire__Record *record);
+    void (*send)(void *context, void *party, const Wire__Record *record);
     void *context;
 
     struct leg *legs;

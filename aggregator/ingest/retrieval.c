@@ -186,6 +186,8 @@ bool retrieval_run(struct retrieval *retrieval, struct error *error)
 {
     const struct segment *segments = retrieval->plan.segments;
     struct store_scan scan = scan_of(retrieval, segments, arrlenu(segments));
+    struct grain grain;
+    scan.grain = query_grain(retrieval->query, &grain) ? &grain : NULL;
     return store_view_scan(retrieval->view, &scan, error);
 }
 

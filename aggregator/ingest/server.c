@@ -71,13 +71,17 @@ struct connection *server_find_agent(struct server *server, const char *host)
     return NULL;
 }
 
-static void *find_agent(void *server, const char *host)
+static void *find_agent(void *context, const char *host)
 {
-    return server_find_agent(server, host);
+    struct server *server = context;
+    void *own = server_find_agent(server, host);
+    return own ? own : liaison_find_agent(server->liaison, host);
 }
 
-static void send_relayed(void *party, const Wire__Record *record)
+static void send_relayed(void *server, void *party, const Wire__Record *record)
 {
+    if (liaison_send(((struct server *)server)->liaison, party, record))
+        return;
     struct connection *connection = party;
     if (link_queued_bytes(connection->link) > UNSENT_TRACE_BYTES)
         connection_refuse(connection, "the trace was not read as fast as it came");
@@ -327,12 +331,22 @@ static bool start_monitor(struct server *server, const char *archive_folder, str
     return server->monitor;
 }
 
+static bool start_liaison(struct server *server, struct error *error)
+{
+    if (!store_sharing(server->committer.store))
+        return true;
+    struct liaison_owner owner = {&server->relay, presence_survey_connections, gate_catch_up,
+                                  server};
+    server->liaison = liaison_open(server->listener.loop, server->committer.store, owner, error);
+    return server->liaison;
+}
+
 bool server_start(struct server *server, struct server_options *options, struct error *error)
 {
     server->query_threads = options->query_threads;
     server->desk = desk_open(server->listener.loop, server->committer.store, options->query_threads,
                              on_answered, error);
-    if (server->desk)
+    if (server->desk && start_liaison(server, error))
         server->keeper = keeper_open(server->listener.loop, server->committer.store, error);
     return server->keeper && start_monitor(server, options->archive_folder, error) &&
            address_listen(&options->listen, &server->listener, on_connection, error);
@@ -347,6 +361,8 @@ void server_stop(struct server *server)
     uv_close((uv_handle_t *)&server->throttle, NULL);
     desk_close(server->desk);
     server->desk = NULL;
+    liaison_close(server->liaison);
+    server->liaison = NULL;
     keeper_close(server->keeper);
     committer_stop(&server->committer);
     connections_each(each, server) link_close(each->link);
@@ -360,6 +376,7 @@ void server_free(struct server *server)
     relay_clear(&server->relay);
     metrics_settings_clear(&server->metrics);
     arrfree(server->clones);
+    arrfree(server->registrar.unnoted);
     catalog_clear(&server->refusals_logged);
     intake_clear(&server->intake);
     columns_free(server->columns);

@@ -231,7 +231,8 @@ struct endpoint *endpoint_open(uv_loop_t *loop, struct address *address,
         return NULL;
     struct endpoint *endpoint = NEW(struct endpoint);
     *endpoint = (struct endpoint){.source = source,
-                                  .archive_folder = text_copy(source.archive_folder),
+                                  .archive_folder =
+                                      text_copy(source.archive_folder ? source.archive_folder : ""),
                                   .wake.data = endpoint};
     if (uv_mutex_init(&endpoint->lock) || uv_cond_init(&endpoint->changed) ||
         uv_async_init(loop, &endpoint->wake, on_wake))

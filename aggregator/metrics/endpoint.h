@@ -12,7 +12,7 @@ struct endpoint_source {
     bool (*check)(void *context, struct error *error);
     void (*fill)(void *context, struct snapshot *snapshot, struct aggregator_figures *figures);
     void *context;
-    const char *archive_folder; /* copied */
+    const char *archive_folder; /* copied; NULL if it has none */
 };
 
 struct endpoint;

@@ -1,2 +1,3 @@
-add_library(pki STATIC authority.c registrar.c registrar_tokens.c registry_sqlite.c)
+add_library(pki STATIC authority.c registrar.c registrar_tokens.c registry_journal.c
+                       registry_sqlite.c)
 target_link_libraries(pki PUBLIC net PRIVATE store PkgConfig::sqlite3)

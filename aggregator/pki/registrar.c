@@ -11,6 +11,8 @@ const char *const key_state_names[KEY_STATES] = {
     [KEY_FORGOTTEN] = "forgotten",
 };
 
+enum { LIMIT_UNNOTED = 65536 };
+
 static const struct fingerprint other_keys;
 
 static bool is_entry_of(const struct key_entry *entry, const char *name,
@@ -158,16 +160,41 @@ bool registrar_check(struct registrar *registrar, const struct subject *peer,
                 issuer->name, peer->name);
 }
 
+static bool is_news(struct registry *registry, const struct subject *peer)
+{
+    struct key_entry entry;
+    return registrar_state(registry, peer) == KEY_VALID &&
+           (!find_entry(registry, peer, &peer->key, &entry) || entry.is_awaited ||
+            entry.subject.expires_ns != peer->expires_ns);
+}
+
 bool registrar_note(struct registrar *registrar, const struct subject *peer, struct error *error)
 {
     struct registry *registry = registrar->registry;
-    registry_begin(registry, REGISTRY_NOTE);
-    struct key_entry entry;
-    if (registrar_state(registry, peer) == KEY_VALID &&
-        (!find_entry(registry, peer, &peer->key, &entry) || entry.is_awaited ||
-         entry.subject.expires_ns != peer->expires_ns))
-        registry_put_key(registry, &(struct key_entry){*peer, .state = KEY_VALID});
+    bool is_shared = registry_is_shared(registry);
+    registry_begin(registry, is_shared ? REGISTRY_READ : REGISTRY_NOTE);
+    if (is_news(registry, peer) && arrlen(registrar->unnoted) < LIMIT_UNNOTED) {
+        if (is_shared)
+            arrput(registrar->unnoted, *peer);
+        else
+            registry_put_key(registry, &(struct key_entry){*peer, .state = KEY_VALID});
+    }
     return registry_end(registry, true, error);
+}
+
+/* Another aggregator may have revoked one meanwhile. After a failure they wait for the next call.
+ */
+void registrar_settle_notes(struct registrar *registrar, enum registry_access access)
+{
+    if (!registrar->unnoted)
+        return;
+    registry_begin(registrar->registry, access);
+    array_each(peer, registrar->unnoted)
+        if (is_news(registrar->registry, peer))
+            registry_put_key(registrar->registry, &(struct key_entry){*peer, .state = KEY_VALID});
+    struct error error;
+    if (registry_end(registrar->registry, true, &error))
+        arrfree(registrar->unnoted);
 }
 
 static bool read_holder(const Wire__Holder *holder, struct subject *subject, struct error *error)
@@ -272,6 +299,7 @@ Wire__RegistryReply *registrar_serve(struct registrar *registrar, const struct s
                                      struct error *error)
 {
     Wire__RegistryReply *reply = message_copy(&(Wire__RegistryReply)WIRE__REGISTRY_REPLY__INIT);
+    registrar_settle_notes(registrar, REGISTRY_WRITE);
     registry_begin(registrar->registry, REGISTRY_WRITE);
     bool done = carry_out(registrar, asker, request, now_ns, reply, error);
     if (registry_end(registrar->registry, done, error))

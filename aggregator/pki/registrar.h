@@ -16,13 +16,15 @@ struct registrar {
     const struct identity *aggregator;
     const struct identity *issuer; /* without one, nothing is enrolled or renewed */
     uint64_t lifetime_ns;          /* of the certificates that it signs */
+    struct subject *unnoted;       /* a growable array, which the owner frees */
 };
 
 /* Fails if the peer, or its issuer if it has one, is shut out. */
 bool registrar_check(struct registrar *registrar, const struct subject *peer,
                      const struct subject *issuer, struct error *error);
-/* Remembers a peer that has passed the check. */
+/* Remembers a peer that has passed the check; in a shared registry, only at the next of these. */
 bool registrar_note(struct registrar *registrar, const struct subject *peer, struct error *error);
+void registrar_settle_notes(struct registrar *registrar, enum registry_access access);
 
 /* Carries out an operator's request. Free the reply with message_free(). */
 Wire__RegistryReply *registrar_serve(struct registrar *registrar, const struct subject *asker,

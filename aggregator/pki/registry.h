@@ -31,6 +31,14 @@ struct token_entry {
 
 /* Creates it if need be, in a folder that exists. */
 struct registry *registry_open(const char *folder, struct error *error);
+/* One that all aggregators of a shared store have in common. What is written is known to the others
+ * when they next write or catch up. Even a note takes some round trips, and waits for no lock. */
+struct store;
+struct registry *registry_open_shared(const struct store *store, struct error *error);
+bool registry_is_shared(const struct registry *registry);
+/* Takes the length of the store's journal. Says whether another has written since the last call. */
+bool registry_catch_up(struct registry *registry, uint64_t length, bool *has_changed,
+                       struct error *error);
 void registry_close(struct registry *registry);
 
 enum registry_access {

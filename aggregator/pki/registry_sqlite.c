@@ -5,7 +5,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "aggregator/pki/registry.h"
+#include "aggregator/pki/registry_journal.h"
 #include "aggregator/store/database.h"
 #include "common/base/file.h"
 #include "common/base/text.h"
@@ -25,6 +25,7 @@ static const char schema[] =
 struct registry {
     char *path;
     struct database database;
+    struct journal journal;
 };
 
 static bool check_format(struct database *database, bool *is_new, struct error *error)
@@ -73,11 +74,39 @@ struct registry *registry_open(const char *folder, struct error *error)
     return NULL;
 }
 
+struct registry *registry_open_shared(const struct store *store, struct error *error)
+{
+    struct registry *registry = NEW(struct registry);
+    struct journal *journal = &registry->journal;
+    *journal = (struct journal){store_sharing(store), .view = store_view_open(store, error)};
+    if (journal->view && prepare(&registry->database, ":memory:", error) &&
+        journal_replay(journal, registry, error))
+        return registry;
+    registry_close(registry);
+    return NULL;
+}
+
+bool registry_is_shared(const struct registry *registry)
+{
+    return registry->journal.view;
+}
+
+bool registry_catch_up(struct registry *registry, uint64_t length, bool *has_changed,
+                       struct error *error)
+{
+    struct journal *journal = &registry->journal;
+    bool is_current = length <= journal->length || journal_replay(journal, registry, error);
+    *has_changed = journal->has_replayed;
+    journal->has_replayed = false;
+    return is_current;
+}
+
 void registry_close(struct registry *registry)
 {
     if (!registry)
         return;
     database_clear(&registry->database);
+    store_view_close(registry->journal.view);
     free(registry->path);
     free(registry);
 }
@@ -89,12 +118,15 @@ void registry_begin(struct registry *registry, enum registry_access access)
         [REGISTRY_NOTE] = "PRAGMA synchronous = NORMAL; BEGIN IMMEDIATE",
         [REGISTRY_WRITE] = "PRAGMA synchronous = FULL; BEGIN IMMEDIATE",
     };
+    if (access != REGISTRY_READ)
+        journal_open(&registry->journal, registry, access == REGISTRY_WRITE);
     database_execute(&registry->database, openings[access]);
 }
 
 bool registry_end(struct registry *registry, bool keep, struct error *error)
 {
     struct database *database = &registry->database;
+    keep = journal_close(&registry->journal, keep, error);
     if (keep)
         database_execute(database, "COMMIT");
     bool is_sound = database_check(database, error);
@@ -148,6 +180,7 @@ struct key_entry *registry_keys(struct registry *registry, enum role role, const
 
 void registry_put_key(struct registry *registry, const struct key_entry *entry)
 {
+    journal_note_key(&registry->journal, entry);
     sqlite3_stmt *put =
         DATABASE_PREPARE(&registry->database, "REPLACE INTO keys VALUES(?4, ?5, ?6, ?1, ?2, ?3)",
                          entry->subject.expires_ns, entry->state, entry->is_awaited);
@@ -182,6 +215,7 @@ struct token_entry *registry_tokens(struct registry *registry, const struct fing
 
 void registry_put_token(struct registry *registry, const struct token_entry *entry)
 {
+    journal_note_token(&registry->journal, entry);
     sqlite3_stmt *put = DATABASE_PREPARE(&registry->database,
                                          "REPLACE INTO tokens VALUES(?4, ?1, ?2, ?3, ?5, ?6, ?7)",
                                          entry->expires_ns, entry->uses_left, entry->is_revoked);
@@ -194,6 +228,7 @@ void registry_put_token(struct registry *registry, const struct token_entry *ent
 
 void registry_drop_tokens(struct registry *registry, int64_t expired_before_ns)
 {
+    journal_note_drop(&registry->journal, expired_before_ns);
     DATABASE_RUN(&registry->database, "DELETE FROM tokens WHERE expires_ns < ?1",
                  expired_before_ns);
 }
@@ -211,6 +246,7 @@ uint64_t *registry_strays(struct registry *registry, const char *host)
 
 void registry_put_stray(struct registry *registry, const char *host, uint64_t number)
 {
+    journal_note_stray(&registry->journal, host, number);
     struct database *database = &registry->database;
     sqlite3_stmt *put = DATABASE_PREPARE(
         database, "INSERT OR IGNORE INTO strays(number, host) VALUES(?1, ?2)", (int64_t)number);

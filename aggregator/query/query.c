@@ -215,6 +215,15 @@ enum depth query_depth(const struct query *query, const struct interval *interva
     return depth;
 }
 
+bool query_grain(const struct query *query, struct grain *grain)
+{
+    *grain = (struct grain){.needs_only_summaries = true, .alone_since_ns = INT64_MAX};
+    array_each(table, query->tables)
+        if (!table_refine_grain(table, grain))
+            return false;
+    return !query->request->recording;
+}
+
 void query_set_window(struct query *query, struct span window, int64_t lag_ns)
 {
     query->roster.window = window;
@@ -282,7 +291,8 @@ static bool check_limits(const struct query *query, struct error *error)
 static bool deliver(struct query *query, uint32_t host, const struct interval *interval,
                     struct error *error)
 {
-    const struct contents *contents = columns_unpack(query->columns, interval, error);
+    const struct contents *contents =
+        interval->summed ? interval->summed : columns_unpack(query->columns, interval, error);
     if (!contents)
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
     if (query->request->marks && interval->probes)

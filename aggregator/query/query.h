@@ -5,6 +5,7 @@
 
 #include "aggregator/query/standing.h"
 #include "common/base/error.h"
+#include "common/model/grain.h"
 #include "common/model/interval.h"
 #include "proto/answer.pb-c.h"
 #include "proto/query.pb-c.h"
@@ -39,6 +40,8 @@ int64_t query_step_ns(const struct query *query);
 enum tier query_coarsest_tier(const struct query *query);
 /* How much it needs of a rollup with this host and these guests. */
 enum depth query_depth(const struct query *query, const struct interval *interval);
+/* Returns false if it needs every row as it is. Call it once the window is set. */
+bool query_grain(const struct query *query, struct grain *grain);
 /* Before any interval: puts the window that the archive can give in place of the one asked for.
  * Data that stops up to `lag_ns` before now is then no gap. */
 void query_set_window(struct query *query, struct span window, int64_t lag_ns);

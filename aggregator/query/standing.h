@@ -7,6 +7,7 @@
 /* It starts as zeros, which is "nothing is known". */
 struct standing {
     bool connected;
+    bool is_elsewhere; /* it is connected to another aggregator */
     bool is_revoked;
     bool is_forgotten;
     int64_t certificate_expires_ns;

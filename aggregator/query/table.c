@@ -244,6 +244,33 @@ enum depth table_depth(const struct table *table, const struct interval *interva
     return table_takes_whole_host(table, interval) ? DEPTH_SUMMARY : DEPTH_GUESTS;
 }
 
+bool table_refine_grain(const struct table *table, struct grain *grain)
+{
+    const Wire__Selection *selection = table->selection;
+    if (selection->without_figures)
+        return true;
+    /* A second's peaks and loads are worked out from its rows. */
+    bool needs_moments = table->wants_peaks || selection->load;
+    grain->events |= 1U << selection->event |
+                     (table->wants_ledger || needs_moments) << EVENT_STATE |
+                     needs_moments << EVENT_VMEXIT;
+    if (selection->event == EVENT_TRACEPOINT)
+        grain->events |= 1U << EVENT_VMEXIT | 1U << EVENT_USERSPACE;
+    grain->tells_guests_apart |= table->dimensions & BY_GUEST || table->labels ||
+                                 table->pin.incarnation || filter_may_part_guests(table->filter);
+    grain->needs_only_summaries &=
+        !grain->tells_guests_apart && event_is_summarized(selection->event);
+    grain->needs_histograms |= !selection->without_percentiles;
+    grain->are_seconds_alone |= needs_moments;
+    if (selection->series_seconds)
+        grain->alone_since_ns = MIN(grain->alone_since_ns, table->series_start_ns);
+    if (table->metrics) {
+        grain->step_ns = table->roster->steps.length_ns;
+        grain->step_origin_ns = table->roster->steps.origin_ns;
+    }
+    return table_coarsest_tier(table, EVENT_VMEXIT) == TIER_DAY && !(table->dimensions & BY_CPU);
+}
+
 struct supply *table_supply(struct table *table, uint32_t host)
 {
     while (arrlenu(table->whole.supplies) <= host)

@@ -249,6 +249,8 @@ bool table_parts_guests(const struct table *table, const struct interval *interv
 bool table_takes_whole_host(const struct table *table, const struct interval *interval);
 /* How much of such a rollup it needs. */
 enum depth table_depth(const struct table *table, const struct interval *interval);
+/* Adds what it tells apart, or returns false if that is more than a grain can say. */
+bool table_refine_grain(const struct table *table, struct grain *grain);
 struct supply *table_supply(struct table *table, uint32_t host);
 /* Each finds or makes one. `guest` indexes the roster, and is NONE where `facts` is NULL. */
 struct cell *table_scope_cell(struct table *table, uint32_t host, const Wire__Host *host_facts,

@@ -131,10 +131,8 @@ static bool is_readable(const struct piece *piece, struct columns *columns)
     struct error error;
     SCOPED(scoped_message) Wire__Cast *cast = cast_unpack(buffer_bytes(piece->cast), &error);
     SCOPED(piece_reader_clear) struct piece_reader reader = {0};
-    bool read = cast && piece_read_summary(&reader, cast, buffer_bytes(piece->layers[0]), &error);
-    for (enum depth depth = DEPTH_GUESTS; read && depth <= DEPTH_DETAIL; depth++)
-        read = piece_read_layer(&reader, depth, buffer_bytes(piece->layers[depth]), &error);
-    return read && columns_unpack(columns, &reader.interval, &error);
+    return cast && piece_read_whole(&reader, cast, piece, &error) &&
+           columns_unpack(columns, &reader.interval, &error);
 }
 
 void piece_pack(struct piece *piece, struct rollup *rollup, struct columns *columns)
@@ -215,6 +213,15 @@ bool piece_read_summary(struct piece_reader *reader, const Wire__Cast *cast, str
     interval.rolled.summary = reader->interval.rolled.summary;
     reader->interval = interval;
     return true;
+}
+
+bool piece_read_whole(struct piece_reader *reader, const Wire__Cast *cast,
+                      const struct piece *piece, struct error *error)
+{
+    bool read = piece_read_summary(reader, cast, buffer_bytes(piece->layers[0]), error);
+    for (enum depth depth = DEPTH_GUESTS; read && depth <= DEPTH_DETAIL; depth++)
+        read = piece_read_layer(reader, depth, buffer_bytes(piece->layers[depth]), error);
+    return read;
 }
 
 void piece_reader_clear(struct piece_reader *reader)

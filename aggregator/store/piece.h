@@ -36,4 +36,6 @@ bool piece_read_summary(struct piece_reader *reader, const Wire__Cast *cast, str
 /* The further layers must come in order. */
 bool piece_read_layer(struct piece_reader *reader, enum depth layer, struct bytes sealed,
                       struct error *error);
+bool piece_read_whole(struct piece_reader *reader, const Wire__Cast *cast,
+                      const struct piece *piece, struct error *error);
 void piece_reader_clear(struct piece_reader *reader);

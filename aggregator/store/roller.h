@@ -36,6 +36,8 @@ struct roller {
     bool imported[TIER_COUNT];
 };
 
+/* It is time to roll up the intervals that end by then. */
+int64_t roller_due_ns(int64_t now_ns);
 /* Intervals come in order of run and sequence. One that does not unpack becomes a gap. */
 void roller_add(struct roller *roller, const struct interval *interval, bool imported);
 void roller_finish(struct roller *roller);

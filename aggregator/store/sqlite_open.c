@@ -161,6 +161,12 @@ static const struct store_kind kind = {
     .view_scan = sqlite_view_scan,
 };
 
+bool store_exists(const char *folder)
+{
+    SCOPED(scoped_free) char *path = text_format("%s/" ARCHIVE_NAME, folder);
+    return access(path, F_OK) == 0;
+}
+
 struct store *store_open(const char *folder, const struct retention *retention, struct error *error)
 {
     struct store *store = NEW(struct store);

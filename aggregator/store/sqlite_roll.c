@@ -12,10 +12,6 @@ enum { HOSTS_AT_ONCE = 32, BYTES_AT_ONCE = 8 << 20, BLOCK_OVERHEAD_BYTES = 8 << 
 /* Real columns unpack to less than this many times their size. */
 enum { USUAL_EXPANSION = 32 };
 
-/* A minute's last interval ends on its edge, give or take, and is here a moment later. */
-#define EDGE_NS (250 * NS_PER_MS)
-#define DELIVERY_NS (5 * NS_PER_SECOND)
-
 struct job {
     struct store_view *view;
     int64_t host;
@@ -175,8 +171,7 @@ static void write_jobs(struct store *store, void *jobs)
 bool sqlite_roll(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
                  struct error *error)
 {
-    int64_t due_ns =
-        store->rolls_early ? INT64_MAX : tier_floor(TIER_MINUTE, now_ns - DELIVERY_NS) + EDGE_NS;
+    int64_t due_ns = store->rolls_early ? INT64_MAX : roller_due_ns(now_ns);
     SCOPED(jobs_clear) struct job *jobs = NULL;
     bool worked_out = work_out_all(view, due_ns, store->turns++, &jobs, error);
     store_view_end(view);

@@ -83,13 +83,12 @@ static void cursor_clear(struct cursor *cursor)
 uint64_t sqlite_view_weigh(struct store_view *view, const struct store_scan *scan, enum depth depth,
                            uint64_t limit)
 {
-    static const unsigned quarters[] = {
-        [DEPTH_SUMMARY] = 1, [DEPTH_GUESTS] = 3, [DEPTH_DETAIL] = 4};
     SCOPED(cursor_clear) struct cursor cursor = {.database = &view->database, .scan = scan};
     uint64_t bytes = 0;
     while (bytes <= limit && cursor_next(&cursor))
-        bytes += BLOCK_OVERHEAD_BYTES +
-                 cursor.bytes * (cursor.found.block.tier > TIER_SECOND ? quarters[depth] : 4) / 4;
+        bytes +=
+            BLOCK_OVERHEAD_BYTES +
+            cursor.bytes * (cursor.found.block.tier > TIER_SECOND ? depth_quarters(depth) : 4) / 4;
     return bytes;
 }
 

@@ -36,17 +36,11 @@ static int64_t find_present_ns(struct database *database, int64_t now_ns)
     return MIN(newest_ns, now_ns);
 }
 
-static int64_t cutoff_ns(const struct store *store, enum tier tier, int64_t present_ns)
-{
-    uint64_t keep_ns = MIN(store->retention.keep_ns[tier], (uint64_t)present_ns);
-    return tier_floor(tier + 1, present_ns - (int64_t)keep_ns);
-}
-
 int64_t store_oldest_kept_ns(struct store *store)
 {
     int64_t horizon_ns = ASK(&store->database, "SELECT min(horizon_ns) FROM tiers");
     int64_t present_ns = find_present_ns(&store->database, INT64_MAX);
-    return MAX(horizon_ns, cutoff_ns(store, TIER_HOUR, present_ns));
+    return MAX(horizon_ns, retention_cutoff_ns(&store->retention, TIER_HOUR, present_ns));
 }
 
 /* Of the blocks that start first in each reach. Zero if the tier is empty. */
@@ -72,8 +66,9 @@ static void apply_retention(struct store *store, int64_t present_ns)
 {
     for (enum tier tier = TIER_SECOND; tier <= TIER_HOUR; tier++) {
         int64_t end_ns = earliest_end_ns(&store->database, tier);
-        if (end_ns && end_ns <= cutoff_ns(store, tier, present_ns))
-            move_horizon(&store->database, tier, cutoff_ns(store, tier, present_ns), false);
+        if (end_ns && end_ns <= retention_cutoff_ns(&store->retention, tier, present_ns))
+            move_horizon(&store->database, tier,
+                         retention_cutoff_ns(&store->retention, tier, present_ns), false);
     }
 }
 

@@ -337,23 +337,6 @@ static void tally(struct change *change, const struct placement *placement,
     host->known += placement->known;
 }
 
-static char *describe_overlap(const struct placement *placement)
-{
-    SCOPED(scoped_free) char *moment = clock_describe(placement->overlap_ns);
-    return text_format("there is other data of host %s at %s, so the same exits would count twice; "
-                       "import it under another name with --as HOST",
-                       placement->name, moment);
-}
-
-static char *describe_age(const struct placement *placement, int64_t start_ns)
-{
-    SCOPED(scoped_free) char *moment = clock_describe(start_ns);
-    SCOPED(scoped_free) char *oldest = clock_describe(store_oldest_kept_ns(placement->store));
-    return text_format("host %s has data of %s, and the archive keeps nothing before %s; read the "
-                       "recording with -i instead",
-                       placement->name, moment, oldest);
-}
-
 static bool publish_block(struct store *store, struct change *change, sqlite3_stmt *row,
                           struct error *error)
 {
@@ -365,7 +348,8 @@ static bool publish_block(struct store *store, struct change *change, sqlite3_st
         .store = store, .name = (const char *)sqlite3_column_text(row, 8), .imported = true};
     find_host(&placement);
     if (extent.end_ns <= store_oldest_kept_ns(store)) {
-        change->refusal = describe_age(&placement, extent.start_ns);
+        change->refusal =
+            refusal_of_age(placement.name, extent.start_ns, store_oldest_kept_ns(store));
         return true;
     }
 
@@ -381,7 +365,7 @@ static bool publish_block(struct store *store, struct change *change, sqlite3_st
          !block_walk(stream, place_interval, &placement, error)))
         return false;
     if (verdict == OVERLAPPING || placement.overlapping)
-        change->refusal = describe_overlap(&placement);
+        change->refusal = refusal_of_overlap(placement.name, placement.overlap_ns);
     tally(change, &placement, &extent);
     return true;
 }

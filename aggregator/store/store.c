@@ -1,5 +1,9 @@
 /* Passes each call on to the store's kind. */
+#include <sys/param.h>
+
 #include "aggregator/store/store_kind.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
 
 static const struct store_kind *kind_of(const void *store_or_view)
 {
@@ -87,4 +91,44 @@ uint64_t store_view_weigh(struct store_view *view, const struct store_scan *scan
 bool store_view_scan(struct store_view *view, const struct store_scan *scan, struct error *error)
 {
     return kind_of(view)->view_scan(view, scan, error);
+}
+
+const struct sharing *store_sharing(const struct store *store)
+{
+    return kind_of(store)->sharing;
+}
+
+void letters_clear(struct letter **letters)
+{
+    array_each(letter, *letters)
+        arrfree(letter->content);
+    arrfree(*letters);
+}
+
+int64_t retention_cutoff_ns(const struct retention *retention, enum tier tier, int64_t present_ns)
+{
+    uint64_t keep_ns = MIN(retention->keep_ns[tier], (uint64_t)present_ns);
+    return tier_floor(tier + 1, present_ns - (int64_t)keep_ns);
+}
+
+unsigned depth_quarters(enum depth depth)
+{
+    return (unsigned[]){[DEPTH_SUMMARY] = 1, [DEPTH_GUESTS] = 3, [DEPTH_DETAIL] = 4}[depth];
+}
+
+char *refusal_of_overlap(const char *host, int64_t overlap_ns)
+{
+    SCOPED(scoped_free) char *moment = clock_describe(overlap_ns);
+    return text_format("there is other data of host %s at %s, so the same exits would count twice; "
+                       "import it under another name with --as HOST",
+                       host, moment);
+}
+
+char *refusal_of_age(const char *host, int64_t start_ns, int64_t oldest_kept_ns)
+{
+    SCOPED(scoped_free) char *moment = clock_describe(start_ns);
+    SCOPED(scoped_free) char *oldest = clock_describe(oldest_kept_ns);
+    return text_format("host %s has data of %s, and the archive keeps nothing before %s; read the "
+                       "recording with -i instead",
+                       host, moment, oldest);
 }

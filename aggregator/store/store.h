@@ -7,6 +7,7 @@
 #pragma once
 
 #include "aggregator/store/block.h"
+#include "common/model/grain.h"
 
 struct store;
 
@@ -20,6 +21,7 @@ struct retention {
  * the archive is foreign or of a newer format, which it then leaves as it is. */
 struct store *store_open(const char *folder, const struct retention *retention,
                          struct error *error);
+bool store_exists(const char *folder);
 /* It holds from the next store_trim() on. */
 void store_set_retention(struct store *store, const struct retention *retention);
 /* Close the views first. */
@@ -95,6 +97,7 @@ struct store_scan {
     /* Asked often, with the part that is done. Returning false, with the error set, stops it. */
     bool (*may_go_on)(void *context, double done, struct error *error);
     void *context;
+    const struct grain *grain; /* if set, the store may add rows up */
 };
 
 /* A tier holds every interval whose middle is not before its horizon. A horizon is an edge of the

@@ -2,7 +2,7 @@
  * and both begin with a pointer to its table. */
 #pragma once
 
-#include "aggregator/store/store.h"
+#include "aggregator/store/sharing.h"
 
 #define LIKE(function) __typeof__(store_##function)
 
@@ -22,4 +22,15 @@ struct store_kind {
     LIKE(view_guests) * view_guests;
     LIKE(view_weigh) * view_weigh;
     LIKE(view_scan) * view_scan;
+    const struct sharing *sharing;
 };
+
+/* What all kinds do alike. */
+
+/* The horizon that the retention asks for. */
+int64_t retention_cutoff_ns(const struct retention *retention, enum tier tier, int64_t present_ns);
+/* About what part of a rollup's bytes is read to that depth. */
+unsigned depth_quarters(enum depth depth);
+/* Why an import is refused. */
+char *refusal_of_overlap(const char *host, int64_t overlap_ns);
+char *refusal_of_age(const char *host, int64_t start_ns, int64_t oldest_kept_ns);

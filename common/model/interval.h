@@ -52,6 +52,9 @@ struct interval {
     size_t gap_count;
     struct bytes columns;
     struct rolled rolled;
+    /* If set, an archive has added rows up as grain.h says, and this takes the place of the
+     * columns. Only a query may be given such an interval. */
+    const struct contents *summed;
 };
 
 static inline int64_t interval_end_ns(const struct interval *interval)

@@ -142,6 +142,7 @@ class Aggregator(Service):
         self._processes = processes
         self.authority = authority
         self.data = data
+        self.archive_options = ["--data", data]
         self.port = 0
 
     @property
@@ -150,7 +151,7 @@ class Aggregator(Service):
 
     def start(self, *options, retention=KEEP_ALL):
         self.process = self._processes.start(
-            "kvmfleet-aggregator", "--listen", self.address, "--data", self.data, *retention,
+            "kvmfleet-aggregator", "--listen", self.address, *self.archive_options, *retention,
             "--identity", self.authority.identity("aggregator"), "--config", os.devnull, *options)
         self.port = int(self.wait_for_log(r"listening on \S+:(\d+)\n")[1])
         return self

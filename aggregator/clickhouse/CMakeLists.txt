@@ -1,0 +1,18 @@
+add_library(clickhouse STATIC
+    binary.c
+    client.c
+    commit.c
+    exchange.c
+    journal.c
+    listing.c
+    location.c
+    move.c
+    open.c
+    read.c
+    roll.c
+    scan.c
+    schema.c
+    sums.c
+    trim.c
+    writer.c)
+target_link_libraries(clickhouse PUBLIC net store PRIVATE PkgConfig::libcurl Threads::Threads)

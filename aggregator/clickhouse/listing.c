@@ -1,0 +1,299 @@
+/* Finds rows of `intervals`, chooses among them, and fetches their large columns. */
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "aggregator/clickhouse/parts.h"
+#include "common/base/text.h"
+
+enum { LIMIT_ROWS = 2 << 20, ROW_OVERHEAD_BYTES = 512 };
+
+#define MIDDLE "start_ns + intDiv(end_ns - start_ns, 2)"
+#define PERIODS " AND period >= toDateTime(%" PRIu32 ") AND period <= toDateTime(%" PRIu32 ")"
+#define HOSTS " AND host GLOBAL IN (SELECT wanted_host FROM wanted_hosts)"
+
+int64_t listed_middle_ns(const struct listed *row)
+{
+    return row->extent.start_ns + (row->extent.end_ns - row->extent.start_ns) / 2;
+}
+
+static bool may_go_on(void *context, struct error *error)
+{
+    const struct store_scan *scan = context;
+    return scan->may_go_on(scan->context, 0, error);
+}
+
+static bool run(struct store_view *view, const struct store_scan *scan, struct statement statement,
+                struct reply *reply, struct error *error)
+{
+    statement.may_go_on = scan && scan->may_go_on ? may_go_on : NULL;
+    statement.context = (void *)scan;
+    return client_run(&view->client, &statement, reply, error);
+}
+
+static void describe_segment(char **sql, const struct segment *segment, bool overlapping,
+                             uint32_t fresh_since)
+{
+    text_append(sql, " OR (tier = '%s'", tier_kinds[segment->tier].name);
+    if (segment->fresh)
+        text_append(sql, " AND shelf >= %" PRIu32 " AND written >= %" PRIu32,
+                    fresh_since - fresh_since % tier_layouts[TIER_SECOND].shelf_seconds,
+                    fresh_since);
+    if (overlapping)
+        text_append(sql, " AND end_ns > %" PRId64 " AND start_ns < %" PRId64 ")", segment->since_ns,
+                    segment->until_ns);
+    else
+        text_append(sql, PERIODS " AND " MIDDLE " >= %" PRId64 " AND " MIDDLE " < %" PRId64 ")",
+                    period_of(segment->tier, segment->since_ns),
+                    period_of(segment->tier, segment->until_ns), segment->since_ns,
+                    segment->until_ns);
+}
+
+static bool select_in_scan(struct store_view *view, const struct store_scan *scan,
+                           uint32_t fresh_since, const char *opening, const char *closing,
+                           struct reply *reply, struct error *error)
+{
+    if (!scan->segment_count)
+        return true;
+    SCOPED(scoped_free) char *segments = NULL;
+    for (size_t index = 0; index < scan->segment_count; index++)
+        describe_segment(&segments, &scan->segments[index], scan->overlapping, fresh_since);
+    SCOPED(scoped_array) uint8_t *hosts = NULL;
+    for (size_t index = 0; scan->hosts && index < scan->host_count; index++)
+        put_text(&hosts, scan->hosts[index]);
+    SCOPED(scoped_free)
+    char *sql = text_format("%s FROM intervals WHERE (%s)%s %s", opening, segments + strlen(" OR "),
+                            hosts ? HOSTS : "", closing);
+    return run(view, scan,
+               (struct statement){
+                   sql, .tables = {{hosts ? "wanted_hosts" : NULL, "wanted_host String", hosts}}},
+               reply, error);
+}
+
+/* After a failure the listing will fail too, and say why. */
+uint64_t clickhouse_view_weigh(struct store_view *view, const struct store_scan *scan,
+                               enum depth depth, uint64_t limit)
+{
+    SCOPED(scoped_free)
+    char *opening =
+        text_format("SELECT sum(toUInt64(%d + intDiv(bytes * if(tier = 'second', 4, %u),"
+                    " 4))) FROM (SELECT tier, host, run, first_sequence, bytes",
+                    ROW_OVERHEAD_BYTES, depth_quarters(depth));
+    SCOPED(scoped_free)
+    char *closing = text_format("LIMIT 1 BY tier, host, run, first_sequence LIMIT %" PRIu64 ")",
+                                limit / ROW_OVERHEAD_BYTES + 1);
+    SCOPED(reply_clear) struct reply reply = {0};
+    struct error error;
+    return select_in_scan(view, scan, view_rolled(view, NULL), opening, closing, &reply, &error)
+               ? take_number(&reply, 8)
+               : 0;
+}
+
+#define ORDER_BY(left, right)                                                                      \
+    if ((left) != (right))                                                                         \
+    return (left) < (right) ? -1 : 1
+
+/* Of those that start alike the longest comes first, and of a row's versions the one that stays. */
+static int compare_rows(const void *left_row, const void *right_row)
+{
+    const struct listed *left = left_row;
+    const struct listed *right = right_row;
+    ORDER_BY(left->host, right->host);
+    ORDER_BY(left->extent.run, right->extent.run);
+    ORDER_BY(left->extent.first, right->extent.first);
+    ORDER_BY(right->extent.last, left->extent.last);
+    ORDER_BY(right->tier, left->tier);
+    ORDER_BY(right->is_withdrawn, left->is_withdrawn);
+    ORDER_BY(right->written, left->written);
+    ORDER_BY(left->id, right->id);
+    return 0;
+}
+
+static bool is_same_run(const struct listed *left, const struct listed *right)
+{
+    return left->host == right->host && left->extent.run == right->extent.run;
+}
+
+static void drop_former_versions(struct listed **rows)
+{
+    size_t kept = 0;
+    unsigned tiers_seen = 0;
+    struct listed last = {.host = NONE};
+    array_each(row, *rows) {
+        if (!is_same_run(row, &last) || row->extent.first != last.extent.first)
+            tiers_seen = 0;
+        last = *row;
+        if (!(tiers_seen & 1U << last.tier) && !last.is_withdrawn)
+            (*rows)[kept++] = last;
+        tiers_seen |= 1U << last.tier;
+    }
+    arrsetlen(*rows, kept);
+}
+
+static struct listed take_row(struct listing *listing, struct reply *reply)
+{
+    struct listed row = {.host = catalog_add_text(&listing->hosts, take_text(reply))};
+    row.tier = take_number(reply, 1) % TIER_COUNT;
+    row.extent.run = take_number(reply, 8);
+    row.extent.first = take_number(reply, 8);
+    row.extent.last = take_number(reply, 8);
+    row.extent.start_ns = (int64_t)take_number(reply, 8);
+    row.extent.end_ns = (int64_t)take_number(reply, 8);
+    row.extent.measured = take_number(reply, 1);
+    row.imported = take_number(reply, 1);
+    row.is_rollup = take_number(reply, 1);
+    row.is_withdrawn = take_number(reply, 1);
+    row.written = take_number(reply, 4);
+    row.bytes = take_number(reply, 4);
+    row.id = take_number(reply, 8);
+    row.likeness = take_number(reply, 8);
+    return row;
+}
+
+bool listing_read(struct listing *listing, struct store_view *view, const struct store_scan *scan,
+                  uint32_t fresh_since, struct error *error)
+{
+    SCOPED(scoped_free) char *closing = text_format("LIMIT %d", LIMIT_ROWS + 1);
+    SCOPED(reply_clear) struct reply reply = {0};
+    if (!select_in_scan(view, scan, fresh_since,
+                        "SELECT host, tier, run, first_sequence, last_sequence, start_ns, end_ns,"
+                        " measured, imported, is_rollup, withdrawn, written, bytes, id, likeness",
+                        closing, &reply, error))
+        return false;
+    while (reply_has_more(&reply)) {
+        struct listed row = take_row(listing, &reply);
+        arrput(listing->rows, row);
+    }
+    if (arrlen(listing->rows) > LIMIT_ROWS)
+        return FAIL(error,
+                    "the window holds more than the limit of %d intervals; ask for a shorter one, "
+                    "for longer steps or for fewer hosts",
+                    LIMIT_ROWS);
+    if (listing->rows) {
+        qsort(listing->rows, arrlenu(listing->rows), sizeof *listing->rows, compare_rows);
+        drop_former_versions(&listing->rows);
+    }
+    return reply_check(&reply, error);
+}
+
+void listing_choose(struct listed **rows, struct listed **dropped)
+{
+    size_t kept = 0;
+    array_each(row, *rows) {
+        const struct listed *last = kept ? &(*rows)[kept - 1] : NULL;
+        if (!last || !is_same_run(row, last) || row->extent.first > last->extent.last)
+            (*rows)[kept++] = *row;
+        else if (dropped)
+            arrput(*dropped, *row);
+    }
+    if (*rows)
+        arrsetlen(*rows, kept);
+}
+
+void listing_clear(struct listing *listing)
+{
+    catalog_clear(&listing->hosts);
+    arrfree(listing->rows);
+}
+
+void choice_add(struct choice *choice, const struct listing *listing, const struct listed *row,
+                uint32_t bundle, uint32_t place)
+{
+    put_number(&choice->ids, row->id, 8);
+    put_number(&choice->ids, bundle, 4);
+    put_number(&choice->ids, place, 4);
+    if (choice->last_host != row->host + 1)
+        put_text(&choice->hosts, catalog_key(&listing->hosts, row->host));
+    choice->last_host = row->host + 1;
+    uint32_t period = period_of(row->tier, listed_middle_ns(row));
+    uint32_t *range = choice->periods[row->tier];
+    range[0] = range[1] ? MIN(range[0], period) : period;
+    range[1] = MAX(range[1], period + 1);
+    choice->count++;
+}
+
+bool choice_run(const struct choice *choice, struct store_view *view, const struct store_scan *scan,
+                const char *select_and_from, const char *rest, struct reply *reply,
+                struct error *error)
+{
+    if (!choice->count)
+        return true;
+    SCOPED(scoped_free) char *tiers = NULL;
+    for (enum tier tier = TIER_SECOND; tier < TIER_COUNT; tier++)
+        if (choice->periods[tier][1])
+            text_append(&tiers, "%s(tier = '%s'" PERIODS ")", tiers ? " OR " : "",
+                        tier_kinds[tier].name, choice->periods[tier][0], choice->periods[tier][1]);
+    SCOPED(scoped_free)
+    char *sql = text_format("%s PREWHERE id GLOBAL IN (SELECT wanted_id FROM wanted)"
+                            " WHERE (%s)" HOSTS " %s",
+                            select_and_from, tiers, rest);
+    struct statement statement = {
+        sql, .tables = {{"wanted", "wanted_id UInt64, bundle UInt32, place UInt32", choice->ids},
+                        {"wanted_hosts", "wanted_host String", choice->hosts}}};
+    return run(view, scan, statement, reply, error);
+}
+
+void choice_clear(struct choice *choice)
+{
+    arrfree(choice->ids);
+    arrfree(choice->hosts);
+}
+
+bool fail_as_replaced(struct error *error)
+{
+    error_set(error, "the archive changed while it was being read; try again");
+    error->code = EAGAIN;
+    return false;
+}
+
+bool listing_fetch(const struct listing *listing, struct store_view *view,
+                   const struct store_scan *scan, struct listed **rows, const char *column,
+                   struct reply *reply, struct error *error)
+{
+    SCOPED(choice_clear) struct choice choice = {0};
+    SCOPED(catalog_clear) struct catalog ids = {0};
+    array_each(row, rows) {
+        choice_add(&choice, listing, *row, 0, 0);
+        catalog_add(&ids, &(*row)->id, sizeof(*row)->id);
+    }
+    SCOPED(scoped_free) char *select = text_format("SELECT id, %s FROM intervals", column);
+    if (!choice_run(&choice, view, scan, select, "", reply, error))
+        return false;
+    while (reply_has_more(reply)) {
+        uint64_t id = take_number(reply, 8);
+        uint32_t number = catalog_find(&ids, &id, sizeof id);
+        struct bytes value = take_bytes(reply);
+        if (number != CATALOG_MISSING)
+            rows[number]->fetched = value;
+    }
+    array_each(row, rows)
+        if (!(*row)->fetched.data)
+            return reply_check(reply, error) && fail_as_replaced(error);
+    return reply_check(reply, error);
+}
+
+bool listed_visit(const struct listing *listing, struct store_view *view, const struct listed *row,
+                  interval_visitor *visit, void *context, struct error *error)
+{
+    struct bytes stream;
+    if (block_unpack(&view->codec, row->fetched, &stream, error))
+        return block_walk(stream, visit, context, error);
+    Wire__Host host = WIRE__HOST__INIT;
+    host.name = (char *)catalog_key(&listing->hosts, row->host);
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = WIRE__GAP__KIND__DAMAGED;
+    gap.count = block_interval_count(&row->extent);
+    uint64_t duration_ns = row->extent.end_ns - row->extent.start_ns;
+    struct interval interval = {
+        .host = &host,
+        .run = row->extent.run,
+        .sequence = row->extent.first,
+        .start_ns = row->extent.start_ns,
+        .duration_ns = duration_ns,
+        .gaps = (Wire__Gap *[]){&gap},
+        .gap_count = 1,
+        .rolled = {row->is_rollup ? MAX(row->tier, TIER_MINUTE) : TIER_SECOND, gap.count - 1,
+                   .longest_ns = duration_ns},
+    };
+    return visit(context, &interval, error);
+}

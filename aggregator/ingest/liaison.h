@@ -1,0 +1,33 @@
+/* Keeps in touch with the other aggregators of a shared store: tells them how this one's agents
+ * stand, hears the same of theirs, and carries traces both ways. It has a thread of its own. */
+#pragma once
+
+#include <uv.h>
+
+#include "aggregator/ingest/relay.h"
+#include "aggregator/ingest/standings.h"
+#include "aggregator/store/sharing.h"
+
+struct liaison_owner {
+    struct relay *relay;
+    surveyor *survey; /* of its own connections alone */
+    /* Called every few seconds while the store can be reached. */
+    void (*met)(void *context, uint64_t journal_length);
+    void *context;
+};
+
+struct liaison;
+
+/* It has heard of the others when this returns. */
+struct liaison *liaison_open(uv_loop_t *loop, struct store *store, struct liaison_owner owner,
+                             struct error *error);
+
+/* The rest accept NULL. */
+void liaison_close(struct liaison *liaison);
+/* Adds the hosts that are connected only elsewhere. */
+void liaison_survey(const struct liaison *liaison, struct standings *standings);
+bool liaison_has_agent(const struct liaison *liaison, const char *host);
+/* A new party for the relay that stands for an agent of another aggregator, or NULL. */
+void *liaison_find_agent(struct liaison *liaison, const char *host);
+/* Returns false if the party is none of its own. */
+bool liaison_send(struct liaison *liaison, const void *party, const Wire__Record *record);

@@ -1,0 +1,37 @@
+/* What a store offers besides if several aggregators share it. They speak to each other only
+ * through it, and it does not look into what they say. Calls block, and need no begun view. */
+#pragma once
+
+#include "aggregator/store/store.h"
+
+/* From or to another aggregator, whose number lasts as long as its process. */
+struct letter {
+    uint64_t member;
+    uint64_t number;  /* of a sender's letters, each has a higher one than the last */
+    uint8_t *content; /* a buffer */
+};
+
+/* For a growable array. */
+void letters_clear(struct letter **letters);
+
+struct sharing {
+    /* Says that this aggregator is alive, which it must do every few seconds to get its share of
+     * the rolling. Appends the latest news of the others that are. */
+    bool (*meet)(struct store_view *view, struct bytes news, struct letter **others,
+                 uint64_t *journal_length, struct error *error);
+    /* If it fails, post the same letters again. */
+    bool (*post)(struct store_view *view, const struct letter *letters, struct error *error);
+    /* Appends those that this view has not collected yet, each sender's in order. */
+    bool (*collect)(struct store_view *view, struct letter **letters, struct error *error);
+
+    /* The journal is a list of entries that only grows, and is numbered from 1. Only the holder of
+     * its lock may append, after reading to its end. */
+    bool (*lock)(struct store_view *view, bool waits, struct error *error);
+    void (*unlock)(struct store_view *view);
+    bool (*read)(struct store_view *view, uint64_t after, struct letter **entries,
+                 struct error *error);
+    bool (*append)(struct store_view *view, const struct letter *entry, struct error *error);
+};
+
+/* NULL if it serves one aggregator alone. */
+const struct sharing *store_sharing(const struct store *store);

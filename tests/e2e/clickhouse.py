@@ -1,0 +1,135 @@
+"""Real ClickHouse servers on loopback: Debian's, or the program in $KVMFLEET_CLICKHOUSE."""
+import json
+import os
+import socket
+import subprocess
+import urllib.error
+import urllib.parse
+import urllib.request
+
+from fleet import TIMEOUT, Aggregator, Kvmfleet, Service, wait_for
+
+SERVER = os.environ.get("KVMFLEET_CLICKHOUSE", "/usr/sbin/clickhouse-server")
+USER, PASSWORD = "fleet", "s3cret pass:word"
+
+CONFIG = """<yandex>
+  <logger><level>warning</level><console>1</console></logger>
+  <listen_host>127.0.0.1</listen_host>
+  <http_port>{http}</http_port><https_port>{https}</https_port><tcp_port>{tcp}</tcp_port>
+  <openSSL><server>
+    <certificateFile>{keys}/server.crt</certificateFile>
+    <privateKeyFile>{keys}/server.key</privateKeyFile>
+    <verificationMode>none</verificationMode>
+  </server></openSSL>
+  <path>{folder}/</path><tmp_path>{folder}/tmp/</tmp_path>
+  <users_config>{folder}/users.xml</users_config>
+  <mark_cache_size>268435456</mark_cache_size>
+  <keep_alive_timeout>1</keep_alive_timeout>
+  <remote_servers><fleet>{shards}</fleet></remote_servers>
+</yandex>"""
+SHARD = "<shard><replica><host>127.0.0.1</host><port>{tcp}</port></replica></shard>"
+# The profile would pass over a missing shard, which kvmfleet must not let it do.
+USERS = f"""<yandex>
+  <profiles><default>
+    <skip_unavailable_shards>1</skip_unavailable_shards>
+    <connect_timeout_with_failover_ms>5000</connect_timeout_with_failover_ms>
+    <background_pool_size>2</background_pool_size>
+  </default></profiles>
+  <quotas><default/></quotas>
+  <users>{"".join(f'''<{user}><password>{password}</password><profile>default</profile>
+    <quota>default</quota><networks><ip>127.0.0.1</ip></networks></{user}>'''
+                  for user, password in (("default", ""), (USER, PASSWORD)))}</users>
+</yandex>"""
+
+
+def reserve_port(stack):
+    """A bound socket keeps others from being given the port, also while its server is down."""
+    holder = stack.enter_context(socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
+
+
+class Node(Service):
+    def __init__(self, processes, folder):
+        self._processes = processes
+        self.folder = folder
+        self.ports = {name: reserve_port(processes) for name in ("http", "https", "tcp")}
+
+    def start(self):
+        self.process = self._processes.start(SERVER, f"--config-file={self.folder}/config.xml")
+        self._processes.callback(self.process.kill)  # a gentle end takes many seconds
+        return self
+
+    def answers(self):
+        assert self.popen.poll() is None, self.log()
+        try:
+            return self.sql("SELECT 1")
+        except OSError:
+            return False
+
+    def sql(self, text, database="default"):
+        """The rows, as lists."""
+        query = urllib.parse.urlencode(dict(
+            database=database, default_format="JSONCompact", insert_distributed_sync=1,
+            output_format_json_quote_64bit_integers=0))
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(f"http://127.0.0.1:{self.ports['http']}/?{query}", text.encode(),
+                             TIMEOUT) as reply:
+                body = reply.read()
+        except urllib.error.HTTPError as error:
+            raise AssertionError(error.read().decode(errors="replace")) from None
+        return json.loads(body)["data"] if body else []
+
+
+class Cluster:
+    """Each node is a shard of the cluster `fleet`."""
+
+    def __init__(self, processes, folder, shards=2):
+        self.nodes = [Node(processes, folder / f"shard-{number}") for number in range(shards)]
+        self.certificate = folder / "server.crt"
+        self.password_file = folder / "password"
+        self.password_file.write_text(PASSWORD + "\n")
+        subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj",
+                        "/CN=clickhouse", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
+                        folder / "server.key", "-out", self.certificate],
+                       check=True, capture_output=True)
+        listed = "".join(SHARD.format(**node.ports) for node in self.nodes)
+        for node in self.nodes:
+            node.folder.mkdir()
+            (node.folder / "users.xml").write_text(USERS)
+            (node.folder / "config.xml").write_text(
+                CONFIG.format(folder=node.folder, keys=folder, shards=listed, **node.ports))
+            node.start()
+        self.wait()
+
+    def wait(self):
+        for node in self.nodes:
+            wait_for(node.answers, "ClickHouse")
+
+    def is_rolled(self, database):
+        """Whether every tier has as many intervals as there are seconds."""
+        counts = self.nodes[0].sql("SELECT sum(last_sequence - first_sequence + 1) FROM intervals"
+                                   " FINAL WHERE withdrawn = 0 GROUP BY tier", database)
+        return counts and counts == counts[:1] * 4
+
+    def url(self, database, scheme="clickhouse"):
+        port = "https" if scheme == "clickhouses" else "http"
+        nodes = ",".join(f"127.0.0.1:{node.ports[port]}" for node in self.nodes)
+        return f"{scheme}://{USER}@{nodes}/{database}?cluster=fleet"
+
+    def options(self, database):
+        return ["--store", self.url(database), "--store-password-file", self.password_file]
+
+
+class Member(Aggregator):
+    """An aggregator whose archive is a database of the cluster."""
+
+    def __init__(self, processes, authority, options):
+        super().__init__(processes, authority, None)
+        self.archive_options = options
+
+    def connected_hosts(self):
+        rows = Kvmfleet().json("hosts", *self.source())["rows"]
+        return [row["host"] for row in rows if row.get("connection") == "up"]

@@ -1,0 +1,264 @@
+"""Two aggregators on two shards of ClickHouse: failures, traces, enrolment and access."""
+import concurrent.futures
+import os
+import re
+import select
+import time
+from pathlib import Path
+
+import pytest
+
+import fleet
+import streams
+from clickhouse import PASSWORD, USER, Cluster, Member
+from enrolment import Fleet
+from streams import SECOND, Guest, Interval, Row, wire
+
+pytestmark = pytest.mark.cluster
+WEB = Guest("web")
+ALWAYS = ["--since", "2023-01-01", "--until", "2100-01-01"]
+RESOLUTIONS = ("1s", "1m", "1h", "1d")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clickhouse")
+    with fleet.Processes(folder) as processes:
+        yield Cluster(processes, folder)
+
+
+@pytest.fixture
+def database(request):
+    return request.node.originalname[:60]
+
+
+@pytest.fixture
+def join(cluster, database, processes, authority):
+    def start(*options, into=database, **more):
+        return Member(processes, authority, cluster.options(into)).start(
+            "--issuer", authority.identity("issuer"), *options, **more)
+    return start
+
+
+def seconds(host, numbers, **fields):
+    """Second N has N + 1 exits, and second 40 starts a minute."""
+    return [Interval(streams.host(host), number, [Row(WEB, "HLT", number + 1)], **fields)
+            for number in numbers]
+
+
+def counts(kvmfleet, member, resolution="1s"):
+    answer = kvmfleet.json("report", *member.source(), *ALWAYS, "--by", "host",
+                           "--resolution", resolution)
+    return {row["host"]: row["count"] for row in answer["rows"]}
+
+
+def test_every_exit_counts_once_though_an_aggregator_and_a_shard_die(
+        cluster, database, join, kvmfleet, processes, authority, tmp_path):
+    members = [join(), join()]
+    recording = streams.write(tmp_path / "load", [
+        Interval(streams.host("a"), tick / 20, [Row(WEB, "HLT", tick)], seconds=0.05, sequence=tick)
+        for tick in range(160)])
+    names = [f"hv{number}" for number in range(8)]
+    servers = ", ".join(member.address for member in members)
+    agents = [processes.start(
+        "kvmfleet-agent", "--config", os.devnull, "--identity", identity, "--replay", recording,
+        "--server", servers, "--spool", tmp_path / identity.name)
+        for identity in [authority.identity("agent", name) for name in names]]
+    fleet.wait_for(lambda: len(counts(kvmfleet, members[0])) == len(names), "every host")
+    busier, survivor = sorted(members, key=lambda member: -member.log().count(": connected"))
+    busier.kill()
+    assert all(node.sql("SELECT count() > 0 FROM intervals_local", database) == [[1]]
+               for node in cluster.nodes)
+
+    [[stranded]] = cluster.nodes[1].sql("SELECT any(host) FROM intervals_local", database)
+    cluster.nodes[1].kill()
+    try:
+        peer = survivor.connect("agent", "latecomer")
+        peer.send(seconds("latecomer", range(3)))
+        survivor.wait_for_log("cannot write to the archive: ClickHouse.*agents keep their data")
+        for narrowed in ([], ["--host", stranded]):
+            failed = kvmfleet("report", *survivor.source(), *narrowed, status=1)
+            assert not failed.stdout and "ClickHouse" in failed.stderr
+        assert not peer.socket.pending() and not select.select([peer.socket], [], [], 1)[0]
+    finally:
+        cluster.nodes[1].start()
+        cluster.wait()
+
+    peer.acknowledgements(3)
+    assert [agent.wait() for agent in agents] == [0] * len(names)
+    expected = {"latecomer": 6, **{name: sum(range(160)) for name in names}}
+    for member in (survivor, busier.start()):
+        for resolution in RESOLUTIONS:
+            assert counts(kvmfleet, member, resolution) == expected
+
+
+def test_seconds_that_are_rolled_up_in_part_count_once(cluster, database, join, kvmfleet):
+    """The last ones are ahead of the clock, and so stay fresh."""
+    member = join()
+    minute = int(time.time()) // 60 * 60
+    sent = [Interval(streams.host("a"), number * 30, [Row(WEB, "HLT", number + 1)], seconds=30,
+                     sequence=number, epoch=minute - 300) for number in range(28)]
+    member.send("a", sent[4:])
+    sql = cluster.nodes[0].sql
+    fleet.wait_for(lambda: sql("SELECT * FROM coverage WHERE tier = 'day'", database))
+    member.send("a", sent[:20])
+    for resolution in RESOLUTIONS:
+        assert counts(kvmfleet, member, resolution) == {"a": sum(range(29))}
+
+
+def test_rollups_of_two_aggregators_that_overlap_are_put_right(cluster, database, join, kvmfleet):
+    """As if each had seen other seconds of one minute."""
+    rival, member = join(into="rival"), join()
+    rival.send("a", seconds("a", range(45, 60)))
+    member.send("a", seconds("a", range(50, 70)))
+    fleet.wait_for(lambda: cluster.is_rolled("rival") and cluster.is_rolled(database))
+    member.stop()
+    sql = cluster.nodes[0].sql
+    sql("INSERT INTO intervals SELECT * FROM rival.intervals", database)
+    assert not cluster.is_rolled(database)
+    member = join()
+    for resolution in RESOLUTIONS:
+        assert counts(kvmfleet, member, resolution) == {"a": sum(range(46, 71))}
+    fleet.wait_for(lambda: cluster.is_rolled(database), "one rollup to be withdrawn")
+    assert sql("SELECT sum(count) FROM guest_figures GROUP BY tier", database) == [
+        [sum(range(46, 71))]] * 4
+
+
+def test_a_backlog_is_left_out_where_an_import_covers_it(join, kvmfleet, tmp_path):
+    member = join()
+    recording = streams.write(tmp_path / "recording", seconds("a", range(5, 10), run=9))
+    kvmfleet("import", recording, *member.source("operator"))
+    member.send("a", seconds("a", range(15)))
+    assert counts(kvmfleet, member) == {"a": sum(range(16))}
+    assert "whose time an import covers already" in member.log()
+
+
+def test_any_aggregator_lists_and_traces_every_host(join, kvmfleet, processes):
+    near, far = join(), join()
+    epoch = int(time.time()) - 2
+    peers = {"here": near.connect("agent", "here"), "there": far.connect("agent", "there")}
+    for name, peer in peers.items():
+        peer.deliver(seconds(name, [0], epoch=epoch))
+    for member in (near, far):
+        fleet.wait_for(lambda: member.connected_hosts() == ["here", "there"])
+    top = kvmfleet.json("top", "--once", *near.source(), "--by", "host", "--since", "1h")
+    assert sorted(row["host"] for row in top["rows"]) == ["here", "there"]
+
+    def report(peer, request, state, **fields):
+        peer.send_record(trace_report=wire.TraceReport(id=request.id, state=state, **fields))
+
+    operator = near.connect("operator", "alice")
+    order = wire.TraceRequest(hosts=["there"], duration_ns=60 * SECOND, probes=streams.HOSTWORK)
+    operator.send_record(trace_request=order)
+    request = peers["there"].receive().trace_request
+    assert (request.asker, request.probes) == ("alice", streams.HOSTWORK)
+    for number in range(30):
+        report(peers["there"], request, "RUNNING", note=str(number))
+    assert [operator.receive().trace_report.note for _ in range(30)] == list(map(str, range(30)))
+    operator.send_record(trace_stop=wire.TraceStop())
+    assert peers["there"].receive().trace_stop.id == request.id
+    report(peers["there"], request, "ENDED")
+    last = operator.receive().trace_report
+    assert (last.host, last.state) == ("there", wire.TraceReport.ENDED)
+
+    operator.send_record(trace_request=order)
+    assert peers["there"].receive().HasField("trace_request")
+    far.kill()
+    assert operator.receive().trace_report.state == wire.TraceReport.FAILED
+    assert near.connected_hosts() == ["here"]
+
+
+def test_tokens_and_revocations_hold_at_every_aggregator(join, kvmfleet, processes, authority,
+                                                         tmp_path):
+    fleets = [Fleet(kvmfleet, processes, authority, tmp_path) for _ in "12"]
+    for each in fleets:
+        each.aggregator = join()
+    token = fleets[0].token("--uses", "3")
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda number: fleets[number % 2].try_enroll(
+            f"{number}.pem", "--token", token, "--name", f"hv{number}", status=None), range(8)))
+    assert sum(result.returncode == 0 for result in results) <= 3
+    enrolled = [number for number in range(8) if results[number].returncode == 0
+                or fleets[1].try_enroll(f"{number}.pem", "--token", token, "--name", f"hv{number}",
+                                        status=None).returncode == 0]
+    assert len(enrolled) == 3
+
+    name = f"hv{enrolled[0]}"
+    agent = fleets[1].agent(tmp_path / f"{enrolled[0]}.pem")
+    fleet.wait_for(lambda: fleets[0].aggregator.connected_hosts() == [name])
+    fleets[0].operate("pki", "revoke", "agent", name)
+    agent.wait_for_log(f"agent {name} is revoked")
+    fleets[1].aggregator = join()
+    fleets[1].agent(tmp_path / f"{enrolled[0]}.pem").wait_for_log(f"agent {name} is revoked")
+
+
+def test_https_and_a_password_that_is_never_shown(cluster, database, kvmfleet, processes, authority,
+                                                  tmp_path):
+    secure = ["--store", cluster.url(database, "clickhouses"), "--store-password-file",
+              tmp_path / "password"]
+    (tmp_path / "password").write_bytes(f"\ufeff{PASSWORD}\r\n".encode())
+    member = Member(processes, authority, [*secure, "--store-ca", cluster.certificate]).start()
+    member.send("a", seconds("a", range(3)))
+    assert counts(kvmfleet, member) == {"a": 6}
+    shown = [member.log(), Path(f"/proc/{member.pid}/cmdline").read_text()]
+
+    def refuse(words, *options, status=1):
+        shown.append(fleet.run("kvmfleet-aggregator", "--config", os.devnull, "--listen",
+                               "127.0.0.1:0", "--identity", authority.identity("aggregator"),
+                               *options, status=status).stderr)
+        assert re.search(words, shown[-1]), shown[-1]
+
+    node = f"127.0.0.1:{cluster.nodes[0].ports['http']}"
+    refuse("certificate", *secure)
+    refuse("[Pp]assword", "--store", cluster.url(database))
+    refuse("--store-password-file", "--store", f"clickhouse://{USER}:{PASSWORD}@{node}", status=2)
+    refuse("only parameter", "--store", f"clickhouse://{node}/?password={PASSWORD}", status=2)
+    refuse("only letters", "--store", f"clickhouse://{node}/a`;b", status=2)
+    refuse("need .cluster=NAME", "--store", f"clickhouse://{node},{node}", status=2)
+    refuse("no cluster 'flee'", "--store", f"clickhouse://{node}?cluster=flee")
+    refuse("has 2 nodes and --store names 1", "--store", f"clickhouse://{node}?cluster=fleet")
+    refuse("--max-disk caps only", *secure, "--max-disk", "1G", status=2)
+    assert "s3cret" not in "".join(shown + [node.log() for node in cluster.nodes])
+
+
+def test_one_node_needs_no_cluster_and_hides_what_is_past_its_time(cluster, kvmfleet, processes,
+                                                                   authority):
+    node = cluster.nodes[0]
+    options = ["--store", f"clickhouse://127.0.0.1:{node.ports['http']}"]
+    member = Member(processes, authority, options).start()
+    member.send("a", seconds("a", [*range(10), 7200]))
+    fleet.wait_for(lambda: cluster.is_rolled("kvmfleet"))
+    member.stop()
+    member.start(retention=[])
+    fleet.wait_for(lambda: node.sql("SELECT * FROM kvmfleet.marks WHERE name = 'horizon'"))
+    answer = kvmfleet.json("report", *member.source(), "--since", "2023-11-14T22:13:20Z",
+                           "--until", "2023-11-14T22:13:25Z")
+    assert (answer["resolution"], answer["rows"][0]["count"]) == (60, 55)
+
+    member.stop()
+    node.sql("INSERT INTO kvmfleet.marks VALUES ('format', 0, 99)")
+    assert "format version 99" in fleet.run(
+        "kvmfleet-aggregator", "--config", os.devnull, "--listen", "127.0.0.1:0", *options,
+        "--identity", authority.identity("aggregator"), status=1).stderr
+
+
+@pytest.mark.slow
+def test_old_shelves_are_dropped_from_every_shard_once_they_are_rolled_up(cluster, database, join,
+                                                                          kvmfleet):
+    source = join(into="source")
+    for name in "abcd":
+        source.send(name, seconds(name, [*range(10), 3 * 86400]))
+    source.stop()
+    members = [join("--keep-minutes", "1d", retention=[]) for _ in "12"]
+    sql = cluster.nodes[0].sql
+    changes = {"written": "written - 7200", "shelf": "shelf - if(first_sequence < 10, 7200, 0)"}
+    aged = ", ".join(changes.get(name, name) for name, *_ in sql("DESCRIBE intervals", database))
+    sql("INSERT INTO hosts SELECT * FROM source.hosts", database)
+    sql(f"INSERT INTO intervals SELECT {aged} FROM source.intervals WHERE tier = 'second'",
+        database)
+    fleet.wait_for(lambda: sql("SELECT DISTINCT tier FROM intervals WHERE first_sequence < 10"
+                               " ORDER BY tier", database) == [["hour"], ["day"]], timeout=400)
+    assert sql("SELECT uniqExact(number) FROM marks WHERE name = 'rolled'", database) == [[256]]
+    members[0].send("a", seconds("a", range(10)))
+    for resolution in RESOLUTIONS:
+        assert counts(kvmfleet, members[1], resolution) == dict.fromkeys("abcd", 55 + 3 * 86400 + 1)
