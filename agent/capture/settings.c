@@ -58,7 +58,8 @@ static bool parse_label(const char *text, void *field, struct error *error)
 
 #define FIELD(name) offsetof(struct capture_settings, name)
 const struct option_row capture_options[] = {
-    {"probes", "LIST", "probe sets (exits,timing,io,sched)", probes_parse, .offset = FIELD(probes)},
+    {"probes", "LIST", "probe sets, also tracepoints,sleeps,hostwork (exits,timing,io,sched)",
+     probes_parse, .offset = FIELD(probes)},
     {"capture", "METHOD", "auto, bpf, bpf-raw, bpf-classic or perf (auto)", parse_method,
      .offset = FIELD(method)},
     {"interval", "DURATION", "length of an interval (1s)", parse_interval,

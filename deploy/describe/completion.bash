@@ -10,7 +10,8 @@ _PROGRAM_split() {
     for ((index = 0; index < ${#line}; index++)); do
         letter=${line:index:1}
         if [[ $letter == \\ && $quote != \' ]]; then
-            letter=${line:++index:1}
+            index=$((index + 1))
+            letter=${line:index:1}
             word+=$letter typed+=${letter:+\\$letter}
         elif [[ $letter == "$quote" ]]; then
             quote='' typed=$begun$typed$letter

@@ -19,7 +19,7 @@ def vocabulary(program: Program) -> dict[str, str]:
     """What the options take whose own help does not list it all."""
     helps = [option.help for command in program.root.walk() for option in command.options
              if option.name == "probes"]
-    known = {"probes": words(",".join(re.findall(r"\(([a-z,]+)\)", " ".join(helps))).split(","))}
+    known = {"probes": words(",".join(re.findall(r"\w+(?:,\w+)+", " ".join(helps))).split(","))}
     if program.path.name == "kvmfleet":
         events, columns = (words(re.findall(r"^  (\S+)", part, re.M))
                            for part in run(program.path, "columns").stdout.split("\n\n")[:2])
@@ -97,7 +97,7 @@ def bash(program: Program) -> str:
 def zsh_action(takes: str, program: Program) -> str:
     if takes.startswith("words "):
         return f"_sequence compadd - {takes.removeprefix('words ')}"
-    names = f"{{{function_name([program.path.name])}_names {takes}}}"
+    names = f"{{{function_name([program.path.name])}__names {takes}}}"
     return {"files": "_files", "folders": "_files -/", "text": " "}.get(takes, names)
 
 
@@ -119,7 +119,7 @@ def zsh_function(command: Command, program: Program, known: dict[str, str]) -> s
     lines = [f"{function_name(command.words)}() {{"]
     if command.commands:
         listed = shlex.join(f"{child.words[-1]}:{child.summary}" for child in command.commands)
-        lines.append(f"    {function_name([program.path.name])}_descend $0 {listed} && return")
+        lines.append(f"    {function_name([program.path.name])}__descend $0 {listed} && return")
     quoted = map(shlex.quote, specs or ["--help"])
     lines.append(" \\\n        ".join(["    _arguments -s -S", *quoted]))
     return "\n".join([*lines, "}", ""])

@@ -1,5 +1,7 @@
+# A helper has two underscores in its name, so that no command's function can replace it.
+
 # Tenants choose guests' names, so they go straight to compadd, which quotes them.
-_PROGRAM_names() {
+_PROGRAM__names() {
     local flag value expl
     local -a source names
     for flag in --server --identity --config --input -i; do
@@ -16,14 +18,14 @@ _PROGRAM_names() {
     _wanted $1 expl $1 compadd -a names
 }
 
-# usage: _PROGRAM_descend FUNCTION COMMAND:SUMMARY...
+# usage: _PROGRAM__descend FUNCTION COMMAND:SUMMARY...
 # Completes a command's name, or hands over to its function. Fails if there is no command.
-_PROGRAM_descend() {
+_PROGRAM__descend() {
     local _PROGRAM_path=${_PROGRAM_path:-${${(Q)words[1]}/#\~\//$HOME/}} name=$words[2]
     local -a choices=("${@:2}")
     if ((CURRENT == 2)) && [[ $PREFIX != -* ]]; then
         _describe command choices
-    elif ((CURRENT > 2 && ${${choices%%:*}[(Ie)$name]})); then
+    elif ((CURRENT > 2 && ${${(@)choices%%:*}[(Ie)$name]})); then
         shift words
         ((CURRENT--))
         ${1}_${name//-/_}

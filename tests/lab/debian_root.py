@@ -15,7 +15,7 @@ from lab import run
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kvmfleet-lab"
 RELEASE = "bookworm"
-PACKAGES = "systemd,tmux"
+PACKAGES = ("systemd", "tmux")
 
 
 def cached(name, key, make):
@@ -38,28 +38,30 @@ def update_lists():
     subprocess.run(["apt-get", "-qq", "update"], capture_output=True)
 
 
-def bootstrap(folder):
+def bootstrap(folder, packages):
     update_lists()
     mirror = run("apt-get", "indextargets", "--format", "$(REPO_URI)", "Origin: Debian",
                  f"Codename: {RELEASE}").split()[0]
     # Its mounts end with the namespace, however it ends.
-    run("unshare", "--mount", "debootstrap", "--variant=minbase", f"--include={PACKAGES}", RELEASE,
+    run("unshare", "--mount", "debootstrap", "--variant=minbase", f"--include={packages}", RELEASE,
         folder / "root", mirror)
     for download in (folder / "root/var").glob("[cl]*/apt/*/*_*"):
         download.unlink()
     run("mke2fs", "-q", "-t", "ext4", "-d", folder / "root", folder / "disk", "2G")
 
 
-def clean():
+def clean(*extra):
     """Returns the folder that holds `root`, and the same as `disk` for lab.boot. Only read them."""
     if os.geteuid():
         pytest.skip("debootstrap needs root")
-    return cached("debootstrap", f"{RELEASE} {PACKAGES}", bootstrap)
+    packages = ",".join([*PACKAGES, *extra])
+    return cached("debootstrap", f"{RELEASE} {packages}",
+                  lambda folder: bootstrap(folder, packages))
 
 
-def repository(needs):
-    """A folder for apt, with whatever the clean root lacks of these lists of dependencies."""
-    status = clean() / "root/var/lib/dpkg/status"
+def repository(root, needs):
+    """A folder for apt, with whatever a root from clean() lacks of these lists of dependencies."""
+    status = root / "root/var/lib/dpkg/status"
 
     def download(folder):
         update_lists()
@@ -69,6 +71,6 @@ def repository(needs):
             "--no-install-recommends", "satisfy", *needs)
         for index in folder.glob("*.bin"):
             index.unlink()
-        (folder / "Packages").write_text(run("apt-ftparchive", "packages", ".", cwd=folder))
+        (folder / "Packages").write_text(run("dpkg-scanpackages", ".", cwd=folder))
 
     return cached("repository", " ".join([str(status), *needs]), download)
