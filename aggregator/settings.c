@@ -101,6 +101,8 @@ static const struct option_row rows[] = {
      AT(server.query_timeout_ns)},
     {"query-memory", "SIZE", "the most that one query may hold (1G)", parse_memory,
      AT(server.query_memory_bytes)},
+    {"digest-memory", "SIZE", "for the last minute's digests, which make `top` quick (512M)",
+     option_size, AT(server.digest_memory_bytes)},
     {0},
 };
 
@@ -178,6 +180,9 @@ static bool check_settings(struct settings *settings, const struct options *opti
     }
     if (!check_retention(&settings->retention, options, error))
         return false;
+    /* No one aggregator sees all that goes into a shared archive. */
+    if (settings->store.url)
+        settings->server.digest_memory_bytes = 0;
     settings->server.archive_folder = settings->store.url ? NULL : settings->data;
     return *settings->server.listen.text || address_parse(":7420", &settings->server.listen, error);
 }
@@ -188,6 +193,7 @@ bool settings_load(struct settings *settings, int argc, char **argv, struct erro
         .server = {.query_threads = 4,
                    .query_timeout_ns = 60 * NS_PER_SECOND,
                    .query_memory_bytes = 1 << 30,
+                   .digest_memory_bytes = 512 << 20,
                    .certificate_lifetime_ns = HOUR_NS * 24 * 90,
                    .metrics = metrics_settings_default()},
         .retention.keep_ns = {HOUR_NS, HOUR_NS * 24 * 14, HOUR_NS * 24 * 400},

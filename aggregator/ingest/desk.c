@@ -1,9 +1,15 @@
 #include "aggregator/ingest/desk.h"
 
+#include <string.h>
+
 #include "aggregator/ingest/worker.h"
+#include "common/base/clock.h"
+#include "common/model/message.h"
 #include "common/stream/writer.h"
 
 enum { LIMIT_WAITING = 256, LIMIT_WAITING_OF_PARTY = 64, PROGRESS_MS = 500 };
+
+#define JOINABLE_NS NS_PER_SECOND
 
 struct seat {
     struct desk *desk;
@@ -13,7 +19,7 @@ struct seat {
 };
 
 struct desk {
-    struct seat **seats;
+    struct seat **seats; /* the first is for live questions */
     struct question **waiting;
     desk_callback *answered;
     uv_timer_t ticker;
@@ -31,41 +37,41 @@ static void on_tick(uv_timer_t *ticker)
         report.progress = question->permille / 1000.0;
         SCOPED(scoped_array) uint8_t *frames = NULL;
         frame_append_record(&frames, WIRE_RECORD(ANSWER, answer, &report));
-        desk->answered(question->asker, buffer_bytes(frames), false);
+        array_each(asker, question->askers)
+            desk->answered(*asker, buffer_bytes(frames), false);
     }
 }
 
-/* No party takes the last seat of several, so its slow queries keep nobody else waiting. */
-static struct question *take_next(struct desk *desk)
+/* No party takes the last common seat of several, so its slow queries keep nobody else waiting. */
+static bool may_sit(const struct desk *desk, const struct seat *seat,
+                    const struct question *question)
 {
-    for (size_t index = 0; index < arrlenu(desk->waiting); index++) {
-        struct question *question = desk->waiting[index];
-        size_t taken = 0;
-        array_each(seat, desk->seats)
-            taken += (*seat)->question && (*seat)->question->party == question->party;
-        if (!taken || taken + 1 < arrlenu(desk->seats)) {
-            arrdel(desk->waiting, index);
-            return question;
-        }
+    if (seat == desk->seats[0])
+        return question->request->live;
+    size_t taken = 0;
+    for (size_t index = 1; index < arrlenu(desk->seats); index++) {
+        const struct question *seated = desk->seats[index]->question;
+        taken += seated && seated->party == question->party;
     }
-    return NULL;
+    return !taken || taken + 2 < arrlenu(desk->seats);
 }
 
 static void seat_next(struct desk *desk)
 {
-    array_each(seat, desk->seats) {
-        if ((*seat)->question)
-            continue;
-        (*seat)->question = take_next(desk);
-        if ((*seat)->question)
-            worker_start((*seat)->worker);
-    }
+    array_each(seat, desk->seats)
+        for (size_t index = 0; !(*seat)->question && index < arrlenu(desk->waiting); index++)
+            if (may_sit(desk, *seat, desk->waiting[index])) {
+                (*seat)->question = desk->waiting[index];
+                (*seat)->question->began_ns = clock_monotonic_ns();
+                arrdel(desk->waiting, index);
+                worker_start((*seat)->worker);
+            }
 }
 
 static void deliver(struct desk *desk, struct question *question)
 {
-    if (!question->abandoned)
-        desk->answered(question->asker, buffer_bytes(question->frames), true);
+    array_each(asker, question->askers)
+        desk->answered(*asker, buffer_bytes(question->frames), true);
     question_free(question);
 }
 
@@ -91,7 +97,7 @@ struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned thre
     uv_timer_init(loop, &desk->ticker);
     desk->ticker.data = desk;
     uv_timer_start(&desk->ticker, on_tick, PROGRESS_MS, PROGRESS_MS);
-    for (unsigned index = 0; index < threads; index++) {
+    for (unsigned index = 0; index <= threads; index++) {
         struct store_view *view = store_view_open(store, error);
         if (!view) {
             desk_close(desk);
@@ -128,11 +134,39 @@ void desk_close(struct desk *desk)
     uv_close((uv_handle_t *)&desk->ticker, on_closed);
 }
 
+static bool join(struct question *question, const uint8_t *encoding, void *asker)
+{
+    if (!question || question->abandoned || arrlenu(question->encoding) != arrlenu(encoding) ||
+        memcmp(question->encoding, encoding, arrlenu(encoding)) != 0 ||
+        (question->began_ns && clock_monotonic_ns() - question->began_ns > JOINABLE_NS))
+        return false;
+    arrput(question->askers, asker);
+    return true;
+}
+
+bool desk_join(struct desk *desk, const Wire__Query *request, void *asker)
+{
+    if (!request->live)
+        return false;
+    SCOPED(scoped_array) uint8_t *encoding = NULL;
+    message_pack(request, &encoding);
+    array_each(seat, desk->seats)
+        if (join((*seat)->question, encoding, asker))
+            return true;
+    array_each(question, desk->waiting)
+        if (join(*question, encoding, asker))
+            return true;
+    return false;
+}
+
 void desk_ask(struct desk *desk, struct question *question)
 {
+    if (question->request->live)
+        message_pack(question->request, &question->encoding);
     size_t own = 0;
     array_each(other, desk->waiting)
-        own += (*other)->party == question->party;
+        own += (*other)->party == question->party &&
+               (*other)->request->live == question->request->live;
     if (arrlen(desk->waiting) < LIMIT_WAITING && own < LIMIT_WAITING_OF_PARTY) {
         arrput(desk->waiting, question);
         seat_next(desk);
@@ -146,13 +180,22 @@ void desk_ask(struct desk *desk, struct question *question)
     deliver(desk, question);
 }
 
+/* Returns whether nobody is left. */
+static bool leave(struct question *question, const void *asker)
+{
+    for (ptrdiff_t index = arrlen(question->askers) - 1; index >= 0; index--)
+        if (question->askers[index] == asker)
+            arrdel(question->askers, index);
+    return !arrlen(question->askers);
+}
+
 void desk_forget(struct desk *desk, const void *asker)
 {
     array_each(seat, desk->seats)
-        if ((*seat)->question && (*seat)->question->asker == asker)
+        if ((*seat)->question && leave((*seat)->question, asker))
             (*seat)->question->abandoned = true;
     for (ptrdiff_t index = arrlen(desk->waiting) - 1; index >= 0; index--)
-        if (desk->waiting[index]->asker == asker) {
+        if (leave(desk->waiting[index], asker)) {
             question_free(desk->waiting[index]);
             arrdel(desk->waiting, index);
         }

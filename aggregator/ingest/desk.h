@@ -1,4 +1,5 @@
-/* Where questions wait for one of a few threads, each with its own view of the archive. */
+/* Where questions wait for one of a few threads, each with its own view of the archive. One more
+ * thread takes only live questions, so that no long query holds a screen up. */
 #pragma once
 
 #include <uv.h>
@@ -16,6 +17,8 @@ struct desk *desk_open(uv_loop_t *loop, const struct store *store, unsigned thre
 /* Abandons every question, and waits for the threads. */
 void desk_close(struct desk *desk);
 
+/* Returns true if the asker will get the answer to a live question that is there already. */
+bool desk_join(struct desk *desk, const Wire__Query *request, void *asker);
 /* Takes the question over. If too many are waiting, the answer comes during the call. */
 void desk_ask(struct desk *desk, struct question *question);
 /* The asker has left, and is not called again. */

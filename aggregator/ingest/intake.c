@@ -1,5 +1,8 @@
 #include "aggregator/ingest/intake.h"
 
+#include <sys/param.h>
+
+#include "aggregator/recent/recent.h"
 #include "common/base/text.h"
 
 /* The queues hold the address of the first member. */
@@ -8,6 +11,10 @@ struct entry {
     struct intake_sender *sender; /* NULL once it has left */
     size_t bytes;
     char *rejection;
+    struct digest **digests;
+    size_t digests_bytes;
+    int64_t undigested_ns;
+    int64_t arrived_ns;
 };
 
 static struct entry *entry_of(struct change *change)
@@ -38,6 +45,9 @@ static void entry_free(struct intake *intake, struct entry *entry)
     set_bytes(intake, entry, 0);
     change_clear(&entry->change);
     free(entry->rejection);
+    array_each(digest, entry->digests)
+        digest_free(*digest);
+    arrfree(entry->digests);
     free(entry);
 }
 
@@ -51,7 +61,25 @@ void intake_add(struct intake *intake, struct intake_sender *sender, uint64_t im
     if (rejection && !entry->rejection)
         entry->rejection = text_copy(rejection);
     block_add(&entry->change.block, interval);
-    set_bytes(intake, entry, sizeof *entry + block_bytes(&entry->change.block));
+    set_bytes(intake, entry,
+              sizeof *entry + block_bytes(&entry->change.block) + entry->digests_bytes);
+}
+
+void intake_digest(struct intake *intake, const struct intake_sender *sender,
+                   const struct interval *interval, const struct contents *contents, int64_t now_ns)
+{
+    struct entry *entry = sender->open;
+    entry->arrived_ns = now_ns;
+    struct digest *digest =
+        intake->recent && recent_wants(interval, now_ns) ? digest_new(interval, contents) : NULL;
+    if (!digest) {
+        entry->undigested_ns = MAX(entry->undigested_ns, interval_end_ns(interval));
+        return;
+    }
+    arrput(entry->digests, digest);
+    size_t bytes = digest->bytes + arrcap(digest->cast->encoding);
+    entry->digests_bytes += bytes;
+    set_bytes(intake, entry, entry->bytes + bytes);
 }
 
 void intake_end_import(struct intake *intake, struct intake_sender *sender, uint64_t import,
@@ -108,10 +136,34 @@ static void answer(const struct entry *entry, sender_callback *notify)
     notify(entry->sender->context, change->refusal);
 }
 
+static void tell_recent(struct recent *recent, struct entry *entry)
+{
+    const struct change *change = &entry->change;
+    if (!recent || change->refusal)
+        return;
+    if (change->kind == CHANGE_ADD) {
+        struct commit_outcome outcome = {.host = change->block.host,
+                                         .offered = block_interval_count(&change->block.extent),
+                                         .added = change->added,
+                                         .end_ns = change->block.extent.end_ns,
+                                         .former_end_ns = change->former_end_ns,
+                                         .undigested_ns = entry->undigested_ns,
+                                         .digests = entry->digests};
+        recent_add(recent, &outcome, entry->arrived_ns);
+        array_reset(entry->digests);
+    }
+    array_each(host, change->hosts)
+        recent_add(
+            recent,
+            &(struct commit_outcome){.host = (*host)->name, .undigested_ns = (*host)->end_ns},
+            entry->arrived_ns);
+}
+
 void intake_settle_batch(struct intake *intake, sender_callback *notify)
 {
     array_each(change, intake->batch) {
         struct entry *entry = entry_of(*change);
+        tell_recent(intake->recent, entry);
         if (entry->sender)
             answer(entry, notify);
         entry_free(intake, entry);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregator/store/store.h"
+#include "common/model/columns.h"
 
 enum {
     /* Past either, the sender is not read until a commit has made room. */
@@ -21,6 +22,7 @@ struct intake_sender {
 
 /* It starts as zeros. */
 struct intake {
+    struct recent *recent; /* may be set, and is then told of all that is stored */
     struct change **waiting;
     struct change **batch; /* the committing thread reads it, and writes the changes' results */
     size_t queued_bytes;
@@ -31,6 +33,10 @@ struct intake {
  * goes back with the acknowledgement. */
 void intake_add(struct intake *intake, struct intake_sender *sender, uint64_t import,
                 const struct interval *interval, const char *rejection);
+/* Follows intake_add() for an agent's interval. The contents may be NULL. */
+void intake_digest(struct intake *intake, const struct intake_sender *sender,
+                   const struct interval *interval, const struct contents *contents,
+                   int64_t now_ns);
 /* Queues CHANGE_PUBLISH or CHANGE_DISCARD. */
 void intake_end_import(struct intake *intake, struct intake_sender *sender, uint64_t import,
                        enum change_kind kind);

@@ -20,7 +20,7 @@ struct question *question_new(const Wire__Query *request, uint64_t deadline_ns, 
     struct question *question = NEW(struct question);
     question->request = message_copy(request);
     question->deadline_ns = deadline_ns;
-    question->asker = asker;
+    arrput(question->askers, asker);
     return question;
 }
 
@@ -30,6 +30,8 @@ void question_free(struct question *question)
         return;
     message_free(question->request);
     standings_clear(&question->standings);
+    arrfree(question->askers);
+    arrfree(question->encoding);
     arrfree(question->frames);
     free(question);
 }
@@ -103,7 +105,8 @@ static bool feed(struct work *work, struct store_view *view, int64_t now_ns, str
                                     .now_ns = now_ns,
                                     .visit = add_interval,
                                     .may_go_on = may_go_on,
-                                    .context = work};
+                                    .context = work,
+                                    .recent = work->question->recent};
     if (!may_go_on(work, 0, error) || !retrieval_prepare(retrieval, error))
         return false;
     note_hosts(work, retrieval->hosts);

@@ -9,12 +9,17 @@
 struct question {
     Wire__Query *request;
     struct standings standings;
-    uint64_t deadline_ns;     /* on the monotonic clock */
-    atomic_bool abandoned;    /* any thread may set it, to end the work early */
-    atomic_uint permille;     /* of the blocks that have been read */
-    size_t memory_bytes;      /* its limit, or zero */
-    void *asker;
-    const void *party; /* the same for all askers of one identity */
+    uint64_t deadline_ns;  /* on the monotonic clock */
+    atomic_bool abandoned; /* any thread may set it, to end the work early */
+    atomic_uint permille;  /* of the blocks that have been read */
+    size_t memory_bytes;   /* its limit, or zero */
+    struct recent *recent; /* or NULL */
+    const void *party;     /* the same for all questions of one identity */
+
+    /* The desk's. */
+    void **askers;
+    uint8_t *encoding; /* of a live request */
+    uint64_t began_ns;
 
     uint8_t *frames; /* the answer, which may be an error, ready to follow a Welcome */
 };

@@ -5,11 +5,15 @@
 
 #include "aggregator/ingest/namesakes.h"
 #include "aggregator/query/label.h"
+#include "aggregator/recent/recent.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
 /* A stored guest's last time is brought up to date once a minute. */
 #define STALE_NS (120 * NS_PER_SECOND)
+
+/* For fewer hosts, reading their intervals is quick, and leaves the window as it was asked. */
+enum { FEWEST_DIGESTED_HOSTS = 8 };
 
 struct search {
     struct retrieval *retrieval;
@@ -96,6 +100,7 @@ static void choose_hosts(struct retrieval *retrieval)
              catalog_find(&retrieval->hosts_of_guests, name, strlen(name)) == CATALOG_MISSING))
             continue;
         arrput(retrieval->wanted, name);
+        retrieval->live_hosts += host->last_ns > query_window(retrieval->query).start_ns;
         retrieval->depth =
             MAX(retrieval->depth,
                 query_depth(retrieval->query, &(struct interval){.host = host->facts}));
@@ -153,6 +158,18 @@ static enum tier tier_within(uint64_t length_ns)
     return tier;
 }
 
+/* As in a plan, the window's start moves by no more than a fifth of it. */
+static int64_t find_digests_start_ns(const struct retrieval *retrieval)
+{
+    struct span window = query_window(retrieval->query);
+    int64_t length_ns = window.end_ns - window.start_ns;
+    bool suits = retrieval->recent && retrieval->live_hosts >= FEWEST_DIGESTED_HOSTS &&
+                 !retrieval->request->resolution_ns && window.end_ns == retrieval->now_ns &&
+                 length_ns >= 5 * RECENT_GRAIN_NS && length_ns <= RECENT_SPAN_NS &&
+                 query_takes_digest(retrieval->query, NULL);
+    return suits ? window.start_ns - window.start_ns % RECENT_GRAIN_NS : 0;
+}
+
 bool retrieval_prepare(struct retrieval *retrieval, struct error *error)
 {
     struct horizons horizons;
@@ -177,13 +194,46 @@ bool retrieval_prepare(struct retrieval *retrieval, struct error *error)
         .horizons = &horizons,
         .weigh = weigh,
         .context = retrieval};
+    int64_t digests_ns = find_digests_start_ns(retrieval);
+    wish.window.start_ns = digests_ns ?: wish.window.start_ns;
     plan_make(&retrieval->plan, &wish);
+    retrieval->digests_since_ns = retrieval->plan.window.start_ns == digests_ns ? digests_ns : 0;
     query_set_window(retrieval->query, retrieval->plan.window, retrieval->plan.lag_ns);
+    return true;
+}
+
+static bool takes_digest(void *context, const struct interval *names)
+{
+    return query_takes_digest(context, names);
+}
+
+static bool add_digest(void *context, const struct digest_view *view, struct error *error)
+{
+    return query_add_digest(context, view, error);
+}
+
+/* Leaves wanted only the hosts that must be read from the archive. */
+static bool read_digests(struct retrieval *retrieval, struct error *error)
+{
+    struct recent_reading *reading = retrieval->reading = NEW(struct recent_reading);
+    *reading = (struct recent_reading){retrieval->digests_since_ns, retrieval->plan.window.end_ns,
+                                       takes_digest, add_digest, .context = retrieval->query};
+    size_t left = 0;
+    array_each(name, retrieval->wanted) {
+        enum recent_result result = recent_read(retrieval->recent, reading, *name, error);
+        if (result == RECENT_FAILED || !may_go_on(retrieval, 0, error))
+            return false;
+        if (result == RECENT_LACKING)
+            retrieval->wanted[left++] = *name;
+    }
+    arrsetlen(retrieval->wanted, left);
     return true;
 }
 
 bool retrieval_run(struct retrieval *retrieval, struct error *error)
 {
+    if (retrieval->digests_since_ns && !read_digests(retrieval, error))
+        return false;
     const struct segment *segments = retrieval->plan.segments;
     struct store_scan scan = scan_of(retrieval, segments, arrlenu(segments));
     struct grain grain;
@@ -195,6 +245,9 @@ void retrieval_clear(struct retrieval *retrieval)
 {
     if (retrieval->view)
         store_view_end(retrieval->view);
+    if (retrieval->reading)
+        recent_reading_clear(retrieval->reading);
+    free(retrieval->reading);
     plan_clear(&retrieval->plan);
     catalog_clear(&retrieval->hosts_of_guests);
     arrfree(retrieval->wanted);

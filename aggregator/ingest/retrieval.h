@@ -13,6 +13,7 @@ struct retrieval {
     interval_visitor *visit;
     bool (*may_go_on)(void *context, double done, struct error *error);
     void *context;
+    struct recent *recent; /* may be set too; then finish the query before clearing this */
 
     const struct stored_host *hosts; /* all of them */
     struct plan plan;
@@ -20,6 +21,9 @@ struct retrieval {
     struct catalog hosts_of_guests;
     const char **wanted;
     enum depth depth;
+    size_t live_hosts;        /* of those that are wanted */
+    int64_t digests_since_ns; /* or zero */
+    struct recent_reading *reading;
 };
 
 /* Sets the hosts and the plan, and tells the query of its guests and its window. */

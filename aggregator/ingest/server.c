@@ -6,6 +6,7 @@
 #include "aggregator/ingest/desk.h"
 #include "aggregator/ingest/heft.h"
 #include "aggregator/ingest/keeper.h"
+#include "aggregator/recent/recent.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -50,13 +51,16 @@ static void ask(struct connection *connection, const Wire__Query *request)
         connection_refuse(connection, "a query came before the last one was answered");
         return;
     }
+    connection->asking = true;
+    if (desk_join(server->desk, request, connection))
+        return;
     struct question *question =
         question_new(request, clock_monotonic_ns() + server->query_timeout_ns, connection);
     question->memory_bytes = server->query_memory_bytes;
+    question->recent = server->intake.recent;
     question->party = connection->ticket.account;
     presence_survey(server, &question->standings);
     throttle_charge(connection, (arrlenu(question->standings.all) + 1) * SURVEY_WORK_BYTES);
-    connection->asking = true;
     desk_ask(server->desk, question);
 }
 
@@ -272,6 +276,8 @@ static void on_sweep(uv_timer_t *timer)
         presence_sweep(each);
         gate_sweep(each);
     }
+    if (server->intake.recent)
+        recent_sweep(server->intake.recent, clock_wall_ns());
     if (clock_monotonic_ns() < server->next_reminder_ns)
         return;
     server->next_reminder_ns = clock_monotonic_ns() + REMINDER_NS;
@@ -344,6 +350,8 @@ static bool start_liaison(struct server *server, struct error *error)
 bool server_start(struct server *server, struct server_options *options, struct error *error)
 {
     server->query_threads = options->query_threads;
+    if (options->digest_memory_bytes)
+        server->intake.recent = recent_new(options->digest_memory_bytes);
     server->desk = desk_open(server->listener.loop, server->committer.store, options->query_threads,
                              on_answered, error);
     if (server->desk && start_liaison(server, error))
@@ -378,6 +386,7 @@ void server_free(struct server *server)
     arrfree(server->clones);
     arrfree(server->registrar.unnoted);
     catalog_clear(&server->refusals_logged);
+    recent_free(server->intake.recent);
     intake_clear(&server->intake);
     columns_free(server->columns);
     free(server);

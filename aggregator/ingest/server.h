@@ -13,6 +13,7 @@ struct server_options {
     uint32_t query_threads;
     uint64_t query_timeout_ns;
     uint64_t query_memory_bytes;
+    uint64_t digest_memory_bytes;
     uint64_t certificate_lifetime_ns;
     struct metrics_settings metrics;
     const char *archive_folder; /* whose size /metrics shows */

@@ -73,9 +73,10 @@ static const struct contents *check_interval(struct session *session,
 }
 
 static void take(struct session *session, const struct interval *interval,
-                 const struct contents *contents, const char *rejection)
+                 const struct contents *contents, const char *rejection, int64_t now_ns)
 {
     intake_add(session->intake, &session->sender, 0, interval, rejection);
+    intake_digest(session->intake, &session->sender, interval, contents, now_ns);
     if (session->observe)
         session->observe(session->sender.context, interval, contents);
 }
@@ -92,7 +93,7 @@ static void reject(struct session *session, const struct interval *interval, int
         stand_in.rolled.longest_ns = MIN(stand_in.rolled.longest_ns, stand_in.duration_ns);
         stand_in.start_ns = MAX(now_ns - (int64_t)stand_in.duration_ns, 0);
     }
-    take(session, &stand_in, NULL, reason);
+    take(session, &stand_in, NULL, reason, now_ns);
     if (now_ns >= session->quiet_until_ns) {
         log_warning("storing a gap for host %s: %s", session->peer->name, reason);
         session->quiet_until_ns = now_ns + QUIET_NS;
@@ -129,7 +130,7 @@ static void report(struct session *session, struct interval interval, int64_t no
     struct error error;
     const struct contents *contents = check_interval(session, &interval, now_ns, &error);
     if (contents)
-        take(session, &interval, contents, NULL);
+        take(session, &interval, contents, NULL, now_ns);
     else
         reject(session, &interval, now_ns, error.message);
     if (session->sender.open != open_block)

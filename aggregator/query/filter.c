@@ -142,6 +142,11 @@ bool filter_may_part_guests(const struct filter *filter)
     return filter->request.n_guests || filter->request.n_pids || filter->request.n_labels;
 }
 
+bool filter_names_keys(const struct filter *filter)
+{
+    return filter->pattern;
+}
+
 bool filter_passes_name(const struct filter *filter, const char *host)
 {
     for (size_t index = 0; index < filter->request.n_hosts; index++)

@@ -16,6 +16,7 @@ void filter_follow_guest(struct filter *filter, size_t index, uint64_t incarnati
 
 bool filter_names_hosts(const struct filter *filter);
 bool filter_may_part_guests(const struct filter *filter);
+bool filter_names_keys(const struct filter *filter);
 bool filter_passes_name(const struct filter *filter, const char *host);
 /* Whether anything on a host with these facts could pass. */
 bool filter_admits_host(const struct filter *filter, const Wire__Host *host);

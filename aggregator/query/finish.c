@@ -1,4 +1,5 @@
 /* Turns a table's sums into its part of the answer. */
+#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -67,13 +68,60 @@ static void add_series(const struct table *table, uint32_t group, size_t seconds
         row_set_load(table, sums.scope, row);
 }
 
-/* Fills in one for each group, or none. */
-static bool make_rows(const struct table *table, Wire__Row **rows, struct error *error)
+static int compare_ranks(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+/* The first rows have the lowest. Rounding may make ties, but never changes the order. */
+static double rank_of(const struct table *table, const struct row_sums *sums)
+{
+    Wire__Row figures = WIRE__ROW__INIT;
+    row_set_figures(table, sums, &figures);
+    struct value value = column_value(&table->sort, &figures);
+    return value.kind == VALUE_NULL    ? INFINITY
+           : table->selection->reverse ? value.real
+                                       : -value.real;
+}
+
+/* Making rows costs more than their figures do. So where the limit leaves many out, this marks
+ * those that it surely does, and returns how many. A column that is no figure is null here, and all
+ * tie. */
+static size_t rule_out(const struct table *table, bool *is_out)
+{
+    size_t count = arrlenu(table->whole.groups);
+    size_t limit = table->selection->limit;
+    if (!limit || count <= 2 * limit || table->selection->event == EVENT_TRACEPOINT)
+        return 0;
+    SCOPED(scoped_free) double *ranks = memory_zeroed(count, sizeof *ranks);
+    SCOPED(scoped_array) double *best = NULL;
+    double last = INFINITY;
+    for (size_t group = 0; group < count; group++) {
+        struct row_sums sums = sums_of(table, group);
+        ranks[group] = sums.scope->is_absorbed ? NAN : rank_of(table, &sums);
+        if (ranks[group] < last)
+            arrput(best, ranks[group]);
+        if (arrlenu(best) == 2 * limit || (group + 1 == count && arrlenu(best) >= limit)) {
+            qsort(best, arrlenu(best), sizeof *best, compare_ranks);
+            arrsetlen(best, limit);
+            last = arrlast(best);
+        }
+    }
+    size_t out = 0;
+    for (size_t group = 0; group < count; group++)
+        out += is_out[group] = ranks[group] > last;
+    return out;
+}
+
+/* Fills in one for each group that is not out, or none. */
+static bool make_rows(const struct table *table, const bool *is_out, Wire__Row **rows,
+                      struct error *error)
 {
     size_t made = 0;
     bool fits = true;
     for (; fits && made < arrlenu(table->whole.groups); made++) {
-        rows[made] = make_row(table, made);
+        rows[made] = is_out[made] ? NULL : make_row(table, made);
         table->roster->held_bytes += rows[made] ? message_footprint(rows[made]) : 0;
         fits = cost_check(table->roster, 0, error);
     }
@@ -86,11 +134,13 @@ static bool list_rows(const struct table *table, Wire__Table *result, struct err
 {
     size_t count = arrlenu(table->whole.groups);
     SCOPED(scoped_free) Wire__Row **rows = memory_zeroed(count + 1, sizeof *rows);
-    if (!make_rows(table, rows, error))
+    SCOPED(scoped_free) bool *is_out = memory_zeroed(count + 1, sizeof *is_out);
+    size_t out = rule_out(table, is_out);
+    if (!make_rows(table, is_out, rows, error))
         return false;
     SCOPED(scoped_array) uint32_t *order = table_order(table, rows);
     size_t limit = table->selection->limit;
-    result->row_count = arrlenu(order);
+    result->row_count = arrlenu(order) + out;
     result->n_rows = limit ? MIN(limit, arrlenu(order)) : arrlenu(order);
     result->rows = memory_zeroed(result->n_rows + 1, sizeof *result->rows);
     for (size_t place = 0; place < arrlenu(order); place++)

@@ -23,6 +23,13 @@ struct member {
     struct group_key group_key;
 };
 
+/* The seconds of the series whose middles an interval holds. */
+struct tick {
+    size_t first_second;
+    size_t end_second;
+    double covered_ns;
+};
+
 struct fold {
     struct table *table;
     const struct delivery *delivery;
@@ -34,8 +41,9 @@ struct fold {
     bool takes_whole_host;
     bool host_has_scope; /* which its guests share, and so a row even without any */
     uint64_t covered_ns;
-    size_t first_second; /* the seconds of the series whose middles the interval holds */
-    size_t end_second;
+    struct tick *ticks; /* for series: one for each interval that the delivery stands for */
+    size_t tick_count;
+    const uint32_t *counts; /* of a digest's present row in each of them, or NULL */
     struct member *members; /* the guests, then the host */
     uint32_t *keys;         /* as texts of the roster, plus one; zero until first used */
     uint32_t state_key;     /* the last that was looked up, and what it names */
@@ -70,6 +78,28 @@ static size_t second_of(const struct table *table, int64_t time_ns)
 {
     int64_t offset_ns = time_ns - table->series_start_ns + NS_PER_SECOND / 2 - 1;
     return MIN(MAX(offset_ns, 0) / NS_PER_SECOND, table->selection->series_seconds);
+}
+
+/* Returns NULL if there is no series, or nothing to add to it. */
+static struct tick *find_ticks(const struct fold *fold, size_t *count)
+{
+    const struct table *table = fold->table;
+    if (!fold->covered_ns || !table->selection->series_seconds)
+        return NULL;
+    const struct digest_view *digest = fold->delivery->digest;
+    struct beat whole = {fold->interval->start_ns, fold->interval->duration_ns, fold->covered_ns};
+    const struct beat *beats = digest ? digest->beats : &whole;
+    *count = digest ? digest->beat_count : 1;
+    struct tick *ticks = memory_zeroed(*count, sizeof *ticks);
+    for (size_t index = 0; index < *count; index++) {
+        struct beat beat = beats[index];
+        if (beat.covered_ns)
+            ticks[index] =
+                (struct tick){second_of(table, beat.start_ns),
+                              second_of(table, beat.start_ns + (int64_t)beat.duration_ns),
+                              (double)beat.covered_ns};
+    }
+    return ticks;
 }
 
 static void tally_add(struct tally *into, struct tally added)
@@ -139,11 +169,12 @@ static struct member *enter_scope(struct fold *fold, uint32_t guest, uint32_t vc
     for (size_t layer = 0; layer < fold->layers; layer++)
         scope_of(fold, member, layer)->traits |= fold->traits;
     struct scope *scope = scope_of(fold, member, WHOLE);
-    for (size_t second = fold->first_second; second < fold->end_second; second++) {
-        if (!scope->seconds_covered)
-            scope->seconds_covered = memory_zeroed(table->selection->series_seconds, sizeof(bool));
-        scope->seconds_covered[second] = true;
-    }
+    if (fold->tick_count && !scope->seconds_covered)
+        scope->seconds_covered = memory_zeroed(table->selection->series_seconds, sizeof(bool));
+    for (size_t index = 0; index < fold->tick_count; index++)
+        for (size_t second = fold->ticks[index].first_second;
+             second < fold->ticks[index].end_second; second++)
+            scope->seconds_covered[second] = true;
     return member;
 }
 
@@ -320,6 +351,18 @@ static bool has_no_place(const struct table *table, const struct row *row)
             (row->key.guest == NONE && table->dimensions & BY_GUEST));
 }
 
+static void add_to_series(const struct fold *fold, struct group *group, uint64_t count)
+{
+    if (!group->series)
+        group->series = memory_zeroed(fold->table->selection->series_seconds, sizeof(double));
+    for (size_t index = 0; index < fold->tick_count; index++) {
+        const struct tick *tick = &fold->ticks[index];
+        for (size_t second = tick->first_second; second < tick->end_second; second++)
+            group->series[second] += (double)(fold->counts ? fold->counts[index] : count) *
+                                     NS_PER_SECOND / tick->covered_ns;
+    }
+}
+
 static void add_measure(struct fold *fold, size_t layer, struct cell *cell, const struct row *row,
                         uint32_t key)
 {
@@ -344,11 +387,8 @@ static void add_measure(struct fold *fold, size_t layer, struct cell *cell, cons
         return;
     if (table->wants_leading_key && key != NONE && count)
         table_count_key(table, cell->owner, key, count);
-    for (size_t second = fold->first_second; second < fold->end_second; second++) {
-        if (!group->series)
-            group->series = memory_zeroed(table->selection->series_seconds, sizeof(double));
-        group->series[second] += (double)count * NS_PER_SECOND / (double)fold->covered_ns;
-    }
+    if (fold->tick_count && (fold->counts || !fold->delivery->digest))
+        add_to_series(fold, group, count);
 }
 
 static void add_row(struct fold *fold, const struct row *row, const char *parent)
@@ -358,7 +398,8 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     if (has_no_place(table, row))
         return;
     if (!passes_key(table, key, row->key.row_class)) {
-        table->hides_folded_keys |= fold->interval->rolled.tier && row->key.key != NONE &&
+        table->hides_folded_keys |= fold->interval->rolled.tier && !fold->delivery->digest &&
+                                    row->key.key != NONE &&
                                     strcmp(fold->interval->keys[row->key.key], KEY_OTHER) == 0;
         return;
     }
@@ -389,7 +430,8 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     }
 }
 
-static void add_run(struct fold *fold, const struct row *rows, const struct row_run *run)
+static void add_run(struct fold *fold, const struct row *rows, const struct row_run *run,
+                    const uint32_t *const *counts)
 {
     const struct table *table = fold->table;
     uint32_t event = rows[run->first].key.event;
@@ -402,6 +444,7 @@ static void add_run(struct fold *fold, const struct row *rows, const struct row_
         bool is_wanted = fold->traits & COUNTED && (parent || is_own);
         if (!(is_wanted || is_state) || !passes(fold, row->key.guest, row->key.vcpu))
             continue;
+        fold->counts = counts ? counts[row - rows] : NULL;
         if (is_state)
             add_state(fold, row);
         if (is_wanted)
@@ -416,8 +459,12 @@ static void add_rows(struct fold *fold)
     const struct contents *contents = fold->delivery->contents;
     const struct row *rows = reads_summary ? contents->host_rows : contents->rows;
     const struct row_run *runs = reads_summary ? contents->host_runs : contents->runs;
+    const struct digest_view *digest = fold->delivery->digest;
+    const uint32_t *const *counts = !digest         ? NULL
+                                    : reads_summary ? digest->host_row_counts
+                                                    : digest->row_counts;
     array_each(run, runs)
-        add_run(fold, rows, run);
+        add_run(fold, rows, run, counts);
 }
 
 static void add_gauge(struct fold *fold, const struct gauge *gauge)
@@ -504,10 +551,7 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .state_key = NONE,
                         .state = STATE_COUNT};
     fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;
-    if (fold.covered_ns && table->selection->series_seconds) {
-        fold.first_second = second_of(table, interval->start_ns);
-        fold.end_second = second_of(table, interval_end_ns(interval));
-    }
+    SCOPED(scoped_free) struct tick *ticks = fold.ticks = find_ticks(&fold, &fold.tick_count);
     add_supply(&fold, supply);
     if (table->metrics) {
         fold.step = steps_number(&table->roster->steps, interval_middle_ns(interval));

@@ -70,17 +70,42 @@ static void attach(struct sighting *sightings, struct sighting ***ends, struct s
     }
 }
 
+/* Blind to letter case. Equal hashes cost only time. */
+static uint64_t hash_uuid(const char *uuid)
+{
+    uint64_t hash = 0;
+    for (; *uuid; uuid++)
+        hash = hash * 131 + (uint8_t)(*uuid | ('a' ^ 'A'));
+    return hash * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+}
+
+/* Most guests have their UUID to themselves, and need not be sorted. */
+static struct sighting **find_kin(struct sighting *sightings, size_t count)
+{
+    size_t places = 16 * count + 1;
+    SCOPED(scoped_free) uint8_t *uses = memory_zeroed(places, 1);
+    SCOPED(scoped_free) size_t *place_of = memory_zeroed(count + 1, sizeof *place_of);
+    for (size_t index = 0; index < count; index++) {
+        place_of[index] = hash_uuid(sightings[index].uuid) % places;
+        uses[place_of[index]] += uses[place_of[index]] < 2;
+    }
+    struct sighting **kin = NULL;
+    for (size_t index = 0; index < count; index++) {
+        const char *uuid = sightings[index].uuid;
+        /* The nil UUID is what a VMM reports when it was given none. */
+        if (uses[place_of[index]] > 1 && uuid[strspn(uuid, "0-")])
+            arrput(kin, &sightings[index]);
+    }
+    return kin;
+}
+
 void lineage_link(struct sighting *sightings, size_t count)
 {
-    SCOPED(scoped_array) struct sighting **sorted = NULL;
     for (size_t index = 0; index < count; index++) {
-        struct sighting *one = &sightings[index];
-        one->first = index;
-        one->previous = NONE;
-        /* The nil UUID is what a VMM reports when it was given none. */
-        if (one->uuid[strspn(one->uuid, "0-")])
-            arrput(sorted, one);
+        sightings[index].first = index;
+        sightings[index].previous = NONE;
     }
+    SCOPED(scoped_array) struct sighting **sorted = find_kin(sightings, count);
     if (sorted)
         qsort(sorted, arrlenu(sorted), sizeof *sorted, compare_sightings);
     SCOPED(scoped_array) struct sighting **ends = NULL;

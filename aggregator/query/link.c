@@ -29,15 +29,25 @@ static int compare_latest_first(const void *left, const void *right, void *table
     return (one.end_ns < other.end_ns) - (one.end_ns > other.end_ns);
 }
 
+/* By the number of a guest's first incarnation. The caller frees it. */
+static bool *find_who_has_kin(const struct guest *guests)
+{
+    bool *has_kin = memory_zeroed(arrlenu(guests) + 1, sizeof *has_kin);
+    for (size_t number = 0; number < arrlenu(guests); number++)
+        has_kin[guests[number].first] |= guests[number].first != number;
+    return has_kin;
+}
+
 /* Returns a growable array, and sets each scope's index in it, or NONE. */
 static struct family *find_families(struct table *table, uint32_t *family_of)
 {
     SCOPED(catalog_clear) struct catalog keys = {0};
+    SCOPED(scoped_free) bool *has_kin = find_who_has_kin(table->roster->guests);
     struct family *families = NULL;
     for (uint32_t scope = 0; scope < arrlenu(table->whole.scopes); scope++) {
         struct scope_key key = *(const struct scope_key *)catalog_key(&table->scope_keys, scope);
         family_of[scope] = NONE;
-        if (key.guest == NONE)
+        if (key.guest == NONE || !has_kin[table->roster->guests[key.guest].first])
             continue;
         key.guest = table->roster->guests[key.guest].first;
         key.host = table->dimensions & HOSTS_APART ? key.host : NONE;
@@ -223,10 +233,7 @@ void table_recount_guests(struct table *table)
 {
     if (table->dimensions & BY_GUEST)
         return;
-    const struct guest *guests = table->roster->guests;
-    SCOPED(scoped_free) bool *has_kin = memory_zeroed(arrlenu(guests) + 1, sizeof *has_kin);
-    for (size_t number = 0; number < arrlenu(guests); number++)
-        has_kin[guests[number].first] |= guests[number].first != number;
+    SCOPED(scoped_free) bool *has_kin = find_who_has_kin(table->roster->guests);
     struct recount recount = {table, has_kin, {0}};
     for (size_t guest = 0; guest < arrlenu(table->known_members); guest++)
         for (uint64_t bits = table->known_members[guest].vcpus; bits; bits &= bits - 1)

@@ -289,7 +289,7 @@ static bool check_limits(const struct query *query, struct error *error)
 }
 
 static bool deliver(struct query *query, uint32_t host, const struct interval *interval,
-                    struct error *error)
+                    const struct digest_view *digest, struct error *error)
 {
     const struct contents *contents =
         interval->summed ? interval->summed : columns_unpack(query->columns, interval, error);
@@ -297,18 +297,18 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
     if (query->request->marks && interval->probes)
         host_note_era(&query->roster, &query->roster.hosts[host], interval);
-    roster_guests(&query->roster, host, interval, contents);
+    roster_guests(&query->roster, host, interval, contents, digest != NULL);
     enum tier tier =
         MIN(interval->rolled.tier, steps_only_hourly_loads(query) ? TIER_HOUR : TIER_DAY);
-    uint64_t bucket_ns = tier ? tier_kinds[tier].length_ns : 0;
+    uint64_t bucket_ns = tier && !digest ? tier_kinds[tier].length_ns : 0;
     if (interval->probes)
         query->resolution_ns =
             MAX(query->resolution_ns, MAX(bucket_ns, interval_longest_ns(interval)));
     query->extent.start_ns = MIN(query->extent.start_ns, interval->start_ns);
     query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
     array_each(table, query->tables) {
-        table_add(table,
-                  &(struct delivery){interval, contents, host, query->roster.hosts[host].guests});
+        table_add(table, &(struct delivery){interval, contents, host,
+                                            query->roster.hosts[host].guests, digest});
         if (!check_memory(query, error))
             return false;
     }
@@ -317,7 +317,8 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
             excerpt_add(&query->excerpt, query->filter, interval, error));
 }
 
-bool query_add(struct query *query, const struct interval *interval, struct error *error)
+static bool add(struct query *query, const struct interval *interval,
+                const struct digest_view *digest, struct error *error)
 {
     bool wanted = in_window(query, interval) && query_wants_host(query, host_name(interval->host));
     uint32_t number = roster_host(&query->roster, interval->host, interval->rolled.cast,
@@ -331,7 +332,30 @@ bool query_add(struct query *query, const struct interval *interval, struct erro
             filter_note_guest(query->filter, interval->guests[index]);
     }
     return !wanted || !host_note_interval(&query->roster, host, interval) ||
-           deliver(query, number, interval, error);
+           deliver(query, number, interval, digest, error);
+}
+
+bool query_add(struct query *query, const struct interval *interval, struct error *error)
+{
+    return add(query, interval, NULL, error);
+}
+
+bool query_takes_digest(const struct query *query, const struct interval *names)
+{
+    const Wire__Query *request = query->request;
+    if (request->at || request->step_ns || request->marks || request->recording)
+        return false;
+    array_each(table, query->tables)
+        if (!table_takes_digest(table, names))
+            return false;
+    return true;
+}
+
+bool query_add_digest(struct query *query, const struct digest_view *digest, struct error *error)
+{
+    struct interval interval = digest->interval;
+    interval.summed = &digest->contents;
+    return add(query, &interval, digest, error);
 }
 
 static void describe_window(const struct query *query, Wire__Answer *answer)

@@ -3,6 +3,7 @@
  * at a time. */
 #pragma once
 
+#include "aggregator/query/digest_view.h"
 #include "aggregator/query/standing.h"
 #include "common/base/error.h"
 #include "common/model/grain.h"
@@ -68,6 +69,13 @@ void query_follow_guest(struct query *query, size_t index, uint64_t incarnation)
 /* An interval whose host, run and sequence were added before is skipped. Fails if the interval is
  * damaged or the query is past its limits; the query can then only be freed. */
 bool query_add(struct query *query, const struct interval *interval, struct error *error);
+
+/* Whether a digest with this host and these guests gives the same answer as its intervals would.
+ * With NULL, whether any could. */
+bool query_takes_digest(const struct query *query, const struct interval *names);
+/* As query_add(). A host's last interval must come alone, since it gives the present figures.
+ * The guests are not copied, and must last until the query is finished. */
+bool query_add_digest(struct query *query, const struct digest_view *digest, struct error *error);
 
 /* Call it once. Free the answer with message_free(). Fails on an unknown host, guest or label. */
 Wire__Answer *query_finish(struct query *query, struct error *error);

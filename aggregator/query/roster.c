@@ -64,21 +64,16 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cas
 }
 
 static uint32_t number_guest(struct roster *roster, uint32_t host, const struct interval *interval,
-                             const Wire__Guest *facts)
+                             const Wire__Guest *facts, bool borrows)
 {
     uint64_t hash = guest_incarnation(host_name(interval->host), interval->host, facts);
     /* With the host's number beside the hash, no host can pass its rows off as another's. */
     uint64_t identity[] = {host, hash};
     uint32_t number = catalog_add(&roster->incarnations, identity, sizeof identity);
     if (number == arrlenu(roster->guests)) {
-        Wire__Guest *copy = roster_keep_facts(roster, NULL, facts);
-        struct guest fresh = {hash,
-                              copy,
-                              interval->start_ns,
-                              interval->rolled.cast,
-                              host,
-                              .cluster = NONE,
-                              .seen.start_ns = INT64_MAX};
+        Wire__Guest *copy = borrows ? (Wire__Guest *)facts : roster_keep_facts(roster, NULL, facts);
+        struct guest fresh = {hash,    copy, interval->start_ns, interval->rolled.cast,
+                              borrows, host, .cluster = NONE,    .seen.start_ns = INT64_MAX};
         arrput(roster->guests, fresh);
     }
     if (roster->guests[number].cluster == NONE && *facts->uuid)
@@ -95,21 +90,24 @@ static void note_guest(struct roster *roster, struct guest *guest, const struct 
     guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval_longest_ns(interval));
     if (interval->start_ns <= guest->facts_ns)
         return;
-    if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts))
-        guest->facts = roster_keep_facts(roster, guest->facts, facts);
+    if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts)) {
+        guest->facts = roster_keep_facts(roster, guest->is_borrowed ? NULL : guest->facts, facts);
+        guest->is_borrowed = false;
+    }
     guest->facts_cast = interval->rolled.cast;
     guest->facts_ns = interval->start_ns;
 }
 
 void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
-                   const struct contents *contents)
+                   const struct contents *contents, bool borrows)
 {
     struct host *host = &roster->hosts[number];
     if (!interval_has_cast(interval, host->cast)) {
         host->cast = interval->rolled.cast;
         array_reset(host->guests);
         for (size_t index = 0; index < interval->guest_count; index++)
-            arrput(host->guests, number_guest(roster, number, interval, interval->guests[index]));
+            arrput(host->guests,
+                   number_guest(roster, number, interval, interval->guests[index], borrows));
     }
 
     /* A rollup says when each vCPU came and went. */
@@ -177,7 +175,8 @@ void roster_clear(struct roster *roster)
     array_each(host, roster->hosts)
         host_clear(host);
     array_each(guest, roster->guests)
-        message_free(guest->facts);
+        if (!guest->is_borrowed)
+            message_free(guest->facts);
     arrfree(roster->hosts);
     arrfree(roster->guests);
     catalog_clear(&roster->host_names);

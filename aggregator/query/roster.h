@@ -54,6 +54,7 @@ struct guest {
     Wire__Guest *facts;
     int64_t facts_ns;
     int64_t facts_cast;
+    bool is_borrowed; /* its facts are */
     uint32_t host;
     uint32_t cluster;   /* a text, or NONE */
     struct span seen;   /* in the window */
@@ -105,7 +106,7 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cas
                      int64_t as_of_ns);
 /* Sets that host's `guests` to those of the interval, and notes when each was seen. */
 void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
-                   const struct contents *contents);
+                   const struct contents *contents, bool borrows);
 /* NULL is NONE. */
 uint32_t roster_text(struct roster *roster, const char *text);
 /* Joins incarnations into histories. */

@@ -16,6 +16,8 @@ enum {
     LIMIT_SERIES_VALUES = 16 << 20,
 };
 
+enum { CHAINED_KEYS = 16 }; /* most groups have no more, and a short chain beats a hash */
+
 static const struct dimension_row {
     const char *name;
     unsigned dimensions;
@@ -174,6 +176,7 @@ void table_clear(struct table *table)
     arrfree(table->metrics);
     arrfree(table->step_loads);
     arrfree(table->key_counts);
+    arrfree(table->pair_counts);
     catalog_clear(&table->scope_keys);
     catalog_clear(&table->scope_cell_keys);
     catalog_clear(&table->group_keys);
@@ -271,6 +274,23 @@ bool table_refine_grain(const struct table *table, struct grain *grain)
     return table_coarsest_tier(table, EVENT_VMEXIT) == TIER_DAY && !(table->dimensions & BY_CPU);
 }
 
+bool table_takes_digest(const struct table *table, const struct interval *names)
+{
+    /* The hosts that a pin leaves out still count towards the totals. */
+    if (names ? !table_covers_host(table, names->host) : *table->pin.host)
+        return true;
+    uint32_t event = table->selection->event;
+    if (!event_is_summarized(event) || table->wants_peaks || table->dimensions & BY_CPU ||
+        table_coarsest_tier(table, event) < TIER_DAY)
+        return false;
+    bool tells_keys_apart = table->dimensions & BY_WITHIN_SCOPE || *table->pin.key ||
+                            *table->pin.row_class ||
+                            (!table->ignores_key_pattern && filter_names_keys(table->filter));
+    if (event != EVENT_VMEXIT || !tells_keys_apart)
+        return true;
+    return names ? table_takes_whole_host(table, names) : !(table->dimensions & BY_GUEST);
+}
+
 struct supply *table_supply(struct table *table, uint32_t host)
 {
     while (arrlenu(table->whole.supplies) <= host)
@@ -328,15 +348,34 @@ struct cell *table_group_cell(struct table *table, struct group_key key, uint32_
     return &table->whole.group_cells[number];
 }
 
+static uint32_t find_key_count(struct table *table, uint32_t group, uint32_t key)
+{
+    uint32_t fresh = arrlenu(table->key_counts);
+    uint32_t *first = &table->whole.groups[group].first_key_count;
+    size_t chained = 0;
+    for (uint32_t next = *first; next; next = table->key_counts[next - 1].sibling, chained++)
+        if (table->key_counts[next - 1].key == key)
+            return next - 1;
+    if (chained < CHAINED_KEYS) {
+        arrput(table->key_counts, ((struct key_count){group, key, .sibling = *first}));
+        *first = fresh + 1;
+        return fresh;
+    }
+    uint32_t pair = catalog_add(&table->key_pairs, (uint32_t[]){group, key}, 2 * sizeof(uint32_t));
+    if (pair == arrlenu(table->pair_counts)) {
+        arrput(table->key_counts, ((struct key_count){group, .key = key}));
+        arrput(table->pair_counts, fresh);
+    }
+    return table->pair_counts[pair];
+}
+
 /* A host's rows come in the same order each time, which spares nearly all lookups. */
 void table_count_key(struct table *table, uint32_t group, uint32_t key, uint64_t count)
 {
     uint32_t last = table->last_key_count;
     uint32_t number = last ? table->key_counts[last - 1].next : 0;
     if (!last || table->key_counts[number].group != group || table->key_counts[number].key != key)
-        number = catalog_add(&table->key_pairs, (uint32_t[]){group, key}, 2 * sizeof(uint32_t));
-    if (number == arrlenu(table->key_counts))
-        arrput(table->key_counts, ((struct key_count){.group = group, .key = key}));
+        number = find_key_count(table, group, key);
     if (last)
         table->key_counts[last - 1].next = number;
     table->last_key_count = number + 1;

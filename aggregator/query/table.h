@@ -114,6 +114,7 @@ struct scope {
 
 struct group {
     unsigned traits;
+    uint32_t first_key_count; /* plus one */
     struct measure work;
     struct measure halts;
     struct measure delays;
@@ -180,7 +181,8 @@ struct key_count {
     uint32_t group;
     uint32_t key;
     uint64_t count;
-    uint32_t next; /* the one that was counted after it, the last time */
+    uint32_t next;    /* the one that was counted after it, the last time */
+    uint32_t sibling; /* plus one: of the same group */
 };
 
 struct known_member {
@@ -217,7 +219,8 @@ struct table {
     /* The guests and vCPUs of each scope: by guest those of its first scope, then all others. */
     struct known_member *known_members;
     struct catalog members;
-    struct catalog key_pairs; /* group and key */
+    struct catalog key_pairs; /* group and key, of the counts that are in no chain */
+    uint32_t *pair_counts;
     struct key_count *key_counts;
     uint32_t last_key_count; /* plus one */
     bool hides_folded_keys;  /* a rollup's `other` row did not pass */
@@ -233,6 +236,7 @@ struct delivery {
     const struct contents *contents;
     uint32_t host;
     const uint32_t *guests;
+    const struct digest_view *digest; /* if it is one */
 };
 
 /* table.c. The caller sets selection, roster and filter first. */
@@ -251,6 +255,8 @@ bool table_takes_whole_host(const struct table *table, const struct interval *in
 enum depth table_depth(const struct table *table, const struct interval *interval);
 /* Adds what it tells apart, or returns false if that is more than a grain can say. */
 bool table_refine_grain(const struct table *table, struct grain *grain);
+/* See query_takes_digest(). */
+bool table_takes_digest(const struct table *table, const struct interval *names);
 struct supply *table_supply(struct table *table, uint32_t host);
 /* Each finds or makes one. `guest` indexes the roster, and is NONE where `facts` is NULL. */
 struct cell *table_scope_cell(struct table *table, uint32_t host, const Wire__Host *host_facts,

@@ -27,6 +27,7 @@ struct placement {
     int64_t host;
     bool has_imports;
     int64_t guests_checksum;
+    int64_t former_end_ns;
 
     uint64_t added;
     uint64_t known;
@@ -39,9 +40,10 @@ enum verdict { ALL_NEW, ALL_KNOWN, OVERLAPPING, MIXED };
 static void find_host(struct placement *placement)
 {
     struct database *database = &placement->store->database;
-    int64_t found[3] = {0};
+    int64_t found[4] = {0};
     sqlite3_stmt *statement = database_prepare(
-        database, "SELECT id, has_imports, guests_checksum FROM hosts WHERE name = ?1", NULL, 0);
+        database, "SELECT id, has_imports, guests_checksum, last_ns FROM hosts WHERE name = ?1",
+        NULL, 0);
     sqlite3_bind_text(statement, 1, placement->name, -1, SQLITE_STATIC);
     if (!database_first(database, statement, found)) {
         statement = DATABASE_PREPARE(
@@ -53,6 +55,7 @@ static void find_host(struct placement *placement)
     placement->host = found[0];
     placement->has_imports = found[1];
     placement->guests_checksum = found[2];
+    placement->former_end_ns = found[3];
 }
 
 /* The received range with the greatest start that is not after `sequence`. */
@@ -273,6 +276,8 @@ static bool add(struct store *store, struct change *change, struct error *error)
     if (!change->refusal && !place_whole(&placement, block) &&
         !block_walk(buffer_bytes(block->stream.output), place_interval, &placement, error))
         return false;
+    change->added = placement.added;
+    change->former_end_ns = placement.former_end_ns;
     if (placement.overlapping)
         log_warning("left out %" PRIu64 " intervals of %s, whose time an import covers already",
                     placement.overlapping, block->host);

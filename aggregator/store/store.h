@@ -44,6 +44,10 @@ struct change {
     uint64_t import;    /* the caller's number for it, not used twice while the store is open */
     struct block block; /* to add or stage */
 
+    /* Results of CHANGE_ADD, which only a store that no other aggregator writes to may set. */
+    uint64_t added;        /* how many of the intervals were new */
+    int64_t former_end_ns; /* of the last interval that the host had before */
+
     /* Results of CHANGE_PUBLISH. CHANGE_ADD can be refused too, and is then not acknowledged. */
     char *refusal;              /* why nothing was added, or NULL */
     Wire__ImportedHost **hosts; /* a growable array */

@@ -217,6 +217,7 @@ def test_one_identitys_slow_queries_keep_no_other_waiting(aggregator):
         reader.send_record(query=by("key", filter=wire.Filter(key_pattern="^(a|aa)+$")))
     aggregator.popen.send_signal(signal.SIGCONT)
     assert_serves_others(aggregator)
+    assert aggregator.connect("reader").ask(by("host", live=True)).tables[0].rows
     errors = [reader.receive().answer.error for reader in readers
               if select.select([reader.socket], [], [], 0)[0]]
     assert len(errors) < 60

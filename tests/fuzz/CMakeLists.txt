@@ -1,6 +1,6 @@
 # Every build compiles the targets, so that they keep up with the code. Only KVMFLEET_FUZZ links them.
 add_library(fuzzing STATIC downstream.c mutation.c ../unit/memory_disk.c)
-target_link_libraries(fuzzing PUBLIC query store PkgConfig::zlib)
+target_link_libraries(fuzzing PUBLIC query recent store PkgConfig::zlib)
 
 # The few sources of the programs' own libraries that are fuzzed, without the rest of them.
 function(borrow target)

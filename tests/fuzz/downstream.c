@@ -1,6 +1,7 @@
 #include "tests/fuzz/downstream.h"
 
 #include "aggregator/query/answer.h"
+#include "aggregator/recent/digest.h"
 #include "common/base/clock.h"
 #include "common/model/message.h"
 #include "tests/fuzz/target.h"
@@ -110,6 +111,38 @@ static bool find_nothing(void *context, enum tier tier, const struct interval *i
     return false;
 }
 
+/* A digest of the interval and a copy that follows it, for a query like that of `top`. */
+static void query_digest(struct downstream *downstream, const struct interval *interval)
+{
+    struct error error;
+    const struct contents *contents = columns_unpack(downstream->roller.columns, interval, &error);
+    struct digest *pair[] = {digest_new(interval, contents), digest_new(interval, contents)};
+    if (!pair[0])
+        return;
+    pair[1]->head.sequence++;
+    pair[1]->beats[0].start_ns = pair[1]->head.start_ns = interval_end_ns(interval);
+    digest_adopt_cast(pair[0], NULL, -1);
+    digest_adopt_cast(pair[1], pair[0], -2);
+    struct digest *sum = digests_sum(pair, digests_summable(pair, LENGTH(pair)));
+
+    Wire__Selection guests = WIRE__SELECTION__INIT;
+    LIST(guests, by, "guest");
+    guests.series_seconds = 5;
+    guests.limit = 1;
+    guests.leading_key = guests.ledger = guests.facts = true;
+    Wire__Query request = WIRE__QUERY__INIT;
+    request.tables = (Wire__Selection *[]){&guests};
+    request.n_tables = 1;
+    request.totals = true;
+    struct query *query = query_new(&request, interval_end_ns(&sum->head), &error);
+    SCOPED(digest_show_clear) struct digest_show show = {0};
+    REQUIRE(query && query_add_digest(query, digest_show(&show, sum), &error));
+    answer_and_free(query);
+    digest_free(sum);
+    digest_free(pair[0]);
+    digest_free(pair[1]);
+}
+
 bool downstream_add(void *context, const struct interval *interval, struct error *error)
 {
     /* Hours are made as days are. */
@@ -122,6 +155,7 @@ bool downstream_add(void *context, const struct interval *interval, struct error
             .horizons_ns = horizons_ns, .find = find_nothing, .columns = columns_new()};
     }
     feed_queries(downstream, interval);
+    query_digest(downstream, interval);
     store_block(interval);
     roller_add(&downstream->roller, interval, false);
     return downstream->intervals < MOST_INTERVALS || FAIL(error, "that is enough");

@@ -1,4 +1,5 @@
-/* A stream, as a connection or a recording brings it: in pieces, and on to queries and rollups. */
+/* A stream, as a connection or a recording brings it: in pieces, and on to queries, digests and
+ * rollups. */
 #include "common/model/trace_request.h"
 #include "common/stream/reader.h"
 #include "tests/fuzz/downstream.h"

@@ -213,5 +213,6 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
     query.tables = (Wire__Selection *[]){&selection};
     query.n_tables = 1;
     query.totals = true;
+    query.live = period_is_live(period) && period_is_momentary(period) && !query.until && !query.at;
     return message_copy(&query);
 }

@@ -1,0 +1,25 @@
+/* Consecutive intervals of one host, summed in memory and never packed. It is a rollup of exits and
+ * the ledger with less in it: a guest's exits have only counts by key, and their times are in two
+ * rows without a key, one for halts and one for the rest. It also has what no rollup does: the
+ * counts of each interval, for series. */
+#pragma once
+
+#include "common/model/columns.h"
+
+/* One of the intervals. */
+struct beat {
+    int64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t covered_ns;
+};
+
+struct digest_view {
+    struct interval interval;
+    struct contents contents;
+    const struct beat *beats;
+    size_t beat_count;
+    /* Beside the rows and the host rows: NULL, or a count for each beat. All of a guest's are
+     * beside one of its rows without a key. */
+    const uint32_t **row_counts;
+    const uint32_t **host_row_counts;
+};

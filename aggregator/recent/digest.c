@@ -1,0 +1,316 @@
+#include "aggregator/recent/digest.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/model/message.h"
+
+enum { MOST_GUESTS = 1024, MOST_REASONS = 128 }; /* far above real use */
+
+/* An interval's guests may come in any order, and a cast's are sorted. */
+struct making {
+    struct digest *digest;
+    const struct interval *interval;
+    const struct contents *contents;
+    struct cast *cast;
+    struct digest_shape shape;
+    uint64_t weight;
+    struct {
+        uint32_t key;
+        uint32_t row_class;
+    } reasons[MOST_REASONS];
+    size_t last_reason;
+    uint32_t places[MOST_GUESTS];
+    bool has_vcpus[MOST_GUESTS];
+};
+
+static int compare_guests(const void *left, const void *right, void *guests)
+{
+    const Wire__Guest *one = ((const Wire__Guest **)guests)[*(const uint32_t *)left];
+    const Wire__Guest *other = ((const Wire__Guest **)guests)[*(const uint32_t *)right];
+    return (one->pid > other->pid) - (one->pid < other->pid);
+}
+
+static int compare_vcpus(const void *left, const void *right)
+{
+    return memcmp(left, right, sizeof(struct presence));
+}
+
+static bool take_cast(struct making *making, const struct presence *vcpus)
+{
+    const struct interval *interval = making->interval;
+    uint32_t order[MOST_GUESTS];
+    Wire__Guest *guests[MOST_GUESTS];
+    for (uint32_t index = 0; index < interval->guest_count; index++)
+        order[index] = index;
+    qsort_r(order, interval->guest_count, sizeof *order, compare_guests, (void *)interval->guests);
+    for (uint32_t place = 0; place < interval->guest_count; place++) {
+        making->places[order[place]] = place;
+        guests[place] = (Wire__Guest *)interval->guests[order[place]];
+    }
+    Wire__Cast names = WIRE__CAST__INIT;
+    names.host = (Wire__Host *)interval->host;
+    names.guests = guests;
+    names.n_guests = interval->guest_count;
+    struct cast *cast = making->cast = NEW(struct cast);
+    cast->uses = 1;
+    message_pack(&names, &cast->encoding);
+    cast->names_bytes = arrlenu(cast->encoding);
+
+    array_each(vcpu, vcpus) {
+        if (vcpu->absent_ns || vcpu->late_ns || vcpu->early_ns)
+            return false;
+        if (vcpu->vcpu == NONE)
+            continue;
+        making->has_vcpus[vcpu->guest] = true;
+        arrput(cast->vcpus,
+               ((struct presence){.guest = making->places[vcpu->guest], .vcpu = vcpu->vcpu}));
+    }
+    if (cast->vcpus) {
+        qsort(cast->vcpus, arrlenu(cast->vcpus), sizeof *cast->vcpus, compare_vcpus);
+        buffer_append(&cast->encoding, cast->vcpus, arrlenu(cast->vcpus) * sizeof *cast->vcpus);
+    }
+    return true;
+}
+
+/* Returns MOST_REASONS if there are too many. Rows of one reason are mostly side by side. */
+static size_t find_reason(struct making *making, const struct row_key *key)
+{
+    size_t *count = &making->shape.reasons;
+    size_t index = making->last_reason;
+    for (size_t step = 0; step < *count; step++, index = index + 1 < *count ? index + 1 : 0)
+        if (making->reasons[index].key == key->key &&
+            making->reasons[index].row_class == key->row_class)
+            return making->last_reason = index;
+    if (*count == MOST_REASONS || strlen(making->interval->keys[key->key]) >= DIGEST_KEY_BYTES)
+        return MOST_REASONS;
+    making->reasons[*count].key = key->key;
+    making->reasons[*count].row_class = key->row_class;
+    return making->last_reason = (*count)++;
+}
+
+static bool is_usual(const struct making *making, const struct row_key *key)
+{
+    return key->guest != NONE && making->has_vcpus[key->guest] && key->key != NONE &&
+           key->peer == NONE && key->row_class != CLASS_LATENCY;
+}
+
+static bool size_up_exits(struct making *making, const struct row *row, const struct row *end)
+{
+    struct digest_shape *shape = &making->shape;
+    for (; row < end; row++) {
+        if (!is_usual(making, &row->key) || find_reason(making, &row->key) == MOST_REASONS)
+            return false;
+        const struct histogram *histogram = &row->measure.histogram;
+        making->weight = saturating_add(making->weight, row->measure.count);
+        if (!histogram->length)
+            continue;
+        making->weight = saturating_add(making->weight, histogram_total(histogram));
+        digest_shape_cover(shape, histogram->first, histogram->first + histogram->length);
+    }
+    return making->weight <= UINT32_MAX;
+}
+
+static void take_histogram(struct digest *digest, size_t line, const struct histogram *histogram)
+{
+    uint32_t *buckets = digest_buckets(digest, line);
+    for (uint32_t index = 0; index < histogram->length; index++)
+        buckets[histogram->first - digest->shape.first_bucket + index] += histogram->counts[index];
+}
+
+static bool take_exits(struct making *making, const struct row *row, const struct row *end)
+{
+    struct digest *digest = making->digest;
+    size_t guests = digest->shape.guests;
+    for (; row < end; row++) {
+        size_t reason = find_reason(making, &row->key);
+        uint32_t place = making->places[row->key.guest];
+        bool is_halt = row->key.row_class == CLASS_HALT;
+        struct measure measure = row->measure;
+        take_histogram(digest, guests + reason, &measure.histogram);
+        if (!is_halt)
+            take_histogram(digest, place, &measure.histogram);
+        measure.histogram = (struct histogram){0};
+        measure_merge(&digest->reasons[reason].measure, &measure);
+        digest->counts[reason * guests + place] += measure.count;
+        digest->beat_counts[guests + reason] += measure.count;
+        digest->beat_counts[place] += measure.count;
+        measure.count = 0;
+        struct share *share = &digest->shares[place];
+        measure_merge(is_halt ? &share->halts : &share->work, &measure);
+    }
+    return true;
+}
+
+static bool take_states(struct making *making, const struct row *row, const struct row *end)
+{
+    size_t state = 0;
+    for (uint32_t key = NONE; row < end; row++) {
+        if (!is_usual(making, &row->key) || row->key.row_class || row->measure.count ||
+            row->measure.completed)
+            return false;
+        if (row->key.key != key) {
+            key = row->key.key;
+            for (state = 0; state < STATE_COUNT; state++)
+                if (strcmp(making->interval->keys[key], state_names[state]) == 0)
+                    break;
+        }
+        if (state == STATE_COUNT)
+            return false;
+        uint64_t *sum_ns = &making->digest->shares[making->places[row->key.guest]].state_ns[state];
+        *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
+    }
+    return true;
+}
+
+static bool take_gauge(struct making *making, const struct gauge *gauge)
+{
+    struct digest *digest = making->digest;
+    if (gauge->kind >= GAUGE_COUNT)
+        return true;
+    if (gauge->absent_ns || (gauge->guest != NONE) != (gauge->kind >= FIRST_GUEST_GAUGE))
+        return false;
+    struct gauge_reading *readings[] = {&digest->gauges[gauge->kind], NULL};
+    if (gauge->guest != NONE)
+        readings[1] =
+            &digest->shares[making->places[gauge->guest]].gauges[gauge->kind - FIRST_GUEST_GAUGE];
+    for (size_t index = 0; index < LENGTH(readings) && readings[index]; index++)
+        *readings[index] = (struct gauge_reading){
+            saturating_add(readings[index]->value, gauge->value), digest->head.duration_ns};
+    return true;
+}
+
+static bool take_event(struct making *making, enum event event,
+                       bool (*take)(struct making *, const struct row *, const struct row *))
+{
+    const struct row *rows = making->contents->rows;
+    array_each(run, making->contents->runs)
+        if (rows[run->first].key.event == event &&
+            !take(making, rows + run->first, rows + run->end))
+            return false;
+    return true;
+}
+
+/* Each gets its own span, and no more time than its interval had. */
+static void take_gaps(struct digest *digest, const struct interval *interval)
+{
+    uint64_t left_ns = interval->duration_ns;
+    for (size_t index = 0; index < interval->gap_count; index++) {
+        const Wire__Gap *given = interval->gaps[index];
+        Wire__Gap gap = WIRE__GAP__INIT;
+        gap.kind = given->kind;
+        gap.count = given->count;
+        gap.start_ns = given->end_ns ? given->start_ns : interval->start_ns;
+        gap.end_ns = given->end_ns ? given->end_ns : interval_end_ns(interval);
+        if (gap.kind == WIRE__GAP__KIND__THROTTLED) {
+            gap.count = MIN(gap.count, left_ns);
+            left_ns -= gap.count;
+        }
+        digest->gaps[index] = gap;
+    }
+}
+
+static bool fill(struct making *making)
+{
+    const struct interval *interval = making->interval;
+    struct digest *digest = making->digest;
+    digest->weight = making->weight;
+    digest->beats[0] =
+        (struct beat){interval->start_ns, interval->duration_ns, interval_covered_ns(interval)};
+    take_gaps(digest, interval);
+    for (size_t index = 0; index < making->shape.reasons; index++) {
+        const char *key = interval->keys[making->reasons[index].key];
+        memcpy(digest->reasons[index].name.key, key, strlen(key));
+        digest->reasons[index].name.row_class = making->reasons[index].row_class;
+    }
+    array_each(gauge, making->contents->gauges)
+        if (!take_gauge(making, gauge))
+            return false;
+    return take_event(making, EVENT_VMEXIT, take_exits) &&
+           take_event(making, EVENT_STATE, take_states);
+}
+
+struct digest *digest_new(const struct interval *interval, const struct contents *contents)
+{
+    static const struct contents nothing;
+    if (interval->rolled.tier || interval->guest_count > MOST_GUESTS)
+        return NULL;
+    struct making making = {
+        .interval = interval,
+        .contents = contents ?: &nothing,
+        .shape = {interval->guest_count, .beats = 1, .gaps = interval->gap_count}};
+    if (!take_cast(&making, making.contents->vcpus) ||
+        !take_event(&making, EVENT_VMEXIT, size_up_exits)) {
+        cast_release(making.cast);
+        return NULL;
+    }
+    struct interval head = {.run = interval->run,
+                            .sequence = interval->sequence,
+                            .start_ns = interval->start_ns,
+                            .duration_ns = interval->duration_ns,
+                            .probes = interval->probes,
+                            .events_missing = interval->events_missing,
+                            .rolled = {TIER_MINUTE, .longest_ns = interval->duration_ns}};
+    making.digest = digest_allocate(&head, making.shape);
+    making.digest->cast = making.cast;
+    if (fill(&making))
+        return making.digest;
+    digest_free(making.digest);
+    return NULL;
+}
+
+struct digest *digest_allocate(const struct interval *head, struct digest_shape shape)
+{
+    size_t lines = shape.guests + shape.reasons;
+    size_t counts = shape.reasons * shape.guests +
+                    lines * (shape.beats + shape.end_bucket - shape.first_bucket);
+    size_t bytes = sizeof(struct digest) + shape.beats * sizeof(struct beat) +
+                   shape.gaps * sizeof(Wire__Gap) + shape.reasons * sizeof(struct reason) +
+                   shape.guests * sizeof(struct share) + counts * sizeof(uint32_t);
+    struct digest *digest = memory_zeroed(1, bytes);
+    *digest = (struct digest){*head, .shape = shape, .bytes = bytes};
+    digest->beats = (struct beat *)(digest + 1);
+    digest->gaps = (Wire__Gap *)(digest->beats + shape.beats);
+    digest->reasons = (struct reason *)(digest->gaps + shape.gaps);
+    digest->shares = (struct share *)(digest->reasons + shape.reasons);
+    digest->counts = (uint32_t *)(digest->shares + shape.guests);
+    digest->beat_counts = digest->counts + shape.reasons * shape.guests;
+    digest->buckets = digest->beat_counts + lines * shape.beats;
+    return digest;
+}
+
+void cast_release(struct cast *cast)
+{
+    if (--cast->uses)
+        return;
+    arrfree(cast->encoding);
+    arrfree(cast->vcpus);
+    message_free(cast->names);
+    free(cast);
+}
+
+void digest_free(struct digest *digest)
+{
+    if (digest)
+        cast_release(digest->cast);
+    free(digest);
+}
+
+void digest_adopt_cast(struct digest *digest, const struct digest *other, int64_t number)
+{
+    struct cast *own = digest->cast;
+    size_t size = arrlenu(own->encoding);
+    if (other && other->cast->names_bytes == own->names_bytes &&
+        arrlenu(other->cast->encoding) == size &&
+        memcmp(other->cast->encoding, own->encoding, size) == 0) {
+        cast_release(own);
+        digest->cast = other->cast;
+        digest->cast->uses++;
+        return;
+    }
+    struct error error;
+    own->names = message_unpack(&wire__cast__descriptor,
+                                (struct bytes){own->encoding, own->names_bytes}, SIZE_MAX, &error);
+    own->number = number;
+    own->bytes = 2 * size + message_footprint(own->names);
+}

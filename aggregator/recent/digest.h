@@ -1,0 +1,120 @@
+/* What `top` needs of some consecutive intervals of one host: exits by reason for the host, and by
+ * guest their counts, times and one histogram, the ledger and gauges. Its sums are exact. It does
+ * no I/O.
+ *
+ * A query of a large fleet waits mostly for memory, so a digest is one allocation of dense arrays,
+ * with counts in 32 bits. Digests that would overflow those stay apart. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "aggregator/query/digest_view.h"
+#include "common/model/state.h"
+#include "proto/archive.pb-c.h"
+
+/* Who was there. Digests that follow each other share one. */
+struct cast {
+    atomic_uint uses;
+    uint8_t *encoding; /* a Cast, and then the vCPUs */
+    size_t names_bytes;
+    struct presence *vcpus;
+    /* Set by digest_adopt_cast(). */
+    Wire__Cast *names;
+    int64_t number;
+    size_t bytes;
+};
+
+void cast_release(struct cast *cast);
+
+enum { DIGEST_KEY_BYTES = 60 };
+
+struct reason {
+    struct reason_name {
+        char key[DIGEST_KEY_BYTES]; /* padded with zeros */
+        uint32_t row_class;
+    } name;
+    struct measure measure;
+};
+
+struct gauge_reading {
+    uint64_t value;
+    uint64_t known_ns;
+};
+
+enum { FIRST_GUEST_GAUGE = GAUGE_MEMORY_BYTES };
+
+/* A guest's. Its measures count nothing: that is done by reason. */
+struct share {
+    struct measure work;
+    struct measure halts;
+    uint64_t state_ns[STATE_COUNT];
+    struct gauge_reading gauges[GAUGE_COUNT - FIRST_GUEST_GAUGE];
+};
+
+struct digest_shape {
+    size_t guests;
+    size_t reasons;
+    size_t beats;
+    size_t gaps;
+    uint32_t first_bucket;
+    uint32_t end_bucket;
+};
+
+static inline void digest_shape_cover(struct digest_shape *shape, uint32_t first, uint32_t end)
+{
+    if (!shape->end_bucket || first < shape->first_bucket)
+        shape->first_bucket = first;
+    if (end > shape->end_bucket)
+        shape->end_bucket = end;
+}
+
+/* A line is a guest or, after all of those, a reason. No measure has a histogram of its own. */
+struct digest {
+    struct interval head; /* without names, gaps or columns */
+    struct cast *cast;
+    struct digest_shape shape;
+    size_t bytes;                             /* without the cast */
+    uint64_t weight;                          /* no less than any of its counts */
+    struct gauge_reading gauges[GAUGE_COUNT]; /* the host's own, then the sums of its guests' */
+    struct beat *beats;
+    Wire__Gap *gaps;
+    struct reason *reasons;
+    struct share *shares;
+    uint32_t *counts;      /* by reason, then by guest */
+    uint32_t *beat_counts; /* by line, then by beat */
+    uint32_t *buckets;     /* by line, then by bucket; a guest's leave halts out */
+};
+
+static inline uint32_t *digest_buckets(const struct digest *digest, size_t line)
+{
+    return digest->buckets + line * (digest->shape.end_bucket - digest->shape.first_bucket);
+}
+
+/* Returns NULL if the interval is too large, or has anything that a digest would change. Contents
+ * may be NULL. */
+struct digest *digest_new(const struct interval *interval, const struct contents *contents);
+/* All zeros but for the head, and without a cast. */
+struct digest *digest_allocate(const struct interval *head, struct digest_shape shape);
+void digest_free(struct digest *digest);
+
+/* Call it before the functions below. It shares the cast of `other`, which may be NULL, if they are
+ * the same. If not, its own gets that number. */
+void digest_adopt_cast(struct digest *digest, const struct digest *other, int64_t number);
+
+/* How many from the front can be summed, which is at least one. */
+size_t digests_summable(struct digest *const *digests, size_t count);
+struct digest *digests_sum(struct digest *const *digests, size_t count);
+
+/* Holds a view's arrays from one digest to the next. It starts as zeros. */
+struct digest_show {
+    struct digest_view view;
+    const char **keys;
+    Wire__Gap **gaps;
+    uint64_t *buckets;
+};
+
+/* The view borrows from the digest, and is valid until the next call. */
+const struct digest_view *digest_show(struct digest_show *show, const struct digest *digest);
+/* Only the host and the guests. */
+struct interval digest_names(const struct digest *digest);
+void digest_show_clear(struct digest_show *show);

@@ -1,0 +1,176 @@
+/* Lays a digest out as rows, for the query engine. */
+#include "aggregator/recent/digest.h"
+
+struct interval digest_names(const struct digest *digest)
+{
+    const Wire__Cast *names = digest->cast->names;
+    struct interval interval = digest->head;
+    interval.host = names->host;
+    interval.guests = (const Wire__Guest *const *)names->guests;
+    interval.guest_count = names->n_guests;
+    interval.rolled.cast = digest->cast->number;
+    return interval;
+}
+
+/* Where the rows of the guests, or those of the host, go. */
+struct sheet {
+    struct row **rows;
+    struct row_run **runs;
+    const uint32_t ***counts;
+};
+
+static inline void put(struct sheet sheet, struct row row, const uint32_t *beats)
+{
+    uint32_t place = arrlenu(*sheet.rows);
+    if (!place || arrlast(*sheet.rows).key.event != row.key.event)
+        arrput(*sheet.runs, ((struct row_run){place, place}));
+    arrlast(*sheet.runs).end++;
+    arrput(*sheet.rows, row);
+    arrput(*sheet.counts, beats);
+}
+
+static struct row_key exit_key(uint32_t guest, uint32_t key, uint32_t row_class)
+{
+    return (struct row_key){EVENT_VMEXIT, guest, NONE, key, row_class, NONE, NONE};
+}
+
+static struct measure with_histogram(struct digest_show *show, const struct digest *digest,
+                                     size_t line, struct measure measure)
+{
+    const uint32_t *buckets = digest_buckets(digest, line);
+    uint32_t width = digest->shape.end_bucket - digest->shape.first_bucket;
+    uint32_t first = 0;
+    uint32_t end = width;
+    while (first < end && !buckets[first])
+        first++;
+    while (first < end && !buckets[end - 1])
+        end--;
+    uint64_t *counts = show->buckets + line * width;
+    for (uint32_t index = first; index < end; index++)
+        counts[index - first] = buckets[index];
+    measure.histogram = (struct histogram){counts, digest->shape.first_bucket + first, end - first};
+    return measure;
+}
+
+static void show_exits(struct digest_show *show, const struct digest *digest, struct sheet guests,
+                       struct sheet host)
+{
+    const struct digest_shape *shape = &digest->shape;
+    const struct reason *reasons = digest->reasons;
+    arrsetlen(show->buckets,
+              1 + (shape->guests + shape->reasons) * (shape->end_bucket - shape->first_bucket));
+    for (uint32_t key = 0; key < shape->reasons; key++) {
+        size_t line = shape->guests + key;
+        put(host,
+            (struct row){exit_key(NONE, key, reasons[key].name.row_class),
+                         with_histogram(show, digest, line, reasons[key].measure)},
+            digest->beat_counts + line * shape->beats);
+    }
+    for (uint32_t guest = 0; guest < shape->guests; guest++) {
+        size_t before = arrlenu(*guests.rows);
+        for (uint32_t key = 0; key < shape->reasons; key++) {
+            uint32_t count = digest->counts[key * shape->guests + guest];
+            if (count)
+                put(guests,
+                    (struct row){exit_key(guest, key, reasons[key].name.row_class),
+                                 {.count = count}},
+                    NULL);
+        }
+        const struct share *share = &digest->shares[guest];
+        struct measure work = with_histogram(show, digest, guest, share->work);
+        if (arrlenu(*guests.rows) > before || !measure_is_empty(&work))
+            put(guests, (struct row){exit_key(guest, NONE, CLASS_NONE), work},
+                digest->beat_counts + guest * shape->beats);
+        if (!measure_is_empty(&share->halts))
+            put(guests, (struct row){exit_key(guest, NONE, CLASS_HALT), share->halts}, NULL);
+    }
+}
+
+static void put_state(struct sheet sheet, uint32_t guest, uint32_t key, uint64_t time_ns)
+{
+    if (time_ns)
+        put(sheet,
+            (struct row){{EVENT_STATE, guest, NONE, key, CLASS_NONE, NONE, NONE},
+                         {.time_ns = time_ns, .cpu_ns = time_ns}},
+            NULL);
+}
+
+static void show_states(const struct digest *digest, struct sheet guests, struct sheet host)
+{
+    for (uint32_t state = 0; state < STATE_COUNT; state++) {
+        uint32_t key = digest->shape.reasons + state;
+        uint64_t sum_ns = 0;
+        for (uint32_t guest = 0; guest < digest->shape.guests; guest++) {
+            put_state(guests, guest, key, digest->shares[guest].state_ns[state]);
+            sum_ns = saturating_add(sum_ns, digest->shares[guest].state_ns[state]);
+        }
+        put_state(host, NONE, key, sum_ns);
+    }
+}
+
+static void put_gauge(struct digest_view *view, uint32_t guest, uint32_t kind,
+                      struct gauge_reading reading)
+{
+    uint64_t absent_ns = view->interval.duration_ns - reading.known_ns;
+    if (reading.known_ns)
+        arrput(view->contents.gauges, ((struct gauge){guest, kind, reading.value, absent_ns}));
+}
+
+static void show_names(struct digest_show *show, const struct digest *digest)
+{
+    array_reset(show->keys);
+    for (size_t index = 0; index < digest->shape.reasons; index++)
+        arrput(show->keys, digest->reasons[index].name.key);
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        arrput(show->keys, state_names[state]);
+    array_reset(show->gaps);
+    for (size_t index = 0; index < digest->shape.gaps; index++)
+        arrput(show->gaps, &digest->gaps[index]);
+    struct interval *interval = &show->view.interval;
+    *interval = digest_names(digest);
+    interval->keys = show->keys;
+    interval->key_count = arrlenu(show->keys);
+    interval->gaps = show->gaps;
+    interval->gap_count = arrlenu(show->gaps);
+}
+
+const struct digest_view *digest_show(struct digest_show *show, const struct digest *digest)
+{
+    struct digest_view *view = &show->view;
+    struct contents *contents = &view->contents;
+    show_names(show, digest);
+    view->beats = digest->beats;
+    view->beat_count = digest->shape.beats;
+    contents->vcpus = digest->cast->vcpus;
+    struct sheet sheets[] = {{&contents->rows, &contents->runs, &view->row_counts},
+                             {&contents->host_rows, &contents->host_runs, &view->host_row_counts}};
+    for (size_t index = 0; index < LENGTH(sheets); index++) {
+        array_reset(*sheets[index].rows);
+        array_reset(*sheets[index].runs);
+        array_reset(*sheets[index].counts);
+    }
+    show_exits(show, digest, sheets[0], sheets[1]);
+    show_states(digest, sheets[0], sheets[1]);
+
+    array_reset(contents->gauges);
+    for (uint32_t kind = 0; kind < GAUGE_COUNT; kind++) {
+        put_gauge(view, NONE, kind, digest->gauges[kind]);
+        for (uint32_t guest = 0; kind >= FIRST_GUEST_GAUGE && guest < digest->shape.guests; guest++)
+            put_gauge(view, guest, kind, digest->shares[guest].gauges[kind - FIRST_GUEST_GAUGE]);
+    }
+    return view;
+}
+
+void digest_show_clear(struct digest_show *show)
+{
+    struct contents *contents = &show->view.contents;
+    array_reset(contents->rows);
+    array_reset(contents->host_rows);
+    contents->vcpus = NULL;
+    contents_clear(contents);
+    arrfree(show->view.row_counts);
+    arrfree(show->view.host_row_counts);
+    arrfree(show->keys);
+    arrfree(show->gaps);
+    arrfree(show->buckets);
+}

@@ -1,0 +1,150 @@
+#include <string.h>
+#include <sys/param.h>
+
+#include "aggregator/recent/digest.h"
+#include "common/base/clock.h"
+
+enum { MOST_REASONS = 512 }; /* of all that are summed, so that finding each is quick */
+
+/* Starts are on the wall clock and durations on the monotonic one, so neighbours do not meet. */
+#define SEAM_NS (50 * NS_PER_MS)
+
+size_t digests_summable(struct digest *const *digests, size_t count)
+{
+    const struct interval *first = &digests[0]->head;
+    int64_t end_ns = interval_end_ns(first);
+    uint64_t weight = digests[0]->weight;
+    size_t reasons = digests[0]->shape.reasons;
+    for (size_t index = 1; index < count; index++) {
+        const struct interval *next = &digests[index]->head;
+        weight += digests[index]->weight;
+        reasons += digests[index]->shape.reasons;
+        if (digests[index]->cast != digests[0]->cast || next->run != first->run ||
+            next->sequence != interval_last_sequence(&digests[index - 1]->head) + 1 ||
+            llabs(next->start_ns - end_ns) > SEAM_NS || !next->probes ||
+            next->probes != first->probes || next->events_missing != first->events_missing ||
+            weight > UINT32_MAX || reasons > MOST_REASONS)
+            return index;
+        end_ns += (int64_t)next->duration_ns;
+    }
+    return count;
+}
+
+/* Of the levels, queries take the mean of free memory, and otherwise the latest. */
+static void reading_add(struct gauge_reading *reading, struct gauge_reading next,
+                        enum gauge_kind kind)
+{
+    if (!next.known_ns)
+        return;
+    uint64_t known_ns = reading->known_ns + next.known_ns;
+    if (kind == GAUGE_MEMORY_AVAILABLE_BYTES)
+        reading->value = ((unsigned __int128)reading->value * reading->known_ns +
+                          (unsigned __int128)next.value * next.known_ns + known_ns / 2) /
+                         known_ns;
+    else
+        reading->value = saturating_add(gauge_is_level(kind) ? 0 : reading->value, next.value);
+    reading->known_ns = known_ns;
+}
+
+static void share_add(struct share *share, const struct share *next)
+{
+    measure_merge(&share->work, &next->work);
+    measure_merge(&share->halts, &next->halts);
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        share->state_ns[state] = saturating_add(share->state_ns[state], next->state_ns[state]);
+    for (size_t index = 0; index < LENGTH(share->gauges); index++)
+        reading_add(&share->gauges[index], next->gauges[index], FIRST_GUEST_GAUGE + index);
+}
+
+static void add_counts(uint32_t *restrict sums, const uint32_t *restrict counts, size_t length)
+{
+    for (size_t index = 0; index < length; index++)
+        sums[index] += counts[index];
+}
+
+/* Where the next digest goes in the sum. */
+struct summing {
+    struct digest *sum;
+    size_t beat;
+    size_t gap;
+    const uint16_t *reason;
+};
+
+static void add_line(const struct summing *at, size_t into, const struct digest *next, size_t from)
+{
+    const struct digest_shape *shape = &next->shape;
+    memcpy(at->sum->beat_counts + into * at->sum->shape.beats + at->beat,
+           next->beat_counts + from * shape->beats, shape->beats * sizeof(uint32_t));
+    if (shape->end_bucket)
+        add_counts(digest_buckets(at->sum, into) +
+                       (shape->first_bucket - at->sum->shape.first_bucket),
+                   digest_buckets(next, from), shape->end_bucket - shape->first_bucket);
+}
+
+static void add(struct summing *at, const struct digest *next)
+{
+    struct digest *sum = at->sum;
+    size_t guests = sum->shape.guests;
+    sum->weight += next->weight;
+    for (size_t kind = 0; kind < GAUGE_COUNT; kind++)
+        reading_add(&sum->gauges[kind], next->gauges[kind], kind);
+    memcpy(sum->beats + at->beat, next->beats, next->shape.beats * sizeof *next->beats);
+    memcpy(sum->gaps + at->gap, next->gaps, next->shape.gaps * sizeof *next->gaps);
+    for (size_t place = 0; place < guests; place++) {
+        share_add(&sum->shares[place], &next->shares[place]);
+        add_line(at, place, next, place);
+    }
+    for (size_t from = 0; from < next->shape.reasons; from++) {
+        size_t into = *at->reason++;
+        sum->reasons[into].name = next->reasons[from].name;
+        measure_merge(&sum->reasons[into].measure, &next->reasons[from].measure);
+        add_counts(sum->counts + into * guests, next->counts + from * guests, guests);
+        add_line(at, guests + into, next, guests + from);
+    }
+    at->beat += next->shape.beats;
+    at->gap += next->shape.gaps;
+}
+
+/* Numbers the reasons of all the digests, one after another, and returns how many differ. */
+static size_t number_reasons(struct digest *const *digests, size_t count, uint16_t *numbers)
+{
+    const struct reason_name *names[MOST_REASONS];
+    size_t known = 0;
+    for (size_t index = 0; index < count; index++)
+        for (size_t own = 0; own < digests[index]->shape.reasons; own++) {
+            const struct reason_name *name = &digests[index]->reasons[own].name;
+            bool is_in_place = own < known && memcmp(names[own], name, sizeof *name) == 0;
+            size_t number = is_in_place ? own : 0;
+            while (!is_in_place && number < known && memcmp(names[number], name, sizeof *name) != 0)
+                number++;
+            if (number == known)
+                names[known++] = name;
+            *numbers++ = number;
+        }
+    return known;
+}
+
+struct digest *digests_sum(struct digest *const *digests, size_t count)
+{
+    uint16_t numbers[MOST_REASONS] = {0};
+    struct digest_shape shape = {digests[0]->shape.guests,
+                                 .reasons = number_reasons(digests, count, numbers)};
+    struct interval head = digests[0]->head;
+    head.duration_ns = 0;
+    for (size_t index = 0; index < count; index++) {
+        const struct digest *next = digests[index];
+        head.duration_ns += next->head.duration_ns;
+        head.rolled.further = interval_last_sequence(&next->head) - head.sequence;
+        head.rolled.longest_ns = MAX(head.rolled.longest_ns, next->head.rolled.longest_ns);
+        shape.beats += next->shape.beats;
+        shape.gaps += next->shape.gaps;
+        if (next->shape.end_bucket)
+            digest_shape_cover(&shape, next->shape.first_bucket, next->shape.end_bucket);
+    }
+    struct summing at = {digest_allocate(&head, shape), .reason = numbers};
+    at.sum->cast = digests[0]->cast;
+    at.sum->cast->uses++;
+    for (size_t index = 0; index < count; index++)
+        add(&at, digests[index]);
+    return at.sum;
+}

@@ -1,0 +1,288 @@
+#include "aggregator/recent/recent.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "common/base/catalog.h"
+
+enum {
+    /* The last few stay apart: a window's last interval is needed alone, and they may be later. */
+    KEPT_APART = 3,
+    MOST_DIGESTS = 128,
+    HOST_BYTES = 16 << 20,
+};
+
+/* A query takes its window when it begins. */
+#define KEPT_NS (RECENT_SPAN_NS + 3 * NS_PER_SECOND)
+/* If hosts that did not fit came back at once, they would push others out, and none would be whole.
+ */
+#define EXILE_NS (600 * NS_PER_SECOND)
+
+struct tray {
+    pthread_mutex_t lock;
+    int64_t whole_ns;        /* it has every stored interval whose middle is not before this */
+    struct digest **digests; /* in order of start; none crosses a multiple of the grain */
+    size_t bytes;
+};
+
+struct recent {
+    pthread_mutex_t lock; /* guards the next two against those who read */
+    struct catalog names;
+    struct tray **trays;
+    size_t bytes;
+    size_t limit_bytes;
+    int64_t casts; /* they count down, and the archive's count up */
+};
+
+struct recent *recent_new(size_t memory_bytes)
+{
+    struct recent *recent = NEW(struct recent);
+    pthread_mutex_init(&recent->lock, NULL);
+    recent->limit_bytes = memory_bytes;
+    return recent;
+}
+
+void recent_free(struct recent *recent)
+{
+    if (!recent)
+        return;
+    array_each(tray, recent->trays) {
+        array_each(digest, (*tray)->digests)
+            digest_free(*digest);
+        arrfree((*tray)->digests);
+        pthread_mutex_destroy(&(*tray)->lock);
+        free(*tray);
+    }
+    arrfree(recent->trays);
+    catalog_clear(&recent->names);
+    pthread_mutex_destroy(&recent->lock);
+    free(recent);
+}
+
+static int64_t grain_start_ns(int64_t time_ns)
+{
+    return time_ns - time_ns % RECENT_GRAIN_NS;
+}
+
+static int64_t middle_of(const struct beat *beat)
+{
+    return beat->start_ns + (int64_t)(beat->duration_ns / 2);
+}
+
+static int64_t last_middle_ns(const struct digest *digest)
+{
+    return middle_of(&digest->beats[digest->shape.beats - 1]);
+}
+
+bool recent_wants(const struct interval *interval, int64_t now_ns)
+{
+    return interval_middle_ns(interval) >= grain_start_ns(now_ns - KEPT_NS);
+}
+
+static struct tray *find_tray(struct recent *recent, const char *host)
+{
+    pthread_mutex_lock(&recent->lock);
+    uint32_t number = catalog_find(&recent->names, host, strlen(host));
+    struct tray *tray = number == CATALOG_MISSING ? NULL : recent->trays[number];
+    pthread_mutex_unlock(&recent->lock);
+    return tray;
+}
+
+static struct tray *add_tray(struct recent *recent, const char *host, int64_t whole_ns)
+{
+    struct tray *tray = NEW(struct tray);
+    pthread_mutex_init(&tray->lock, NULL);
+    tray->whole_ns = whole_ns;
+    pthread_mutex_lock(&recent->lock);
+    catalog_add_text(&recent->names, host);
+    arrput(recent->trays, tray);
+    pthread_mutex_unlock(&recent->lock);
+    return tray;
+}
+
+static bool holds(const struct tray *tray, const struct interval *interval)
+{
+    array_each(digest, tray->digests) {
+        const struct interval *head = &(*digest)->head;
+        if (head->run == interval->run && head->sequence <= interval->sequence &&
+            interval->sequence <= interval_last_sequence(head))
+            return true;
+    }
+    return false;
+}
+
+static void insert(struct recent *recent, struct tray *tray, struct digest *digest)
+{
+    size_t place = arrlenu(tray->digests);
+    while (place && tray->digests[place - 1]->head.start_ns > digest->head.start_ns)
+        place--;
+    digest_adopt_cast(digest, arrlen(tray->digests) ? tray->digests[MAX(place, 1) - 1] : NULL,
+                      --recent->casts);
+    arrins(tray->digests, place, digest);
+}
+
+static void compact(struct tray *tray)
+{
+    size_t kept = 0;
+    size_t count = arrlenu(tray->digests);
+    for (size_t index = 0; index < count; index++) {
+        struct digest *next = tray->digests[index];
+        struct digest *last = kept ? tray->digests[kept - 1] : NULL;
+        int64_t middle_ns = last_middle_ns(next);
+        if (middle_ns < tray->whole_ns) {
+            digest_free(next);
+        } else if (last && index + KEPT_APART < count &&
+                   grain_start_ns(last_middle_ns(last)) == grain_start_ns(middle_ns) &&
+                   digests_summable((struct digest *[]){last, next}, 2) == 2) {
+            tray->digests[kept - 1] = digests_sum((struct digest *[]){last, next}, 2);
+            digest_free(last);
+            digest_free(next);
+        } else {
+            tray->digests[kept++] = next;
+        }
+    }
+    arrsetlen(tray->digests, kept);
+}
+
+static void tidy(struct recent *recent, struct tray *tray, int64_t now_ns)
+{
+    tray->whole_ns = MAX(tray->whole_ns, grain_start_ns(now_ns - KEPT_NS));
+    compact(tray);
+    recent->bytes -= tray->bytes;
+    tray->bytes = 0;
+    const struct cast *cast = NULL;
+    array_each(digest, tray->digests) {
+        tray->bytes += (*digest)->bytes + ((*digest)->cast == cast ? 0 : (*digest)->cast->bytes);
+        cast = (*digest)->cast;
+    }
+    if (tray->bytes > HOST_BYTES || arrlen(tray->digests) > MOST_DIGESTS ||
+        recent->bytes + tray->bytes > recent->limit_bytes) {
+        array_each(digest, tray->digests) {
+            tray->whole_ns = MAX(tray->whole_ns, last_middle_ns(*digest) + 1);
+            digest_free(*digest);
+        }
+        arrfree(tray->digests);
+        tray->whole_ns = MAX(tray->whole_ns, now_ns + EXILE_NS);
+        tray->bytes = 0;
+    }
+    recent->bytes += tray->bytes;
+}
+
+void recent_add(struct recent *recent, const struct commit_outcome *outcome, int64_t now_ns)
+{
+    struct tray *tray = find_tray(recent, outcome->host);
+    if (!tray && outcome->added && outcome->digests)
+        tray = add_tray(recent, outcome->host, outcome->former_end_ns);
+    if (!tray) {
+        array_each(digest, outcome->digests)
+            digest_free(*digest);
+        return;
+    }
+
+    pthread_mutex_lock(&tray->lock);
+    /* What was sent again is here already. Unless all else is new, it cannot be told what is. */
+    uint64_t known = 0;
+    array_each(digest, outcome->digests)
+        known += holds(tray, &(*digest)->head);
+    bool is_told = known + outcome->added == outcome->offered;
+    tray->whole_ns = MAX(tray->whole_ns, is_told ? outcome->undigested_ns : outcome->end_ns);
+    array_each(digest, outcome->digests)
+        if (last_middle_ns(*digest) >= tray->whole_ns && !holds(tray, &(*digest)->head))
+            insert(recent, tray, *digest);
+        else
+            digest_free(*digest);
+    tidy(recent, tray, now_ns);
+    pthread_mutex_unlock(&tray->lock);
+}
+
+void recent_sweep(struct recent *recent, int64_t now_ns)
+{
+    array_each(tray, recent->trays)
+        if ((*tray)->whole_ns < grain_start_ns(now_ns - KEPT_NS)) {
+            pthread_mutex_lock(&(*tray)->lock);
+            tidy(recent, *tray, now_ns);
+            pthread_mutex_unlock(&(*tray)->lock);
+        }
+}
+
+size_t recent_bytes(const struct recent *recent)
+{
+    return recent->bytes;
+}
+
+/* Lists the digests of the window, and returns whether they give it exactly. */
+static bool choose(const struct tray *tray, const struct recent_reading *reading,
+                   struct digest ***chosen)
+{
+    const struct cast *accepted = NULL;
+    array_each(each, tray->digests) {
+        struct digest *digest = *each;
+        if (last_middle_ns(digest) < reading->since_ns ||
+            middle_of(digest->beats) >= reading->until_ns)
+            continue;
+        struct interval names = digest_names(digest);
+        if (last_middle_ns(digest) >= reading->until_ns ||
+            (digest->cast != accepted && !reading->accepts(reading->context, &names)))
+            return false;
+        accepted = digest->cast;
+        arrput(*chosen, digest);
+    }
+    return tray->whole_ns <= reading->since_ns;
+}
+
+/* The present figures are taken from what ends then. */
+static int64_t find_latest_ns(struct digest *const *chosen)
+{
+    int64_t latest_ns = 0;
+    array_each(digest, chosen)
+        if ((*digest)->head.probes)
+            latest_ns = MAX(latest_ns, interval_end_ns(&(*digest)->head));
+    return latest_ns;
+}
+
+static enum recent_result read_tray(const struct tray *tray, struct recent_reading *reading,
+                                    struct error *error)
+{
+    SCOPED(scoped_array) struct digest **chosen = NULL;
+    if (!choose(tray, reading, &chosen))
+        return RECENT_LACKING;
+    int64_t latest_ns = find_latest_ns(chosen);
+    array_each(digest, chosen)
+        if (interval_end_ns(&(*digest)->head) == latest_ns && (*digest)->head.rolled.further)
+            return RECENT_LACKING;
+    for (size_t next = 0, count; next < arrlenu(chosen); next += count) {
+        count = digests_summable(chosen + next, arrlenu(chosen) - next);
+        while (count > 1 && interval_end_ns(&chosen[next + count - 1]->head) >= latest_ns)
+            count--;
+        struct digest *sum = count > 1 ? digests_sum(chosen + next, count) : NULL;
+        chosen[next]->cast->uses++;
+        arrput(reading->casts, chosen[next]->cast);
+        bool taken = reading->visit(reading->context,
+                                    digest_show(&reading->show, sum ?: chosen[next]), error);
+        digest_free(sum);
+        if (!taken)
+            return RECENT_FAILED;
+    }
+    return RECENT_GIVEN;
+}
+
+enum recent_result recent_read(struct recent *recent, struct recent_reading *reading,
+                               const char *host, struct error *error)
+{
+    struct tray *tray = find_tray(recent, host);
+    if (!tray)
+        return RECENT_LACKING;
+    pthread_mutex_lock(&tray->lock);
+    enum recent_result result = read_tray(tray, reading, error);
+    pthread_mutex_unlock(&tray->lock);
+    return result;
+}
+
+void recent_reading_clear(struct recent_reading *reading)
+{
+    array_each(cast, reading->casts)
+        cast_release(*cast);
+    arrfree(reading->casts);
+    digest_show_clear(&reading->show);
+}
