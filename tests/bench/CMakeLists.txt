@@ -1,6 +1,9 @@
 add_executable(generator generator.c workload.c)
 target_link_libraries(generator PRIVATE net m)
 
+add_executable(remote_writer remote_writer.c workload.c)
+target_link_libraries(remote_writer PRIVATE model m)
+
 add_executable(soaker soaker.c)
 target_link_libraries(soaker PRIVATE uplink)
 add_library(moved_clock MODULE moved_clock.c)

@@ -13,6 +13,7 @@
 
 enum {
     TICK_MS = 10,
+    HANDSHAKES = 64, /* at a time */
     UNSENT_BYTES = 128 << 10,
     /* More than a block holds, so that the archive cannot profit from a repeat. */
     VARIANTS = 67,
@@ -32,12 +33,15 @@ struct generator {
     uint32_t seed;
     uint32_t intervals;
     uint32_t backlog;
+    uint32_t every;
 
     struct workload *workload;
     struct host *hosts;
     uv_timer_t timer;
     int64_t first_second;
     uint64_t run;
+    size_t dialled;
+    size_t welcomed;
     size_t open_links;
     bool failed;
     uint64_t exits;
@@ -51,6 +55,8 @@ static const struct option_row rows[] = {
     {"intervals", "N", "how many each host sends (10)", option_number, AT(intervals)},
     {"backlog", "N", "start this many seconds ago, and catch up at full speed (0)", option_number,
      AT(backlog)},
+    {"every", "N", "seconds an interval, each with the figures of one (1)", option_number,
+     AT(every)},
     {0},
 };
 
@@ -58,13 +64,16 @@ static void send_due(void *context)
 {
     struct host *host = context;
     struct generator *generator = host->generator;
-    int64_t ended = clock_wall_ns() / NS_PER_SECOND - generator->first_second;
+    if (generator->welcomed < arrlenu(generator->hosts))
+        return;
+    int64_t ended = (clock_wall_ns() / NS_PER_SECOND - generator->first_second) / generator->every;
     while (host->welcomed && (int64_t)host->sent < MIN(ended, (int64_t)generator->intervals) &&
            link_queued_bytes(host->link) < UNSENT_BYTES) {
         struct interval interval;
         generator->exits += workload_interval(
             generator->workload, host - generator->hosts, host->identity->subject.name,
-            generator->first_second + (int64_t)host->sent, &interval);
+            generator->first_second + (int64_t)host->sent * generator->every, &interval);
+        interval.duration_ns *= generator->every;
         interval.run = generator->run;
         interval.sequence = host->sent++;
         /* The queue holds encrypted bytes, and shrinks only when the loop turns. */
@@ -74,19 +83,17 @@ static void send_due(void *context)
     }
 }
 
-static void on_tick(uv_timer_t *timer)
-{
-    struct generator *generator = timer->data;
-    array_each(host, generator->hosts)
-        send_due(host);
-}
-
 static void on_item(void *context, const struct stream_item *item)
 {
     struct host *host = context;
     if (item->kind != STREAM_RECORD)
         return;
-    host->welcomed |= item->record->kind_case == WIRE__RECORD__KIND_WELCOME;
+    struct generator *generator = host->generator;
+    if (item->record->kind_case == WIRE__RECORD__KIND_WELCOME) {
+        host->welcomed = true;
+        generator->welcomed++;
+        generator->first_second = clock_wall_ns() / NS_PER_SECOND - generator->backlog;
+    }
     if (item->record->kind_case != WIRE__RECORD__KIND_ACKNOWLEDGEMENT)
         return;
     const Wire__Acknowledgement *range = item->record->acknowledgement;
@@ -95,7 +102,7 @@ static void on_item(void *context, const struct stream_item *item)
         return;
     }
     host->acknowledged += range->last - range->first + 1;
-    if (host->acknowledged == host->generator->intervals)
+    if (host->acknowledged == generator->intervals)
         link_finish(host->link);
 }
 
@@ -116,17 +123,26 @@ static void on_closed(void *context, enum link_end end, const char *reason)
         uv_close((uv_handle_t *)&generator->timer, NULL);
 }
 
-static bool play(struct generator *generator, struct error *error)
+static void on_tick(uv_timer_t *timer)
 {
     static const struct link_events events = {NULL, on_item, send_due, on_closed};
+    struct generator *generator = timer->data;
+    while (!generator->failed &&
+           generator->dialled < MIN(generator->welcomed + HANDSHAKES, arrlenu(generator->hosts))) {
+        struct host *host = &generator->hosts[generator->dialled++];
+        host->link = link_connect(timer->loop, host->identity, &generator->server, &events, host);
+        generator->open_links++;
+    }
+    array_each(host, generator->hosts)
+        send_due(host);
+}
+
+static bool play(struct generator *generator, struct error *error)
+{
     uv_loop_t *loop = uv_default_loop();
     generator->workload = workload_new(generator->seed, MIN(VARIANTS, generator->intervals));
     generator->run = clock_wall_ns();
-    generator->first_second = clock_wall_ns() / NS_PER_SECOND - generator->backlog;
-    generator->open_links = arrlenu(generator->hosts);
     uv_update_time(loop);
-    array_each(host, generator->hosts)
-        host->link = link_connect(loop, host->identity, &generator->server, &events, host);
     uv_timer_init(loop, &generator->timer);
     generator->timer.data = generator;
     uv_timer_start(&generator->timer, on_tick, TICK_MS, TICK_MS);
@@ -143,11 +159,12 @@ static bool play(struct generator *generator, struct error *error)
 
 static bool run(struct generator *generator, char **identities, struct error *error)
 {
-    if (!*generator->server.text || !*identities || !generator->intervals)
+    if (!*generator->server.text || !*identities || !generator->intervals || !generator->every)
         return FAIL_WRONG_CALL(error, "give --server, an identity and some intervals; see --help");
     for (char **path = identities; *path; path++) {
         struct host host = {.generator = generator,
-                            .identity = identity_open(&(struct identity_files){.path = *path}, ROLE_BIT(ROLE_AGENT), error)};
+                            .identity = identity_open(&(struct identity_files){.path = *path},
+                                                      ROLE_BIT(ROLE_AGENT), error)};
         if (!host.identity)
             return false;
         arrput(generator->hosts, host);
@@ -161,7 +178,7 @@ static bool run(struct generator *generator, char **identities, struct error *er
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    struct generator generator = {.seed = 1, .intervals = 10};
+    struct generator generator = {.seed = 1, .intervals = 10, .every = 1};
     const struct option_group groups[] = {{"Options", rows, &generator, IN_FLAGS}, {0}};
     SCOPED(options_clear)
     struct options options = {.usage = "usage: generator --server HOST:PORT AGENT_IDENTITY...",
