@@ -159,58 +159,91 @@ static uint32_t renumber(const uint32_t *numbers, uint32_t index)
     return index == NONE ? NONE : numbers[index];
 }
 
-static void merge_row(struct catalog *numbers, struct row **rows, struct row_key key,
-                      const struct measure *measure)
+static inline bool is_same_key(const struct row_key *one, const struct row_key *other)
 {
-    uint32_t number = catalog_add(numbers, &key, sizeof key);
+    return one->vcpu == other->vcpu && one->guest == other->guest && one->key == other->key &&
+           one->peer == other->peer && one->event == other->event &&
+           one->row_class == other->row_class;
+}
+
+/* An interval's rows are sorted, so most go where the last one of their kind went, or just after.
+ */
+static inline struct measure *find_row(struct catalog *numbers, struct row **rows, uint32_t *last,
+                                       const struct row_key *key)
+{
+    uint32_t number = *last;
+    uint32_t end = MIN(number + 2, arrlenu(*rows));
+    while (number < end && !is_same_key(&(*rows)[number].key, key))
+        number++;
+    if (number >= end)
+        number = catalog_add(numbers, key, sizeof *key);
     if (number == arrlenu(*rows))
-        arrput(*rows, (struct row){.key = key});
-    measure_merge(&(*rows)[number].measure, measure);
+        arrput(*rows, (struct row){.key = *key});
+    *last = number;
+    return &(*rows)[number].measure;
+}
+
+static struct measure *row_of(struct rollup *rollup, uint32_t *last, const struct row_key *key)
+{
+    return find_row(&rollup->row_numbers, &rollup->contents.rows, last, key);
+}
+
+static struct measure *host_row_of(struct rollup *rollup, const struct row_key *key)
+{
+    return find_row(&rollup->host_row_numbers, &rollup->contents.host_rows, &rollup->last_host_row,
+                    key);
 }
 
 /* Histograms are most of an interval's size. Those of exits stay for each key of the host, and for
  * each guest's exits other than halts together. */
-static void add_measured_row(struct rollup *rollup, struct row row)
+static void add_measured_row(struct rollup *rollup, const struct row_key *key,
+                             const struct row *row)
 {
-    struct contents *contents = &rollup->contents;
-    struct row_key key = row.key;
-    if (event_is_summarized(key.event)) {
-        key.guest = key.vcpu = key.peer = NONE;
-        merge_row(&rollup->host_row_numbers, &contents->host_rows, key, &row.measure);
+    if (event_is_summarized(key->event))
+        measure_merge(host_row_of(rollup, &(struct row_key){key->event, NONE, NONE, key->key,
+                                                            key->row_class, NONE, NONE}),
+                      &row->measure);
+    const struct histogram *histogram = &row->measure.histogram;
+    if (key->event == EVENT_VMEXIT && key->row_class != CLASS_HALT && histogram->length) {
+        struct row_key own = row_key_of(EVENT_VMEXIT, key->guest, NONE, NONE);
+        histogram_merge(&row_of(rollup, &rollup->last_histogram, &own)->histogram, histogram);
     }
-    if (key.event == EVENT_VMEXIT && key.row_class != CLASS_HALT && row.measure.histogram.length)
-        merge_row(&rollup->row_numbers, &contents->rows,
-                  row_key_of(EVENT_VMEXIT, row.key.guest, NONE, NONE),
-                  &(struct measure){.histogram = row.measure.histogram});
-    if (key.event == EVENT_VMEXIT || row.key.guest != NONE)
-        row.measure.histogram = (struct histogram){0};
-    if (row_says_something(&row))
-        merge_row(&rollup->row_numbers, &contents->rows, row.key, &row.measure);
+    struct row bare;
+    if (histogram->length && (key->event == EVENT_VMEXIT || key->guest != NONE)) {
+        bare = *row;
+        bare.measure.histogram = (struct histogram){0};
+        row = &bare;
+    }
+    if (row_says_something(row))
+        measure_merge(row_of(rollup, &rollup->last_row, key), &row->measure);
 }
 
-static struct row adapt(const struct rollup *rollup, const struct renumbering *to, struct row row)
+static void adapt(const struct rollup *rollup, const struct renumbering *to,
+                  const struct row_key *from, struct row_key *key)
 {
-    row.key.guest = renumber(to->guests, row.key.guest);
-    row.key.peer = renumber(to->guests, row.key.peer);
-    row.key.key = renumber(to->keys, row.key.key);
-    row.key.cpu = NONE;
-    if (rollup->interval.rolled.tier > tier_with_vcpus(row.key.event))
-        row.key.vcpu = NONE;
-    return row;
+    key->event = from->event;
+    key->guest = renumber(to->guests, from->guest);
+    key->vcpu = rollup->interval.rolled.tier > tier_with_vcpus(from->event) ? NONE : from->vcpu;
+    key->key = renumber(to->keys, from->key);
+    key->row_class = from->row_class;
+    key->cpu = NONE;
+    key->peer = renumber(to->guests, from->peer);
 }
 
 static void add_rows(struct rollup *rollup, struct unpacked added, const struct renumbering *to)
 {
-    array_each(original, added.contents->rows) {
-        struct row row = adapt(rollup, to, *original);
+    struct row_key key;
+    array_each(row, added.contents->rows) {
+        adapt(rollup, to, &row->key, &key);
         if (added.interval->rolled.tier)
-            merge_row(&rollup->row_numbers, &rollup->contents.rows, row.key, &row.measure);
+            measure_merge(row_of(rollup, &rollup->last_row, &key), &row->measure);
         else
-            add_measured_row(rollup, row);
+            add_measured_row(rollup, &key, row);
     }
-    array_each(row, added.contents->host_rows)
-        merge_row(&rollup->host_row_numbers, &rollup->contents.host_rows,
-                  adapt(rollup, to, *row).key, &row->measure);
+    array_each(row, added.contents->host_rows) {
+        adapt(rollup, to, &row->key, &key);
+        measure_merge(host_row_of(rollup, &key), &row->measure);
+    }
 }
 
 static void add_presence(struct rollup *rollup, const struct interval *added,

@@ -40,6 +40,10 @@ struct rollup {
     struct summit *summits;
     struct catalog load_numbers;
     struct load_sum *load_sums;
+    /* Where to look first. */
+    uint32_t last_row;
+    uint32_t last_histogram;
+    uint32_t last_host_row;
 };
 
 /* Whether the interval may be added. An empty rollup accepts any. */
