@@ -23,13 +23,6 @@ struct member {
     struct group_key group_key;
 };
 
-/* The seconds of the series whose middles an interval holds. */
-struct tick {
-    size_t first_second;
-    size_t end_second;
-    double covered_ns;
-};
-
 struct fold {
     struct table *table;
     const struct delivery *delivery;
@@ -41,9 +34,8 @@ struct fold {
     bool takes_whole_host;
     bool host_has_scope; /* which its guests share, and so a row even without any */
     uint64_t covered_ns;
-    struct tick *ticks; /* for series: one for each interval that the delivery stands for */
-    size_t tick_count;
-    const uint32_t *counts; /* of a digest's present row in each of them, or NULL */
+    struct ticks ticks;
+    const uint32_t *counts; /* of a digest's present row at each tick, or NULL */
     struct member *members; /* the guests, then the host */
     uint32_t *keys;         /* as texts of the roster, plus one; zero until first used */
     uint32_t state_key;     /* the last that was looked up, and what it names */
@@ -72,34 +64,6 @@ static unsigned interval_traits(const struct table *table, const struct interval
     return traits | COUNTED |
            (interval_measures(interval, event, kind->timed_by) ? TIMED : UNTIMED) |
            (interval_measures(interval, event, kind->cpu_timed_by) ? CPU_TIMED : CPU_UNTIMED);
-}
-
-static size_t second_of(const struct table *table, int64_t time_ns)
-{
-    int64_t offset_ns = time_ns - table->series_start_ns + NS_PER_SECOND / 2 - 1;
-    return MIN(MAX(offset_ns, 0) / NS_PER_SECOND, table->selection->series_seconds);
-}
-
-/* Returns NULL if there is no series, or nothing to add to it. */
-static struct tick *find_ticks(const struct fold *fold, size_t *count)
-{
-    const struct table *table = fold->table;
-    if (!fold->covered_ns || !table->selection->series_seconds)
-        return NULL;
-    const struct digest_view *digest = fold->delivery->digest;
-    struct beat whole = {fold->interval->start_ns, fold->interval->duration_ns, fold->covered_ns};
-    const struct beat *beats = digest ? digest->beats : &whole;
-    *count = digest ? digest->beat_count : 1;
-    struct tick *ticks = memory_zeroed(*count, sizeof *ticks);
-    for (size_t index = 0; index < *count; index++) {
-        struct beat beat = beats[index];
-        if (beat.covered_ns)
-            ticks[index] =
-                (struct tick){second_of(table, beat.start_ns),
-                              second_of(table, beat.start_ns + (int64_t)beat.duration_ns),
-                              (double)beat.covered_ns};
-    }
-    return ticks;
 }
 
 static void tally_add(struct tally *into, struct tally added)
@@ -168,13 +132,7 @@ static struct member *enter_scope(struct fold *fold, uint32_t guest, uint32_t vc
     table_supply(table, fold->delivery->host)->relevant = true;
     for (size_t layer = 0; layer < fold->layers; layer++)
         scope_of(fold, member, layer)->traits |= fold->traits;
-    struct scope *scope = scope_of(fold, member, WHOLE);
-    if (fold->tick_count && !scope->seconds_covered)
-        scope->seconds_covered = memory_zeroed(table->selection->series_seconds, sizeof(bool));
-    for (size_t index = 0; index < fold->tick_count; index++)
-        for (size_t second = fold->ticks[index].first_second;
-             second < fold->ticks[index].end_second; second++)
-            scope->seconds_covered[second] = true;
+    ticks_cover(&fold->ticks, scope_of(fold, member, WHOLE));
     return member;
 }
 
@@ -351,18 +309,6 @@ static bool has_no_place(const struct table *table, const struct row *row)
             (row->key.guest == NONE && table->dimensions & BY_GUEST));
 }
 
-static void add_to_series(const struct fold *fold, struct group *group, uint64_t count)
-{
-    if (!group->series)
-        group->series = memory_zeroed(fold->table->selection->series_seconds, sizeof(double));
-    for (size_t index = 0; index < fold->tick_count; index++) {
-        const struct tick *tick = &fold->ticks[index];
-        for (size_t second = tick->first_second; second < tick->end_second; second++)
-            group->series[second] += (double)(fold->counts ? fold->counts[index] : count) *
-                                     NS_PER_SECOND / tick->covered_ns;
-    }
-}
-
 static void add_measure(struct fold *fold, size_t layer, struct cell *cell, const struct row *row,
                         uint32_t key)
 {
@@ -387,8 +333,8 @@ static void add_measure(struct fold *fold, size_t layer, struct cell *cell, cons
         return;
     if (table->wants_leading_key && key != NONE && count)
         table_count_key(table, cell->owner, key, count);
-    if (fold->tick_count && (fold->counts || !fold->delivery->digest))
-        add_to_series(fold, group, count);
+    if (fold->counts || !fold->delivery->digest)
+        ticks_add(&fold->ticks, group, fold->counts, count);
 }
 
 static void add_row(struct fold *fold, const struct row *row, const char *parent)
@@ -551,7 +497,8 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .state_key = NONE,
                         .state = STATE_COUNT};
     fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;
-    SCOPED(scoped_free) struct tick *ticks = fold.ticks = find_ticks(&fold, &fold.tick_count);
+    fold.ticks = ticks_find(table, delivery, fold.covered_ns);
+    SCOPED(scoped_free) struct tick *ticks = fold.ticks.all;
     add_supply(&fold, supply);
     if (table->metrics) {
         fold.step = steps_number(&table->roster->steps, interval_middle_ns(interval));

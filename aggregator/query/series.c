@@ -4,6 +4,65 @@
 
 #include "aggregator/query/table.h"
 
+/* The seconds whose middles an interval holds. */
+struct tick {
+    size_t first_second;
+    size_t end_second;
+    double covered_ns;
+};
+
+static size_t second_of(const struct table *table, int64_t time_ns)
+{
+    int64_t offset_ns = time_ns - table->series_start_ns + NS_PER_SECOND / 2 - 1;
+    return MIN(MAX(offset_ns, 0) / NS_PER_SECOND, table->selection->series_seconds);
+}
+
+struct ticks ticks_find(const struct table *table, const struct delivery *delivery,
+                        uint64_t covered_ns)
+{
+    struct ticks ticks = {.seconds = table->selection->series_seconds};
+    const struct digest_view *digest = delivery->digest;
+    struct beat whole = {delivery->interval->start_ns, delivery->interval->duration_ns, covered_ns};
+    if (!covered_ns || !ticks.seconds ||
+        interval_end_ns(delivery->interval) < table->series_start_ns)
+        return ticks;
+    ticks.count = digest ? digest->beat_count : 1;
+    ticks.all = memory_zeroed(ticks.count, sizeof *ticks.all);
+    for (size_t index = 0; index < ticks.count; index++) {
+        struct beat beat = digest ? digest->beats[index] : whole;
+        if (beat.covered_ns)
+            ticks.all[index] =
+                (struct tick){second_of(table, beat.start_ns),
+                              second_of(table, beat.start_ns + (int64_t)beat.duration_ns),
+                              (double)beat.covered_ns};
+    }
+    return ticks;
+}
+
+void ticks_cover(const struct ticks *ticks, struct scope *scope)
+{
+    if (ticks->count && !scope->seconds_covered)
+        scope->seconds_covered = memory_zeroed(ticks->seconds, sizeof(bool));
+    for (size_t index = 0; index < ticks->count; index++) {
+        struct tick tick = ticks->all[index];
+        for (size_t second = tick.first_second; second < tick.end_second; second++)
+            scope->seconds_covered[second] = true;
+    }
+}
+
+void ticks_add(const struct ticks *ticks, struct group *group, const uint32_t *counts,
+               uint64_t count)
+{
+    if (ticks->count && !group->series)
+        group->series = memory_zeroed(ticks->seconds, sizeof(double));
+    for (size_t index = 0; index < ticks->count; index++) {
+        struct tick tick = ticks->all[index];
+        for (size_t second = tick.first_second; second < tick.end_second; second++)
+            group->series[second] +=
+                (double)(counts ? counts[index] : count) * NS_PER_SECOND / tick.covered_ns;
+    }
+}
+
 /* The series ends where every host that still reports has been heard. */
 size_t table_series_length(const struct table *table)
 {

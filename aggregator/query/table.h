@@ -338,6 +338,19 @@ Wire__History **histories_new(size_t count, size_t steps);
 size_t table_series_length(const struct table *table);
 void row_set_series(const struct row_sums *sums, size_t length, Wire__Row *row);
 
+/* Where in the series a delivery goes. It has a tick for each interval that it stands for. */
+struct ticks {
+    struct tick *all; /* the caller frees it */
+    size_t count;
+    size_t seconds;
+};
+struct ticks ticks_find(const struct table *table, const struct delivery *delivery,
+                        uint64_t covered_ns);
+void ticks_cover(const struct ticks *ticks, struct scope *scope);
+/* Without counts for each tick, there is one tick, with that count. */
+void ticks_add(const struct ticks *ticks, struct group *group, const uint32_t *counts,
+               uint64_t count);
+
 /* finish.c. The caller frees the result with message_free(). */
 Wire__Table *table_finish(struct table *table, struct error *error);
 
