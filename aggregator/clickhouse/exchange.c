@@ -4,6 +4,8 @@
 #include "aggregator/clickhouse/parts.h"
 #include "common/base/text.h"
 
+enum { LEAVING_TIMEOUT_MS = 2000 };
+
 /* The last letter that was collected from a sender. */
 struct cursor {
     uint64_t sender;
@@ -66,6 +68,26 @@ bool letters_select(struct store_view *view, const struct statement *statement,
     return reply_check(&reply, error);
 }
 
+static bool tell(struct store_view *view, struct bytes news, uint32_t written, long timeout_ms,
+                 struct error *error)
+{
+    SCOPED(scoped_array) uint8_t *row = NULL;
+    put_number(&row, view->store->member, 8);
+    put_bytes(&row, news);
+    put_number(&row, written, 4);
+    struct statement statement = {"INSERT INTO members FORMAT RowBinary", row,
+                                  .timeout_ms = timeout_ms};
+    return client_run(&view->client, &statement, NULL, error);
+}
+
+/* If this fails, the others only take longer to notice. */
+static void leave(struct store_view *view)
+{
+    struct error error;
+    if (view->began)
+        tell(view, (struct bytes){0}, view->began + 1, LEAVING_TIMEOUT_MS, &error);
+}
+
 static bool meet(struct store_view *view, struct bytes news, struct letter **others,
                  uint64_t *journal_length, struct error *error)
 {
@@ -77,19 +99,12 @@ static bool meet(struct store_view *view, struct bytes news, struct letter **oth
     *journal_length = take_number(&reply, 8);
     view->began = take_number(&reply, 4);
     view->began_ns = began_ns;
-    SCOPED(scoped_array) uint8_t *row = NULL;
-    put_number(&row, store->member, 8);
-    put_bytes(&row, news);
-    put_number(&row, view->began, 4);
     SCOPED(scoped_free)
     char *sql = text_format("SELECT member, toUInt64(0), argMax(news, written) FROM members"
                             " WHERE written > toDateTime(%" PRIu32 ") AND member != %" PRIu64
-                            " GROUP BY member",
+                            " GROUP BY member HAVING notEmpty(argMax(news, written))",
                             view->began - ABSENCE_SECONDS, store->member);
-    if (!reply_check(&reply, error) ||
-        !client_run(&view->client,
-                    &(struct statement){"INSERT INTO members FORMAT RowBinary", .rows = row}, NULL,
-                    error) ||
+    if (!reply_check(&reply, error) || !tell(view, news, view->began, 0, error) ||
         !letters_select(view, &(struct statement){.sql = sql}, others, error))
         return false;
     pthread_mutex_lock(&store->mutex);
@@ -147,5 +162,5 @@ static bool collect(struct store_view *view, struct letter **letters, struct err
 }
 
 const struct sharing clickhouse_sharing = {
-    meet, post, collect, journal_lock, journal_unlock, journal_read, journal_append,
+    meet, leave, post, collect, journal_lock, journal_unlock, journal_read, journal_append,
 };

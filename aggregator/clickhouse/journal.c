@@ -15,9 +15,16 @@ enum { TIMEOUT_MS = 10000, LEASE_SECONDS = 40, LONGEST_PAUSE_US = 100000 };
 /* All aggregators must read the replica that they write. */
 static struct statement statement_of(const char *sql, const uint8_t *rows)
 {
-    return (struct statement){sql, rows,
-                              .parameters = "&load_balancing=in_order&prefer_localhost_replica=0",
-                              .timeout_ms = TIMEOUT_MS};
+    return (struct statement){
+        sql, rows,
+        .parameters = "&load_balancing=in_order&prefer_localhost_replica=0" ONLY_CURRENT_REPLICAS,
+        .timeout_ms = TIMEOUT_MS};
+}
+
+/* The caller serves connections, and must not wait for what is known to be down. */
+static bool check_touch(struct store_view *view, struct error *error)
+{
+    return !has_lost_touch(view->store) || FAIL(error, "ClickHouse is out of reach");
 }
 
 static bool write_claim(struct store_view *view, bool holds, struct error *error)
@@ -50,9 +57,8 @@ static bool try_lock(struct store_view *view, bool *is_held, struct error *error
 
 bool journal_lock(struct store_view *view, bool waits, struct error *error)
 {
-    /* The caller serves connections, and must not wait for what is known to be down. */
-    if (has_lost_touch(view->store))
-        return FAIL(error, "ClickHouse is out of reach");
+    if (!check_touch(view, error))
+        return false;
     uint64_t deadline_ns = clock_monotonic_ns() + (waits ? PATIENCE_NS : 0);
     for (bool is_held; try_lock(view, &is_held, error);
          usleep(arc4random_uniform(LONGEST_PAUSE_US))) {
@@ -82,7 +88,7 @@ bool journal_read(struct store_view *view, uint64_t after, struct letter **entri
                     " ORDER BY number",
                     after);
     struct statement statement = statement_of(sql, NULL);
-    return letters_select(view, &statement, entries, error);
+    return check_touch(view, error) && letters_select(view, &statement, entries, error);
 }
 
 bool journal_append(struct store_view *view, const struct letter *entry, struct error *error)

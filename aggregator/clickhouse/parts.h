@@ -28,6 +28,10 @@ enum {
     EVENT_TALLY = 127,
 };
 
+/* For a statement that must not read a replica that is behind. To a query, what that lacks is a
+ * gap. */
+#define ONLY_CURRENT_REPLICAS "&fallback_to_stale_replicas_for_distributed_queries=0"
+
 /* The length of a tier's `period`, by which rows are sorted, and `shelf`, by which they are
  * dropped. */
 extern const struct tier_layout {
@@ -117,6 +121,9 @@ extern const struct sharing clickhouse_sharing;
 bool schema_create(struct store *store, struct error *error);
 /* What the name of a table ends in, where one node's own rows are meant. */
 const char *schema_local_suffix(const struct store *store);
+/* The list for an ARRAY JOIN of these measures, named with commas or spaces between. The caller
+ * frees it. */
+char *schema_measures(const char *names);
 
 /* read.c */
 bool view_refresh(struct store_view *view, struct error *error);

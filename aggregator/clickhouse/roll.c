@@ -12,6 +12,7 @@
 
 #include "aggregator/clickhouse/parts.h"
 #include "aggregator/store/roller.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 #include "common/stream/reader.h"
@@ -232,6 +233,21 @@ static bool roll_batch(struct store_view *view, struct round *round, int64_t now
     return writer_flush(&batch.writer, error);
 }
 
+/* A replica that is behind may yet get old seconds, so the watch then starts over. */
+static bool may_mark(struct store_view *view, struct round *round)
+{
+    if (round->began < round->watched + SETTLING_SECONDS)
+        return false;
+    struct statement probe = {"SELECT id FROM intervals WHERE tier = 'second' AND shelf = 0",
+                              .parameters = ONLY_CURRENT_REPLICAS};
+    struct error error;
+    if (client_run(&view->client, &probe, NULL, &error))
+        return true;
+    log_warning("seconds are kept until a replica of every shard is up to date: %s", error.message);
+    round->watched = round->clean = round->began;
+    return false;
+}
+
 static bool begin_round(struct store_view *view, struct round *round, struct error *error)
 {
     SCOPED(scoped_free) char *slots = NULL;
@@ -246,6 +262,7 @@ static bool begin_round(struct store_view *view, struct round *round, struct err
     round->has_left_some = false;
     if (!round->watched)
         round->watched = round->clean = round->began;
+    may_mark(view, round);
     SCOPED(reply_clear) struct reply reply = {0};
     if (!client_ask(
             &view->client, &reply, error,
@@ -264,7 +281,7 @@ static bool end_round(struct store_view *view, struct round *round, struct error
     uint64_t now_ns = clock_monotonic_ns();
     uint64_t rest_ns = MIN(REST_FACTOR * (now_ns - round->began_ns), (uint64_t)LONGEST_REST_NS);
     round->next_ns = round->has_left_some ? 0 : now_ns + rest_ns;
-    if (round->began < round->watched + SETTLING_SECONDS)
+    if (!may_mark(view, round))
         return true;
     SCOPED(scoped_array) uint8_t *marks = NULL;
     for (int slot = 0; slot < SLOTS; slot++)

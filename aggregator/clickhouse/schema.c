@@ -51,7 +51,6 @@ static const char *const statement_settings[] = {
     "async_insert=0",
     "use_query_cache=0",
     "max_replica_delay_for_distributed_queries=30",
-    "fallback_to_stale_replicas_for_distributed_queries=0",
     "read_overflow_mode=throw",
     "result_overflow_mode=throw",
     "timeout_overflow_mode=throw",
@@ -79,6 +78,18 @@ static const char *const table_settings[] = {
 const char *schema_local_suffix(const struct store *store)
 {
     return store->location.cluster ? "_local" : "";
+}
+
+/* Some versions of 2024 cannot join a whole Nested column of a Distributed table. */
+char *schema_measures(const char *names)
+{
+    char *list = NULL;
+    for (int length; *names; names += length + strspn(names + length, ", ")) {
+        length = (int)strcspn(names, ", ");
+        text_append(&list, "%smeasures.%.*s AS %.*s", list ? ", " : "", length, names, length,
+                    names);
+    }
+    return list;
 }
 
 static char *describe_intervals(void)
@@ -158,24 +169,26 @@ static bool create_view(struct maker *maker, const char *name, const char *colum
         error);
 }
 
+static bool create_figures(struct maker *maker, const char *name, const char *columns,
+                           const char *condition, struct error *error)
+{
+    SCOPED(scoped_free) char *measures = schema_measures(columns);
+    SCOPED(scoped_free)
+    char *rest =
+        text_format("ARRAY JOIN %s, measures.of_host AS of_host WHERE %s", measures, condition);
+    return create_view(maker, name, columns, rest, error);
+}
+
 static bool create_views(struct maker *maker, struct error *error)
 {
 #define FIGURES                                                                                    \
-    "measures.event AS event, measures.key AS key, measures.class AS class,"                       \
-    " measures.count AS count, measures.time_ns AS time_ns, measures.cpu_ns AS cpu_ns,"            \
-    " measures.completed AS completed, measures.min_ns AS min_ns, measures.max_ns AS max_ns,"      \
-    " measures.buckets AS buckets, measures.counts AS counts"
+    "event, key, class, count, time_ns, cpu_ns, completed, min_ns, max_ns, buckets, counts"
     return create_view(maker, "coverage", "start_ns, end_ns, covered_ns, probes",
                        "WHERE withdrawn = 0", error) &&
-           create_view(maker, "guest_figures",
-                       "measures.guest AS guest, measures.incarnation AS incarnation, " FIGURES,
-                       "ARRAY JOIN measures WHERE measures.event != 'interval'"
-                       " AND measures.of_host = 0",
-                       error) &&
-           create_view(maker, "host_figures", FIGURES,
-                       "ARRAY JOIN measures WHERE measures.event IN ('vmexit', 'state')"
-                       " AND measures.of_host = is_rollup",
-                       error);
+           create_figures(maker, "guest_figures", "guest, incarnation, " FIGURES,
+                          "event != 'interval' AND of_host = 0", error) &&
+           create_figures(maker, "host_figures", FIGURES,
+                          "event IN ('vmexit', 'state') AND of_host = is_rollup", error);
 }
 
 static bool create_on_node(struct maker *maker, struct error *error)

@@ -66,18 +66,24 @@ static void make_bundles(struct sums *sums, const struct listing *listing,
     }
 }
 
-#define GROUPS "bundle, m.event, m.class, m.of_host, m.peer_number, m.has_key, m.key"
+#define GROUPS "bundle, event, class, of_host, peer_number, has_key, key"
 
 static char *describe_sums(const struct grain *grain)
 {
+    SCOPED(scoped_free)
+    char *names = text_format("event class of_host peer_number has_key key count time_ns cpu_ns"
+                              " completed completed_ns min_ns max_ns%s%s",
+                              grain->tells_guests_apart ? " guest_number" : "",
+                              grain->needs_histograms ? " buckets counts" : "");
+    SCOPED(scoped_free) char *measures = schema_measures(names);
     return text_format(
-        "SELECT " GROUPS "%s, sum(m.completed), sum(m.completed_ns),"
-        " minIf(m.min_ns, m.completed > 0), maxIf(m.max_ns, m.completed > 0)%s,"
-        " sumMap([place], [m.count], [m.time_ns], [m.cpu_ns])"
-        " FROM intervals ARRAY JOIN measures AS m GLOBAL ALL INNER JOIN"
+        "SELECT " GROUPS "%s, sum(completed), sum(completed_ns),"
+        " minIf(min_ns, completed > 0), maxIf(max_ns, completed > 0)%s,"
+        " sumMap([place], [count], [time_ns], [cpu_ns])"
+        " FROM intervals ARRAY JOIN %s GLOBAL ALL INNER JOIN"
         " (SELECT wanted_id, bundle, place FROM wanted) AS bundles ON id = wanted_id",
-        grain->tells_guests_apart ? ", m.guest_number" : "",
-        grain->needs_histograms ? ", sumMap(m.buckets, m.counts)" : "");
+        grain->tells_guests_apart ? ", guest_number" : "",
+        grain->needs_histograms ? ", sumMap(buckets, counts)" : "", measures);
 }
 
 /* Rows that have only a histogram stay apart, since some tables have no place for them. */
@@ -88,11 +94,10 @@ static char *describe_groups(const struct grain *grain)
         if (grain->events & 1U << event)
             text_append(&events, ", '%s'", event_kinds[event].name);
     char *sql = text_format(
-        "AND m.event IN (%s)%s GROUP BY " GROUPS
-        "%s, m.count = 0 AND m.time_ns = 0 AND m.completed = 0",
+        "AND event IN (%s)%s GROUP BY " GROUPS "%s, count = 0 AND time_ns = 0 AND completed = 0",
         events,
-        grain->needs_only_summaries ? " AND (m.of_host = is_rollup OR m.event = 'interval')" : "",
-        grain->tells_guests_apart ? ", m.guest_number" : "");
+        grain->needs_only_summaries ? " AND (of_host = is_rollup OR event = 'interval')" : "",
+        grain->tells_guests_apart ? ", guest_number" : "");
     free(events);
     return sql;
 }

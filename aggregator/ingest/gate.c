@@ -47,11 +47,10 @@ static uint32_t check_others(struct server *server, const struct connection *spa
 void gate_catch_up(void *context, uint64_t journal_length)
 {
     struct server *server = context;
-    bool has_changed;
     struct error error;
-    if (!registry_catch_up(server->registrar.registry, journal_length, &has_changed, &error))
+    if (!registry_catch_up(server->registrar.registry, journal_length, &error))
         log_warning("%s", error.message);
-    if (has_changed)
+    if (registry_has_changed(server->registrar.registry))
         check_others(server, NULL);
     registrar_settle_notes(&server->registrar, REGISTRY_NOTE);
 }

@@ -298,6 +298,7 @@ void liaison_close(struct liaison *liaison)
     if (!liaison)
         return;
     worker_close(liaison->worker);
+    liaison->sharing->leave(liaison->view);
     store_view_close(liaison->view);
     standings_clear(&liaison->standings);
     arrfree(liaison->whereabouts);

@@ -42,17 +42,35 @@ static struct clone *find_clone(const struct server *server, const char *host)
     return NULL;
 }
 
+static bool is_among(const uint64_t *strays, uint64_t number)
+{
+    array_each(stray, strays)
+        if (*stray == number)
+            return true;
+    return false;
+}
+
 /* A copy of a running machine shares its numbers, which then cannot tell the two apart. */
 static void bar(const struct connection *clone, const struct connection *holder)
 {
     struct registry *registry = clone->server->registrar.registry;
     const struct agent_presence *own = &clone->presence;
-    registry_begin(registry, REGISTRY_WRITE);
-    if (!holder || holder->presence.process != own->process)
-        registry_put_stray(registry, name_of(clone), own->process);
-    if (own->run && (!holder || holder->presence.run != own->run))
-        registry_put_stray(registry, name_of(clone), own->run);
     struct error error;
+    registry_begin(registry, REGISTRY_READ);
+    SCOPED(scoped_array) uint64_t *known = registry_strays(registry, name_of(clone));
+    registry_end(registry, true, &error);
+    /* It comes back every few seconds, and that must not write anything. */
+    bool bars_process =
+        (!holder || holder->presence.process != own->process) && !is_among(known, own->process);
+    bool bars_run =
+        own->run && (!holder || holder->presence.run != own->run) && !is_among(known, own->run);
+    if (!bars_process && !bars_run)
+        return;
+    registry_begin(registry, REGISTRY_WRITE);
+    if (bars_process)
+        registry_put_stray(registry, name_of(clone), own->process);
+    if (bars_run)
+        registry_put_stray(registry, name_of(clone), own->run);
     if (!registry_end(registry, true, &error))
         log_warning("cannot note the clone of %s: %s", name_of(clone), error.message);
 }
@@ -90,11 +108,10 @@ static void take_name(struct connection *connection)
         return;
     }
     connection->session.stray_runs = strays;
-    array_each(stray, strays)
-        if (*stray == connection->presence.process) {
-            turn_away(connection, NULL);
-            return;
-        }
+    if (is_among(strays, connection->presence.process)) {
+        turn_away(connection, NULL);
+        return;
+    }
     connection->ticket.holds_name = true;
     connection_welcome(connection);
     poll_agent(connection);

@@ -245,10 +245,24 @@ static bool claim_name(struct registry *registry, struct token_entry *token,
     return true;
 }
 
+/* Anybody can ask, and only the holder of a token may make it take the lock for writing. */
+static bool has_token(struct registry *registry, const Wire__Enrolment *request, int64_t now_ns,
+                      struct error *error)
+{
+    if (!registry_catch_up(registry, UINT64_MAX, error))
+        return false;
+    struct token_entry token;
+    registry_begin(registry, REGISTRY_READ);
+    return registry_end(registry, find_token(registry, request, now_ns, &token, error), error);
+}
+
 Wire__Certificates *registrar_enrol(struct registrar *registrar, const Wire__Enrolment *request,
                                     int64_t now_ns, struct subject *enrolled, struct error *error)
 {
     struct registry *registry = registrar->registry;
+    if (!has_token(registry, request, now_ns, error))
+        return NULL;
+    registrar_settle_notes(registrar, REGISTRY_WRITE);
     registry_begin(registry, REGISTRY_WRITE);
     struct token_entry token;
     bool may = find_token(registry, request, now_ns, &token, error) &&

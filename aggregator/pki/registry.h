@@ -36,9 +36,10 @@ struct registry *registry_open(const char *folder, struct error *error);
 struct store;
 struct registry *registry_open_shared(const struct store *store, struct error *error);
 bool registry_is_shared(const struct registry *registry);
-/* Takes the length of the store's journal. Says whether another has written since the last call. */
-bool registry_catch_up(struct registry *registry, uint64_t length, bool *has_changed,
-                       struct error *error);
+/* Takes the length of the store's journal, or UINT64_MAX if that is not known. */
+bool registry_catch_up(struct registry *registry, uint64_t length, struct error *error);
+/* Whether it has taken in another's writes since the last call. */
+bool registry_has_changed(struct registry *registry);
 void registry_close(struct registry *registry);
 
 enum registry_access {

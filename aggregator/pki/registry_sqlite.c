@@ -91,14 +91,17 @@ bool registry_is_shared(const struct registry *registry)
     return registry->journal.view;
 }
 
-bool registry_catch_up(struct registry *registry, uint64_t length, bool *has_changed,
-                       struct error *error)
+bool registry_catch_up(struct registry *registry, uint64_t length, struct error *error)
 {
     struct journal *journal = &registry->journal;
-    bool is_current = length <= journal->length || journal_replay(journal, registry, error);
-    *has_changed = journal->has_replayed;
-    journal->has_replayed = false;
-    return is_current;
+    return !journal->view || length <= journal->length || journal_replay(journal, registry, error);
+}
+
+bool registry_has_changed(struct registry *registry)
+{
+    bool has_changed = registry->journal.has_replayed;
+    registry->journal.has_replayed = false;
+    return has_changed;
 }
 
 void registry_close(struct registry *registry)

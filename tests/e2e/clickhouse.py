@@ -1,4 +1,5 @@
 """Real ClickHouse servers on loopback: Debian's, or the program in $KVMFLEET_CLICKHOUSE."""
+import contextlib
 import json
 import os
 import socket
@@ -26,8 +27,14 @@ CONFIG = """<yandex>
   <mark_cache_size>268435456</mark_cache_size>
   <keep_alive_timeout>1</keep_alive_timeout>
   <remote_servers><fleet>{shards}</fleet></remote_servers>
+  {replication}
 </yandex>"""
-SHARD = "<shard><replica><host>127.0.0.1</host><port>{tcp}</port></replica></shard>"
+SHARD = "<shard><internal_replication>true</internal_replication>{}</shard>"
+REPLICA = "<replica><host>127.0.0.1</host><port>{tcp}</port></replica>"
+REPLICATION = """<zookeeper><node><host>127.0.0.1</host><port>{keeper}</port></node></zookeeper>
+  <interserver_http_host>127.0.0.1</interserver_http_host>
+  <interserver_http_port>{peers}</interserver_http_port>
+  <macros><shard>1</shard><replica>{tcp}</replica></macros>"""
 # The profile would pass over a missing shard, which kvmfleet must not let it do.
 USERS = f"""<yandex>
   <profiles><default>
@@ -54,7 +61,7 @@ class Node(Service):
     def __init__(self, processes, folder):
         self._processes = processes
         self.folder = folder
-        self.ports = {name: reserve_port(processes) for name in ("http", "https", "tcp")}
+        self.ports = {name: reserve_port(processes) for name in ("http", "https", "tcp", "peers")}
 
     def start(self):
         self.process = self._processes.start(SERVER, f"--config-file={self.folder}/config.xml")
@@ -83,11 +90,28 @@ class Node(Service):
         return json.loads(body)["data"] if body else []
 
 
-class Cluster:
-    """Each node is a shard of the cluster `fleet`."""
+def start_zookeeper(processes, folder):
+    """Returns its port."""
+    port = reserve_port(processes)
+    (folder / "zoo.cfg").write_text(f"dataDir={folder}/zookeeper\nclientPort={port}\n"
+                                    "clientPortAddress=127.0.0.1\nadmin.enableServer=false\n")
+    processes.start("/usr/bin/java", "-cp", "/usr/share/java/zookeeper.jar",
+                    "org.apache.zookeeper.server.ZooKeeperServerMain", folder / "zoo.cfg")
 
-    def __init__(self, processes, folder, shards=2):
-        self.nodes = [Node(processes, folder / f"shard-{number}") for number in range(shards)]
+    def serves():
+        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", port)) as probe:
+            probe.sendall(b"srvr")
+            return b"Mode" in probe.makefile("rb").read()
+
+    wait_for(serves, "ZooKeeper")
+    return port
+
+
+class Cluster:
+    """Each node is a shard of the cluster `fleet`, or else a replica of its only one."""
+
+    def __init__(self, processes, folder, nodes=2, replicated=False):
+        self.nodes = [Node(processes, folder / f"shard-{number}") for number in range(nodes)]
         self.certificate = folder / "server.crt"
         self.password_file = folder / "password"
         self.password_file.write_text(PASSWORD + "\n")
@@ -95,12 +119,15 @@ class Cluster:
                         "/CN=clickhouse", "-addext", "subjectAltName=IP:127.0.0.1", "-keyout",
                         folder / "server.key", "-out", self.certificate],
                        check=True, capture_output=True)
-        listed = "".join(SHARD.format(**node.ports) for node in self.nodes)
+        replicas = [REPLICA.format(**node.ports) for node in self.nodes]
+        listed = "".join(map(SHARD.format, ["".join(replicas)] if replicated else replicas))
+        keeper = replicated and start_zookeeper(processes, folder)
         for node in self.nodes:
             node.folder.mkdir()
             (node.folder / "users.xml").write_text(USERS)
-            (node.folder / "config.xml").write_text(
-                CONFIG.format(folder=node.folder, keys=folder, shards=listed, **node.ports))
+            (node.folder / "config.xml").write_text(CONFIG.format(
+                folder=node.folder, keys=folder, shards=listed, **node.ports,
+                replication=REPLICATION.format(keeper=keeper, **node.ports) if keeper else ""))
             node.start()
         self.wait()
 

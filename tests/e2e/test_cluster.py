@@ -4,13 +4,14 @@ import os
 import re
 import select
 import time
+import urllib.request
 from pathlib import Path
 
 import pytest
 
 import fleet
 import streams
-from clickhouse import PASSWORD, USER, Cluster, Member
+from clickhouse import PASSWORD, USER, Cluster, Member, reserve_port
 from enrolment import Fleet
 from streams import SECOND, Guest, Interval, Row, wire
 
@@ -134,7 +135,7 @@ def test_a_backlog_is_left_out_where_an_import_covers_it(join, kvmfleet, tmp_pat
 
 
 def test_any_aggregator_lists_and_traces_every_host(join, kvmfleet, processes):
-    near, far = join(), join()
+    near, far = join("--metrics-listen", "127.0.0.1:0"), join()
     epoch = int(time.time()) - 2
     peers = {"here": near.connect("agent", "here"), "there": far.connect("agent", "there")}
     for name, peer in peers.items():
@@ -143,6 +144,9 @@ def test_any_aggregator_lists_and_traces_every_host(join, kvmfleet, processes):
         fleet.wait_for(lambda: member.connected_hosts() == ["here", "there"])
     top = kvmfleet.json("top", "--once", *near.source(), "--by", "host", "--since", "1h")
     assert sorted(row["host"] for row in top["rows"]) == ["here", "there"]
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+            "http://%s/metrics" % near.wait_for_log(r"metrics on (\S+)")[1]) as reply:
+        assert set(re.findall(r'host="(\w+)"', reply.read().decode())) == {"here"}
 
     def report(peer, request, state, **fields):
         peer.send_record(trace_report=wire.TraceReport(id=request.id, state=state, **fields))
@@ -160,6 +164,15 @@ def test_any_aggregator_lists_and_traces_every_host(join, kvmfleet, processes):
     report(peers["there"], request, "ENDED")
     last = operator.receive().trace_report
     assert (last.host, last.state) == ("there", wire.TraceReport.ENDED)
+
+    command = processes.start("kvmfleet", "trace", *near.source("operator"), "--host", "there",
+                              "--probes", "hostwork", "--format", "csv")
+    report(peers["there"], peers["there"].receive().trace_request, "ENDED",
+           start_ns=(epoch + 1) * SECOND, end_ns=(epoch + 2) * SECOND)
+    peers["there"].deliver([Interval(
+        streams.host("there"), 1, [Row(None, "eth0", 5, 100, event="irq")], epoch=epoch,
+        probes=streams.DEFAULT_PROBES | streams.HOSTWORK)])
+    assert command.wait() == 0 and "\nirq,eth0,5," in command.log()
 
     operator.send_record(trace_request=order)
     assert peers["there"].receive().HasField("trace_request")
@@ -190,6 +203,39 @@ def test_tokens_and_revocations_hold_at_every_aggregator(join, kvmfleet, process
     agent.wait_for_log(f"agent {name} is revoked")
     fleets[1].aggregator = join()
     fleets[1].agent(tmp_path / f"{enrolled[0]}.pem").wait_for_log(f"agent {name} is revoked")
+
+
+def test_a_clone_and_a_stranger_get_in_nowhere_and_write_nothing(
+        cluster, database, join, kvmfleet, processes, authority, tmp_path):
+    hub = Fleet(kvmfleet, processes, authority, tmp_path)
+    members = [join(), join()]
+    hub.aggregator = members[0]
+    servers = ",".join(["127.0.0.1:%d" % reserve_port(processes)] + [m.address for m in members])
+    token = hub.token()
+    hub.try_enroll("a.pem", "--server", servers, "--token", token, "--name", "a", status=0)
+    hub.agent(tmp_path / "a.pem", key="FIRST", server=servers)
+    fleet.wait_for(lambda: hub.exits("a"))
+    clone = hub.agent(tmp_path / "a.pem", key="CLONE", server=servers)
+    clone.wait_for_log("two machines")
+    for member in members:
+        fleet.wait_for(lambda: "a second machine" in kvmfleet("hosts", *member.source()).stderr)
+
+    def claims():
+        return cluster.nodes[0].sql("SELECT member, max(version) FROM claims GROUP BY member"
+                                    " ORDER BY member", database)
+
+    def is_quiet():
+        before = claims()
+        hub.try_enroll("b.pem", "--token", revoked, "--name", "b")
+        time.sleep(2.5)  # in which the clone comes back
+        return claims() == before
+
+    revoked = hub.token()
+    hub.operate("pki", "revoke", "token", revoked)
+    for member in members:
+        member.wait_for_log("refused: two machines")
+    fleet.wait_for(is_quiet)
+    assert hub.exits("a").keys() == {"FIRST"}
 
 
 def test_https_and_a_password_that_is_never_shown(cluster, database, kvmfleet, processes, authority,
@@ -262,3 +308,25 @@ def test_old_shelves_are_dropped_from_every_shard_once_they_are_rolled_up(cluste
     members[0].send("a", seconds("a", range(10)))
     for resolution in RESOLUTIONS:
         assert counts(kvmfleet, members[1], resolution) == dict.fromkeys("abcd", 55 + 3 * 86400 + 1)
+
+
+@pytest.mark.slow
+def test_either_replica_of_a_shard_may_die(kvmfleet, processes, authority, tmp_path):
+    cluster = Cluster(processes, tmp_path, replicated=True)
+    member = Member(processes, authority, cluster.options("fleet")).start(
+        "--issuer", authority.identity("issuer"))
+    for turn, node in enumerate(cluster.nodes):
+        member.send("a", seconds("a", range(50 * turn, 50 * turn + 30)))
+        fleet.wait_for(lambda: cluster.is_rolled("fleet") and not any(
+            each.sql("SELECT * FROM system.replicas WHERE table != 'members_local' AND"
+                     " (inserts_in_queue OR log_pointer <= log_max_index AND log_max_index > 0)")
+            for each in cluster.nodes), "the replicas to catch up")
+        node.kill()
+        member.send("a", seconds("a", range(50 * turn + 20, 50 * turn + 50)))
+        for resolution in RESOLUTIONS:
+            assert counts(kvmfleet, member, resolution) == {"a": sum(range(50 * turn + 51))}
+        fleet.wait_for(lambda: kvmfleet("pki", "token", *member.source("operator"),
+                                        status=None).stdout, "a token")
+        node.start()
+        cluster.wait()
+    fleet.wait_for(lambda: cluster.is_rolled("fleet"))
