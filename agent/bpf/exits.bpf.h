@@ -80,7 +80,7 @@ static __always_inline struct slot *likely_slot(void)
 static __always_inline struct slot *current_slot(void)
 {
     struct slot *slot = likely_slot();
-    return LIKELY(slot) ? slot : thread_slot(bpf_get_current_pid_tgid());
+    return LIKELY(slot) ? slot : slot_at(thread_find_slot(bpf_get_current_pid_tgid()));
 }
 
 static __always_inline struct slot *vcpu_slot(struct slot *likely, __u32 vcpu)

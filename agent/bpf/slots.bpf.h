@@ -119,12 +119,14 @@ static __always_inline void ledger_charge(struct slot_header *header, __u64 stat
 static __always_inline void slot_change_state(struct slot *slot, enum state likely,
                                               enum state state, __u64 now_ns)
 {
-    __u64 previous = slot->header.state;
-    if (LIKELY(previous == likely)) {
+    if (LIKELY(slot->header.state == likely)) {
         ledger_charge(&slot->header, likely, now_ns);
-    } else if (previous < STATE_COUNT) {
-        ledger_charge(&slot->header, previous, now_ns);
-        barrier(); /* or the compiler joins the two ways again */
+    } else {
+        __u64 previous =
+            *(volatile __u8 *)&slot->header.state; /* or the compiler joins the two ways */
+        if (previous < STATE_COUNT)
+            ledger_charge(&slot->header, previous, now_ns);
+        barrier();
     }
     slot->header.state = state;
 }

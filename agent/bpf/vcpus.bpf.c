@@ -111,7 +111,8 @@ int classic_entry(void *record)
     return PASS_EVENT_ON;
 }
 
-/* The arguments of these five are plain numbers, so they need no module BTF. */
+/* The arguments of these five are plain numbers, so they need no module BTF. The kernel widens
+ * each to 64 bits with zeros. */
 
 SEC("raw_tp/kvm_mmio")
 int BPF_PROG(mmio, int type, int length, __u64 address)
@@ -129,9 +130,9 @@ int BPF_PROG(fast_mmio, __u64 address)
 }
 
 SEC("raw_tp/kvm_pio")
-int BPF_PROG(pio, unsigned int is_write, unsigned int port)
+int BPF_PROG(pio, __u64 is_write, __u64 port)
 {
-    handle_access(TABLE_IOPORT, port | (is_write ? KEY_FLAG : 0), FROM_NOW);
+    handle_access(TABLE_IOPORT, port | is_write * KEY_FLAG, FROM_NOW);
     return 0;
 }
 
@@ -143,9 +144,13 @@ int BPF_PROG(msr, unsigned int is_write, __u32 number)
 }
 
 SEC("raw_tp/kvm_userspace_exit")
-int BPF_PROG(userspace_exit, __u32 reason, int result)
+int BPF_PROG(userspace_exit, __u64 reason, __u64 result)
 {
-    handle_access(TABLE_USERSPACE, result < 0 ? (__u32)-result | KEY_FLAG : reason, FROM_NOW);
+    if (!LIKELY(!result) && (int)result < 0) {
+        reason = (__u32)-result | KEY_FLAG;
+        barrier_var(reason);
+    }
+    handle_access(TABLE_USERSPACE, reason, FROM_NOW);
     return 0;
 }
 
