@@ -42,6 +42,20 @@ export ASAN_OPTIONS=log_path=/scratch/sanitizer:handle_abort=1
 export UBSAN_OPTIONS=log_path=/scratch/sanitizer:halt_on_error=1:abort_on_error=1
 """
 
+# For a script that uses tmux.
+SHOWS = """
+# shows FILE PATTERN: waits for the screen to match, and keeps it.
+shows() {
+    for _ in $(seq 600); do
+        tmux capture-pane -p >"$1"
+        if grep -qE "$2" "$1"; then return; fi
+        sleep 0.3
+    done
+    cat "$1"
+    false
+}
+"""
+
 
 class LabError(Exception):
     """A step failed; the message holds its output."""

@@ -10,7 +10,7 @@ import packaged
 pytestmark = pytest.mark.slow
 
 # The lab's root has tmux's libraries, so the tarball gets a barer one. Its folder has an odd name.
-SCRIPT = r"""
+SCRIPT = lab.SHOWS + r"""
 mkdir -p /bare/bin /bare/proc /bare/sys /bare/dev '/bare/my trial;1'
 cp /bin/busybox /bare/bin
 chroot /bare /bin/busybox --install -s /bin
@@ -23,15 +23,6 @@ export LANG=C.UTF-8
 GUEST_HALT_US=200000 guest cH 1000000 1 -name guest=café-1 &
 tmux new-session -d -x 132 -y 24 \
     'LANG=de_DE.UTF-8 chroot /bare sh -ec "cd /my*; $(cat trial)"; echo "status $?"; read line'
-shows() {
-    for _ in $(seq 600); do
-        tmux capture-pane -p >"$1"
-        if grep -qE "$2" "$1"; then return; fi
-        sleep 0.3
-    done
-    cat "$1"
-    false
-}
 shows screen '^> .*(▁|▂|▃|▄|▅|▆|▇|█)|status'
 cat /proc/[0-9]*/comm >names 2>/dev/null || true
 tmux send-keys q

@@ -5,18 +5,8 @@ import pytest
 
 import lab
 
-SCRIPT = r"""
+SCRIPT = lab.SHOWS + r"""
 export LANG=C.UTF-8
-# shows FILE PATTERN: waits for the screen to match, and keeps it.
-shows() {
-    for _ in $(seq 300); do
-        tmux capture-pane -p >"$1"
-        if grep -qE "$2" "$1"; then return; fi
-        sleep 0.3
-    done
-    cat "$1"
-    false
-}
 linux-guest work -name guest=web-1,debug-threads=on >linux &
 
 tmux new-session -d -x 132 -y 24 'kvmfleet top --local; echo "status $?"; read line
