@@ -21,6 +21,7 @@ class Machine:
 
     def __init__(self, processes, sibling=None):
         self._processes = processes
+        self.wrapper = []  # a command that runs those of start()
         creation = ([NSENTER, *sibling._entry, "unshare"] if sibling else
                     ["unshare", "--map-root-user"])
         holder = processes.enter_context(subprocess.Popen(
@@ -32,8 +33,8 @@ class Machine:
                        "--mount"]
 
     def start(self, program, *arguments, env=()):
-        return self._processes.start(NSENTER, *self._entry, "env", *env, fleet.BIN / program,
-                                     *arguments)
+        return self._processes.start(NSENTER, *self._entry, *self.wrapper, "env", *env,
+                                     fleet.BIN / program, *arguments)
 
     def run(self, program, *arguments):
         return fleet.run(NSENTER, *self._entry, fleet.BIN / program, *arguments,

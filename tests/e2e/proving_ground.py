@@ -143,6 +143,13 @@ class Ground(contextlib.ExitStack):
         self.aggregator = Aggregator(self.centre, authority, self.folder / "archive")
         return self
 
+    def __exit__(self, *exception):
+        """Agents that a failure has left would take two seconds each to stop gently."""
+        for host in self.hosts:
+            if host.process:
+                host.popen.kill()
+        return super().__exit__(*exception)
+
     def host(self, name, *options):
         self.hosts.append(Host(self, name, options))
         return self.hosts[-1]
@@ -190,6 +197,8 @@ class Ground(contextlib.ExitStack):
     def finish(self):
         """Kills the agents, delivers what they leave, and audits."""
         last = Recording(self.folder / "last", 1, 0.1, 0)
+        for host in self.hosts:
+            host.popen.kill()
         for host in self.hosts:
             host.kill()
         for host in self.hosts:

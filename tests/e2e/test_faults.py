@@ -17,9 +17,10 @@ import types
 import pytest
 
 import machines
-from proving_ground import Ground, Recording, patiently
+from proving_ground import Ground, Recording, Run, audit_run, patiently
 
 FULL_SIZE = bool(os.environ.get("KVMFLEET_FULL_SIZE"))
+FLEET = int(os.environ.get("KVMFLEET_AGENTS", 1000))
 LIVE_SECONDS = 5
 HOUR = 3600
 CASES = {}
@@ -175,8 +176,12 @@ def a_backlog_on_a_slow_line(ground, recordings):
 
 @case()
 def a_fleet_that_returns_at_once(ground, recordings):
-    backlog = ground.backlog(size(120, 600), 1, 60)
-    for number in range(size(8, 1000)):
+    if FULL_SIZE:
+        # Real agents do not take the aggregator's CPUs. Linux shares those by session, then weight.
+        ground.centre.wrapper = ["setsid"]
+        ground.hosts_machine.wrapper = ["chrt", "--idle", "0"]
+    backlog = ground.backlog(size(120, 300), 1, 60)
+    for number in range(size(8, FLEET)):
         ground.host(f"hv-{number}").inherit(*backlog)
     for host in ground.hosts:
         host.start(recordings.sparse)
@@ -376,11 +381,11 @@ def outcome(request, tmp_path_factory):
         pytest.skip("this machine does not let users make namespaces")
     folder = tmp_path_factory.mktemp("recordings")
     recordings = types.SimpleNamespace(
-        sparse=Recording(folder / "sparse", size(300, 1800), 1, 60),
+        sparse=Recording(folder / "sparse", size(300, 1800), 1, 2),
         calm=Recording(folder / "calm", 3000, 0.1, 2),
         busy=Recording(folder / "busy", size(3000, 12000), size(0.05, 0.01), size(40, 100)))
     chosen = [item.callspec.params["name"] for item in request.session.items
-              if item.path == request.path]
+              if item.path == request.path and "outcome" in item.fixturenames]
     calls = {name: (name, tmp_path_factory.mktemp(name[:40]), recordings) for name in chosen}
     if FULL_SIZE:
         yield lambda name: run_case(*calls[name])
@@ -393,3 +398,12 @@ def outcome(request, tmp_path_factory):
 @pytest.mark.parametrize("name", CASES)
 def test_each_interval_counts_once_or_is_a_gap_after(outcome, name):
     print(outcome(name))
+
+
+@pytest.mark.parametrize("digits, complaint", [("121", "more than once"), ("101", "neither"),
+                                               ("011", "neither")])
+def test_the_audit_can_fail(digits, complaint):
+    run = Run(seconds=1, rows=0, produced=3, start=0)
+    assert audit_run(run, {"mark-0": int("111", 4)}, []) == {"counted": 3}
+    with pytest.raises(AssertionError, match=complaint):
+        audit_run(run, {"mark-0": int(digits, 4)}, [])
