@@ -307,18 +307,18 @@ def a_damaged_archive_block(ground, recordings):
 
 @case()
 def a_restore_from_an_older_backup(ground, recordings):
-    host = running(ground, recordings.calm)
+    host = running(ground, recordings.calm, "--spool-size", "96K")  # for short segments
     ground.centre.run("kvmfleet", "backup", ground.aggregator.data, ground.folder / "backup")
-    ground.await_live()
-    host.produce(10)
-    ground.await_live()
+    lost = host.produced() + 10
+    patiently(lambda: min((each.sequence for each in host.spooled()), default=0) > lost,
+              "the agent to let go of what came after the backup")
     ground.aggregator.kill()
     host.produce(5)
-    ground.aggregator.data = ground.folder / "backup"
+    ground.aggregator.archive_options = ["--data", ground.folder / "backup"]
     ground.aggregator.start()
     ground.await_live()
     fates = ground.finish()
-    assert set(fates) == {"counted", "silent"}
+    assert set(fates) == {"counted", "silent"} and fates["silent"] >= 10
     return fates
 
 
