@@ -7,12 +7,15 @@
 /* With what a block holds before it, this stays within the limits of a stream. */
 enum { LIMIT_STORED_BYTES = 14 << 20 };
 
-/* Unpacks the interval, and fails also if it is too large to store. Either way it adds the work
- * that the interval makes to `*work_bytes`. */
+/* Unpacks the interval, and fails also if it could not be read back from a block. Either way it
+ * adds the work that the interval makes to `*work_bytes`. */
 const struct contents *heft_check(const struct interval *interval, struct columns *columns,
                                   uint64_t *work_bytes, struct error *error);
 
 enum {
+    RECEIVED_BYTE_WORK_BYTES = 8,
+    FRAME_WORK_BYTES = 4 << 10,
+    INTERVAL_WORK_BYTES = 16 << 10,
     BLOCK_WORK_BYTES = 128 << 10, /* it is indexed, and may become three rollups */
     SURVEY_WORK_BYTES = 1 << 10,  /* for each host, to tell a query how it stands */
 };

@@ -197,6 +197,16 @@ static void on_item(void *context, const struct stream_item *item)
     committer_wake(&connection->server->committer, connection->is_held_up);
 }
 
+/* Strangers share one account, and have a limit of their own on what they may send. */
+static void on_received(void *context, size_t bytes, size_t frames)
+{
+    struct connection *connection = context;
+    if (connection->ticket.account == &connection->server->admission.strangers)
+        return;
+    throttle_charge(connection, RECEIVED_BYTE_WORK_BYTES * bytes + FRAME_WORK_BYTES * frames);
+    throttle_regulate(connection);
+}
+
 static void on_drained(void *context)
 {
     struct connection *connection = context;
@@ -255,7 +265,8 @@ static void on_closed(void *context, enum link_end end, const char *reason)
 
 static void on_connection(uv_stream_t *listener, int status)
 {
-    static const struct link_events events = {on_ready, on_item, on_drained, on_closed};
+    static const struct link_events events = {on_ready, on_item, on_drained, on_closed,
+                                              on_received};
     struct server *server = listener->data;
     if (status) {
         log_line("cannot accept a connection: %s", uv_strerror(status));

@@ -6,6 +6,7 @@
 #include "aggregator/ingest/heft.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/model/soundness.h"
 
 enum { READER_FRAME_BYTES = 256 << 10 };
 
@@ -88,6 +89,10 @@ static void reject(struct session *session, const struct interval *interval, int
     gap.kind = WIRE__GAP__KIND__REJECTED;
     gap.count = interval->rolled.further + 1;
     struct interval stand_in = interval_as_gap(interval, (Wire__Gap *[]){&gap});
+    Wire__Host bare = WIRE__HOST__INIT;
+    bare.name = interval->host->name;
+    if (!soundness_check_host(interval->host, &(struct error){0}))
+        stand_in.host = &bare;
     if (is_ahead(interval, now_ns)) {
         stand_in.duration_ns = MIN(interval->duration_ns, (uint64_t)LIMIT_AHEAD_NS);
         stand_in.rolled.longest_ns = MIN(stand_in.rolled.longest_ns, stand_in.duration_ns);
@@ -114,6 +119,7 @@ static bool discard_stray(struct session *session, const struct interval *interv
             "they were measured while another machine had this name, and are dropped";
         stream_write_record(session->sender.output,
                             WIRE_RECORD(ACKNOWLEDGEMENT, acknowledgement, &message));
+        session->work_bytes += INTERVAL_WORK_BYTES;
         return true;
     }
     return false;

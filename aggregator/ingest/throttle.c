@@ -57,7 +57,7 @@ void throttle_regulate(struct connection *connection)
     if (is_overdrawn && !uv_is_active((uv_handle_t *)&server->throttle))
         uv_timer_start(&server->throttle, on_review, REVIEW_MS, 0);
     /* Whoever only asks is served even while the disk is full. */
-    bool writes = session->peer->role == ROLE_AGENT || session->import;
+    bool writes = (session->peer && session->peer->role == ROLE_AGENT) || session->import;
     connection->is_held_up = writes && !intake_has_room(&server->intake, &session->sender);
     connection->paused = is_overdrawn || connection->is_held_up ||
                          link_queued_bytes(connection->link) > UNSENT_BYTES;

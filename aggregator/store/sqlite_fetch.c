@@ -1,5 +1,6 @@
 /* Turns one stored block into its intervals. */
 #include <inttypes.h>
+#include <sys/param.h>
 
 #include "aggregator/store/sqlite_store.h"
 #include "common/base/log.h"
@@ -89,8 +90,25 @@ enum payload_state view_read_piece(struct store_view *view, const struct store_s
     return finish_row(row, whole);
 }
 
-/* On entry the error says what is wrong with the block. */
-static bool visit_damage(struct store_view *view, const struct store_scan *scan, int64_t payload,
+/* How far a block's intervals have been visited. */
+struct progress {
+    const struct store_scan *scan;
+    bool is_stopped; /* by the scan */
+    uint64_t next_sequence;
+    int64_t end_ns;
+};
+
+static bool visit_whole(void *context, const struct interval *interval, struct error *error)
+{
+    struct progress *progress = context;
+    progress->next_sequence = interval_last_sequence(interval) + 1;
+    progress->end_ns = interval_end_ns(interval);
+    progress->is_stopped = !progress->scan->visit(progress->scan->context, interval, error);
+    return !progress->is_stopped;
+}
+
+/* Gives a gap for the rest of the block. On entry the error says what is wrong with it. */
+static bool visit_damage(struct store_view *view, const struct progress *progress, int64_t payload,
                          struct error *error)
 {
     static const char sql[] = "SELECT name, facts, run, first, last, start_ns, end_ns"
@@ -101,13 +119,15 @@ static bool visit_damage(struct store_view *view, const struct store_scan *scan,
     SCOPED(scoped_message) Wire__Host *host = host_read_facts(row);
     Wire__Gap gap = WIRE__GAP__INIT;
     gap.kind = WIRE__GAP__KIND__DAMAGED;
-    gap.count = sqlite3_column_int64(row, 4) - sqlite3_column_int64(row, 3) + 1;
+    uint64_t first = MAX((uint64_t)sqlite3_column_int64(row, 3), progress->next_sequence);
+    int64_t start_ns = MAX(sqlite3_column_int64(row, 5), progress->end_ns);
+    gap.count = sqlite3_column_int64(row, 4) + 1 - first;
     struct interval interval = {
         .host = host,
         .run = sqlite3_column_int64(row, 2),
-        .sequence = sqlite3_column_int64(row, 3),
-        .start_ns = sqlite3_column_int64(row, 5),
-        .duration_ns = sqlite3_column_int64(row, 6) - sqlite3_column_int64(row, 5),
+        .sequence = first,
+        .start_ns = start_ns,
+        .duration_ns = MAX(sqlite3_column_int64(row, 6) - start_ns, 1),
         .gaps = (Wire__Gap *[]){&gap},
         .gap_count = 1,
     };
@@ -117,22 +137,25 @@ static bool visit_damage(struct store_view *view, const struct store_scan *scan,
     if (catalog_add(&view->damage_logged, &payload, sizeof payload) == fresh)
         log_warning("block %" PRId64 " of host %s is damaged, and shows as a gap: %s", payload,
                     host->name, error->message);
-    return scan->visit(scan->context, &interval, error);
+    return !gap.count || progress->scan->visit(progress->scan->context, &interval, error);
 }
 
 bool view_visit_block(struct store_view *view, const struct store_scan *scan,
                       const struct listed_block *block, struct error *error)
 {
     struct bytes stream;
+    struct progress progress = {.scan = scan};
     bool is_piece = block->tier > TIER_SECOND;
     switch (is_piece
                 ? view_read_piece(view, scan, block, error)
                 : payload_read(&view->database, &view->codec, block->payload, &stream, error)) {
     case PAYLOAD_WHOLE:
-        return is_piece ? scan->visit(scan->context, &view->piece.interval, error)
-                        : block_walk(stream, scan->visit, scan->context, error);
+        if (is_piece)
+            return scan->visit(scan->context, &view->piece.interval, error);
+        return block_walk(stream, visit_whole, &progress, error) ||
+               (!progress.is_stopped && visit_damage(view, &progress, block->payload, error));
     case PAYLOAD_DAMAGED:
-        return visit_damage(view, scan, block->payload, error);
+        return visit_damage(view, &progress, block->payload, error);
     default:
         return FAIL_CONTEXT(error, "cannot read the archive");
     }

@@ -1,6 +1,7 @@
 /* Views, and what they know of hosts and guests. */
 #include "aggregator/store/sqlite_store.h"
 #include "common/model/message.h"
+#include "common/model/soundness.h"
 
 enum { FACTS_BUDGET = 8 << 20 };
 
@@ -76,8 +77,10 @@ Wire__Host *host_read_facts(sqlite3_stmt *row)
     struct error error;
     Wire__Host *facts = message_unpack(&wire__host__descriptor, database_column_bytes(row, 1),
                                        FACTS_BUDGET, &error);
-    if (!facts)
+    if (!facts || !soundness_check_host(facts, &error)) {
+        message_free(facts);
         facts = message_copy(&(Wire__Host)WIRE__HOST__INIT);
+    }
     message_set_text(&facts->name, (const char *)sqlite3_column_text(row, 0));
     return facts;
 }

@@ -266,16 +266,34 @@ static bool place_interval(void *context, const struct interval *interval, struc
     return true;
 }
 
+static bool skip_interval(void *context, const struct interval *interval, struct error *error)
+{
+    (void)context, (void)interval, (void)error;
+    return true;
+}
+
+/* Places all of a block's intervals, or none and returns why. Another try would fail as well, so
+ * that is no failure of the batch. */
+static char *place_each(struct placement *placement, struct bytes stream)
+{
+    struct error error;
+    bool placed = block_walk(stream, skip_interval, NULL, &error) &&
+                  block_walk(stream, place_interval, placement, &error);
+    return placed ? NULL
+                  : text_format("a block of %s cannot be read back: %s", placement->name,
+                                error.message);
+}
+
 static bool add(struct store *store, struct change *change, struct error *error)
 {
+    (void)error;
     const struct block *block = &change->block;
     struct placement placement = {.store = store, .name = block->host};
     find_host(&placement);
     free(change->refusal);
     change->refusal = shares_refusal(store, placement.host, block->host);
-    if (!change->refusal && !place_whole(&placement, block) &&
-        !block_walk(buffer_bytes(block->stream.output), place_interval, &placement, error))
-        return false;
+    if (!change->refusal && !place_whole(&placement, block))
+        change->refusal = place_each(&placement, buffer_bytes(block->stream.output));
     change->added = placement.added;
     change->former_end_ns = placement.former_end_ns;
     if (placement.overlapping)
@@ -364,11 +382,12 @@ static bool publish_block(struct store *store, struct change *change, sqlite3_st
                     database_column_bytes(row, 10));
     if (verdict == ALL_KNOWN)
         placement.known = block_interval_count(&extent);
-    struct bytes stream;
-    if (verdict == MIXED &&
-        (payload_read(&store->database, &store->codec, payload, &stream, error) != PAYLOAD_WHOLE ||
-         !block_walk(stream, place_interval, &placement, error)))
-        return false;
+    if (verdict == MIXED) {
+        struct bytes stream;
+        if (payload_read(&store->database, &store->codec, payload, &stream, error) != PAYLOAD_WHOLE)
+            return false;
+        change->refusal = place_each(&placement, stream);
+    }
     if (verdict == OVERLAPPING || placement.overlapping)
         change->refusal = refusal_of_overlap(placement.name, placement.overlap_ns);
     tally(change, &placement, &extent);

@@ -211,6 +211,11 @@ static bool proceed(struct link *link, enum tls_status status, const struct erro
     return status == TLS_DONE && link->phase < LINGERING;
 }
 
+static uint64_t fed_bytes(const struct link *link)
+{
+    return link->reader.offset + stream_pending(&link->reader);
+}
+
 static bool decrypt_more(struct link *link)
 {
     uint8_t plain[RECEIVE_BYTES];
@@ -218,8 +223,7 @@ static bool decrypt_more(struct link *link)
     struct error error;
     if (!proceed(link, tls_read(link->tls, plain, &size, &error), &error))
         return false;
-    if (!link_peer(link) &&
-        link->reader.offset + stream_pending(&link->reader) + size > LINK_STRANGER_BYTES) {
+    if (!link_peer(link) && fed_bytes(link) + size > LINK_STRANGER_BYTES) {
         refuse(link, LINK_FAILED, "a peer without a certificate sent more than an enrolment");
         return false;
     }
@@ -239,9 +243,17 @@ static void deliver(struct link *link, const struct stream_item *item)
     }
 }
 
+static void tell_received(struct link *link, size_t bytes, size_t frames)
+{
+    if (link->phase == OPEN && link->events->received && (bytes || frames))
+        link->events->received(link->context, bytes, frames);
+}
+
 static void deliver_items(struct link *link)
 {
-    while (link->phase == OPEN && !link->paused) {
+    for (bool more = true; more && link->phase == OPEN && !link->paused;) {
+        uint64_t bytes = fed_bytes(link);
+        uint64_t frames = link->reader.frames;
         struct stream_item item;
         struct error error;
         if (!stream_read(&link->reader, &item, &error)) {
@@ -249,9 +261,10 @@ static void deliver_items(struct link *link)
             refuse(link, LINK_FAILED, error.message);
         } else if (item.kind != STREAM_NEEDS_MORE) {
             deliver(link, &item);
-        } else if (!decrypt_more(link)) {
-            return;
+        } else {
+            more = decrypt_more(link);
         }
+        tell_received(link, fed_bytes(link) - bytes, link->reader.frames - frames);
     }
 }
 

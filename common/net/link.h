@@ -47,6 +47,8 @@ struct link_events {
     void (*drained)(void *context);
     /* The reason is in plain words, may quote the peer, and does not give its address. */
     void (*closed)(void *context, enum link_end end, const char *reason);
+    /* So much more of the stream has been decrypted and parsed, whether or not it held an item. */
+    void (*received)(void *context, size_t bytes, size_t frames);
 };
 
 /* Looks the name up and tries each of its addresses. `events` must outlive the link. */

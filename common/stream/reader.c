@@ -176,6 +176,7 @@ bool stream_read(struct stream_reader *reader, struct stream_item *item, struct 
             forget_names(reader);
         reader->consumed += frame.size;
         reader->offset += frame.size;
+        reader->frames++;
     }
     if (item->kind == STREAM_NEEDS_MORE)
         let_go(reader);

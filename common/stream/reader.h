@@ -12,6 +12,7 @@
 struct stream_reader {
     size_t frame_limit; /* LIMIT_FRAME_BYTES unless set lower; all names must fit in it too */
     uint64_t offset;    /* of the next frame */
+    uint64_t frames;    /* before it, signatures included */
 
     uint8_t *input;
     size_t consumed;

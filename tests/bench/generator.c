@@ -125,7 +125,7 @@ static void on_closed(void *context, enum link_end end, const char *reason)
 
 static void on_tick(uv_timer_t *timer)
 {
-    static const struct link_events events = {NULL, on_item, send_due, on_closed};
+    static const struct link_events events = {NULL, on_item, send_due, on_closed, NULL};
     struct generator *generator = timer->data;
     while (!generator->failed &&
            generator->dialled < MIN(generator->welcomed + HANDSHAKES, arrlenu(generator->hosts))) {

@@ -1,4 +1,5 @@
 """Past each limit of docs/limits.md the refusal is clear, and other peers are still served."""
+import bisect
 import contextlib
 import random
 import resource
@@ -7,6 +8,7 @@ import signal
 import socket
 import sqlite3
 import struct
+import time
 import zlib
 from pathlib import Path
 
@@ -14,7 +16,7 @@ import pytest
 import zstandard
 
 import fleet
-from streams import EPOCH, SECOND, Guest, Interval, Row, host, wire
+from streams import EPOCH, SECOND, SIGNATURE, Guest, Interval, Row, frame, host, wire, write
 
 WEB = Guest("web")
 RESOLUTIONS = ["1s", "1m", "1h", "1d"]
@@ -100,6 +102,86 @@ def test_an_interval_past_a_limit_is_a_gap(aggregator, fields, reason):
     assert reason in agent.acknowledgements(1)[0].rejection
     assert not agent.deliver([modest(2)])[0].rejection
     assert counts(aggregator) == {"a": 20}
+
+
+def padded(message, size):
+    """With a field that nobody knows."""
+    untagged = wire.Keys(texts=["x" * size]).SerializeToString()[1:]
+    return type(message).FromString(message.SerializeToString() + b"\xc2\x3e" + untagged)
+
+
+@pytest.fixture
+def largest_host(kvmfleet, tmp_path):
+    """It is within the limit only with its name of one letter."""
+    def is_too_large(size):
+        path = write(tmp_path / "host.kvmf", [Interval(padded(host("a"), size), 0)])
+        return kvmfleet("report", "-i", path, status=None).returncode != 0
+    sizes = range(260_000, 1 << 18)
+    return padded(host("a"), sizes[bisect.bisect(sizes, False, key=is_too_large) - 1])
+
+
+def gaps(aggregator, **fields):
+    with aggregator.connect("reader") as peer:
+        answer = peer.ask(by("host", **fields))
+    assert not answer.error
+    return [(gap.host, gap.kind, gap.count) for gap in answer.tables[0].gaps if gap.count]
+
+
+def test_a_host_that_its_new_name_makes_too_large_is_not_stored(aggregator, kvmfleet, tmp_path,
+                                                                largest_host):
+    intervals = [Interval(largest_host, second, [Row(WEB, "HLT", 1)]) for second in range(2)]
+    for count in 1, 2:
+        rejection = aggregator.send("longer", intervals[:count])[0].rejection
+        assert "a Host takes more than the limit of 262144 bytes" in rejection
+    refused = kvmfleet("import", write(tmp_path / "large.kvmf", intervals), "--as", "imported",
+                       *aggregator.source("operator"), status=1)
+    assert "a Host takes more than the limit of 262144 bytes" in refused.stderr
+    assert_serves_others(aggregator)
+    wait_for_rollups(aggregator)
+    for seconds in 1, 3600:
+        assert gaps(aggregator, resolution_ns=seconds * SECOND) == [("longer", "rejected", 2)]
+
+
+def test_gaps_that_parse_only_beside_padding_are_not_stored(aggregator):
+    agent = aggregator.connect("agent", "a")
+    agent.deliver([modest(0)])
+    gap = wire.Gap.FromString(b"\x78\x00" * 200_000)
+    agent.send_record(interval=padded(crafted(1, gaps=[gap]), 3 << 20))
+    assert "gaps take more than the limit of 262144" in agent.acknowledgements(1)[0].rejection
+    assert gaps(aggregator) == [("a", "rejected", 1)]
+
+
+def test_what_does_not_parse_of_a_stored_block_is_a_gap_in_every_tier(aggregator):
+    aggregator.send("a", [modest(0)])
+    wait_for_rollups(aggregator)
+    aggregator.stop()
+    with archive(aggregator) as database:
+        (number, data), = database.execute(
+            "SELECT id, data FROM payloads JOIN blocks ON id = payload WHERE tier = 0")
+        stream = zstandard.decompress(data) + frame(host=padded(host("a"), 1 << 18))
+        database.execute("UPDATE payloads SET data = ? WHERE id = ?",
+                         (zstandard.compress(stream), number))
+        database.execute("DELETE FROM blocks WHERE tier > 0")
+        database.execute("UPDATE blocks SET tier = -1, last = 2, end_ns = end_ns + ?, reach = 16",
+                         (2 * SECOND,))
+    aggregator.start()
+    assert_serves_others(aggregator)
+    wait_for_rollups(aggregator)
+    assert counts(aggregator) == {"a": 10, "bystander": 10}
+    for seconds in 1, 3600:
+        assert gaps(aggregator, resolution_ns=seconds * SECOND) == [("a", "damaged", 2)]
+
+
+@pytest.mark.parametrize("filler", [SIGNATURE * (1 << 17), frame(guest=wire.Guest()) * 100_000
+                                    + SIGNATURE * 31072, frame() * (1 << 17)],
+                         ids=["signatures", "guests", "unknown"])
+def test_frames_that_hold_no_interval_are_work_too(aggregator, filler):
+    """They cost a second, of which an eighth is free and the last read is paid for afterwards."""
+    agent = aggregator.connect("agent", "a")
+    began = time.monotonic()
+    agent.socket.sendall(SIGNATURE + filler)
+    agent.deliver([modest(0)])
+    assert time.monotonic() - began > 0.75
 
 
 def test_a_record_past_a_limit_closes_its_connection(aggregator):

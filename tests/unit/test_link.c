@@ -66,7 +66,7 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     side->reason = text_copy(reason);
 }
 
-static const struct link_events events = {on_ready, on_item, on_drained, on_closed};
+static const struct link_events events = {on_ready, on_item, on_drained, on_closed, NULL};
 
 static void on_connection(uv_stream_t *listener, int status)
 {

@@ -111,6 +111,27 @@ static void a_scan_says_how_far_it_is_and_can_be_stopped(void **state)
     assert_int_equal(fixture->seen_count, 5);
 }
 
+static void a_block_that_does_not_parse_is_refused_and_its_batch_goes_on(void **state)
+{
+    struct fixture *fixture = *state;
+    put(fixture, 0, "a", 1, 0, 0);
+    SCOPED(change_clear) struct change bad = {.kind = CHANGE_ADD};
+    SCOPED(change_clear) struct change good = {.kind = CHANGE_ADD};
+    Wire__Host hosts[] = {sample_host("a"), sample_host("b")};
+    for (uint64_t sequence = 0; sequence < 3; sequence++) {
+        struct interval interval = sample_interval(&hosts[0], 1, sequence);
+        block_add(&bad.block, &interval);
+        interval.host = &hosts[1];
+        block_add(&good.block, &interval);
+    }
+    arrlast(bad.block.stream.output) ^= 1;
+    assert_true(store_commit(fixture->store, (struct change *[]){&bad, &good}, 2, &fixture->error));
+    assert_non_null(strstr(bad.refusal, "a block of a cannot be read back"));
+    assert_null(good.refusal);
+    assert_int_equal(scan(fixture, "a", 0, SECONDS), 1);
+    assert_int_equal(scan(fixture, "b", 0, SECONDS), 3);
+}
+
 static int count_rows(const struct fixture *fixture, const char *table)
 {
     SCOPED(scoped_free) char *path = text_format("%s/archive.db", fixture->folder);
@@ -239,6 +260,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(blocks_in_any_order_and_overlap_count_once),
         TEST(a_window_finds_blocks_of_any_length),
+        TEST(a_block_that_does_not_parse_is_refused_and_its_batch_goes_on),
         TEST(a_scan_says_how_far_it_is_and_can_be_stopped),
         TEST(late_data_does_not_replace_the_latest_facts),
         TEST(an_import_shows_only_once_it_is_published),
