@@ -31,6 +31,8 @@ struct segment {
     size_t counts[DELIVERY_COUNT];
     int64_t end_ns;
     uint64_t measured_ns;
+    bool is_own;       /* this run wrote it, */
+    uint64_t added_ns; /* last at this time of the monotonic clock */
 };
 
 struct segment *segment_new(uint64_t number);

@@ -51,7 +51,7 @@ static void send_backlog(struct sender *sender, uint64_t now_ns)
 
 void sender_submit(struct sender *sender, const struct interval *interval, uint64_t now_ns)
 {
-    spool_add(sender->spool, interval);
+    spool_add(sender->spool, interval, now_ns);
     if (!sender->welcomed || spool_flight(sender->spool).bytes >= SENDER_LIVE_WINDOW_BYTES)
         return;
     stream_write_interval(sender->output, interval);
@@ -121,7 +121,7 @@ static void check_clock(struct sender *sender, uint64_t now_ns, int64_t wall_ns)
 
 bool sender_tick(struct sender *sender, uint64_t now_ns, int64_t wall_ns, struct error *error)
 {
-    spool_maintain(sender->spool, wall_ns);
+    spool_maintain(sender->spool, now_ns, wall_ns);
     check_clock(sender, now_ns, wall_ns);
     if (sender->output && !sender->welcomed && now_ns - sender->connected_ns >= SENDER_WELCOME_NS)
         return FAIL(error, "the aggregator sent no welcome within %d seconds",

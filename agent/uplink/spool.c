@@ -263,7 +263,7 @@ static bool append_output(struct spool *spool)
     return false;
 }
 
-void spool_add(struct spool *spool, const struct interval *interval)
+void spool_add(struct spool *spool, const struct interval *interval, uint64_t now_ns)
 {
     if (spool->growing && is_full(spool, spool->growing, interval->start_ns))
         seal(spool);
@@ -277,9 +277,10 @@ void spool_add(struct spool *spool, const struct interval *interval)
         seal(spool);
     if (!spool->growing) {
         spool->growing = segment_new(spool->next_number++);
-        spool->growing->surveyed = true;
+        spool->growing->surveyed = spool->growing->is_own = true;
         arrput(spool->segments, spool->growing);
     }
+    spool->growing->added_ns = now_ns;
     bool written = append_output(spool);
     segment_add(spool->growing, interval)->found = written;
     /* One write may fit into a nearly full disk; a segment's worth shows that there is room. */
@@ -374,8 +375,21 @@ void spool_rewind(struct spool *spool)
     }
 }
 
+static uint64_t oldest_age_ns(const struct spool *spool, uint64_t now_ns, int64_t wall_ns)
+{
+    /* A file that cannot be read is at least as old as the next. */
+    array_each(each, spool->segments) {
+        const struct segment *segment = *each;
+        if (segment->is_own)
+            return now_ns - MIN(segment->added_ns, now_ns);
+        if (segment->end_ns)
+            return wall_ns - MIN(segment->end_ns, wall_ns);
+    }
+    return 0;
+}
+
 /* Returns the setting that the oldest segment is past, or NULL. */
-static const char *exceeded_limit(struct spool *spool, int64_t wall_ns)
+static const char *exceeded_limit(struct spool *spool, uint64_t now_ns, int64_t wall_ns)
 {
     struct segment *oldest = spool->segments[0];
     if (!oldest->surveyed && !oldest->unreadable)
@@ -385,20 +399,14 @@ static const char *exceeded_limit(struct spool *spool, int64_t wall_ns)
         bytes += (*segment)->bytes;
     if (bytes > spool->limits.size_bytes)
         return "--spool-size";
-
-    /* A file that cannot be read is at least as old as the next. */
-    int64_t end_ns = oldest->end_ns;
-    for (size_t index = 1; !end_ns && index < arrlenu(spool->segments); index++)
-        end_ns = spool->segments[index]->end_ns;
-    bool old =
-        end_ns && wall_ns > end_ns && (uint64_t)(wall_ns - end_ns) > spool->limits.retention_ns;
+    bool old = oldest_age_ns(spool, now_ns, wall_ns) > spool->limits.retention_ns;
     return old ? "--spool-retention" : NULL;
 }
 
-void spool_maintain(struct spool *spool, int64_t wall_ns)
+void spool_maintain(struct spool *spool, uint64_t now_ns, int64_t wall_ns)
 {
     for (int drops = 0; drops < DROPS_AT_ONCE && arrlen(spool->segments); drops++) {
-        const char *limit = exceeded_limit(spool, wall_ns);
+        const char *limit = exceeded_limit(spool, now_ns, wall_ns);
         struct segment *oldest = spool->segments[0];
         if (!limit)
             break;

@@ -40,7 +40,7 @@ void spool_close(struct spool *spool);
 void spool_set_limits(struct spool *spool, struct spool_limits limits);
 
 /* Adds an interval to the backlog. */
-void spool_add(struct spool *spool, const struct interval *interval);
+void spool_add(struct spool *spool, const struct interval *interval, uint64_t now_ns);
 /* The interval that was just added has been sent, ahead of the backlog. */
 void spool_mark_sent(struct spool *spool, uint64_t now_ns);
 /* Gives the next of the backlog, losses first and then the oldest, and marks it as sent. It is
@@ -50,8 +50,9 @@ bool spool_take(struct spool *spool, uint64_t now_ns, struct interval *interval)
 bool spool_acknowledge(struct spool *spool, const Wire__Acknowledgement *range);
 /* The connection is gone, so what was sent on it rejoins the backlog. */
 void spool_rewind(struct spool *spool);
-/* Enforces the limits, a few segments at a time. Call it about once a second. */
-void spool_maintain(struct spool *spool, int64_t wall_ns);
+/* Enforces the limits, a few segments at a time. Call it about once a second. Only what an earlier
+ * run left is aged by the wall clock, which may step. */
+void spool_maintain(struct spool *spool, uint64_t now_ns, int64_t wall_ns);
 
 struct spool_flight spool_flight(const struct spool *spool);
 struct spool_depth spool_depth(const struct spool *spool);

@@ -50,7 +50,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         if (spool && run)
             drain(spool);
         else if (spool)
-            spool_maintain(spool, NS_PER_SECOND);
+            spool_maintain(spool, 0, NS_PER_SECOND);
         spool_close(spool);
     }
     return 0;

@@ -158,6 +158,30 @@ static void retention_drops_the_oldest_as_one_gap(void **state)
     assert_int_equal(arrlen(rig->disk.files), 0);
 }
 
+static void a_step_of_the_clock_does_not_age_the_backlog(void **state)
+{
+    struct rig *rig = *state;
+    limit(rig, 86400, 1 << 30);
+    rig_produce(rig, 150);
+    struct error error;
+    assert_true(sender_tick(&rig->sender, rig_now_ns(rig), RIG_EPOCH_NS + 2 * 86400 * NS_PER_SECOND,
+                            &error));
+    deliver_all(rig);
+    assert_int_equal(rig_total(rig->measured), 150);
+}
+
+static void an_earlier_runs_backlog_is_aged_by_the_wall_clock(void **state)
+{
+    struct rig *rig = *state;
+    limit(rig, 800, 1 << 30);
+    rig_produce(rig, 60);
+    rig_restart(rig);
+    rig_produce(rig, 801);
+    deliver_all(rig);
+    assert_int_equal(rig_total(rig->declared), 60);
+    assert_int_equal(rig_total(rig->measured), 801);
+}
+
 static void size_bounds_the_disk(void **state)
 {
     struct rig *rig = *state;
@@ -272,6 +296,8 @@ int main(void)
         RIG_TEST(what_vanishes_under_a_running_agent_is_declared),
         RIG_TEST(a_passing_read_error_loses_nothing),
         RIG_TEST(retention_drops_the_oldest_as_one_gap),
+        RIG_TEST(a_step_of_the_clock_does_not_age_the_backlog),
+        RIG_TEST(an_earlier_runs_backlog_is_aged_by_the_wall_clock),
         RIG_TEST(size_bounds_the_disk),
         RIG_TEST(size_bounds_the_disk_while_nothing_is_acknowledged),
         RIG_TEST(a_gap_that_grew_is_not_settled_by_its_first_part),
