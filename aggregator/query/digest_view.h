@@ -13,9 +13,15 @@ struct beat {
     uint64_t covered_ns;
 };
 
+struct last_reading {
+    uint64_t value;
+    int64_t end_ns; /* of its interval */
+};
+
 struct digest_view {
     struct interval interval;
     struct contents contents;
+    struct last_reading *last_readings; /* beside the gauges */
     const struct beat *beats;
     size_t beat_count;
     /* Beside the rows and the host rows: NULL, or a count for each beat. All of a guest's are

@@ -428,7 +428,7 @@ static void add_gauge(struct fold *fold, const struct gauge *gauge)
         return;
     const struct member *member = enter_scope(fold, gauge->guest, NONE);
     for (size_t layer = 0; layer < fold->layers; layer++)
-        cell_add_gauge(cell_of(fold, member, layer), gauge, fold->interval);
+        cell_add_gauge(cell_of(fold, member, layer), gauge, fold->delivery);
 }
 
 /* They are of all exits and all vCPUs. */

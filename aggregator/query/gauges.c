@@ -18,8 +18,9 @@ static const struct gauge_column {
     [GAUGE_MAJOR_FAULTS] = {offsetof(Wire__Row, major_faults), SUMMED},
 };
 
-void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct interval *interval)
+void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct delivery *delivery)
 {
+    const struct interval *interval = delivery->interval;
     if (!cell->gauges)
         cell->gauges = memory_zeroed(GAUGE_COUNT, sizeof *cell->gauges);
     struct gauge_sum *sum = &cell->gauges[gauge->kind];
@@ -29,13 +30,16 @@ void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct i
     if (gauge->kind == GAUGE_MEMORY_AVAILABLE_BYTES)
         cell->used_byte_ns += (whole ? (double)(whole - MIN(gauge->value, whole)) : NAN) *
                               (double)(interval->duration_ns - gauge->absent_ns);
-    if (interval_end_ns(interval) > sum->latest_ns) {
-        sum->latest_ns = interval_end_ns(interval);
+    struct last_reading last = {gauge->value, interval_end_ns(interval)};
+    if (delivery->digest)
+        last = delivery->digest->last_readings[gauge - delivery->contents->gauges];
+    if (last.end_ns > sum->latest_ns) {
+        sum->latest_ns = last.end_ns;
         sum->latest = 0;
     }
     /* The guests of one interval add up. */
-    if (interval_end_ns(interval) == sum->latest_ns)
-        sum->latest = saturating_add(sum->latest, gauge->value);
+    if (last.end_ns == sum->latest_ns)
+        sum->latest = saturating_add(sum->latest, last.value);
 }
 
 static void add_figure(struct scope *scope, size_t kind, struct gauge_figure added)

@@ -301,7 +301,7 @@ void group_merge(struct table *table, struct group *into, const struct group *fr
 bool group_repeats_others(const struct group_key *key);
 
 /* gauges.c */
-void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct interval *interval);
+void cell_add_gauge(struct cell *cell, const struct gauge *gauge, const struct delivery *delivery);
 void scope_add_gauges(struct scope *scope, const struct cell *cell);
 void scope_merge_gauges(struct scope *into, const struct scope *from);
 /* Before a merge of incarnations, whose sizes do not add up: drops those that the later has. */

@@ -175,8 +175,10 @@ static bool take_gauge(struct making *making, const struct gauge *gauge)
         readings[1] =
             &digest->shares[making->places[gauge->guest]].gauges[gauge->kind - FIRST_GUEST_GAUGE];
     for (size_t index = 0; index < LENGTH(readings) && readings[index]; index++)
-        *readings[index] = (struct gauge_reading){
-            saturating_add(readings[index]->value, gauge->value), digest->head.duration_ns};
+        *readings[index] =
+            (struct gauge_reading){saturating_add(readings[index]->value, gauge->value),
+                                   digest->head.duration_ns, interval_end_ns(&digest->head)};
+    digest->last_available_bytes = digest->gauges[GAUGE_MEMORY_AVAILABLE_BYTES].value;
     return true;
 }
 
@@ -233,7 +235,7 @@ static bool fill(struct making *making)
 struct digest *digest_new(const struct interval *interval, const struct contents *contents)
 {
     static const struct contents nothing;
-    if (interval->rolled.tier || interval->guest_count > MOST_GUESTS)
+    if (interval->rolled.tier || interval->rolled.further || interval->guest_count > MOST_GUESTS)
         return NULL;
     struct making making = {
         .interval = interval,

@@ -39,6 +39,7 @@ struct reason {
 struct gauge_reading {
     uint64_t value;
     uint64_t known_ns;
+    int64_t end_ns; /* of the last interval that had it */
 };
 
 enum { FIRST_GUEST_GAUGE = GAUGE_MEMORY_BYTES };
@@ -76,6 +77,7 @@ struct digest {
     size_t bytes;                             /* without the cast */
     uint64_t weight;                          /* no less than any of its counts */
     struct gauge_reading gauges[GAUGE_COUNT]; /* the host's own, then the sums of its guests' */
+    uint64_t last_available_bytes;            /* that gauge has the mean */
     struct beat *beats;
     Wire__Gap *gaps;
     struct reason *reasons;
@@ -90,8 +92,8 @@ static inline uint32_t *digest_buckets(const struct digest *digest, size_t line)
     return digest->buckets + line * (digest->shape.end_bucket - digest->shape.first_bucket);
 }
 
-/* Returns NULL if the interval is too large, or has anything that a digest would change. Contents
- * may be NULL. */
+/* Returns NULL if the interval is too large, stands for several, or has anything that a digest
+ * would change. Contents may be NULL. */
 struct digest *digest_new(const struct interval *interval, const struct contents *contents);
 /* All zeros but for the head, and without a cast. */
 struct digest *digest_allocate(const struct interval *head, struct digest_shape shape);

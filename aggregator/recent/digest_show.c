@@ -108,12 +108,16 @@ static void show_states(const struct digest *digest, struct sheet guests, struct
     }
 }
 
-static void put_gauge(struct digest_view *view, uint32_t guest, uint32_t kind,
-                      struct gauge_reading reading)
+static void put_gauge(struct digest_view *view, const struct digest *digest, uint32_t guest,
+                      uint32_t kind, struct gauge_reading reading)
 {
+    if (!reading.known_ns)
+        return;
     uint64_t absent_ns = view->interval.duration_ns - reading.known_ns;
-    if (reading.known_ns)
-        arrput(view->contents.gauges, ((struct gauge){guest, kind, reading.value, absent_ns}));
+    uint64_t last =
+        kind == GAUGE_MEMORY_AVAILABLE_BYTES ? digest->last_available_bytes : reading.value;
+    arrput(view->contents.gauges, ((struct gauge){guest, kind, reading.value, absent_ns}));
+    arrput(view->last_readings, ((struct last_reading){last, reading.end_ns}));
 }
 
 static void show_names(struct digest_show *show, const struct digest *digest)
@@ -153,10 +157,12 @@ const struct digest_view *digest_show(struct digest_show *show, const struct dig
     show_states(digest, sheets[0], sheets[1]);
 
     array_reset(contents->gauges);
+    array_reset(view->last_readings);
     for (uint32_t kind = 0; kind < GAUGE_COUNT; kind++) {
-        put_gauge(view, NONE, kind, digest->gauges[kind]);
+        put_gauge(view, digest, NONE, kind, digest->gauges[kind]);
         for (uint32_t guest = 0; kind >= FIRST_GUEST_GAUGE && guest < digest->shape.guests; guest++)
-            put_gauge(view, guest, kind, digest->shares[guest].gauges[kind - FIRST_GUEST_GAUGE]);
+            put_gauge(view, digest, guest, kind,
+                      digest->shares[guest].gauges[kind - FIRST_GUEST_GAUGE]);
     }
     return view;
 }
@@ -170,6 +176,7 @@ void digest_show_clear(struct digest_show *show)
     contents_clear(contents);
     arrfree(show->view.row_counts);
     arrfree(show->view.host_row_counts);
+    arrfree(show->view.last_readings);
     arrfree(show->keys);
     arrfree(show->gaps);
     arrfree(show->buckets);

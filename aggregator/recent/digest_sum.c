@@ -30,7 +30,7 @@ size_t digests_summable(struct digest *const *digests, size_t count)
     return count;
 }
 
-/* Of the levels, queries take the mean of free memory, and otherwise the latest. */
+/* Of the levels, queries take the latest, and of free memory also the mean. */
 static void reading_add(struct gauge_reading *reading, struct gauge_reading next,
                         enum gauge_kind kind)
 {
@@ -44,6 +44,7 @@ static void reading_add(struct gauge_reading *reading, struct gauge_reading next
     else
         reading->value = saturating_add(gauge_is_level(kind) ? 0 : reading->value, next.value);
     reading->known_ns = known_ns;
+    reading->end_ns = next.end_ns;
 }
 
 static void share_add(struct share *share, const struct share *next)
@@ -88,6 +89,8 @@ static void add(struct summing *at, const struct digest *next)
     sum->weight += next->weight;
     for (size_t kind = 0; kind < GAUGE_COUNT; kind++)
         reading_add(&sum->gauges[kind], next->gauges[kind], kind);
+    if (next->gauges[GAUGE_MEMORY_AVAILABLE_BYTES].known_ns)
+        sum->last_available_bytes = next->last_available_bytes;
     memcpy(sum->beats + at->beat, next->beats, next->shape.beats * sizeof *next->beats);
     memcpy(sum->gaps + at->gap, next->gaps, next->shape.gaps * sizeof *next->gaps);
     for (size_t place = 0; place < guests; place++) {

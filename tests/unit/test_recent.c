@@ -104,6 +104,9 @@ static void draw_interval(struct world *world, struct machine *machine)
             builder_row(builder, row_key_of(EVENT_VMEXIT, NONE, NONE, NONE))->count = 1;
     }
     builder_gauge(builder, (struct gauge){NONE, GAUGE_CPU_BUSY_NS, below(world, 1 << 30), 0});
+    if (below(world, 2))
+        builder_gauge(builder,
+                      (struct gauge){NONE, GAUGE_MEMORY_AVAILABLE_BYTES, below(world, 9999), 0});
     if (mishap(world, 20))
         builder_gap(builder,
                     below(world, 2) ? WIRE__GAP__KIND__THROTTLED : WIRE__GAP__KIND__LOST_EVENTS,
@@ -377,6 +380,32 @@ static void mishaps_and_a_restart_change_no_figure(void **state)
     }
 }
 
+static void a_loss_whose_first_interval_had_arrived_shows_as_in_the_archive(void **state)
+{
+    struct world *world = *state;
+    world->is_calm = true;
+    world->intake.recent = recent_new(SIZE_MAX);
+    live(world, 70);
+    struct machine *machine = world->sending = &world->machines[0];
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = WIRE__GAP__KIND__SPOOL_DROPPED;
+    gap.count = 10;
+    struct interval loss = interval_as_gap(&machine->next, (Wire__Gap *[]){&gap});
+    loss.sequence--;
+    loss.start_ns -= NS_PER_SECOND;
+    loss.duration_ns = 10 * NS_PER_SECOND;
+    loss.rolled.further = 9;
+    machine->next.sequence += 9;
+    machine->next.start_ns += 9 * NS_PER_SECOND;
+    world->now_ns += 9 * NS_PER_SECOND;
+    live(world, 3);
+    world->sending = machine;
+    receive(world, &loss, &world->error);
+    commit(world);
+    world->is_calm = false;
+    check(world, questions);
+}
+
 static void hosts_that_do_not_fit_are_read_from_the_archive(void **state)
 {
     enum { BYTES = 200 << 10 };
@@ -414,6 +443,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_calm_fleet_is_never_read_from_the_archive_and_is_forgotten_when_it_stops),
         TEST(mishaps_and_a_restart_change_no_figure),
+        TEST(a_loss_whose_first_interval_had_arrived_shows_as_in_the_archive),
         TEST(hosts_that_do_not_fit_are_read_from_the_archive),
         TEST(what_real_hosts_recorded_has_digests),
     };
