@@ -12,8 +12,8 @@
 
 /* A share is too large if it is over both a part of the cap and a multiple of the others' mean. */
 enum { CAP_PARTS = 10, MEAN_MULTIPLE = 4 };
-/* What the others keep of the cap even if that host has nothing to drop. */
-enum { OTHERS_PERCENT = 40 };
+/* While that host is refused, the others may grow by a part of the cap, and in any case to one. */
+enum { GROWTH_PERCENT = 5, OTHERS_PERCENT = 40 };
 
 /* With their indexes, roughly. A cast is charged to the first rollup that uses it. */
 #define BLOCK_BYTES(row) "(" row ".bytes + 160)"
@@ -123,12 +123,19 @@ bool shares_drop_oldest(struct store *store, int64_t host, enum tier tier, int64
     return true;
 }
 
-bool shares_leave_others_little(struct store *store, int64_t host)
+bool shares_refuse(struct store *store, int64_t host)
 {
     static const char sql[] = "SELECT sum(bytes) FROM shares WHERE host != ?1";
+    bool is_news = host != store->full_host;
+    store->full_host = host;
+    if (!host)
+        return false;
     int64_t bytes = 0;
     database_first(&store->database, DATABASE_PREPARE(&store->database, sql, host), &bytes);
-    return (uint64_t)bytes <= store->retention.disk_bytes / 100 * OTHERS_PERCENT;
+    uint64_t percent = store->retention.disk_bytes / 100;
+    if (is_news)
+        store->others_bytes = MAX(OTHERS_PERCENT * percent, bytes + GROWTH_PERCENT * percent);
+    return (uint64_t)bytes <= store->others_bytes;
 }
 
 char *shares_refusal(const struct store *store, int64_t host, const char *name)

@@ -27,7 +27,8 @@ struct store {
     struct retention next_retention;
 
     /* Of whoever rolls and trims. */
-    bool rolls_early; /* fresh data must make room before its minute is over */
+    uint64_t others_bytes; /* what the other hosts may grow to while one is refused */
+    bool rolls_early;      /* fresh data must make room before its minute is over */
     int64_t quiet_until_ns[TIER_COUNT];
     int64_t shares_quiet_until_ns[TIER_COUNT];
     uint64_t log_bytes_tolerated;
@@ -98,8 +99,9 @@ int64_t shares_find_excess(struct store *store);
 /* Drops one unit of the next tier, but never the one that holds the present. */
 bool shares_drop_oldest(struct store *store, int64_t host, enum tier tier, int64_t present_ns,
                         int64_t now_ns);
-/* Whether the other hosts hold so little that this one must wait, if it has nothing to drop. */
-bool shares_leave_others_little(struct store *store, int64_t host);
+/* From now on refuses this host, or with zero none. Returns whether that is enough: the others'
+ * data is dropped only for their own growth. */
+bool shares_refuse(struct store *store, int64_t host);
 /* Why the host's intervals cannot be taken for now, or NULL. The caller frees it. */
 char *shares_refusal(const struct store *store, int64_t host, const char *name);
 

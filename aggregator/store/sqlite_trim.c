@@ -165,8 +165,7 @@ static bool apply_cap(struct store *store, int64_t present_ns, int64_t now_ns)
     int64_t host = shares_find_excess(store);
     if (host && make_room(store, host, rolled_bytes, present_ns, now_ns))
         return true;
-    store->full_host = host && shares_leave_others_little(store, host) ? host : 0;
-    if (store->full_host)
+    if (shares_refuse(store, host))
         return false;
     if (make_room(store, 0, rolled_bytes, present_ns, now_ns))
         return true;

@@ -31,10 +31,10 @@ def modest(seconds, epoch=MIDNIGHT):
     return [Interval(host("a"), second, [Row(WEB, "CPUID", 10)], epoch=epoch) for second in seconds]
 
 
-def bulky(second, number):
+def bulky(second, number, keys=20):
     """About 80 KB in every tier, since each is a run of its own."""
     chance = random.Random(number)
-    rows = [Row(WEB, chance.randbytes(2000).hex(), 1) for _ in range(20)]
+    rows = [Row(WEB, chance.randbytes(2000).hex(), 1) for _ in range(keys)]
     return Interval(host("a"), second, rows, epoch=MIDNIGHT, run=number)
 
 
@@ -93,6 +93,31 @@ def test_a_flood_of_the_present_is_refused_until_there_is_room(capped, kvmfleet)
         "flood": 20 * (number + 1), "victim": 610}
 
 
+def test_a_flood_is_refused_also_if_the_others_hold_most_of_the_cap(capped, kvmfleet):
+    others = [f"other-{number}" for number in range(8)]
+    for name in others:
+        capped.send(name, [bulky(day * DAY + 10, day, keys=2) for day in range(12)])
+    settle(capped)
+    assert ask_sqlite(capped, "SELECT sum(bytes) FROM shares")[0][0] > 0.6 * (4 << 20)
+    agent = capped.connect("agent", "flood")
+    for number in range(200):
+        agent.send([bulky(11 * DAY + 20, number)])
+        if agent.receive().HasField("refusal"):
+            break
+        settle(capped)
+    capped.wait_for_log("host flood holds too much of the aggregator's --max-disk")
+
+    def first_minute():
+        answer = kvmfleet.json("report", *capped.source(), "--by", "host", "--host", others[0],
+                               "--since", MIDNIGHT, "--until", MIDNIGHT + MINUTE)
+        return answer["resolution"] in (1, MINUTE), [row["count"] for row in answer["rows"]]
+    assert first_minute() == (True, [2])
+
+    for name in others:
+        capped.send(name, [bulky(11 * DAY + 30, 12, keys=6)])
+    fleet.wait_for(lambda: not first_minute()[0], "the others' own growth to make room")
+
+
 def test_shares_follow_the_archive_and_are_worked_out_for_one_without_them(capped):
     for day in range(1, 5):
         capped.send("flood", [crowded(day * DAY + hour, 9 * day + hour) for hour in range(4)])
@@ -116,7 +141,8 @@ def test_far_off_times_cost_the_other_hosts_nothing(aggregator, kvmfleet):
     now = int(time.time()) // MINUTE * MINUTE
     aggregator.send("victim", modest(range(MINUTE), epoch=now - 30 * MINUTE))
     for run, epoch in enumerate([0, 10**9, now + 500, now + 3 * DAY, 4 * 10**9]):
-        aggregator.send("stray", [Interval(host("a"), 0, [Row(WEB, "HLT", 1)], epoch=epoch, run=run)])
+        aggregator.send("stray",
+                        [Interval(host("a"), 0, [Row(WEB, "HLT", 1)], epoch=epoch, run=run)])
     ancient = f"SELECT 1 FROM blocks WHERE start_ns <= {10**18}"
     fleet.wait_for(lambda: not ask_sqlite(aggregator, ancient), "the old intervals to go")
     answer = kvmfleet.json("report", *aggregator.source(), "--since", now - 30 * MINUTE,
