@@ -2,8 +2,10 @@ add_library(clickhouse STATIC
     binary.c
     client.c
     commit.c
+    cover.c
     exchange.c
     journal.c
+    layout.c
     listing.c
     location.c
     move.c
@@ -14,5 +16,6 @@ add_library(clickhouse STATIC
     schema.c
     sums.c
     trim.c
+    visit.c
     writer.c)
 target_link_libraries(clickhouse PUBLIC net store PRIVATE PkgConfig::libcurl Threads::Threads)

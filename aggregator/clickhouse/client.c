@@ -132,11 +132,14 @@ static CURLcode perform(struct client *client, struct transfer *transfer)
     return code;
 }
 
-static bool check_status(struct client *client, const struct reply *reply, struct error *error)
+/* An INSERT has no answer, so any is an error that came too late for the status. */
+static bool check_status(struct client *client, const struct statement *statement,
+                         const struct reply *reply, struct error *error)
 {
+    bool is_insert = strncmp(statement->sql, "INSERT", strlen("INSERT")) == 0;
     long status = 0;
     curl_easy_getinfo(client->curl, CURLINFO_RESPONSE_CODE, &status);
-    if (status == 200)
+    if (status == 200 && !(is_insert && arrlen(reply->buffer)))
         return true;
     SCOPED(scoped_free)
     char *quote = text_format("%.*s", (int)MIN(arrlen(reply->buffer), QUOTED_BYTES),
@@ -158,7 +161,7 @@ bool client_run(struct client *client, const struct statement *statement, struct
         struct transfer transfer = {statement, reply ? reply : &unread, error, ""};
         CURLcode code = perform(client, &transfer);
         if (code == CURLE_OK)
-            return check_status(client, transfer.reply, error);
+            return check_status(client, statement, transfer.reply, error);
         if (code == CURLE_ABORTED_BY_CALLBACK)
             return false;
         error_set(error, "ClickHouse at %s: %s", client->location->nodes[client->node].text,

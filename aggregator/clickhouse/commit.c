@@ -1,6 +1,7 @@
 /* Commits changes. An agent's intervals are written without a look at what is there, since readers
- * tell copies apart. Only an import, and an interval of a time before some import's end, are first
- * held against their host's data. An import waits in a temporary file until it is published. */
+ * tell copies apart. Only an import, an interval of a time before some import's end, and a gap of
+ * several intervals are first held against their host's data. An import waits in a temporary file
+ * until it is published. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -32,6 +33,7 @@ struct placement {
     struct change *import; /* or NULL */
     int64_t oldest_kept_ns;
     bool is_judged;
+    const struct listing *arrived; /* what the gaps are cut by, or NULL */
     uint64_t left_out;
     struct catalog hosts;
     struct holding **holdings; /* for each of those, a growable array */
@@ -71,11 +73,10 @@ static struct holding **find_holdings(struct placement *placement, const char *h
     const struct segment segments[] = {{TIER_DAY, false, 0, INT64_MAX},
                                        {TIER_SECOND, true, 0, INT64_MAX}};
     SCOPED(listing_clear) struct listing listing = {0};
-    if (!listing_read(&listing, view,
-                      &(struct store_scan){&host, 1, segments, .segment_count = LENGTH(segments)},
-                      view_rolled(view, NULL), error))
+    if (!listing_read_chosen(
+            &listing, view,
+            &(struct store_scan){&host, 1, segments, .segment_count = LENGTH(segments)}, error))
         return NULL;
-    listing_choose(&listing.rows, NULL);
     array_each(row, listing.rows)
         hold(&placement->holdings[number], (struct holding){row->extent, row->imported});
     return &placement->holdings[number];
@@ -175,7 +176,36 @@ static bool place(void *context, const struct interval *interval, struct error *
                      &(struct stored_host){(Wire__Host *)interval->host, interval->start_ns,
                                            added.extent.end_ns, !import});
     note_guests(placement, interval);
-    return writer_add(placement->writer, interval, TIER_SECOND, import, error);
+    return writer_add(placement->writer, interval, (struct filing){TIER_SECOND, .imported = import},
+                      error);
+}
+
+/* An agent that gives intervals up cannot know which of them have arrived. */
+static bool place_rest(void *context, const struct interval *gap, struct error *error)
+{
+    const struct listing *arrived = ((const struct placement *)context)->arrived;
+    const char *host = gap->host->name;
+    struct listed whole = {catalog_find(&arrived->hosts, host, strlen(host)),
+                           .extent = block_extent_of(gap), .is_rollup = gap->rolled.tier};
+    SCOPED(scoped_array) struct listed *parts = NULL;
+    cover_add_rest(arrived->rows, &whole, gap->sequence, &parts);
+    array_each(part, parts)
+        if (!visit_cut(&(struct cut){part, place, context}, gap, error))
+            return false;
+    return true;
+}
+
+/* A block that does not parse is its own change's trouble, and no other's. */
+static bool place_stream(struct placement *placement, struct bytes stream, struct change *change,
+                         struct error *error)
+{
+    enum walked walked =
+        visit_stream(stream, placement->arrived ? place_rest : place, placement, error);
+    if (walked == WALK_STOPPED)
+        return false;
+    if (walked != WALKED && !change->refusal)
+        change->refusal = text_format("an interval cannot be stored: %s", error->message);
+    return true;
 }
 
 /* When each host's imported data ends. */
@@ -204,19 +234,61 @@ static bool imports_read(struct imports *imports, struct store_view *view, struc
     return reply_check(&reply, error);
 }
 
-static bool add(struct writer *writer, const struct imports *imports, const struct block *block,
-                struct error *error)
+static bool add(struct writer *writer, const struct imports *imports, const struct listing *arrived,
+                struct change *change, struct error *error)
 {
+    const struct block *block = &change->block;
+    free(change->refusal);
+    change->refusal = NULL;
     uint32_t number = catalog_find(&imports->hosts, block->host, strlen(block->host));
     SCOPED(placement_clear)
-    struct placement placement = {writer->view->store, writer,
+    struct placement placement = {writer->view->store, writer, .arrived = arrived,
                                   .is_judged = number < arrlenu(imports->ends_ns) &&
                                                block->extent.start_ns < imports->ends_ns[number]};
-    bool placed = block_walk(buffer_bytes(block->stream.output), place, &placement, error);
+    bool placed = place_stream(&placement, buffer_bytes(block->stream.output), change, error);
     if (placement.left_out)
         log_warning("left out %" PRIu64 " intervals of %s, whose time an import covers already",
                     placement.left_out, block->host);
     return placed;
+}
+
+static bool is_long_gap(const struct change *change)
+{
+    const struct block_extent *extent = &change->block.extent;
+    return change->kind == CHANGE_ADD && !extent->measured && extent->last > extent->first;
+}
+
+/* Readers cut gaps too, but only by what is in their window. That must do if this lists too much.
+ */
+static bool add_gaps(struct writer *writer, const struct imports *imports, struct change **gaps,
+                     struct error *error)
+{
+    if (!gaps)
+        return true;
+    SCOPED(scoped_array) const char **hosts = NULL;
+    int64_t since_ns = INT64_MAX;
+    int64_t until_ns = 0;
+    array_each(gap, gaps) {
+        arrput(hosts, (*gap)->block.host);
+        since_ns = MIN(since_ns, (*gap)->block.extent.start_ns);
+        until_ns = MAX(until_ns, (*gap)->block.extent.end_ns);
+    }
+    const struct segment segments[] = {
+        {TIER_DAY, false, tier_floor(TIER_DAY, since_ns), tier_ceiling(TIER_DAY, until_ns)},
+        {TIER_SECOND, true, since_ns, until_ns}};
+    struct store_scan scan = {hosts, arrlenu(hosts), segments, .segment_count = LENGTH(segments)};
+    SCOPED(listing_clear) struct listing arrived = {0};
+    if (!writer_flush(writer, error))
+        return false;
+    bool is_listed = listing_read(&arrived, writer->view, &scan, writer->view->rolled, error);
+    if (!is_listed && error->code != E2BIG)
+        return false;
+    if (is_listed)
+        cover_choose(&arrived.rows, NULL);
+    array_each(gap, gaps)
+        if (!add(writer, imports, is_listed ? &arrived : NULL, *gap, error))
+            return false;
+    return true;
 }
 
 static struct staging *find_staging(const struct store *store, uint64_t import)
@@ -269,7 +341,7 @@ static bool place_import(struct placement placement, struct error *error)
     for (size_t size; placed && fread(&size, sizeof size, 1, staging->file);) {
         arrsetlen(stream, size);
         placed = fread(stream, size, 1, staging->file) != 1 ||
-                 block_walk(buffer_bytes(stream), place, &placement, error);
+                 place_stream(&placement, buffer_bytes(stream), placement.import, error);
     }
     placement_clear(&placement);
     return placed && (!ferror(staging->file) || FAIL_ERRNO(error, "cannot read an import back"));
@@ -297,11 +369,14 @@ bool clickhouse_commit(struct store *store, struct change *const *changes, size_
     struct store_view *view = store->committing;
     SCOPED(writer_clear) struct writer writer = {.view = view};
     SCOPED(imports_clear) struct imports imports = {0};
+    SCOPED(scoped_array) struct change **gaps = NULL;
     bool done = view_refresh(view, error) && imports_read(&imports, view, error);
     for (size_t index = 0; done && index < count; index++) {
         struct change *change = changes[index];
-        if (change->kind == CHANGE_ADD)
-            done = add(&writer, &imports, &change->block, error);
+        if (is_long_gap(change))
+            arrput(gaps, change);
+        else if (change->kind == CHANGE_ADD)
+            done = add(&writer, &imports, NULL, change, error);
         if (change->kind == CHANGE_STAGE)
             done = stage(store, change, error);
         if (change->kind == CHANGE_PUBLISH)
@@ -309,7 +384,7 @@ bool clickhouse_commit(struct store *store, struct change *const *changes, size_
         if (change->kind == CHANGE_PUBLISH || change->kind == CHANGE_DISCARD)
             discard(store, change->import);
     }
-    if (done && writer_flush(&writer, error))
+    if (done && add_gaps(&writer, &imports, gaps, error) && writer_flush(&writer, error))
         return true;
     catalog_clear(&store->noted_hosts);
     arrfree(store->noted_guests);

@@ -15,10 +15,9 @@ enum { TIMEOUT_MS = 10000, LEASE_SECONDS = 40, LONGEST_PAUSE_US = 100000 };
 /* All aggregators must read the replica that they write. */
 static struct statement statement_of(const char *sql, const uint8_t *rows)
 {
-    return (struct statement){
-        sql, rows,
-        .parameters = "&load_balancing=in_order&prefer_localhost_replica=0" ONLY_CURRENT_REPLICAS,
-        .timeout_ms = TIMEOUT_MS};
+    return (struct statement){sql, rows,
+                              .parameters = "&prefer_localhost_replica=0" ONLY_CURRENT_REPLICAS,
+                              .timeout_ms = TIMEOUT_MS};
 }
 
 /* The caller serves connections, and must not wait for what is known to be down. */

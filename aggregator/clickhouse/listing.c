@@ -1,4 +1,4 @@
-/* Finds rows of `intervals`, chooses among them, and fetches their large columns. */
+/* Finds rows of `intervals`, and fetches their large columns. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/param.h>
@@ -6,7 +6,7 @@
 #include "aggregator/clickhouse/parts.h"
 #include "common/base/text.h"
 
-enum { LIMIT_ROWS = 2 << 20, ROW_OVERHEAD_BYTES = 512 };
+enum { LIMIT_ROWS = 2 << 20, ROW_OVERHEAD_BYTES = 512, HOST_GROUPS = 16 };
 
 #define MIDDLE "start_ns + intDiv(end_ns - start_ns, 2)"
 #define PERIODS " AND period >= toDateTime(%" PRIu32 ") AND period <= toDateTime(%" PRIu32 ")"
@@ -31,14 +31,28 @@ static bool run(struct store_view *view, const struct store_scan *scan, struct s
     return client_run(&view->client, &statement, reply, error);
 }
 
+/* A host whose clock is ahead holds back only its own slot. */
+static void describe_freshness(char **sql, const uint32_t since[SLOTS])
+{
+    uint32_t earliest = UINT32_MAX;
+    for (size_t slot = 0; slot < SLOTS; slot++)
+        earliest = MIN(earliest, since[slot]);
+    text_append(sql, " AND shelf >= %" PRIu32 " AND written >= %" PRIu32,
+                shelf_of(TIER_SECOND, earliest), earliest);
+    if (memcmp(since, since + 1, (SLOTS - 1) * sizeof *since) == 0)
+        return;
+    text_append(sql, " AND written >= %" PRIu32 " + arrayElement(", earliest);
+    for (size_t slot = 0; slot < SLOTS; slot++)
+        text_append(sql, "%c%" PRIu32, slot ? ',' : '[', since[slot] - earliest);
+    text_append(sql, "], cityHash64(host) %% %d + 1)", SLOTS);
+}
+
 static void describe_segment(char **sql, const struct segment *segment, bool overlapping,
-                             uint32_t fresh_since)
+                             const uint32_t *fresh_since)
 {
     text_append(sql, " OR (tier = '%s'", tier_kinds[segment->tier].name);
     if (segment->fresh)
-        text_append(sql, " AND shelf >= %" PRIu32 " AND written >= %" PRIu32,
-                    fresh_since - fresh_since % tier_layouts[TIER_SECOND].shelf_seconds,
-                    fresh_since);
+        describe_freshness(sql, fresh_since);
     if (overlapping)
         text_append(sql, " AND end_ns > %" PRId64 " AND start_ns < %" PRId64 ")", segment->since_ns,
                     segment->until_ns);
@@ -50,7 +64,7 @@ static void describe_segment(char **sql, const struct segment *segment, bool ove
 }
 
 static bool select_in_scan(struct store_view *view, const struct store_scan *scan,
-                           uint32_t fresh_since, const char *opening, const char *closing,
+                           const uint32_t *fresh_since, const char *opening, const char *closing,
                            struct reply *reply, struct error *error)
 {
     if (!scan->segment_count)
@@ -84,50 +98,9 @@ uint64_t clickhouse_view_weigh(struct store_view *view, const struct store_scan 
                                 limit / ROW_OVERHEAD_BYTES + 1);
     SCOPED(reply_clear) struct reply reply = {0};
     struct error error;
-    return select_in_scan(view, scan, view_rolled(view, NULL), opening, closing, &reply, &error)
+    return select_in_scan(view, scan, view->rolled, opening, closing, &reply, &error)
                ? take_number(&reply, 8)
                : 0;
-}
-
-#define ORDER_BY(left, right)                                                                      \
-    if ((left) != (right))                                                                         \
-    return (left) < (right) ? -1 : 1
-
-/* Of those that start alike the longest comes first, and of a row's versions the one that stays. */
-static int compare_rows(const void *left_row, const void *right_row)
-{
-    const struct listed *left = left_row;
-    const struct listed *right = right_row;
-    ORDER_BY(left->host, right->host);
-    ORDER_BY(left->extent.run, right->extent.run);
-    ORDER_BY(left->extent.first, right->extent.first);
-    ORDER_BY(right->extent.last, left->extent.last);
-    ORDER_BY(right->tier, left->tier);
-    ORDER_BY(right->is_withdrawn, left->is_withdrawn);
-    ORDER_BY(right->written, left->written);
-    ORDER_BY(left->id, right->id);
-    return 0;
-}
-
-static bool is_same_run(const struct listed *left, const struct listed *right)
-{
-    return left->host == right->host && left->extent.run == right->extent.run;
-}
-
-static void drop_former_versions(struct listed **rows)
-{
-    size_t kept = 0;
-    unsigned tiers_seen = 0;
-    struct listed last = {.host = NONE};
-    array_each(row, *rows) {
-        if (!is_same_run(row, &last) || row->extent.first != last.extent.first)
-            tiers_seen = 0;
-        last = *row;
-        if (!(tiers_seen & 1U << last.tier) && !last.is_withdrawn)
-            (*rows)[kept++] = last;
-        tiers_seen |= 1U << last.tier;
-    }
-    arrsetlen(*rows, kept);
 }
 
 static struct listed take_row(struct listing *listing, struct reply *reply)
@@ -143,6 +116,9 @@ static struct listed take_row(struct listing *listing, struct reply *reply)
     row.imported = take_number(reply, 1);
     row.is_rollup = take_number(reply, 1);
     row.is_withdrawn = take_number(reply, 1);
+    row.is_firm = take_number(reply, 1);
+    row.period = take_number(reply, 4);
+    row.version = take_number(reply, 8);
     row.written = take_number(reply, 4);
     row.bytes = take_number(reply, 4);
     row.id = take_number(reply, 8);
@@ -150,44 +126,77 @@ static struct listed take_row(struct listing *listing, struct reply *reply)
     return row;
 }
 
-bool listing_read(struct listing *listing, struct store_view *view, const struct store_scan *scan,
-                  uint32_t fresh_since, struct error *error)
+static bool check_size(const struct listed *rows, struct error *error)
 {
-    SCOPED(scoped_free) char *closing = text_format("LIMIT %d", LIMIT_ROWS + 1);
+    if (arrlen(rows) <= LIMIT_ROWS)
+        return true;
+    error_set(error,
+              "the window holds more than the limit of %d intervals; ask for a shorter one, "
+              "for longer steps or for fewer hosts",
+              LIMIT_ROWS);
+    error->code = E2BIG;
+    return false;
+}
+
+static bool read_where(struct listing *listing, struct store_view *view,
+                       const struct store_scan *scan, const uint32_t *fresh_since,
+                       const char *condition, struct error *error)
+{
+    SCOPED(scoped_free) char *closing = text_format("%s LIMIT %d", condition, LIMIT_ROWS + 1);
     SCOPED(reply_clear) struct reply reply = {0};
     if (!select_in_scan(view, scan, fresh_since,
                         "SELECT host, tier, run, first_sequence, last_sequence, start_ns, end_ns,"
-                        " measured, imported, is_rollup, withdrawn, written, bytes, id, likeness",
+                        " measured, imported, is_rollup, withdrawn, firm, period, version, written,"
+                        " bytes, id, likeness",
                         closing, &reply, error))
         return false;
     while (reply_has_more(&reply)) {
         struct listed row = take_row(listing, &reply);
         arrput(listing->rows, row);
     }
-    if (arrlen(listing->rows) > LIMIT_ROWS)
-        return FAIL(error,
-                    "the window holds more than the limit of %d intervals; ask for a shorter one, "
-                    "for longer steps or for fewer hosts",
-                    LIMIT_ROWS);
-    if (listing->rows) {
-        qsort(listing->rows, arrlenu(listing->rows), sizeof *listing->rows, compare_rows);
-        drop_former_versions(&listing->rows);
-    }
-    return reply_check(&reply, error);
+    if (!reply_check(&reply, error) || !check_size(listing->rows, error))
+        return false;
+    cover_keep_latest(&listing->rows);
+    return true;
 }
 
-void listing_choose(struct listed **rows, struct listed **dropped)
+bool listing_read(struct listing *listing, struct store_view *view, const struct store_scan *scan,
+                  const uint32_t fresh_since[SLOTS], struct error *error)
 {
-    size_t kept = 0;
-    array_each(row, *rows) {
-        const struct listed *last = kept ? &(*rows)[kept - 1] : NULL;
-        if (!last || !is_same_run(row, last) || row->extent.first > last->extent.last)
-            (*rows)[kept++] = *row;
-        else if (dropped)
-            arrput(*dropped, *row);
+    return read_where(listing, view, scan, fresh_since, "", error);
+}
+
+/* Most of what is listed may be seconds that a rollup holds, and only the rest need fit. */
+static bool read_in_groups(struct listing *listing, struct store_view *view,
+                           const struct store_scan *scan, struct error *error)
+{
+    listing_clear(listing);
+    struct listed *chosen = NULL;
+    bool read = true;
+    for (int group = 0; read && group < HOST_GROUPS; group++) {
+        SCOPED(scoped_free)
+        char *condition = text_format("AND cityHash64(host) %% %d = %d", HOST_GROUPS, group);
+        read = read_where(listing, view, scan, view->rolled, condition, error);
+        if (!read)
+            break;
+        cover_choose(&listing->rows, NULL);
+        array_each(row, listing->rows)
+            arrput(chosen, *row);
+        arrfree(listing->rows);
+        read = check_size(chosen, error);
     }
-    if (*rows)
-        arrsetlen(*rows, kept);
+    arrfree(listing->rows);
+    listing->rows = chosen;
+    return read;
+}
+
+bool listing_read_chosen(struct listing *listing, struct store_view *view,
+                         const struct store_scan *scan, struct error *error)
+{
+    if (!listing_read(listing, view, scan, view->rolled, error))
+        return error->code == E2BIG && read_in_groups(listing, view, scan, error);
+    cover_choose(&listing->rows, NULL);
+    return true;
 }
 
 void listing_clear(struct listing *listing)
@@ -205,10 +214,9 @@ void choice_add(struct choice *choice, const struct listing *listing, const stru
     if (choice->last_host != row->host + 1)
         put_text(&choice->hosts, catalog_key(&listing->hosts, row->host));
     choice->last_host = row->host + 1;
-    uint32_t period = period_of(row->tier, listed_middle_ns(row));
     uint32_t *range = choice->periods[row->tier];
-    range[0] = range[1] ? MIN(range[0], period) : period;
-    range[1] = MAX(range[1], period + 1);
+    range[0] = range[1] ? MIN(range[0], row->period) : row->period;
+    range[1] = MAX(range[1], row->period + 1);
     choice->count++;
 }
 
@@ -251,49 +259,24 @@ bool listing_fetch(const struct listing *listing, struct store_view *view,
                    struct reply *reply, struct error *error)
 {
     SCOPED(choice_clear) struct choice choice = {0};
-    SCOPED(catalog_clear) struct catalog ids = {0};
-    array_each(row, rows) {
+    array_each(row, rows)
         choice_add(&choice, listing, *row, 0, 0);
-        catalog_add(&ids, &(*row)->id, sizeof(*row)->id);
-    }
     SCOPED(scoped_free) char *select = text_format("SELECT id, %s FROM intervals", column);
     if (!choice_run(&choice, view, scan, select, "", reply, error))
         return false;
+    SCOPED(catalog_clear) struct catalog ids = {0};
+    SCOPED(scoped_array) struct bytes *values = NULL;
     while (reply_has_more(reply)) {
         uint64_t id = take_number(reply, 8);
-        uint32_t number = catalog_find(&ids, &id, sizeof id);
         struct bytes value = take_bytes(reply);
-        if (number != CATALOG_MISSING)
-            rows[number]->fetched = value;
+        if (catalog_add(&ids, &id, sizeof id) == arrlenu(values))
+            arrput(values, value);
     }
-    array_each(row, rows)
-        if (!(*row)->fetched.data)
+    array_each(row, rows) {
+        uint32_t number = catalog_find(&ids, &(*row)->id, sizeof(*row)->id);
+        if (number >= arrlenu(values))
             return reply_check(reply, error) && fail_as_replaced(error);
+        (*row)->fetched = values[number];
+    }
     return reply_check(reply, error);
-}
-
-bool listed_visit(const struct listing *listing, struct store_view *view, const struct listed *row,
-                  interval_visitor *visit, void *context, struct error *error)
-{
-    struct bytes stream;
-    if (block_unpack(&view->codec, row->fetched, &stream, error))
-        return block_walk(stream, visit, context, error);
-    Wire__Host host = WIRE__HOST__INIT;
-    host.name = (char *)catalog_key(&listing->hosts, row->host);
-    Wire__Gap gap = WIRE__GAP__INIT;
-    gap.kind = WIRE__GAP__KIND__DAMAGED;
-    gap.count = block_interval_count(&row->extent);
-    uint64_t duration_ns = row->extent.end_ns - row->extent.start_ns;
-    struct interval interval = {
-        .host = &host,
-        .run = row->extent.run,
-        .sequence = row->extent.first,
-        .start_ns = row->extent.start_ns,
-        .duration_ns = duration_ns,
-        .gaps = (Wire__Gap *[]){&gap},
-        .gap_count = 1,
-        .rolled = {row->is_rollup ? MAX(row->tier, TIER_MINUTE) : TIER_SECOND, gap.count - 1,
-                   .longest_ns = duration_ns},
-    };
-    return visit(context, &interval, error);
 }

@@ -14,10 +14,9 @@ struct mover {
     uint64_t counts[TIER_COUNT];
 };
 
-static bool wants_all(void *context, const char *host)
+static bool is_named(void *name, const char *host)
 {
-    (void)context, (void)host;
-    return true;
+    return strcmp(name, host) == 0;
 }
 
 static bool go_on(void *context, double done, struct error *error)
@@ -34,14 +33,21 @@ static bool copy_interval(void *context, const struct interval *interval, struct
     struct interval copy = *interval;
     if (mover->tier && !copy.rolled.tier)
         copy.rolled = (struct rolled){mover->tier, .longest_ns = copy.duration_ns};
-    return writer_add(&mover->writer, &copy, mover->tier, !mover->host->has_agent, error);
+    return writer_add(&mover->writer, &copy,
+                      (struct filing){mover->tier, .imported = !mover->host->has_agent}, error);
 }
 
-static bool copy_tier(struct mover *mover, const struct horizons *horizons, struct error *error)
+/* The horizons stay the host's own, so that they hide nothing of the other hosts. Hours and days
+ * need none: before theirs, there is nothing coarser to read instead. */
+static bool copy_tier(struct mover *mover, struct horizons horizons, struct error *error)
 {
-    const struct segment segments[] = {
-        {mover->tier, false, horizons->of_ns[mover->tier], INT64_MAX},
-        {TIER_SECOND, true, 0, INT64_MAX}};
+    char *name = mover->host->facts->name;
+    if (!store_view_narrow(mover->from, is_named, name, &horizons, error))
+        return false;
+    if (mover->tier <= TIER_MINUTE && horizons.of_ns[mover->tier] > 0)
+        writer_note_horizon(&mover->writer, name, mover->tier, horizons.of_ns[mover->tier]);
+    const struct segment segments[] = {{mover->tier, false, horizons.of_ns[mover->tier], INT64_MAX},
+                                       {TIER_SECOND, true, 0, INT64_MAX}};
     struct store_scan scan = {(const char *const *)&mover->host->facts->name,
                               1,
                               segments,
@@ -79,23 +85,18 @@ static bool move(struct mover *mover, struct error *error)
     const struct stored_host *hosts;
     const struct stored_host *present;
     if (!store_view_begin(mover->from, &horizons, error) ||
-        !store_view_narrow(mover->from, wants_all, NULL, &horizons, error) ||
         !store_view_hosts(mover->from, &hosts, error) || !view_refresh(view, error) ||
         !store_view_hosts(view, &present, error) ||
         (present && !check_hosts(hosts, present, error)))
         return false;
-    SCOPED(scoped_array) uint8_t *marks = NULL;
-    for (enum tier tier = TIER_SECOND; tier < TIER_COUNT; tier++)
-        put_mark(&marks, "horizon", tier, horizons.of_ns[tier]);
     array_each(host, hosts)
         writer_note_host(&mover->writer, host);
-    if (!marks_raise(view, marks, error) ||
-        !store_view_guests(mover->from, NULL, writer_note_guest, &mover->writer, error))
+    if (!store_view_guests(mover->from, NULL, writer_note_guest, &mover->writer, error))
         return false;
     for (mover->tier = TIER_COUNT; mover->tier-- > TIER_SECOND;) {
         array_each(host, hosts) {
             mover->host = host;
-            if (!copy_tier(mover, &horizons, error))
+            if (!copy_tier(mover, horizons, error))
                 return false;
         }
         if (!writer_flush(&mover->writer, error))

@@ -29,14 +29,7 @@ static void view_end(struct store_view *view)
     (void)view;
 }
 
-/* There is no cap, so no host has horizons of its own, and commits need never wait. */
-static bool view_narrow(struct store_view *view, bool (*wants)(void *context, const char *host),
-                        void *context, struct horizons *horizons, struct error *error)
-{
-    (void)view, (void)wants, (void)context, (void)horizons, (void)error;
-    return true;
-}
-
+/* There is no cap, so commits need never wait. */
 static bool is_crowded(const struct store *store)
 {
     (void)store;
@@ -77,7 +70,7 @@ static const struct store_kind kind = {
     .view_close = view_close,
     .view_begin = clickhouse_view_begin,
     .view_end = view_end,
-    .view_narrow = view_narrow,
+    .view_narrow = clickhouse_view_narrow,
     .view_hosts = clickhouse_view_hosts,
     .view_guests = clickhouse_view_guests,
     .view_weigh = clickhouse_view_weigh,

@@ -4,7 +4,8 @@
  * repeated. A row of `intervals` is an interval of one tier, and names the sequence numbers that it
  * covers. A reader lists rows, and takes a set in which no number occurs twice. That one rule
  * disposes of intervals that were sent again, of rollups that have grown since, and of seconds that
- * a rollup holds already. A second is fresh for as long as no rollup covers it. */
+ * a rollup holds already. A declared gap keeps only the numbers that nothing else has. A second is
+ * fresh for as long as no rollup covers it. */
 #pragma once
 
 #include <pthread.h>
@@ -65,6 +66,7 @@ struct writer {
     uint8_t *intervals;
     uint8_t *hosts;
     uint8_t *guests;
+    uint8_t *horizons;
 };
 
 /* One round over the slots that this aggregator has. */
@@ -72,7 +74,7 @@ struct round {
     bool slots[SLOTS];
     struct catalog hosts;
     uint32_t done; /* how many of the hosts */
-    uint32_t since;
+    uint32_t since[SLOTS];
     uint32_t began;
     uint64_t began_ns; /* monotonic, as is the next */
     uint64_t next_ns;
@@ -111,6 +113,7 @@ LIKE(commit) clickhouse_commit;
 LIKE(roll) clickhouse_roll;
 LIKE(trim) clickhouse_trim;
 LIKE(view_begin) clickhouse_view_begin;
+LIKE(view_narrow) clickhouse_view_narrow;
 LIKE(view_hosts) clickhouse_view_hosts;
 LIKE(view_guests) clickhouse_view_guests;
 LIKE(view_weigh) clickhouse_view_weigh;
@@ -125,10 +128,26 @@ const char *schema_local_suffix(const struct store *store);
  * frees it. */
 char *schema_measures(const char *names);
 
+/* layout.c. The owner sets the first four fields. */
+struct layout {
+    struct client *client;
+    char *table_names; /* in quotes, with commas between; `shards` is made last */
+    size_t table_count;
+    bool has_replicas;
+
+    bool is_replicated; /* the tables are, or are to be */
+    struct marker *markers;
+};
+
+/* The first comes before any table is created, and the second after all are. */
+bool layout_check(struct layout *layout, struct error *error);
+bool layout_mark(struct layout *layout, struct error *error);
+void layout_clear(struct layout *layout);
+
 /* read.c */
 bool view_refresh(struct store_view *view, struct error *error);
 uint32_t view_now(const struct store_view *view);
-/* Of all slots, or of the chosen ones. */
+/* The earliest mark of all slots, or of the chosen ones. */
 uint32_t view_rolled(const struct store_view *view, const bool *slots);
 void view_forget_hosts(struct store_view *view);
 /* A mark only ever rises. */
@@ -143,6 +162,10 @@ struct listed {
     bool imported;
     bool is_rollup;
     bool is_withdrawn;
+    bool is_firm; /* it was measured, or is the gap that stands in a rollup for what was */
+    bool is_part; /* its extent is less than what is stored */
+    uint32_t period;
+    uint64_t version;
     uint32_t written;
     uint32_t bytes;
     uint64_t id;
@@ -156,12 +179,13 @@ struct listing {
     struct listed *rows; /* in order of host, run and sequence */
 };
 
-/* Adds the latest version of each row that the scan's hosts and segments take in. */
+/* Adds the latest version of each row that the scan's hosts and segments take in. Fresh seconds are
+ * those written since their slot's time. With too many rows, it fails with the code E2BIG. */
 bool listing_read(struct listing *listing, struct store_view *view, const struct store_scan *scan,
-                  uint32_t fresh_since, struct error *error);
-/* Leaves rows in which no sequence number occurs twice. Appends the others to `*dropped`, if set.
- */
-void listing_choose(struct listed **rows, struct listed **dropped);
+                  const uint32_t fresh_since[SLOTS], struct error *error);
+/* Fills an empty listing, with rows in which no sequence number occurs twice. */
+bool listing_read_chosen(struct listing *listing, struct store_view *view,
+                         const struct store_scan *scan, struct error *error);
 void listing_clear(struct listing *listing);
 int64_t listed_middle_ns(const struct listed *row);
 
@@ -187,9 +211,38 @@ bool listing_fetch(const struct listing *listing, struct store_view *view,
                    const struct store_scan *scan, struct listed **rows, const char *column,
                    struct reply *reply, struct error *error);
 bool fail_as_replaced(struct error *error);
+
+/* cover.c. Rows are growable arrays. This sorts them, and drops former and withdrawn versions. */
+void cover_keep_latest(struct listed **rows);
+/* Leaves those of the sorted rows, and parts of gaps, in which no sequence number occurs twice.
+ * Appends the firm rows that lose to `*dropped`, if set. */
+void cover_choose(struct listed **rows, struct listed **dropped);
+/* The chosen row that has the extent's first number, or NULL. Lowers the extent's last number to
+ * the last for which the answer is the same. */
+struct listed *cover_find(const struct listed *rows, uint32_t host, struct block_extent *extent);
+struct listed cover_cut(const struct listed *whole, const struct block_extent *numbers);
+/* Appends the parts of a gap, from a number on, that none of the chosen rows has. */
+void cover_add_rest(const struct listed *rows, const struct listed *gap, uint64_t first,
+                    struct listed **parts);
+
+/* visit.c. Only WALK_STOPPED is the visitor's doing. */
+enum walked { WALKED, WALK_STOPPED, WALK_UNREADABLE, WALK_CUT_SHORT };
+enum walked visit_stream(struct bytes stream, interval_visitor *visit, void *context,
+                         struct error *error);
 /* Visits what was fetched from `packed`, or else a gap. */
-bool listed_visit(const struct listing *listing, struct store_view *view, const struct listed *row,
+bool visit_packed(const struct listing *listing, struct store_view *view, const struct listed *row,
                   interval_visitor *visit, void *context, struct error *error);
+bool visit_as_damaged(const char *host, const struct listed *row, interval_visitor *visit,
+                      void *context, struct error *error);
+/* With this as its context, visit_cut() passes on as much of an interval as the row has. */
+struct cut {
+    const struct listed *row;
+    interval_visitor *visit;
+    void *context;
+};
+interval_visitor visit_cut;
+/* Of what was fetched from `outline`. */
+bool outline_is_sound(struct store_view *view, const struct listed *row);
 
 /* sums.c. It starts as zeros. */
 struct sums {
@@ -206,13 +259,21 @@ bool sums_visit(const struct sums *sums, size_t index, struct store_view *view,
 void sums_clear(struct sums *sums);
 
 /* writer.c. Adding flushes once much has gathered. */
-bool writer_add(struct writer *writer, const struct interval *interval, enum tier tier,
-                bool imported, struct error *error);
+struct filing {
+    enum tier tier;
+    bool imported;
+    bool is_firm; /* even if it is a gap */
+};
+
+bool writer_add(struct writer *writer, const struct interval *interval, struct filing filing,
+                struct error *error);
 void writer_withdraw(struct writer *writer, const char *host, const struct listed *row);
 void writer_note_host(struct writer *writer, const struct stored_host *host);
+void writer_note_horizon(struct writer *writer, const char *host, enum tier tier, int64_t time_ns);
 void writer_note_guest(void *writer, const struct stored_guest *guest);
 bool writer_flush(struct writer *writer, struct error *error);
 void writer_clear(struct writer *writer);
+uint32_t shelf_of(enum tier tier, uint32_t seconds);
 uint32_t period_of(enum tier tier, int64_t time_ns);
 uint64_t likeness_of(const struct interval *interval);
 uint64_t digest_of(struct bytes bytes);

@@ -1,4 +1,4 @@
-/* The small tables: marks, hosts and guests. */
+/* The small tables: marks, horizons, hosts and guests. */
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -68,6 +68,27 @@ bool clickhouse_view_begin(struct store_view *view, struct horizons *horizons, s
     bool read = view_refresh(view, error);
     *horizons = view->horizons;
     return read;
+}
+
+/* A host that has moved in may lack seconds and minutes that the others have. */
+bool clickhouse_view_narrow(struct store_view *view, bool (*wants)(void *context, const char *host),
+                            void *context, struct horizons *horizons, struct error *error)
+{
+    SCOPED(reply_clear) struct reply reply = {0};
+    if (!client_ask(
+            &view->client, &reply, error,
+            "SELECT tier, time_ns, host FROM horizons WHERE (tier = %d AND time_ns > %" PRId64
+            ") OR (tier = %d AND time_ns > %" PRId64 ")",
+            TIER_SECOND, horizons->of_ns[TIER_SECOND], TIER_MINUTE, horizons->of_ns[TIER_MINUTE]))
+        return false;
+    while (reply_has_more(&reply)) {
+        enum tier coarsest = take_number(&reply, 1) ? TIER_MINUTE : TIER_SECOND;
+        int64_t time_ns = (int64_t)take_number(&reply, 8);
+        if (wants(context, take_text(&reply)))
+            for (enum tier tier = TIER_SECOND; tier <= coarsest; tier++)
+                horizons->of_ns[tier] = MAX(horizons->of_ns[tier], time_ns);
+    }
+    return reply_check(&reply, error);
 }
 
 void view_forget_hosts(struct store_view *view)

@@ -5,7 +5,8 @@
  * next round withdraws the other, and what that leaves uncovered is fresh again.
  *
  * The mark `rolled` spares everybody a look at old seconds. It passes a moment only when rounds
- * have found nothing older to roll for SETTLING_SECONDS. */
+ * have found nothing older to roll for SETTLING_SECONDS. A merge may put an earlier copy from the
+ * same shelf in a fresh second's place, so the last of those rounds looks at whole shelves. */
 #include <errno.h>
 #include <inttypes.h>
 #include <sys/param.h>
@@ -58,41 +59,51 @@ static void batch_clear(struct batch *batch)
     block_codec_clear(&batch->codec);
 }
 
-static int compare_with_range(const void *wanted_row, const void *some_row)
-{
-    const struct listed *wanted = wanted_row;
-    const struct listed *row = some_row;
-    if (wanted->host != row->host)
-        return wanted->host < row->host ? -1 : 1;
-    if (wanted->extent.run != row->extent.run)
-        return wanted->extent.run < row->extent.run ? -1 : 1;
-    return wanted->extent.last < row->extent.first ? -1 : wanted->extent.first > row->extent.last;
-}
-
-/* A rollup that has one of these sequence numbers, or NULL. */
-static struct listed *find_cover(const struct batch *batch, enum tier tier, uint32_t host,
-                                 struct block_extent extent)
-{
-    const struct listed *rows = batch->rows[tier];
-    return rows ? bsearch(&(struct listed){host, .extent = extent}, rows, arrlenu(rows),
-                          sizeof *rows, compare_with_range)
-                : NULL;
-}
-
 static struct listed *find_predecessor(const struct batch *batch, enum tier tier, uint32_t host,
                                        uint64_t run, uint64_t sequence)
 {
     struct block_extent before = {run, sequence - 1, .last = sequence - 1};
-    return sequence ? find_cover(batch, tier, host, before) : NULL;
+    struct listed *row = sequence ? cover_find(batch->rows[tier], host, &before) : NULL;
+    return row && !row->is_part && row->extent.last == before.last ? row : NULL;
 }
 
-static bool list_batch(struct batch *batch, struct round *round, struct error *error)
+/* Whether chosen rows have any of a row's numbers. To a firm row, only firm ones count. */
+static bool is_covered(const struct listed *rows, const struct listed *row)
+{
+    for (uint64_t first = row->extent.first; first <= row->extent.last;) {
+        struct block_extent numbers = {row->extent.run, first, .last = row->extent.last};
+        const struct listed *cover = cover_find(rows, row->host, &numbers);
+        if (cover && (cover->is_firm || !row->is_firm))
+            return true;
+        first = numbers.last + 1;
+    }
+    return false;
+}
+
+/* Into parts that each tier has either all or nothing of. */
+static void split_gaps(struct batch *batch)
+{
+    struct listed *parts = NULL;
+    array_each(row, batch->rows[TIER_SECOND])
+        for (uint64_t first = row->extent.first; first <= row->extent.last;) {
+            struct block_extent numbers = {row->extent.run, first, .last = row->extent.last};
+            for (enum tier tier = TIER_MINUTE; !row->is_firm && tier < TIER_COUNT; tier++)
+                cover_find(batch->rows[tier], row->host, &numbers);
+            arrput(parts, cover_cut(row, &numbers));
+            first = numbers.last + 1;
+        }
+    arrfree(batch->rows[TIER_SECOND]);
+    batch->rows[TIER_SECOND] = parts;
+}
+
+static bool list_batch(struct batch *batch, struct round *round, size_t most_hosts,
+                       struct error *error)
 {
     const char *hosts[HOSTS_AT_ONCE];
     struct segment segments[TIER_COUNT] = {{TIER_SECOND, true, 0, INT64_MAX}};
     struct store_scan scan = {hosts, .segments = segments, .segment_count = 1};
     struct listing *listing = &batch->listing;
-    while (scan.host_count < HOSTS_AT_ONCE && round->done < catalog_size(&round->hosts))
+    while (scan.host_count < most_hosts && round->done < catalog_size(&round->hosts))
         hosts[scan.host_count++] = catalog_key(&round->hosts, round->done++);
     if (!listing_read(listing, batch->view, &scan, round->since, error))
         return false;
@@ -100,14 +111,14 @@ static bool list_batch(struct batch *batch, struct round *round, struct error *e
     int64_t first_ns = INT64_MAX;
     int64_t last_ns = 0;
     array_each(row, listing->rows) {
-        first_ns = MIN(first_ns, listed_middle_ns(row));
-        last_ns = MAX(last_ns, listed_middle_ns(row));
+        first_ns = MIN(first_ns, row->extent.start_ns);
+        last_ns = MAX(last_ns, row->extent.end_ns);
     }
     for (enum tier tier = TIER_MINUTE; tier < TIER_COUNT; tier++)
         segments[tier - 1] = (struct segment){tier, false, tier_floor(tier, first_ns),
                                               tier_ceiling(tier, last_ns + 1)};
     scan.segment_count = arrlen(listing->rows) ? TIER_COUNT - 1 : 0;
-    if (!listing_read(listing, batch->view, &scan, 0, error))
+    if (!listing_read(listing, batch->view, &scan, round->since, error))
         return false;
     if (catalog_size(&listing->hosts) > HOSTS_AT_ONCE)
         return FAIL(error, "ClickHouse lists hosts that were not asked for");
@@ -116,7 +127,8 @@ static bool list_batch(struct batch *batch, struct round *round, struct error *e
     array_each(row, listing->rows)
         arrput(batch->rows[row->tier], *row);
     for (enum tier tier = TIER_SECOND; tier < TIER_COUNT; tier++)
-        listing_choose(&batch->rows[tier], tier ? &overlapping : NULL);
+        cover_choose(&batch->rows[tier], tier ? &overlapping : NULL);
+    split_gaps(batch);
     array_each(row, overlapping)
         writer_withdraw(&batch->writer, catalog_key(&listing->hosts, row->host), row);
     return true;
@@ -127,7 +139,7 @@ static unsigned tiers_that_lack(const struct batch *batch, const struct listed *
     unsigned tiers = 0;
     for (enum tier tier = TIER_MINUTE; tier < TIER_COUNT; tier++)
         if (listed_middle_ns(second) >= batch->view->horizons.of_ns[tier] &&
-            !find_cover(batch, tier, second->host, second->extent))
+            !is_covered(batch->rows[tier], second))
             tiers |= 1U << tier;
     return tiers;
 }
@@ -187,12 +199,32 @@ static bool add_second(void *context, const struct interval *interval, struct er
     return true;
 }
 
-static bool write_piece(struct writer *writer, const struct piece *piece, struct error *error)
+struct output {
+    struct writer *writer;
+    struct filing filing;
+};
+
+static bool write_rollup(void *context, const struct interval *interval, struct error *error)
 {
+    const struct output *output = context;
+    return writer_add(output->writer, interval, output->filing, error);
+}
+
+/* A gap that stands for damaged seconds is as firm as they are, or they would be rolled for ever.
+ */
+static bool write_piece(struct batch *batch, uint32_t host, const struct piece *piece,
+                        struct error *error)
+{
+    struct listed row = {host, piece->tier, piece->extent, .is_rollup = true, .is_firm = true};
+    bool is_firm =
+        is_covered(batch->rows[TIER_SECOND], &row) || is_covered(batch->rows[piece->tier], &row);
+    struct output output = {&batch->writer, {piece->tier, piece->imported, is_firm}};
     SCOPED(scoped_message) Wire__Cast *cast = cast_unpack(buffer_bytes(piece->cast), error);
     SCOPED(piece_reader_clear) struct piece_reader reader = {0};
-    return cast && piece_read_whole(&reader, cast, piece, error) &&
-           writer_add(writer, &reader.interval, piece->tier, piece->imported, error);
+    if (cast && piece_read_whole(&reader, cast, piece, error))
+        return write_rollup(&output, &reader.interval, error);
+    return visit_as_damaged(catalog_key(&batch->listing.hosts, host), &row, write_rollup, &output,
+                            error);
 }
 
 static bool do_job(struct batch *batch, const struct job *job, struct error *error)
@@ -205,11 +237,11 @@ static bool do_job(struct batch *batch, const struct job *job, struct error *err
     bool done = true;
     for (size_t index = 0; done && index < arrlenu(job->seconds); index++) {
         batch->second = job->seconds[index];
-        done = listed_visit(&batch->listing, batch->view, batch->second, add_second, batch, error);
+        done = visit_packed(&batch->listing, batch->view, batch->second, add_second, batch, error);
     }
     roller_finish(&batch->roller);
     array_each(piece, batch->roller.pieces)
-        done = done && write_piece(&batch->writer, piece, error);
+        done = done && write_piece(batch, batch->second->host, piece, error);
     roller_clear(&batch->roller);
     batch->roller = (struct roller){0};
     return done;
@@ -220,8 +252,16 @@ static bool roll_batch(struct store_view *view, struct round *round, int64_t now
 {
     SCOPED(batch_clear) struct batch batch = {view, .writer.view = view};
     SCOPED(reply_clear) struct reply reply = {0};
-    if (!list_batch(&batch, round, error))
-        return false;
+    uint32_t first = round->done;
+    if (!list_batch(&batch, round, HOSTS_AT_ONCE, error)) {
+        if (error->code != E2BIG)
+            return false;
+        /* Backlogs that are too long to list together are taken one by one. */
+        round->done = first;
+        listing_clear(&batch.listing);
+        if (!list_batch(&batch, round, 1, error))
+            return false;
+    }
     plan_jobs(&batch, round, roller_due_ns(now_ns));
     if (!listing_fetch(&batch.listing, view, NULL, batch.to_fetch, "packed", &reply, error)) {
         round->has_left_some = true;
@@ -258,18 +298,20 @@ static bool begin_round(struct store_view *view, struct round *round, struct err
         return false;
     round->began = view->began;
     round->began_ns = view->began_ns;
-    round->since = view_rolled(view, round->slots);
     round->has_left_some = false;
     if (!round->watched)
         round->watched = round->clean = round->began;
-    may_mark(view, round);
+    uint32_t since = view_rolled(view, round->slots);
+    if (may_mark(view, round))
+        since = shelf_of(TIER_SECOND, since);
+    for (int slot = 0; slot < SLOTS; slot++)
+        round->since[slot] = since;
     SCOPED(reply_clear) struct reply reply = {0};
     if (!client_ask(
             &view->client, &reply, error,
             "SELECT DISTINCT host FROM intervals WHERE tier = 'second' AND shelf >= %" PRIu32
             " AND written >= %" PRIu32 " AND cityHash64(host) %% %d IN (%s)",
-            round->since - round->since % tier_layouts[TIER_SECOND].shelf_seconds, round->since,
-            SLOTS, slots))
+            shelf_of(TIER_SECOND, since), since, SLOTS, slots))
         return false;
     while (reply_has_more(&reply))
         catalog_add_text(&round->hosts, take_text(&reply));

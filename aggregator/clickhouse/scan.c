@@ -1,10 +1,11 @@
 /* Visits the intervals of a scan, a portion at a time. Nothing of a portion is visited before all
  * of it is here, so its hosts can start over if one of their rollups has grown meanwhile. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "aggregator/clickhouse/parts.h"
 
-enum { PORTION_BYTES = 32 << 20, ROW_OVERHEAD_BYTES = 2048, ATTEMPTS = 5 };
+enum { PORTION_BYTES = 32 << 20, ROW_OVERHEAD_BYTES = 2048, ATTEMPTS = 5, PAUSE_US = 300000 };
 
 struct scanner {
     struct store_scan scan; /* as it is passed on: its may_go_on knows how much is done */
@@ -31,23 +32,33 @@ static bool visit_portion(struct store_view *view, const struct store_scan *scan
                           const struct listing *listing, size_t first, size_t end,
                           struct error *error)
 {
+    SCOPED(scoped_array) struct listed **outlined = NULL;
+    for (struct listed *row = listing->rows + first; row < listing->rows + end; row++)
+        if (scan->grain && row->likeness)
+            arrput(outlined, row);
+    SCOPED(reply_clear) struct reply outlines = {0};
+    if (!listing_fetch(listing, view, scan, outlined, "outline", &outlines, error))
+        return false;
+    /* Once it is in a sum, a damaged row cannot be told from the others. */
+    array_each(row, outlined)
+        if (!outline_is_sound(view, *row))
+            (*row)->likeness = 0;
+
     SCOPED(scoped_array) struct listed **summed = NULL;
     SCOPED(scoped_array) struct listed **packed = NULL;
     for (struct listed *row = listing->rows + first; row < listing->rows + end; row++) {
         struct listed ***kind = scan->grain && row->likeness ? &summed : &packed;
         arrput(*kind, row);
     }
-    SCOPED(reply_clear) struct reply outlines = {0};
     SCOPED(reply_clear) struct reply blocks = {0};
     SCOPED(sums_clear) struct sums sums = {0};
     bool read = listing_fetch(listing, view, scan, packed, "packed", &blocks, error) &&
-                listing_fetch(listing, view, scan, summed, "outline", &outlines, error) &&
                 (!summed || sums_fetch(&sums, listing, view, scan, summed, error));
     size_t next_summed = 0;
     for (struct listed *row = listing->rows + first; read && row < listing->rows + end; row++)
         read = scan->grain && row->likeness
                    ? sums_visit(&sums, next_summed++, view, scan, row, error)
-                   : listed_visit(listing, view, row, scan->visit, scan->context, error);
+                   : visit_packed(listing, view, row, scan->visit, scan->context, error);
     return read;
 }
 
@@ -91,9 +102,8 @@ static bool scan_hosts(struct scanner *scanner, const struct store_scan *scan, i
                        struct error *error)
 {
     SCOPED(listing_clear) struct listing listing = {0};
-    if (!listing_read(&listing, scanner->view, scan, view_rolled(scanner->view, NULL), error))
+    if (!listing_read_chosen(&listing, scanner->view, scan, error))
         return false;
-    listing_choose(&listing.rows, NULL);
     struct listed *rows = listing.rows;
     if (rows)
         qsort_r(rows, arrlenu(rows), sizeof *rows,
@@ -110,6 +120,7 @@ static bool scan_hosts(struct scanner *scanner, const struct store_scan *scan, i
         if (error->code != EAGAIN || !has_whole_hosts || attempt == ATTEMPTS)
             return false;
 
+        usleep((attempt - 1) * PAUSE_US); /* a replica may be catching up */
         SCOPED(scoped_array) const char **hosts = NULL;
         for (size_t index = first; index < end; index++)
             if (is_between_hosts(rows, index))

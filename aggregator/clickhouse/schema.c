@@ -16,7 +16,7 @@ const struct tier_layout tier_layouts[TIER_COUNT] = {
 struct table {
     const char *name;
     const char *columns;
-    const char *version;
+    const char *version; /* or NULL */
     const char *layout;
     const char *sharding_key;
     const char *settings;
@@ -33,6 +33,8 @@ static const struct table small_tables[] = {
      "version", "ORDER BY (host, incarnation, name, uuid, is_last)", "cityHash64(host)", NULL},
     {"marks", "name String, number UInt32, value UInt64", "value", "ORDER BY (name, number)",
      "length(name) * 0", NULL},
+    {"horizons", "host String, tier UInt8, time_ns Int64, version UInt64", "version",
+     "ORDER BY (host, tier)", "cityHash64(host)", NULL},
     {"members", "member UInt64, news String, written DateTime", "written",
      "PARTITION BY toYYYYMMDD(written, 'UTC') ORDER BY member", "member", "index_granularity = 1"},
     {"letters", "recipient UInt64, sender UInt64, number UInt64, content String, written DateTime",
@@ -42,6 +44,8 @@ static const struct table small_tables[] = {
      "number * 0", NULL},
     {"claims", "member UInt64, version UInt64, written DateTime", "version", "ORDER BY member",
      "member * 0", NULL},
+    {"shards", "marker UInt64, state Enum8('known' = 0, 'own' = 1, 'lost' = 2)", NULL,
+     "ORDER BY (marker, state)", "marker * 0", NULL},
 };
 
 /* Every statement has those of these that the server knows, whatever the user's profile says. */
@@ -50,6 +54,14 @@ static const char *const statement_settings[] = {
     "insert_distributed_sync=1",
     "async_insert=0",
     "use_query_cache=0",
+    "use_query_condition_cache=0",     /* some versions lose rows with it */
+    "send_progress_in_http_headers=0", /* with it, the status 200 goes out before the end */
+    "load_balancing=in_order",         /* rows are fetched from the replica that listed them */
+    "limit=0",
+    "offset=0",
+    "extremes=0",
+    "read_overflow_mode_leaf=throw",
+    "timeout_overflow_mode_leaf=throw",
     "max_replica_delay_for_distributed_queries=30",
     "read_overflow_mode=throw",
     "result_overflow_mode=throw",
@@ -66,6 +78,12 @@ static const char *const statement_settings[] = {
     "empty_result_for_aggregation_by_empty_set=0",
     "aggregate_functions_null_for_empty=0",
     "join_use_nulls=0",
+};
+
+static const char *const view_settings[] = {
+    "skip_unavailable_shards=0",
+    "do_not_merge_across_partitions_select_final=0",
+    "use_query_condition_cache=0",
 };
 
 static const char *const table_settings[] = {
@@ -97,7 +115,8 @@ static char *describe_intervals(void)
     char *sql = text_copy(
         "tier Enum8('second' = 0, 'minute' = 1, 'hour' = 2, 'day' = 3), period DateTime,"
         " host String, run UInt64, first_sequence UInt64, last_sequence UInt64, start_ns Int64,"
-        " end_ns Int64, measured UInt8, imported UInt8, is_rollup UInt8, withdrawn UInt8,"
+        " end_ns Int64, measured UInt8, imported UInt8, is_rollup UInt8, withdrawn UInt8, firm "
+        "UInt8,"
         " written UInt32, bytes UInt32, id UInt64, likeness UInt64, version UInt64, shelf UInt32,"
         " covered_ns UInt64, probes UInt32, generated UInt8, labels Nested(name String, value "
         "String),"
@@ -117,8 +136,9 @@ static char *describe_intervals(void)
 struct maker {
     struct client client;
     const struct store *store;
-    bool is_replicated;
+    struct layout layout;
     char *settings;
+    char *view_settings; /* each of these two lists has a comma in front */
 };
 
 static bool run(struct maker *maker, char *sql, struct error *error)
@@ -133,13 +153,14 @@ static bool create_table(struct maker *maker, const struct table *table, struct 
 {
     const char *database = maker->store->location.database;
     const char *cluster = maker->store->location.cluster;
+    const char *version = table->version ? table->version : "";
     SCOPED(scoped_free)
     char *engine =
-        maker->is_replicated
+        maker->layout.is_replicated
             ? text_format("ReplicatedReplacingMergeTree('/clickhouse/tables/{shard}/%s/%s',"
-                          " '{replica}', %s)",
-                          database, table->name, table->version)
-            : text_format("ReplacingMergeTree(%s)", table->version);
+                          " '{replica}'%s%s)",
+                          database, table->name, *version ? ", " : "", version)
+            : text_format("ReplacingMergeTree(%s)", version);
     return run(maker,
                text_format("CREATE TABLE IF NOT EXISTS `%s`.%s%s (%s) ENGINE = %s %s SETTINGS %s%s",
                            database, table->name, schema_local_suffix(maker->store), table->columns,
@@ -164,8 +185,9 @@ static bool create_view(struct maker *maker, const char *name, const char *colum
         text_format("CREATE VIEW IF NOT EXISTS `%s`.%s AS SELECT tier, period,"
                     " toDateTime(intDiv(start_ns + intDiv(end_ns - start_ns, 2), 1000000000))"
                     " AS time, host, labels.name AS label_names, labels.value AS label_values,"
-                    " generated, %s FROM `%s`.intervals FINAL %s",
-                    database, name, columns, database, condition),
+                    " generated, %s FROM `%s`.intervals FINAL %s SETTINGS%s",
+                    database, name, columns, database, condition,
+                    maker->view_settings + (*maker->view_settings == ',')),
         error);
 }
 
@@ -200,7 +222,7 @@ static bool create_on_node(struct maker *maker, struct error *error)
         "intervals",
         columns,
         "version",
-        "PARTITION BY (tier, shelf) ORDER BY (tier, period, host, run, first_sequence)",
+        "PARTITION BY (tier, shelf) ORDER BY (tier, period, host, run, first_sequence, firm)",
         "cityHash64(host)",
         "index_granularity = 32, vertical_merge_algorithm_min_rows_to_activate = 512"};
     bool made = run(maker, text_format("CREATE DATABASE IF NOT EXISTS `%s`", database), error) &&
@@ -210,14 +232,16 @@ static bool create_on_node(struct maker *maker, struct error *error)
     return made && create_views(maker, error);
 }
 
-/* Appends those of the settings that a system table lists. */
+/* Appends those of the settings that a system table lists. The reply is one row, which no `limit`
+ * of the profile can shorten. */
 static bool add_known(struct client *client, const char *table, const char *const *settings,
                       size_t count, const char *separator, char **list, struct error *error)
 {
     SCOPED(reply_clear) struct reply reply = {0};
-    if (!client_ask(client, &reply, error, "SELECT concat(name, '=') FROM system.%s", table))
+    if (!client_ask(client, &reply, error, "SELECT groupArray(concat(name, '=')) FROM system.%s",
+                    table))
         return false;
-    while (reply_has_more(&reply)) {
+    for (uint64_t left = take_length(&reply); left; left--) {
         const char *known = take_text(&reply);
         for (size_t index = 0; *known && index < count; index++)
             if (strncmp(settings[index], known, strlen(known)) == 0)
@@ -238,7 +262,7 @@ static bool survey_cluster(struct maker *maker, struct error *error)
             location->cluster))
         return false;
     size_t nodes = take_number(&reply, 8);
-    maker->is_replicated = take_number(&reply, 8) < nodes;
+    maker->layout.has_replicas = take_number(&reply, 8) < nodes;
     if (!nodes)
         return FAIL(error, "ClickHouse has no cluster '%s' in its remote_servers",
                     location->cluster);
@@ -250,32 +274,47 @@ static bool survey_cluster(struct maker *maker, struct error *error)
 /* A replica that is away gets its tables when an aggregator next starts. */
 static bool create_everywhere(struct maker *maker, struct error *error)
 {
+    struct layout *layout = &maker->layout;
+    layout->client = &maker->client;
+    layout->table_names = text_copy("'intervals'");
+    for (size_t index = 0; index < LENGTH(small_tables); index++)
+        text_append(&layout->table_names, ", '%s'", small_tables[index].name);
+    layout->table_count = 1 + LENGTH(small_tables);
+    if (!layout_check(layout, error))
+        return false;
     for (size_t node = 0; node < arrlenu(maker->store->location.nodes); node++) {
         maker->client.node = node;
         if (create_on_node(maker, error))
             continue;
-        if (error->code != ECONNREFUSED || !maker->is_replicated)
+        if (error->code != ECONNREFUSED || !maker->layout.has_replicas)
             return false;
         log_warning("%s", error->message);
     }
-    return true;
+    return layout_mark(layout, error);
 }
 
 bool schema_create(struct store *store, struct error *error)
 {
-    struct maker maker = {{.location = &store->location}, store, .settings = text_copy("")};
+    struct maker maker = {{.location = &store->location},
+                          store,
+                          .settings = text_copy(""),
+                          .view_settings = text_copy("")};
     bool made = add_known(&maker.client, "settings", statement_settings, LENGTH(statement_settings),
                           "&", &store->parameters, error);
     maker.client.parameters = store->parameters;
     made = made &&
            add_known(&maker.client, "merge_tree_settings", table_settings, LENGTH(table_settings),
                      ", ", &maker.settings, error) &&
+           add_known(&maker.client, "settings", view_settings, LENGTH(view_settings), ", ",
+                     &maker.view_settings, error) &&
            survey_cluster(&maker, error) && create_everywhere(&maker, error);
     if (made && !strstr(maker.settings, "fsync_after_insert"))
         log_warning("this ClickHouse is too old to sync what it is given to disk, so a power cut "
                     "there can lose acknowledged data");
     text_append(&store->parameters, "&database=%s", store->location.database);
     client_clear(&maker.client);
+    layout_clear(&maker.layout);
     free(maker.settings);
+    free(maker.view_settings);
     return made;
 }

@@ -160,7 +160,20 @@ uint32_t period_of(enum tier tier, int64_t time_ns)
     return seconds - seconds % tier_layouts[tier].period_seconds;
 }
 
-/* Of two rollups that start alike the longer stays, and of two seconds the later. */
+uint32_t shelf_of(enum tier tier, uint32_t seconds)
+{
+    return seconds - seconds % tier_layouts[tier].shelf_seconds;
+}
+
+/* Of two rollups or gaps that start alike the longer stays, and of two measured seconds the
+ * earlier, which may be rolled up already. This machine's clock orders those of one second. */
+static uint64_t version_of(const struct listed *row, uint32_t written)
+{
+    if (row->tier || !row->is_firm)
+        return 2 * row->extent.last + row->is_withdrawn;
+    return ~((uint64_t)written << 32 | (uint32_t)(clock_wall_ns() / 1000));
+}
+
 static void put_head(struct writer *writer, const char *host, const struct listed *row)
 {
     uint8_t **output = &writer->intervals;
@@ -182,12 +195,13 @@ static void put_head(struct writer *writer, const char *host, const struct liste
     put_number(output, row->imported, 1);
     put_number(output, row->is_rollup, 1);
     put_number(output, row->is_withdrawn, 1);
+    put_number(output, row->is_firm, 1);
     put_number(output, writer->written, 4);
     put_number(output, row->bytes, 4);
     put_number(output, id, 8);
     put_number(output, row->likeness, 8);
-    put_number(output, row->tier ? 2 * row->extent.last + row->is_withdrawn : writer->written, 8);
-    put_number(output, shelved - shelved % tier_layouts[row->tier].shelf_seconds, 4);
+    put_number(output, version_of(row, writer->written), 8);
+    put_number(output, shelf_of(row->tier, shelved), 4);
 }
 
 static void put_conditions(uint8_t **output, const struct interval *interval)
@@ -203,13 +217,21 @@ static void put_conditions(uint8_t **output, const struct interval *interval)
     }
 }
 
-bool writer_add(struct writer *writer, const struct interval *interval, enum tier tier,
-                bool imported, struct error *error)
+bool writer_add(struct writer *writer, const struct interval *interval, struct filing filing,
+                struct error *error)
 {
     struct store_view *view = writer->view;
+    filing.is_firm |= interval->probes != 0;
+    Wire__Gap gap = WIRE__GAP__INIT;
+    gap.kind = WIRE__GAP__KIND__DAMAGED;
+    gap.count = interval->rolled.further + 1;
+    const struct interval stand_in = interval_as_gap(interval, (Wire__Gap *[]){&gap});
+    const struct contents nothing = {0};
     const struct contents *contents = columns_unpack(view->columns, interval, error);
-    if (!contents)
-        return FAIL_CONTEXT(error, "an interval of %s is damaged", interval->host->name);
+    if (!contents) {
+        interval = &stand_in;
+        contents = &nothing;
+    }
     SCOPED(measures_clear) struct measures measures = {0};
     add_measures(&measures, interval, contents->rows, false);
     add_measures(&measures, interval, contents->host_rows, true);
@@ -224,9 +246,10 @@ bool writer_add(struct writer *writer, const struct interval *interval, enum tie
     struct bytes packed = block_pack(&view->codec, &block);
     bool can_be_summed = !is_too_large && knows_all_vcpus(interval, contents);
     put_head(writer, block.host,
-             &(struct listed){.tier = tier,
+             &(struct listed){.tier = filing.tier,
                               .extent = block.extent,
-                              .imported = imported,
+                              .imported = filing.imported,
+                              .is_firm = filing.is_firm,
                               .is_rollup = interval->rolled.tier,
                               .bytes = packed.size,
                               .likeness = can_be_summed ? likeness_of(interval) : 0});
@@ -244,7 +267,8 @@ void writer_withdraw(struct writer *writer, const char *host, const struct liste
     facts.name = (char *)host;
     const struct interval nothing = {.host = &facts};
     put_head(writer, host,
-             &(struct listed){.tier = row->tier, .extent = row->extent, .is_withdrawn = true});
+             &(struct listed){
+                 .tier = row->tier, .extent = row->extent, .is_withdrawn = true, .is_firm = true});
     put_conditions(&writer->intervals, &nothing);
     put_text(&writer->intervals, "");
     put_text(&writer->intervals, "");
@@ -270,6 +294,14 @@ void writer_note_host(struct writer *writer, const struct stored_host *host)
         put_moment(&writer->hosts, is_last, host->first_ns, host->last_ns);
         put_bytes(&writer->hosts, buffer_bytes(facts));
     }
+}
+
+void writer_note_horizon(struct writer *writer, const char *host, enum tier tier, int64_t time_ns)
+{
+    put_text(&writer->horizons, host);
+    put_number(&writer->horizons, tier, 1);
+    put_number(&writer->horizons, time_ns, 8);
+    put_number(&writer->horizons, time_ns, 8);
 }
 
 void writer_note_guest(void *writer, const struct stored_guest *guest)
@@ -298,7 +330,8 @@ static bool insert(struct writer *writer, const char *sql, uint8_t **rows, struc
 bool writer_flush(struct writer *writer, struct error *error)
 {
     bool has_intervals = arrlen(writer->intervals);
-    return insert(writer, "INSERT INTO guests FORMAT RowBinary", &writer->guests, error) &&
+    return insert(writer, "INSERT INTO horizons FORMAT RowBinary", &writer->horizons, error) &&
+           insert(writer, "INSERT INTO guests FORMAT RowBinary", &writer->guests, error) &&
            insert(writer, "INSERT INTO hosts FORMAT RowBinary", &writer->hosts, error) &&
            insert(writer, "INSERT INTO intervals FORMAT RowBinary", &writer->intervals, error) &&
            (!has_intervals ||
@@ -312,4 +345,5 @@ void writer_clear(struct writer *writer)
     arrfree(writer->intervals);
     arrfree(writer->hosts);
     arrfree(writer->guests);
+    arrfree(writer->horizons);
 }

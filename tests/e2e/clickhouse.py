@@ -8,10 +8,14 @@ import urllib.error
 import urllib.parse
 import urllib.request
 
+import streams
 from fleet import TIMEOUT, Aggregator, Kvmfleet, Service, wait_for
+from streams import Guest, Interval, Row
 
 SERVER = os.environ.get("KVMFLEET_CLICKHOUSE", "/usr/sbin/clickhouse-server")
 USER, PASSWORD = "fleet", "s3cret pass:word"
+WEB = Guest("web")
+ALWAYS = ["--since", "2023-01-01", "--until", "2100-01-01"]
 
 CONFIG = """<yandex>
   <logger><level>warning</level><console>1</console></logger>
@@ -47,6 +51,18 @@ USERS = f"""<yandex>
     <quota>default</quota><networks><ip>127.0.0.1</ip></networks></{user}>'''
                   for user, password in (("default", ""), (USER, PASSWORD)))}</users>
 </yandex>"""
+
+
+def seconds(host, numbers, **fields):
+    """Second N has N + 1 exits, and second 40 starts a minute."""
+    return [Interval(streams.host(host), number, [Row(WEB, "HLT", number + 1)], **fields)
+            for number in numbers]
+
+
+def counts(kvmfleet, member, resolution="1s"):
+    answer = kvmfleet.json("report", *member.source(), *ALWAYS, "--by", "host",
+                           "--resolution", resolution)
+    return {row["host"]: row["count"] for row in answer["rows"]}
 
 
 def reserve_port(stack):

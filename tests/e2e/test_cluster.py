@@ -1,8 +1,10 @@
 """Two aggregators on two shards of ClickHouse: failures, traces, enrolment and access."""
 import concurrent.futures
+import contextlib
 import os
 import re
 import select
+import sqlite3
 import time
 import urllib.request
 from pathlib import Path
@@ -11,13 +13,11 @@ import pytest
 
 import fleet
 import streams
-from clickhouse import PASSWORD, USER, Cluster, Member, reserve_port
+from clickhouse import PASSWORD, USER, WEB, Cluster, Member, counts, reserve_port, seconds
 from enrolment import Fleet
-from streams import SECOND, Guest, Interval, Row, wire
+from streams import SECOND, Interval, Row, wire
 
 pytestmark = pytest.mark.cluster
-WEB = Guest("web")
-ALWAYS = ["--since", "2023-01-01", "--until", "2100-01-01"]
 RESOLUTIONS = ("1s", "1m", "1h", "1d")
 
 
@@ -41,16 +41,35 @@ def join(cluster, database, processes, authority):
     return start
 
 
-def seconds(host, numbers, **fields):
-    """Second N has N + 1 exits, and second 40 starts a minute."""
-    return [Interval(streams.host(host), number, [Row(WEB, "HLT", number + 1)], **fields)
-            for number in numbers]
+def copy_rows(cluster, database, source, condition="1", **changes):
+    """Inserts rows of `source` into `intervals`, with other values in some columns."""
+    sql = cluster.nodes[0].sql
+    columns = ", ".join(changes.get(name, name) for name, *_ in sql("DESCRIBE intervals", database))
+    sql(f"INSERT INTO intervals SELECT {columns} FROM {source} WHERE {condition}", database)
 
 
-def counts(kvmfleet, member, resolution="1s"):
-    answer = kvmfleet.json("report", *member.source(), *ALWAYS, "--by", "host",
-                           "--resolution", resolution)
-    return {row["host"]: row["count"] for row in answer["rows"]}
+def dropped(host, first, last):
+    count = last - first + 1
+    return [Interval(streams.host(host), first, seconds=count, probes=0,
+                     gaps={"SPOOL_DROPPED": count}, fields={"further": count - 1})]
+
+
+def exits_and_gaps(kvmfleet, member, host, resolution, since=0):
+    """Of the first minute."""
+    answer = kvmfleet.json("report", *member.source(), "--host", host, "--resolution", resolution,
+                           "--since", f"2023-11-14T22:13:{20 + since}Z",
+                           "--until", "2023-11-14T22:14:00Z")
+    gaps = {}
+    for gap in answer["gaps"]:
+        if gap["kind"] in ("spool-dropped", "damaged"):
+            gaps[gap["kind"]] = gaps.get(gap["kind"], 0) + gap["count"]
+    return sum(row["count"] for row in answer["rows"]), gaps
+
+
+def wait_for_days(cluster, database, host, first, last, firm=1):
+    fleet.wait_for(lambda: cluster.nodes[0].sql(
+        f"SELECT id FROM intervals WHERE tier = 'day' AND host = '{host}' AND firm = {firm}"
+        f" AND first_sequence <= {first} AND last_sequence >= {last}", database), "the rollups")
 
 
 def test_every_exit_counts_once_though_an_aggregator_and_a_shard_die(
@@ -80,6 +99,8 @@ def test_every_exit_counts_once_though_an_aggregator_and_a_shard_die(
         for narrowed in ([], ["--host", stranded]):
             failed = kvmfleet("report", *survivor.source(), *narrowed, status=1)
             assert not failed.stdout and "ClickHouse" in failed.stderr
+        with pytest.raises(AssertionError, match="connection tries failed"):
+            cluster.nodes[0].sql("SELECT sum(count) FROM guest_figures", database)
         assert not peer.socket.pending() and not select.select([peer.socket], [], [], 1)[0]
     finally:
         cluster.nodes[1].start()
@@ -123,6 +144,120 @@ def test_rollups_of_two_aggregators_that_overlap_are_put_right(cluster, database
     fleet.wait_for(lambda: cluster.is_rolled(database), "one rollup to be withdrawn")
     assert sql("SELECT sum(count) FROM guest_figures GROUP BY tier", database) == [
         [sum(range(46, 71))]] * 4
+
+
+def test_a_gap_keeps_only_the_intervals_that_never_arrived(cluster, database, join, kvmfleet):
+    """The agent gave up 5 to 19, not knowing that some were stored. Those of `late` land last."""
+    member = join()
+    member.send("rolled", seconds("rolled", range(10)))
+    wait_for_days(cluster, database, "rolled", 0, 9)
+    member.send("rolled", dropped("rolled", 5, 19) + seconds("rolled", range(20, 25)))
+    with member.connect("agent", "fresh") as peer:
+        peer.send(seconds("fresh", range(10)) + dropped("fresh", 5, 19)
+                  + seconds("fresh", range(20, 25)))
+        peer.acknowledgements(30)
+    member.send("late", dropped("late", 5, 19) + seconds("late", range(20, 25)))
+    wait_for_days(cluster, database, "late", 5, 19, firm=0)
+    member.send("late", seconds("late", range(10)))
+
+    def check():
+        for host in ("rolled", "fresh", "late"):
+            for resolution in ("1s", "1m", "1d"):
+                assert exits_and_gaps(kvmfleet, member, host, resolution) == (
+                    170, {"spool-dropped": 10}), (host, resolution)
+
+    check()
+    for host in ("rolled", "fresh", "late"):
+        for first, last, firm in ((0, 9, 1), (10, 19, 0), (20, 24, 1)):
+            wait_for_days(cluster, database, host, first, last, firm)
+    for node in cluster.nodes:
+        node.sql("OPTIMIZE TABLE intervals_local FINAL", database)
+    check()
+    assert exits_and_gaps(kvmfleet, member, "fresh", "1s", since=10) == (115, {"spool-dropped": 10})
+    assert cluster.nodes[0].sql("SELECT sum(count) FROM guest_figures GROUP BY tier, host",
+                                database) == [[170]] * 12
+
+
+def test_gaps_that_two_aggregators_stored_at_once_are_rolled_up_once(cluster, database, join,
+                                                                     kvmfleet):
+    rival, member = join(into="rival_gap"), join()
+    rival.send("a", dropped("a", 5, 29))
+    member.send("a", seconds("a", range(10)) + dropped("a", 10, 19))
+    wait_for_days(cluster, database, "a", 10, 19, firm=0)
+    copy_rows(cluster, database, "rival_gap.intervals", "tier = 'second'")
+    wait_for_days(cluster, database, "a", 10, 29, firm=0)
+    for resolution in RESOLUTIONS:
+        assert exits_and_gaps(kvmfleet, member, "a", resolution) == (55, {"spool-dropped": 20})
+
+
+def test_the_first_copy_of_an_interval_stays(cluster, database, join, kvmfleet):
+    member = join()
+    member.send("a", seconds("a", range(10)))
+    member.send("a", [Interval(streams.host("a"), n, [Row(WEB, "HLT", 1000)]) for n in range(10)])
+    fleet.wait_for(lambda: cluster.is_rolled(database))
+    for _ in ("as written", "merged"):
+        for resolution in RESOLUTIONS:
+            assert counts(kvmfleet, member, resolution) == {"a": 55}
+        assert cluster.nodes[0].sql("SELECT sum(count) FROM guest_figures GROUP BY tier",
+                                    database) == [[55]] * 4
+        for node in cluster.nodes:
+            node.sql("OPTIMIZE TABLE intervals_local FINAL", database)
+
+
+def test_an_interval_that_does_not_parse_is_a_gap(cluster, database, join, kvmfleet):
+    source, member = join(into="sound"), join()
+    for name in "ab":
+        source.send(name, seconds(name, range(10)))
+    cluster.nodes[0].sql("INSERT INTO hosts SELECT * FROM sound.hosts", database)
+    garbage = b"no stream at all"
+    frame = b"\x28\xb5\x2f\xfd\x20" + bytes([len(garbage), len(garbage) << 3 | 1, 0, 0]) + garbage
+    spoilt = "host = 'a' AND first_sequence = 3"
+    copy_rows(cluster, database, "sound.intervals", "tier = 'second'",
+              packed=f"if({spoilt}, unhex('{frame.hex()}'), packed)",
+              outline=f"if({spoilt}, '{garbage.decode()}', outline)")
+    fleet.wait_for(lambda: cluster.is_rolled(database))
+    wait_for_days(cluster, database, "a", 3, 3)
+    for resolution in RESOLUTIONS:
+        assert exits_and_gaps(kvmfleet, member, "a", resolution) == (51, {"damaged": 1})
+        assert counts(kvmfleet, member, resolution) == {"a": 51, "b": 55}
+
+
+def test_each_slot_has_its_own_mark(cluster, database, join, kvmfleet):
+    """Only the slot of `a` is held back, so the fresh seconds of `b` are not even listed."""
+    member = join()
+    now = int(time.time())
+    for name in "ab":
+        member.send(name, seconds(name, range(3), epoch=now + 500))
+    cluster.nodes[0].sql(
+        f"INSERT INTO marks SELECT 'rolled', toUInt32(number), toUInt64({now} + if(number ="
+        " cityHash64('a') % 256, -60, 3600)) FROM system.numbers LIMIT 256", database)
+    assert counts(kvmfleet, member, "1d") == {"a": 6, "b": None}
+
+
+def test_an_archive_that_moves_in_hides_nothing_of_other_hosts(cluster, database, join, kvmfleet,
+                                                               processes, authority, tmp_path):
+    """The archive has dropped the first days, and its cap has cost `capped` its seconds."""
+    day = 10 * 86400
+    member = join()
+    member.send("a", seconds("a", range(10)))
+    embedded = fleet.Aggregator(processes, authority, tmp_path / "archive").start()
+    for name in ("capped", "whole"):
+        embedded.send(name, seconds(name, range(10), epoch=streams.EPOCH + day))
+    with contextlib.closing(sqlite3.connect(embedded.data / "archive.db")) as archive:
+        fleet.wait_for(
+            lambda: not archive.execute("SELECT 1 FROM blocks WHERE tier < 0").fetchall())
+        embedded.stop()
+        with archive:
+            archive.execute("UPDATE tiers SET horizon_ns = ?",
+                            [(streams.EPOCH + day) // 86400 * 86400 * SECOND])
+            archive.execute("UPDATE shares SET second_horizon_ns = ? WHERE host = (SELECT id FROM"
+                            " hosts WHERE name = 'capped')", [(streams.EPOCH + day + 40) * SECOND])
+    fleet.run("kvmfleet-aggregator", *cluster.options(database), "--move-in", embedded.data)
+    for name, date, resolution in (("a", 14, 1), ("whole", 24, 1), ("capped", 24, 60)):
+        answer = kvmfleet.json("report", *member.source(), "--host", name, "--since",
+                               f"2023-11-{date}T22:13:20Z", "--until", f"2023-11-{date}T22:13:30Z")
+        assert (answer["resolution"], answer["rows"][0]["count"]) == (resolution, 55)
+    assert counts(kvmfleet, member, "1d") == {"a": 55, "capped": 55, "whole": 55}
 
 
 def test_a_backlog_is_left_out_where_an_import_covers_it(join, kvmfleet, tmp_path):
@@ -297,17 +432,48 @@ def test_old_shelves_are_dropped_from_every_shard_once_they_are_rolled_up(cluste
     source.stop()
     members = [join("--keep-minutes", "1d", retention=[]) for _ in "12"]
     sql = cluster.nodes[0].sql
-    changes = {"written": "written - 7200", "shelf": "shelf - if(first_sequence < 10, 7200, 0)"}
-    aged = ", ".join(changes.get(name, name) for name, *_ in sql("DESCRIBE intervals", database))
     sql("INSERT INTO hosts SELECT * FROM source.hosts", database)
-    sql(f"INSERT INTO intervals SELECT {aged} FROM source.intervals WHERE tier = 'second'",
-        database)
+    copy_rows(cluster, database, "source.intervals", "tier = 'second'", written="written - 7200",
+              shelf="shelf - if(first_sequence < 10, 7200, 0)")
     fleet.wait_for(lambda: sql("SELECT DISTINCT tier FROM intervals WHERE first_sequence < 10"
                                " ORDER BY tier", database) == [["hour"], ["day"]], timeout=400)
     assert sql("SELECT uniqExact(number) FROM marks WHERE name = 'rolled'", database) == [[256]]
     members[0].send("a", seconds("a", range(10)))
     for resolution in RESOLUTIONS:
         assert counts(kvmfleet, members[1], resolution) == dict.fromkeys("abcd", 55 + 3 * 86400 + 1)
+
+
+@pytest.mark.slow
+def test_seconds_that_a_rollup_holds_do_not_count_towards_the_limit(cluster, database, join,
+                                                                    kvmfleet):
+    member = join()
+    for name in "abcd":
+        member.send(name, seconds(name, [0]))
+    fleet.wait_for(lambda: cluster.is_rolled(database))
+    member.stop()
+    sql = cluster.nodes[0].sql
+    sql("INSERT INTO intervals (tier, period, host, run, start_ns, end_ns, firm, written, shelf)"
+        " SELECT tier, period + n, host, run, start_ns, end_ns, firm, written, shelf FROM"
+        " (SELECT * FROM intervals WHERE tier = 'second') ARRAY JOIN range(530000) AS n", database)
+    member = join()
+    assert counts(kvmfleet, member, "1d") == dict.fromkeys("abcd", 1)
+    member.send("a", seconds("a", [1]))
+    fleet.wait_for(lambda: sql("SELECT id FROM intervals WHERE tier = 'day' AND last_sequence = 1",
+                               database), "the rollups to go on", timeout=200)
+
+
+@pytest.mark.slow
+def test_a_second_that_gave_way_to_an_earlier_copy_is_still_rolled_up(cluster, database, join):
+    """The copy was written before the mark, and on its shelf."""
+    join(into="copied").send("a", seconds("a", range(10)))
+    join()
+    shelf = int(time.time()) // 600 * 600 - 600
+    sql = cluster.nodes[0].sql
+    sql(f"INSERT INTO marks SELECT 'rolled', toUInt32(number), toUInt64({shelf + 300})"
+        " FROM system.numbers LIMIT 256", database)
+    copy_rows(cluster, database, "copied.intervals", "tier = 'second'",
+              written=f"toUInt32({shelf})", shelf=f"toUInt32({shelf})")
+    fleet.wait_for(lambda: cluster.is_rolled(database), timeout=200)
 
 
 @pytest.mark.slow

@@ -1,0 +1,128 @@
+"""A ClickHouse that changes under its aggregators, or that answers badly, gives no smaller sums."""
+import http.client
+import http.server
+import os
+import re
+import threading
+
+import pytest
+
+import fleet
+from clickhouse import REPLICA, SHARD, Cluster, Member, counts, seconds
+
+pytestmark = pytest.mark.cluster
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("clickhouse")
+    with fleet.Processes(folder) as processes:
+        yield Cluster(processes, folder)
+
+
+@pytest.fixture
+def refusal(authority):
+    return lambda *options: fleet.run(
+        "kvmfleet-aggregator", "--config", os.devnull, "--listen", "127.0.0.1:0", "--identity",
+        authority.identity("aggregator"), *options, status=1).stderr
+
+
+def arrange(cluster, database, *shards):
+    """Gives the cluster `other` these lists of nodes, and returns the options that name it."""
+    listed = "".join(SHARD.format("".join(REPLICA.format(**node.ports) for node in shard))
+                     for shard in shards)
+    for node in cluster.nodes:
+        path = node.folder / "config.xml"
+        path.write_text(re.sub("</fleet>.*</remote_servers>",
+                               f"</fleet><other>{listed}</other></remote_servers>",
+                               path.read_text()))
+        node.sql("SYSTEM RELOAD CONFIG")
+    nodes = ",".join(f"127.0.0.1:{node.ports['http']}" for shard in shards for node in shard)
+    return ["--store", f"clickhouse://{nodes}/{database}?cluster=other"]
+
+
+def test_tables_that_were_made_for_another_layout_are_refused(cluster, refusal, processes,
+                                                              authority):
+    first, second = cluster.nodes
+    server = f"clickhouse://127.0.0.1:{first.ports['http']}"
+    Member(processes, authority, ["--store", f"{server}/plain"]).start().stop()
+    assert "was made for a single server" in refusal(*cluster.options("plain"))
+    assert not second.sql("SELECT name FROM system.databases WHERE name = 'plain'")
+
+    Member(processes, authority, arrange(cluster, "lone", [first])).start().stop()
+    assert "--store names none" in refusal("--store", f"{server}/lone")
+    assert "was made for another cluster" in refusal(*cluster.options("lone"))
+    assert "before the cluster had replicas" in refusal(*arrange(cluster, "lone", [first, second]))
+
+
+def test_a_shard_may_be_added_but_not_taken_away(cluster, refusal, kvmfleet, processes, authority):
+    first, second = cluster.nodes
+    for turn, shards in enumerate(([[first]], [[first], [second]])):
+        member = Member(processes, authority, arrange(cluster, "grown", *shards)).start()
+        for name in "ab":
+            member.send(name, seconds(name, range(5 * turn, 10 * turn + 10)))
+        fleet.wait_for(lambda: first.sql(
+            f"SELECT uniqExact(host) FROM intervals WHERE tier = 'day' AND last_sequence ="
+            f" {10 * turn + 9}", "grown") == [[2]], "the rollups")
+        for resolution in ("1s", "1m", "1d"):
+            assert counts(kvmfleet, member, resolution) == dict.fromkeys("ab", (55, 210)[turn])
+        member.stop()
+    assert second.sql("SELECT count() > 0 FROM grown.intervals_local") == [[1]]
+    assert "has left the cluster" in refusal(*arrange(cluster, "grown", [first]))
+
+
+@pytest.mark.parametrize("lost", [0, 1])
+def test_a_shard_that_comes_back_empty_needs_the_operators_word(lost, cluster, refusal, kvmfleet,
+                                                                processes, authority):
+    database = f"wiped{lost}"
+    gone, kept = cluster.nodes[lost], cluster.nodes[1 - lost]
+    member = Member(processes, authority, cluster.options(database)).start()
+    for name in "abcd":
+        member.send(name, seconds(name, range(10)))
+    member.stop()
+    gone.sql("DROP TABLE registry_local", database)
+    assert "has lost a table" in refusal(*cluster.options(database))
+    gone.sql(f"DROP DATABASE {database}")
+    for _ in range(2):
+        said = refusal(*cluster.options(database))
+        assert "come back empty" in said and f"127.0.0.1:{kept.ports['http']}: INSERT" in said
+    kept.sql(re.search("INSERT.*", said)[0])
+    member.start().stop()
+    left = kept.sql("SELECT DISTINCT host FROM intervals_local", database)
+    assert counts(kvmfleet, member.start()) == {name: 55 for [name] in left}
+
+
+def test_an_insert_that_fails_after_the_status_is_not_acknowledged(cluster, kvmfleet, processes,
+                                                                   authority):
+    failures = [b"Code: 252. Too many parts\n"]
+    paths = []
+
+    class Relay(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            content = self.rfile.read(int(self.headers["Content-Length"]))
+            paths.append(self.path)
+            if "INSERT%20INTO%20intervals" in self.path and failures:
+                status, body = 200, failures.pop()
+            else:
+                node = http.client.HTTPConnection("127.0.0.1", cluster.nodes[0].ports["http"])
+                node.request("POST", self.path, content, dict(self.headers))
+                with node.getresponse() as reply:
+                    status, body = reply.status, reply.read()
+                node.close()
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *arguments):
+            pass
+
+    relay = processes.enter_context(http.server.ThreadingHTTPServer(("127.0.0.1", 0), Relay))
+    threading.Thread(target=relay.serve_forever).start()
+    processes.callback(relay.shutdown)
+    member = Member(processes, authority,
+                    ["--store", f"clickhouse://127.0.0.1:{relay.server_port}/relayed"]).start()
+    member.send("a", seconds("a", range(10)))
+    assert counts(kvmfleet, member) == {"a": 55}
+    assert "Too many parts" in member.log()
+    assert "&send_progress_in_http_headers=0" in paths[-1]
+    assert "&load_balancing=in_order" in paths[-1]
