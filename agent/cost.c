@@ -135,7 +135,7 @@ static bool measure(const struct capture_settings *settings, uint64_t duration_n
 {
     struct trial trial = {.columns = columns_new()};
     uv_loop_init(&trial.loop);
-    struct feed_sink sink = {on_interval, NULL, &trial, shares_histograms};
+    struct feed_sink sink = {on_interval, NULL, &trial, .shares_histograms = shares_histograms};
     struct feed *feed = capture_open(&trial.loop, settings, sink, error);
     bool measured = feed && observe(&trial, capture_host(feed), duration_ns, error);
     if (feed)

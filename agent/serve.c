@@ -238,7 +238,8 @@ static void on_ended(void *context, const struct error *failure)
 
 static struct feed *open_feed(struct service *service, const struct settings *settings)
 {
-    struct feed_sink sink = {on_interval, on_ended, service, shares_histograms};
+    struct feed_sink sink = {on_interval, on_ended, service, shares_histograms,
+                             .defers_threads = true};
     if (settings->replay)
         return replay_open(&service->loop, settings->replay, settings->loop, &service->capture,
                            sink, service->error);
@@ -256,6 +257,8 @@ static bool become_ready(struct service *service, const struct settings *setting
     };
     if (!privileges_drop(&duties, service->error))
         return false;
+    if (!settings->replay)
+        capture_allow_threads(service->feed);
     supervisor_ready(&service->supervisor, &service->loop);
     return true;
 }

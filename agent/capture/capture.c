@@ -153,6 +153,7 @@ static bool start(struct capture *capture, struct error *error)
         return FAIL_ERRNO(error, "cannot draw a number for this run");
     if (!capture_context_start(&capture->context, error))
         return false;
+    guests_hold_lookups(capture->context.guests, capture->sink.defers_threads);
     capture->host = host_describe(capture->context.isa, capture->context.settings);
     return open_method(capture, error);
 }
@@ -183,6 +184,11 @@ struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settin
     capture->timer.data = capture;
     await_boundary(capture);
     return &capture->feed;
+}
+
+void capture_allow_threads(struct feed *feed)
+{
+    guests_hold_lookups(((struct capture *)feed)->context.guests, false);
 }
 
 Wire__Host *capture_try(const struct capture_settings *settings, struct error *error)

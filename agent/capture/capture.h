@@ -10,6 +10,8 @@
  * return on is counted. The settings outlive the feed. An error names the remedy. */
 struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settings,
                           struct feed_sink sink, struct error *error);
+/* Looks up the guests that were found so far, for a sink that defers threads. */
+void capture_allow_threads(struct feed *feed);
 
 /* Starts to capture and stops again. Returns the host's facts, for message_free(). */
 Wire__Host *capture_try(const struct capture_settings *settings, struct error *error);

@@ -14,6 +14,8 @@ struct feed_sink {
     /* Whether the next interval is to have one histogram a guest, and not a vCPU. It may be NULL.
      */
     bool (*shares_histograms)(void *context);
+    /* A capture then makes no thread until capture_allow_threads(). */
+    bool defers_threads;
 };
 
 struct feed {

@@ -27,6 +27,7 @@ struct entry {
 
 struct guests {
     bool sees_kernel_pids;
+    bool holds_lookups;
     const char *domains;
     uint64_t grace_ns; /* what is left of it */
     struct errands *errands;
@@ -104,7 +105,7 @@ static void publish(struct entry *entry)
 
 static void look_up_if_due(struct guests *guests, struct entry *entry)
 {
-    if (!entry->lookup || !lookup_is_due(entry->lookup))
+    if (guests->holds_lookups || !entry->lookup || !lookup_is_due(entry->lookup))
         return;
     errands_start(guests->errands, entry->lookup);
     entry->lookup = NULL;
@@ -173,12 +174,23 @@ void guests_grant_grace(struct guests *guests, uint64_t grace_ns)
     guests->grace_ns = grace_ns;
 }
 
-void guests_settle(struct guests *guests, struct builder *builder)
+static void look_up_all_due(struct guests *guests)
 {
     array_each(entry, guests->newest)
         if (*entry)
             look_up_if_due(guests, *entry);
     collect(guests, PATIENCE_NS);
+}
+
+void guests_hold_lookups(struct guests *guests, bool holds)
+{
+    guests->holds_lookups = holds;
+    look_up_all_due(guests);
+}
+
+void guests_settle(struct guests *guests, struct builder *builder)
+{
+    look_up_all_due(guests);
     array_each(list, guests->newest)
         for (struct entry *entry = *list; entry; entry = entry->older) {
             if (entry->has_changed)

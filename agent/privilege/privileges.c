@@ -4,7 +4,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
+#include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include "agent/privilege/capabilities.h"
@@ -13,7 +13,7 @@
 #include "common/base/log.h"
 #include "common/base/text.h"
 
-enum { THREAD_PATIENCE_MS = 2000, DEBIANS_STRICT_PARANOIA = 3 };
+enum { DEBIANS_STRICT_PARANOIA = 3 };
 
 static bool uses_bpf(const struct duties *duties)
 {
@@ -72,21 +72,12 @@ static uint64_t hosts_needs(const struct duties *duties)
     return needs;
 }
 
-/* Each thread has capabilities of its own. Those that look up the first guests end by themselves.
- */
-static void await_other_threads(void)
-{
-    enum { LINKS_OF_ONE_THREAD = 3 };
-    struct stat status;
-    for (int waited_ms = 0; waited_ms < THREAD_PATIENCE_MS; waited_ms++) {
-        if (stat("/proc/self/task", &status) != 0 || status.st_nlink <= LINKS_OF_ONE_THREAD)
-            return;
-        usleep(1000);
-    }
-}
-
 bool privileges_drop(const struct duties *duties, struct error *error)
 {
+    /* Each thread has capabilities of its own, and starts with those of the one that made it. */
+    if (!__libc_single_threaded)
+        return FAIL(error, "cannot give up capabilities, since another thread would keep them; "
+                           "start the agent without preloaded libraries");
     uint64_t held = capabilities_held();
     uint64_t deputys = duties->method ? held & deputys_needs(duties) : 0;
     uint64_t own = held & captures_needs(duties);
@@ -97,7 +88,6 @@ bool privileges_drop(const struct duties *duties, struct error *error)
         return false;
     if (!duties->method)
         return true;
-    await_other_threads();
     SCOPED(scoped_free) char *own_names = capabilities_describe(own);
     SCOPED(scoped_free) char *deputys_names = capabilities_describe(deputys);
     log_line("capturing with %s; keeping %s, and in the deputy %s", duties->method, own_names,

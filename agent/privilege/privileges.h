@@ -11,5 +11,5 @@ struct duties {
 };
 
 /* Engages the deputy, gives up all that the duties can do without, and logs what is left. Call it
- * before the first byte from the network. */
+ * before the first byte from the network. It fails if a thread has been made. */
 bool privileges_drop(const struct duties *duties, struct error *error);

@@ -27,6 +27,7 @@ run() {
         2>$name.log &
     agent=$!
     until grep -q 'connected to' $name.log; do kill -0 $agent; sleep 0.1; done
+    until grep -qsE 'wait_for_partner|fifo_open' /proc/$agent/task/*/wchan; do sleep 0.1; done
     deputy=$(echo $(cat /proc/$agent/task/$agent/children))
     cat /proc/$agent/task/*/status >$name.agent 2>/dev/null || true
     cat /proc/$deputy/status >$name.deputy
@@ -38,6 +39,13 @@ chmod 666 /dev/kvm
 GUEST_ANONYMOUS=1 $as_tenant guest cF 1 2 -name asleep &
 asleep=$!
 until [ "$(grep -l kvm_vcpu_block /proc/$asleep/task/*/wchan | wc -l)" = 2 ]; do sleep 0.1; done
+
+# Each agent finds this guest as it starts, and the thread that looks it up hangs on a FIFO.
+guest cF 1 1 -append "$(printf %5000s x)" &
+stuck=$!
+until grep -q kvm_vcpu_block /proc/$stuck/task/*/wchan; do sleep 0.1; done
+mkfifo /tmp/fifo
+mount -o bind /tmp/fifo /proc/$stuck/cgroup
 
 # reload SETTINGS: also asks for a trace, which must be refused.
 reload() {
@@ -68,7 +76,7 @@ GUEST_HALT_US=15000 $as_tenant guest cH 200 1 -name tenant # perf names it at a 
 until kvmfleet report --since 1h --host perf --event state --by guest,vcpu --format csv |
     grep -q asleep; do sleep 0.2; done
 stop
-kill $asleep
+kill $asleep $stuck
 
 kvmfleet report --since 1h --guest tenant --key cpuid --by host,guest --format json >exits.json
 kvmfleet report --since 1h --event state --guest asleep --by host,vcpu --format json >asleep.json
@@ -100,6 +108,7 @@ def mask(names):
     ("perf", PERF | {"dac_override"}, DEPUTY | {"perfmon"}),  # its spool is another user's
 ])
 def test_each_process_keeps_only_what_its_duties_need(results, name, agent, deputy):
+    assert len(values(results, f"{name}.agent", "Pid")) > 1
     for process, kept in ("agent", agent), ("deputy", deputy):
         assert values(results, f"{name}.{process}", "CapPrm") == {mask(kept)}
         assert values(results, f"{name}.{process}", "NoNewPrivs") == {1}
