@@ -38,6 +38,7 @@ struct host {
 
     /* Times are on the monotonic clock. */
     int64_t newest_end_ns;
+    int64_t last_loss_ns[INTERVAL_LOSSES];
     bool has_live;
     uint64_t run; /* from here on, of the latest live interval */
     uint64_t sequence;
@@ -193,15 +194,23 @@ static void count_work(struct board *board, struct host *host, const struct inte
     count_guests(board, host, interval, usages);
 }
 
-static void count_losses(struct delivery_figures *delivery, const struct interval *interval)
+static void count_lost_intervals(struct host *host, enum interval_loss loss, double count,
+                                 int64_t now_ns)
 {
+    host->delivery.lost_intervals[loss] += count;
+    host->last_loss_ns[loss] = now_ns;
+}
+
+static void count_losses(struct host *host, const struct interval *interval, int64_t now_ns)
+{
+    struct delivery_figures *delivery = &host->delivery;
     for (size_t index = 0; index < interval->gap_count; index++) {
         Wire__Gap__Kind kind = interval->gaps[index]->kind;
         double count = (double)interval->gaps[index]->count;
         if (kind == WIRE__GAP__KIND__SPOOL_DROPPED)
-            delivery->lost_intervals[LOSS_SPOOL_DROPPED] += count;
+            count_lost_intervals(host, LOSS_SPOOL_DROPPED, count, now_ns);
         else if (kind == WIRE__GAP__KIND__REJECTED)
-            delivery->lost_intervals[LOSS_REJECTED] += count;
+            count_lost_intervals(host, LOSS_REJECTED, count, now_ns);
         else if (kind == WIRE__GAP__KIND__LOST_EVENTS)
             delivery->lost_events[LOSS_IN_KERNEL] += count;
         else if (kind == WIRE__GAP__KIND__TABLE_FULL)
@@ -241,7 +250,7 @@ void board_add(struct board *board, const struct interval *interval,
         host->delivery.intervals[ARRIVAL_REPEATED]++;
         return;
     }
-    count_losses(&host->delivery, interval);
+    count_losses(host, interval, now.monotonic_ns);
 
     int64_t end_ns = now.monotonic_ns - (now.host_ns - interval_end_ns(interval));
     bool live = contents && is_live(board, host, interval, end_ns, now.monotonic_ns);
@@ -285,6 +294,11 @@ bool board_show(const struct board *board, const struct board_host *known, int64
             known->lag_seconds, (double)MAX(monotonic_ns - host->newest_end_ns, 0) / NS_PER_SECOND);
     for (size_t part = 0; part < PART_COUNT; part++)
         figures.measured_seconds[part] = parts & 1U << part ? host->measured_seconds[part] : NAN;
+    for (size_t loss = 0; loss < INTERVAL_LOSSES; loss++)
+        figures.loss_age_seconds[loss] =
+            host->delivery.lost_intervals[loss] > 0
+                ? (double)(monotonic_ns - host->last_loss_ns[loss]) / NS_PER_SECOND
+                : NAN;
 
     SCOPED(counters_clear) struct counters stored = {0};
     const struct counters *counters = host->counters.labels ? &host->counters : &stored;

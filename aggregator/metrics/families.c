@@ -105,6 +105,8 @@ const struct family families[] = {
      HOST(delivery.intervals), &by_arrival},
     {"kvmfleet_host_lost_intervals_total", "Intervals that were declared lost.",
      HOST(delivery.lost_intervals), &by_interval_loss},
+    {"kvmfleet_host_last_loss_age_seconds", "Time since intervals were last declared lost.",
+     HOST(loss_age_seconds), &by_interval_loss},
     {"kvmfleet_host_lost_events_total", "Events that capture missed.", HOST(delivery.lost_events),
      &by_event_loss},
     {"kvmfleet_host_capture_throttled_seconds_total",

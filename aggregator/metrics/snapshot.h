@@ -30,6 +30,7 @@ struct delivery_figures {
 struct host_figures {
     struct agent_figures agent;
     struct delivery_figures delivery;
+    double loss_age_seconds[INTERVAL_LOSSES];
     double reporting;
     double lag_seconds;
     struct usage usage;

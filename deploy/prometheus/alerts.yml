@@ -67,8 +67,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The backlog of {{ $labels.host }} is not draining."
+      # The age shows a loss that came before the first scrape, as that of an outage does. The
+      # counter keeps the alert up across a restart of the aggregator.
       - alert: KvmfleetHostLostIntervals
-        expr: increase(kvmfleet_host_lost_intervals_total[30m]) > 0
+        expr: |
+          kvmfleet_host_last_loss_age_seconds < 30 * 60
+            or increase(kvmfleet_host_lost_intervals_total[30m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "Intervals of {{ $labels.host }} are lost for good ({{ $labels.reason }})."

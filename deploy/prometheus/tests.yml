@@ -204,6 +204,22 @@ tests:
             exp_annotations:
               summary: "The figures of a are too low (table-full)."
 
+  - name: a loss that the first scrape after an outage already holds
+    interval: 1m
+    input_series:
+      - series: kvmfleet_host_lost_intervals_total{host="a", reason="spool-dropped"}
+        values: 0x10 stale _x120 3600x40
+      - series: kvmfleet_host_last_loss_age_seconds{host="a", reason="spool-dropped"}
+        values: _x132 5+60x40
+    alert_rule_test:
+      - alertname: KvmfleetHostLostIntervals
+        eval_time: 133m
+        exp_alerts:
+          - exp_labels: {host: a, reason: spool-dropped, severity: warning}
+            exp_annotations:
+              summary: "Intervals of a are lost for good (spool-dropped)."
+      - {alertname: KvmfleetHostLostIntervals, eval_time: 165m, exp_alerts: []}
+
   - name: clocks
     interval: 1m
     input_series:

@@ -143,6 +143,7 @@ def raw_guest(name):
 
 def test_backlogs_repeats_and_losses_are_counted_as_such(aggregator):
     endpoint = serve(aggregator)
+    began = time.time()
     now = live("a", 1000, [msr(WEB, 7)], probes=EXITS, gaps={"LOST_EVENTS": 3})
     backlog = [Interval(host("a"), second, [msr(WEB, 1000)]) for second in range(50)]
     dropped = Interval(host("a"), -60, seconds=60, run=2, sequence=0, probes=0,
@@ -155,6 +156,8 @@ def test_backlogs_repeats_and_losses_are_counted_as_such(aggregator):
     assert scrape.value("host_exits_total", kind="msr") == 7
     assert [value for _, value in scrape.find("host_received_intervals_total")] == [1, 52, 53]
     assert [value for _, value in scrape.find("host_lost_intervals_total")] == [60, 1]
+    assert [0 <= age <= time.time() - began
+            for _, age in scrape.find("host_last_loss_age_seconds")] == [True, True]
     assert scrape.value("host_lost_events_total", reason="lost-events") == 3
     assert not re.search("kvmfleet_(guest|host_exit_|host_vcpu_)", scrape.text)
 
@@ -163,6 +166,7 @@ def test_backlogs_repeats_and_losses_are_counted_as_such(aggregator):
     endpoint = serve(aggregator)
     scrape = endpoint.wait_for("host_reporting", 0, host="a", origin="generated")
     assert scrape.value("host_lag_seconds") is not None
+    assert not scrape.find("host_last_loss_age_seconds")
     aggregator.send("a", [now])
     assert not endpoint.scrape().find("host_exits_total")
 
@@ -290,6 +294,8 @@ def test_prometheus_agrees_with_report(aggregator, processes, replay, kvmfleet, 
     wait_for(lambda: prometheus.query('rate(kvmfleet_host_exits_total{host="a"}[1m])'), "scrapes")
     aggregator.send("a", [Interval(host("a"), second, [msr(WEB, 10**6)], run=2)
                           for second in range(300)])
+    aggregator.send("a", [Interval(host("a"), -60, seconds=60, run=3, sequence=0, probes=0,
+                                   gaps={"SPOOL_DROPPED": 60})])
 
     def reported(figure, *by, event="vmexit"):
         answer = kvmfleet.json("report", *aggregator.source(), "--host", "a", "--host", "b",
