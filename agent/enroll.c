@@ -50,10 +50,14 @@ static bool read_token(const struct settings *settings, struct token *token, str
                                       "makes a token");
     if (settings->token)
         return token_parse(settings->token, token, error);
-    const char *path = strcmp(settings->token_file, "-") == 0 ? "/dev/stdin" : settings->token_file;
+    const char *path = settings->token_file;
+    bool is_input = strcmp(path, "-") == 0;
     SCOPED(scoped_array) uint8_t *text = NULL;
-    return file_read(path, LIMIT_TOKEN_FILE_BYTES, &text, error) &&
-           (token_parse((char *)text, token, error) || FAIL_CONTEXT(error, "%s", path));
+    if (is_input ? !file_read_input(LIMIT_TOKEN_FILE_BYTES, &text, error)
+                 : !file_read(path, LIMIT_TOKEN_FILE_BYTES, &text, error))
+        return false;
+    return token_parse((char *)text, token, error) ||
+           FAIL_CONTEXT(error, "%s", is_input ? "standard input" : path);
 }
 
 static bool check_settings(const struct settings *settings, struct error *error)
@@ -158,6 +162,8 @@ static bool enroll(const struct settings *settings, struct error *error)
     done = done && store(&own, call.reply->certificates, path, error);
     if (done || (is_new && !may_be_served))
         unlink(key_path);
+    if (done && settings->force)
+        puts("a running agent keeps its old identity until 'systemctl reload kvmfleet-agent'");
     return done;
 }
 

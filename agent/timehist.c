@@ -76,7 +76,7 @@ static bool serve_request(const struct capture_settings *capture, struct error *
     struct stream_item item;
     if (isatty(STDIN_FILENO))
         return FAIL_WRONG_CALL(error, "run `kvmfleet trace --local --timehist` instead");
-    if (!file_read("/proc/self/fd/0", 2 * (size_t)LIMIT_EVENT_CHOICE_BYTES, &input, error))
+    if (!file_read_input(2 * (size_t)LIMIT_EVENT_CHOICE_BYTES, &input, error))
         return false;
     stream_feed(&reader, buffer_bytes(input));
     if (!stream_read(&reader, &item, error))

@@ -88,7 +88,7 @@ int local_agent_start(struct local_agent *agent, uint32_t probes, uint64_t for_n
 int local_agent_start_timehist(struct local_agent *agent, struct bytes request, struct error *error)
 {
     SCOPED(scoped_close) int input = memfd_create("request", MFD_CLOEXEC);
-    if (input >= 0 && file_write_all(input, request))
+    if (input >= 0 && file_write_all(input, request) && lseek(input, 0, SEEK_SET) == 0)
         return start(agent, (char *[]){NULL, "timehist", NULL}, input, error);
     error_set_errno(error, "cannot write the request for " AGENT);
     return -1;

@@ -14,27 +14,36 @@
 
 enum { TEXT_LIMIT = 4 << 20 };
 
-bool file_read(const char *path, size_t limit, uint8_t **buffer, struct error *error)
+static bool read_to_end(int descriptor, const char *name, size_t limit, uint8_t **buffer,
+                        struct error *error)
 {
-    SCOPED(scoped_close) int descriptor = open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0)
-        return FAIL_ERRNO(error, "cannot open %s", path);
-
     array_reset(*buffer);
     for (;;) {
         uint8_t chunk[16384];
         ssize_t size = TEMP_FAILURE_RETRY(read(descriptor, chunk, sizeof chunk));
         if (size < 0)
-            return FAIL_ERRNO(error, "cannot read %s", path);
+            return FAIL_ERRNO(error, "cannot read %s", name);
         if (size == 0)
             break;
         if (arrlenu(*buffer) + size > limit)
-            return FAIL(error, "%s is larger than the limit of %zu bytes", path, limit);
+            return FAIL(error, "%s is larger than the limit of %zu bytes", name, limit);
         buffer_append(buffer, chunk, size);
     }
     arrput(*buffer, 0);
     (void)arrpop(*buffer);
     return true;
+}
+
+bool file_read(const char *path, size_t limit, uint8_t **buffer, struct error *error)
+{
+    SCOPED(scoped_close) int descriptor = open(path, O_RDONLY | O_CLOEXEC);
+    return descriptor < 0 ? FAIL_ERRNO(error, "cannot open %s", path)
+                          : read_to_end(descriptor, path, limit, buffer, error);
+}
+
+bool file_read_input(size_t limit, uint8_t **buffer, struct error *error)
+{
+    return read_to_end(STDIN_FILENO, "standard input", limit, buffer, error);
 }
 
 char *file_text(const char *path_format, ...)

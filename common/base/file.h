@@ -7,6 +7,9 @@
 /* Replaces the buffer's content by the file's. A zero byte follows it, outside its length, so
  * that a text file is a string. Fails if the file holds more than `limit` bytes. */
 bool file_read(const char *path, size_t limit, uint8_t **buffer, struct error *error);
+/* The same for standard input, which cannot be opened by name if it is a socket or another user's.
+ */
+bool file_read_input(size_t limit, uint8_t **buffer, struct error *error);
 
 /* Returns the content of a small /proc or /sys file without its last newline, or NULL with errno
  * set. The caller frees it. */

@@ -33,10 +33,10 @@ def wait_for(condition, what=None, timeout=TIMEOUT):
     return result
 
 
-def run(program, *arguments, status=0, input=b"", env=()):
+def run(program, *arguments, status=0, input=b"", stdin=None, env=()):
     """Runs a program to its end and checks its status, unless that is None. Output is text."""
     result = subprocess.run([BIN / program, *map(str, arguments)], input=input, timeout=TIMEOUT,
-                            capture_output=True, env=environment(**dict(env)))
+                            stdin=stdin, capture_output=True, env=environment(**dict(env)))
     result.stdout, result.stderr = result.stdout.decode(), result.stderr.decode()
     assert status in (None, result.returncode), f"status {result.returncode}: {result.stderr}"
     return result

@@ -29,6 +29,16 @@ def test_the_settings_file_and_a_token_as_people_save_it(enrolling, tmp_path):
     assert result.stdout.startswith(f"enrolled as a: {tmp_path}/a.pem is valid until")
 
 
+def test_a_token_on_a_socket(enrolling):
+    """That is what standard input is under some ssh servers and container runtimes."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(enrolling.token().encode())
+        ours.shutdown(socket.SHUT_WR)
+        enrolling.try_enroll("a.pem", "--token-file=-", "--name=a", input=None, stdin=theirs,
+                             status=0)
+
+
 def test_a_token_has_its_uses_across_a_crash(enrolling, tmp_path):
     token = enrolling.token("--uses", 2)
     enrolling.enroll("a", token)
