@@ -211,11 +211,25 @@ static bool read_holder(const Wire__Holder *holder, struct subject *subject, str
     return subject_check_name(holder->name, error);
 }
 
+/* A name that is known only in other letter case is a slip. Closing it would cut nobody off. */
+static bool check_case(struct registry *registry, const struct subject *subject,
+                       struct error *error)
+{
+    SCOPED(scoped_array)
+    struct key_entry *entries = registry_keys(registry, subject->role, subject->name);
+    array_each(entry, entries)
+        if (is_entry_of(entry, subject->name, NULL))
+            return true;
+    return !entries || FAIL(error, "no %s '%s' is known; did you mean '%s'?",
+                            role_names[subject->role], subject->name, entries->subject.name);
+}
+
 static bool revoke_keys(struct registry *registry, const Wire__Holder *holder,
                         Wire__RegistryReply *reply, struct error *error)
 {
     struct subject subject;
-    if (!read_holder(holder, &subject, error))
+    if (!read_holder(holder, &subject, error) ||
+        (!holder->key.len && !check_case(registry, &subject, error)))
         return false;
     if (holder->key.len)
         registry_put_key(registry, &(struct key_entry){subject, .state = KEY_REVOKED});
@@ -239,7 +253,7 @@ static bool forget(struct registry *registry, const char *name, struct error *er
 {
     struct subject subject = {.role = ROLE_AGENT};
     snprintf(subject.name, sizeof subject.name, "%s", name);
-    return subject_check_name(name, error) &&
+    return subject_check_name(name, error) && check_case(registry, &subject, error) &&
            (registrar_close_name(registry, &subject, KEY_FORGOTTEN) ||
             FAIL(error, "no host '%s' has enrolled or connected; see 'kvmfleet hosts'", name));
 }

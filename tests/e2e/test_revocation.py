@@ -56,6 +56,17 @@ def test_a_revoked_key_falls_alone_and_a_revoked_issuer_with_all_it_signed(enrol
     assert not refusal(enrolling, enrolling.authority.identity("agent", "by-hand"))
 
 
+def test_a_name_in_the_wrong_case_is_an_error_and_changes_nothing(enrolling):
+    enrolling.enroll("hv-01")
+    assert not refusal(enrolling, enrolling.authority.identity("reader", "bob"))
+    listed = enrolling.operate("pki", "list").stdout
+    for command, name in [("pki revoke agent", "hv-01"), ("pki revoke reader", "bob"),
+                          ("hosts forget", "hv-01"), ("pki token --replace", "hv-01")]:
+        said = enrolling.operate(*command.split(), name.upper(), status=1).stderr
+        assert f"did you mean '{name}'?" in said
+    assert enrolling.operate("pki", "list").stdout == listed
+
+
 def test_what_follows_its_revocation_on_a_connection_is_not_served(enrolling):
     with enrolling.aggregator.connect("operator", "leaver") as leaver:
         leaver.socket.sendall(b"".join(
@@ -97,7 +108,8 @@ def test_a_fleet_moves_to_a_new_ca_with_its_history(kvmfleet, enrolling, tmp_pat
     enrolling.start()
     agent.wait_for_log("another CA")
     enrolling.operate("hosts", "forget", "a")
-    enrolling.try_enroll("a.pem", "--token", enrolling.token(), "--name=a", "--force", status=0)
+    assert "systemctl reload kvmfleet-agent" in enrolling.try_enroll(
+        "a.pem", "--token", enrolling.token(), "--name=a", "--force", status=0).stdout
     agent.reload()
     wait_for(lambda: enrolling.hosts()["a"]["connection"] == "up")
     assert enrolling.exits("a").keys() == {"OLD"}
