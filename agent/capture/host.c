@@ -85,7 +85,7 @@ static void describe_cpu(Wire__Host *host, enum isa isa)
 /* A later label replaces an earlier one of its name, so a flag beats the settings file. */
 static void set_label(Wire__Host *host, const char *text)
 {
-    SCOPED(scoped_free) char *name = text_format("%.*s", (int)strcspn(text, " ="), text);
+    SCOPED(scoped_free) char *name = text_lower(text, strcspn(text, " ="));
     size_t index = 0;
     while (index < host->n_labels && strcmp(host->labels[index]->name, name) != 0)
         index++;

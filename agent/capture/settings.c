@@ -43,6 +43,18 @@ static bool parse_percent(const char *text, void *field, struct error *error)
             FAIL_WRONG_CALL(error, "'%s' is not between 1 and 100", text));
 }
 
+/* Queries group by these, or take them from the host's facts, and would pass such a label over. */
+static bool is_built_in(const char *name, size_t length)
+{
+    static const char *const names[] = {"key",    "class",     "host",         "guest",
+                                        "pid",    "vcpu",      "cpu",          "kernel",
+                                        "vendor", "cpu_model", "agent_version"};
+    for (size_t index = 0; index < LENGTH(names); index++)
+        if (strncasecmp(name, names[index], length) == 0 && !names[index][length])
+            return true;
+    return false;
+}
+
 static bool parse_label(const char *text, void *field, struct error *error)
 {
     size_t length = strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
@@ -50,6 +62,9 @@ static bool parse_label(const char *text, void *field, struct error *error)
     if (!length || text[length + strspn(text + length, " ")] != '=')
         return FAIL_WRONG_CALL(
             error, "'%s' is not NAME=VALUE with a name of letters, digits and _-./", text);
+    if (is_built_in(text, length))
+        return FAIL_WRONG_CALL(error, "'%.*s' is built in, so give the label another name",
+                               (int)length, text);
     if (strlen(text) > LIMIT_TEXT_BYTES || arrlen(*(const char ***)field) >= LIMIT_LABELS)
         return FAIL_WRONG_CALL(error, "the limit is %d labels of %d bytes", LIMIT_LABELS,
                                LIMIT_TEXT_BYTES);

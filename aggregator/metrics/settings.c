@@ -47,7 +47,7 @@ static bool parse_guests(const char *text, void *field, struct error *error)
         return FAIL_WRONG_CALL(error, "'%s' is neither `all` nor a label's NAME=VALUE", text);
     if (arrlen(choice->labels) == LIMIT_LABELS)
         return FAIL_WRONG_CALL(error, "the limit is %d labels", LIMIT_LABELS);
-    SCOPED(scoped_free) char *name = text_format("%.*s", (int)length, text);
+    SCOPED(scoped_free) char *name = text_lower(text, length);
     Wire__Label label = WIRE__LABEL__INIT;
     label.name = name;
     label.value = (char *)value + strspn(value, " ");

@@ -15,6 +15,7 @@ extern int ini_max_line __attribute__((weak)); /* NOLINT(readability-redundant-d
 struct reading {
     struct options *options;
     struct error *error;
+    const char *whole_line; /* with what looks like a comment, up to a newline */
     const char *rest;
     int line;
     bool failed;
@@ -28,12 +29,48 @@ static char *normal_key(const char *typed)
     return key;
 }
 
-static char *unquoted(const char *value)
+static bool is_quote(char letter)
 {
-    size_t length = strlen(value);
-    if (length >= 2 && strchr("\"'", value[0]) && value[length - 1] == value[0])
-        return text_format("%.*s", (int)length - 2, value + 1);
-    return text_copy(value);
+    return letter == '"' || letter == '\'';
+}
+
+static const char *skip_blanks(const char *text)
+{
+    return text + strspn(text, " \t\v\f\r");
+}
+
+/* Appends what stands between the quote at `text` and its partner. Two in a row stand for one. */
+static bool append_quoted(char **value, const char *text, struct error *error)
+{
+    const char stops[] = {*text, '\n', '\0'};
+    do {
+        size_t length = strcspn(++text, stops);
+        if (text[length] != *stops)
+            return FAIL(error, "the value's closing %c is missing", *stops);
+        bool is_doubled = text[length + 1] == *stops;
+        text_append(value, "%.*s", (int)length + is_doubled, text);
+        text += length + 1;
+    } while (*text == *stops);
+    return strchr(";#\n", *skip_blanks(text)) ||
+           FAIL(error, "text follows the value's closing %c; inside quotes, write it twice",
+                *stops);
+}
+
+/* inih knows no quotes, so its `plain` value may end early, and a quoted one is taken from the
+ * line. Of a NAME=VALUE pair, the VALUE alone may be quoted. */
+static bool read_value(const char *line, const char *plain, bool is_pair, char **value,
+                       struct error *error)
+{
+    const char *start = skip_blanks(strpbrk(line, "=:") + 1);
+    const char *quote = start;
+    if (is_pair && !is_quote(*start) && strchr(plain, '='))
+        quote = skip_blanks(strchr(start, '=') + 1);
+    if (!is_quote(*quote)) {
+        *value = text_copy(plain);
+        return true;
+    }
+    *value = text_format("%.*s", (int)(quote - start), start);
+    return append_quoted(value, quote, error);
 }
 
 struct setting {
@@ -50,6 +87,11 @@ static struct setting find(const struct options *options, const char *key)
     return (struct setting){0};
 }
 
+static bool takes_pairs(struct setting setting)
+{
+    return setting.row && setting.row->argument && !strcmp(setting.row->argument, "NAME=VALUE");
+}
+
 /* The list of pairs that a section such as [labels] stands for. Other sections are decoration. */
 static struct setting list_of(const struct options *options, const char *section)
 {
@@ -57,8 +99,7 @@ static struct setting list_of(const struct options *options, const char *section
     size_t length = strcspn(key, " \t");
     key[length - (length && key[length - 1] == 's')] = '\0';
     struct setting list = find(options, key);
-    bool has_pairs = list.row && list.row->argument && !strcmp(list.row->argument, "NAME=VALUE");
-    return has_pairs ? list : (struct setting){0};
+    return takes_pairs(list) ? list : (struct setting){0};
 }
 
 /* The options take the value over. */
@@ -70,12 +111,14 @@ static bool store(struct options *options, struct setting setting, char *value, 
            FAIL_CONTEXT(error, "%s", setting.row->name);
 }
 
-static bool apply(struct options *options, const char *section, const char *typed,
+static bool apply(struct options *options, const char *line, const char *section, const char *typed,
                   const char *value, struct error *error)
 {
     SCOPED(scoped_free) char *key = normal_key(typed);
-    SCOPED(scoped_free) char *plain = unquoted(value);
     struct setting setting = find(options, key);
+    SCOPED(scoped_free) char *plain = NULL;
+    if (!read_value(line, value, takes_pairs(setting), &plain, error))
+        return FAIL_CONTEXT(error, "%s", typed);
     struct setting list = list_of(options, section);
     if (list.row && setting.row && setting.row != list.row)
         return FAIL(error,
@@ -97,7 +140,8 @@ static bool apply(struct options *options, const char *section, const char *type
 static int on_line(void *context, const char *section, const char *key, const char *value)
 {
     struct reading *reading = context;
-    reading->failed = !apply(reading->options, section, key, value, reading->error);
+    reading->failed =
+        !apply(reading->options, reading->whole_line, section, key, value, reading->error);
     if (!reading->failed)
         arrlast(reading->options->given).line = reading->line;
     return !reading->failed;
@@ -138,6 +182,7 @@ static char *next_line(char *buffer, int size, void *context)
     reading->line++;
     const char *line = reading->rest + strspn(reading->rest, " \t\v\f");
     const char *end = strchrnul(line, '\n');
+    reading->whole_line = line;
     reading->rest = end + (*end != 0);
     size_t length = length_before_comment(line);
     if (length >= (size_t)size) {

@@ -3,6 +3,7 @@
 
 #include "common/base/options.h"
 
-/* Applies each `key = value` line to the row of that name. Section headers, letter case, quotes
- * around a value, and `_` for `-` make no difference. An error names the file and the line. */
+/* Applies each `key = value` line to the row of that name. Section headers, letter case, and `_`
+ * for `-` make no difference. In quotes, a value may hold what looks like a comment. An error names
+ * the file and the line. */
 bool settings_read(struct options *options, const char *path, struct error *error);

@@ -26,6 +26,15 @@ __attribute__((format(printf, 2, 0))) static void append(char **text, const char
     va_end(again);
 }
 
+char *text_lower(const char *text, size_t length)
+{
+    char *lower = text_format("%.*s", (int)length, text);
+    for (char *letter = lower; *letter; letter++)
+        if (*letter >= 'A' && *letter <= 'Z')
+            *letter += 'a' - 'A';
+    return lower;
+}
+
 void text_append(char **text, const char *format, ...)
 {
     va_list arguments;

@@ -7,6 +7,8 @@
 
 char *text_copy(const char *text);
 char *text_format(const char *format, ...) PRINTF_LIKE(1);
+/* The first `length` bytes, in lower case. */
+char *text_lower(const char *text, size_t length);
 /* Appends to an allocated string, which may start as NULL. */
 void text_append(char **text, const char *format, ...) PRINTF_LIKE(2);
 

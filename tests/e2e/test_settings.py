@@ -1,4 +1,5 @@
 """Settings files as people save them, --check-config, and what systemd hears from the services."""
+import re
 import socket
 
 import pytest
@@ -75,10 +76,19 @@ def test_a_setting_under_the_labels_is_not_taken_for_one(check):
     assert "x.conf:5: 'allow-trace' is a setting, but stands under [labels]" in said
 
 
+def test_no_label_takes_a_name_that_queries_have_built_in(check, kvmfleet):
+    groupings = re.search(r"--by \S+ +(.*) or a label", kvmfleet("report", "--help").stdout)[1]
+    for name in *groupings.split(", "), "Kernel", "vendor", "cpu_model", "agent_version":
+        said = check("kvmfleet-agent", VALID["kvmfleet-agent"] + f"[labels]\n{name} = x\n", 1)
+        assert f"x.conf:5: label: '{name}' is built in" in said
+    check("kvmfleet-agent", VALID["kvmfleet-agent"] + "[labels]\nhos = x\nhosting = x\n", 0)
+
+
 @pytest.mark.parametrize("text", [
     "label = rack=r12\nlabel = ring=Canary 2\n",
     "\ufeff; mine\r\n[Agent]\r\n  LABEL = \"rack = r12\" # here\r\n\r\nLabel=ring=Canary 2",
     "[ Labels ]\nrack = r12\nring = 'Canary 2'\n",
+    "label = RING='Canary 2'\n[labels]\nrack = r11\nRack = r12\n",
 ])
 def test_labels_arrive_however_they_were_saved(aggregator, replay, kvmfleet, exits, tmp_path, text):
     settings = tmp_path / "agent.conf"

@@ -18,7 +18,7 @@ struct parse {
 
 static const struct option_row rows[] = {
     {"server", "HOST", "", option_text, offsetof(struct parse, server), 's', "TEST_SERVER"},
-    {"label", "K=V", "", option_texts, .offset = offsetof(struct parse, labels)},
+    {"label", "NAME=VALUE", "", option_texts, .offset = offsetof(struct parse, labels)},
     {"once", NULL, "", option_switch, .offset = offsetof(struct parse, once)},
     {"spool-size", "SIZE", "", option_size, .offset = offsetof(struct parse, size)},
     {0},
@@ -82,6 +82,27 @@ static void settings_are_read_as_people_save_them(void **state)
     assert_true(pasted.once);
 }
 
+static void quotes_keep_a_value_whole(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"label = \"row=a ; b\"", "row=a ; b"},
+        {"label: 'row=#4' # \"why\"\r\n", "row=#4"},
+        {"label = row=\"a ; b\" ; why", "row=a ; b"},
+        {"[labels]\nrow = \"Team #4\"\r\n", "row=Team #4"},
+        {"[labels]\nrow = \"\"\"a\"\" #b's\"\"\"", "row=\"a\" #b's\""},
+        {"[labels]\nrow = \"\"", "row="},
+        {"[labels]\nrow = 19\" wide, Bob's # 'why'", "row=19\" wide, Bob's"},
+        {"[labels]\nrow = a='b'", "row=a='b'"},
+        {"label = row # a='b'", "row"},
+    };
+    for (size_t index = 0; index < LENGTH(cases); index++) {
+        SCOPED(parse_clear) struct parse parse = {0};
+        assert_true(run(&parse, cases[index][0], WORDS("x")));
+        assert_string_equal(parse.labels[0], cases[index][1]);
+    }
+}
+
 static void a_long_line_is_whole_or_refused(void **state)
 {
     (void)state;
@@ -111,6 +132,9 @@ static void mistakes_are_named(void **state)
         {"", "--spool-size=much", "--spool-size: 'much' is not a size"},
         {"\nsever = a", "x", ":2: unknown key 'sever'; did you mean 'server'?"},
         {"once = maybe", "x", ":1: once: 'maybe' is neither yes nor no"},
+        {"server = \"a ; b\nonce = \"yes\"", "x", ":1: server: the value's closing \" is missing"},
+        {"server = 'a''", "x", ":1: server: the value's closing ' is missing"},
+        {"server = 'a' b", "x", ":1: server: text follows the value's closing '"},
         {"once", "x", ":1: expected 'key = value'"},
         {"once\nsever = a", "x", ":1: expected 'key = value'"},
         {"sever = a\nonce\nspool-size = much", "x", ":1: unknown key 'sever'"},
@@ -130,6 +154,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_flag_beats_the_environment_which_beats_the_file),
         cmocka_unit_test(settings_are_read_as_people_save_them),
+        cmocka_unit_test(quotes_keep_a_value_whole),
         cmocka_unit_test(a_long_line_is_whole_or_refused),
         cmocka_unit_test(mistakes_are_named),
     };
