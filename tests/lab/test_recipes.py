@@ -1,5 +1,6 @@
 """The Ansible role, the RPM spec, the Containerfile and the DaemonSet, with Debian's tools."""
 import functools
+import json
 import os
 import re
 
@@ -13,17 +14,19 @@ import packaged
 pytestmark = pytest.mark.slow
 
 DEPLOY = lab.PROJECT / "deploy"
-INVENTORY = """[hypervisors]
-hv-07 ansible_connection=local kvmfleet_agent_labels='{"rack": "r12"}'
-"""
+OWNER = 'Team "B" #4 ; night'
+INVENTORY = json.dumps({"hypervisors": {"hosts": {"hv-07": {
+    "ansible_connection": "local", "kvmfleet_agent_labels": {"rack": "r12", "owner": OWNER}}}}})
 ANSIBLE = r"""
 cp -r deploy inventory ~
 cd
 bash -e /scratch/aggregator
+without_token() { sed 's/^KVMFLEET_TOKEN=.*)/env/' /scratch/play | bash -e; }
+without_token >/scratch/tokenless 2>&1 || true
 bash -e /scratch/play >/scratch/first 2>&1 || { cat /scratch/first; false; }
-await sh -c 'kvmfleet report --by host,rack,guest --format json >/scratch/fleet.json &&
+await sh -c 'kvmfleet report --by host,rack,owner,guest --format json >/scratch/fleet.json &&
     grep -q web-1 /scratch/fleet.json'
-bash -e /scratch/play >/scratch/second 2>&1
+without_token >/scratch/second 2>&1
 """
 
 
@@ -46,6 +49,9 @@ def test_the_role_enrols_a_host_and_then_changes_nothing(packages, tmp_path):
     results = packaged.boot(packages, ANSIBLE, tmp_path, files, extra)
     (row,) = packaged.answer(results, "fleet")["rows"]
     assert (row["host"], row["rack"], row["guest"]) == ("hv-07", "r12", "web-1")
+    assert row["owner"] == OWNER
+    refused = (results / "tokenless").read_text()
+    assert "Set KVMFLEET_TOKEN" in refused and re.search(r"changed=0 .* failed=1", refused)
     assert re.search(r"changed=0 +unreachable=0 +failed=0", (results / "second").read_text())
 
 

@@ -4,6 +4,19 @@
     fail_msg: Set kvmfleet_agent_server to the aggregator's address.
     quiet: true
 
+- name: Look for the host's identity
+  ansible.builtin.stat:
+    path: "{{ kvmfleet_agent_all_settings.identity }}"
+    get_checksum: false
+  register: kvmfleet_agent_identity
+
+# With nothing for its standard input, enroll would wait on the terminal of ssh.
+- name: Check that a new host has a token
+  ansible.builtin.assert:
+    that: kvmfleet_agent_identity.stat.exists or kvmfleet_agent_token | default('', true) | trim | length > 0
+    fail_msg: This host has no identity yet. Set KVMFLEET_TOKEN to a token from `kvmfleet pki token`.
+    quiet: true
+
 - name: Install the package from the host's repositories
   ansible.builtin.package:
     name: kvmfleet-agent
