@@ -37,3 +37,4 @@ typedef struct verdict check(struct patient *patient);
 
 check check_kvm, check_lockdown, check_privileges, check_tracefs, check_btf, check_bpf;
 check check_spool, check_certificate, check_aggregator, check_clock;
+check check_sandbox, check_service;

@@ -49,6 +49,16 @@ struct verdict check_spool(struct patient *patient)
     return VERDICT(OK, NULL, "%s, with %.0f MiB free", spool, free_bytes / MIB);
 }
 
+static const char *identity_remedy(const struct error *error)
+{
+    if (error->code == EACCES)
+        return "run it as root";
+    if (error->code == ENOENT)
+        return "run 'kvmfleet-agent enroll' with a token from 'kvmfleet pki token', which needs "
+               "--replace HOST if this host has enrolled before";
+    return strstr(error->message, REMEDY_ENROL_AGAIN) ? NULL : REMEDY_ENROL_AGAIN;
+}
+
 struct verdict check_certificate(struct patient *patient)
 {
     const struct identity_files *files = &patient->uplink.identity;
@@ -58,11 +68,7 @@ struct verdict check_certificate(struct patient *patient)
     struct error error = {0};
     patient->identity = identity_open(files, ROLE_BIT(ROLE_AGENT), &error);
     if (!patient->identity)
-        return VERDICT(FAILED,
-                       error.code == EACCES ? "run it as root"
-                                            : "run 'kvmfleet-agent enroll' with a token from "
-                                              "'kvmfleet pki token'",
-                       "%s", error.message);
+        return VERDICT(FAILED, identity_remedy(&error), "%s", error.message);
 
     const struct subject *subject = &patient->identity->subject;
     SCOPED(scoped_free) char *expiry = clock_describe(subject->expires_ns);
@@ -90,18 +96,25 @@ struct verdict check_aggregator(struct patient *patient)
     size_t accepting = 0;
     for (size_t index = 0; index < servers->count; index++) {
         struct greeting greeting;
-        if (greeting_exchange(patient->identity, &servers->all[index], &greeting, &error) &&
-            !accepting++)
+        if (!greeting_exchange(patient->identity, &servers->all[index], &greeting, &error))
+            continue;
+        if (!accepting++)
             patient->greeting = greeting;
+        /* Each knows first of its own agents, and alone of the clones that it turns away. */
+        patient->greeting.is_connected |= greeting.is_connected;
+        if (*greeting.clone_address)
+            memcpy(patient->greeting.clone_address, greeting.clone_address,
+                   sizeof greeting.clone_address);
     }
     patient->was_greeted = accepting;
     if (!accepting)
         return VERDICT(FAILED, remedy, "%s", error.message);
     if (accepting < servers->count)
-        return VERDICT(WARNING, remedy, "only %zu of %zu accept this host; %s", accepting,
+        return VERDICT(WARNING, remedy, "only %zu of %zu accept this certificate; %s", accepting,
                        servers->count, error.message);
-    return VERDICT(OK, NULL, "%s accepts this host, and runs version %s%s", servers->all[0].text,
-                   patient->greeting.version, accepting > 1 ? "; the others accept it too" : "");
+    return VERDICT(OK, NULL, "%s accepts this certificate, and runs version %s%s",
+                   servers->all[0].text, patient->greeting.version,
+                   accepting > 1 ? "; the others accept it too" : "");
 }
 
 struct verdict check_clock(struct patient *patient)

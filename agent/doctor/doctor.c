@@ -20,6 +20,8 @@ static const struct {
     {"certificate", check_certificate},
     {"aggregator", check_aggregator},
     {"clock", check_clock},
+    {"sandbox", check_sandbox},
+    {"service", check_service},
 };
 
 static const char *const grade_names[] = {[GRADE_OK] = "ok",

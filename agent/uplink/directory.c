@@ -130,6 +130,12 @@ struct disk *directory_open(const char *path, struct error *error)
     return NULL;
 }
 
+bool directory_is_taken(const char *path)
+{
+    SCOPED(scoped_close) int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 && flock(folder, LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+}
+
 void directory_close(struct disk *disk)
 {
     struct directory *directory = (struct directory *)disk;

@@ -6,3 +6,5 @@
 /* Creates it if need be, and locks it against other agents until it is closed. */
 struct disk *directory_open(const char *path, struct error *error);
 void directory_close(struct disk *disk);
+/* Whether an agent has it open. */
+bool directory_is_taken(const char *path);

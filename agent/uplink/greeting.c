@@ -18,5 +18,10 @@ bool greeting_exchange(const struct identity *identity, const struct address *se
     int64_t welcomed_ns = MAX(welcome->time_ns, 0);
     greeting->clock_offset_ns = MIN(MAX(welcomed_ns, called_ns), call.replied_ns) - welcomed_ns;
     snprintf(greeting->version, sizeof greeting->version, "%s", welcome->version);
+    const Wire__Attendance *attendance = welcome->attendance;
+    greeting->tells_attendance = attendance;
+    greeting->is_connected = attendance && attendance->is_connected;
+    snprintf(greeting->clone_address, sizeof greeting->clone_address, "%s",
+             attendance ? attendance->clone_address : "");
     return true;
 }

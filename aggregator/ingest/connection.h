@@ -125,6 +125,8 @@ void presence_receive(struct connection *connection, const Wire__Status *status)
 void presence_sweep(struct connection *connection);
 /* The connection has been taken off the server's list. */
 void presence_leave(struct connection *connection);
+/* It borrows from the server until the next event. */
+Wire__Attendance presence_attendance(struct server *server, const char *host);
 /* Their context is the server. */
 surveyor presence_survey;
 surveyor presence_survey_connections;

@@ -220,6 +220,17 @@ void presence_leave(struct connection *connection)
     decide_for_challengers(connection);
 }
 
+Wire__Attendance presence_attendance(struct server *server, const char *host)
+{
+    Wire__Attendance attendance = WIRE__ATTENDANCE__INIT;
+    attendance.is_connected =
+        server_find_agent(server, host) || liaison_has_agent(server->liaison, host);
+    struct clone *clone = find_clone(server, host);
+    if (clone && clock_monotonic_ns() - clone->seen_ns < STALE_NS)
+        attendance.clone_address = clone->address;
+    return attendance;
+}
+
 static void survey_registry(struct server *server, struct standings *standings)
 {
     SCOPED(scoped_array) struct enrolled_host *hosts = NULL;

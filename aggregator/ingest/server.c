@@ -130,7 +130,9 @@ void connection_welcome(struct connection *connection)
 
 static void greet(struct connection *connection)
 {
-    session_write_welcome(link_writer(connection->link), clock_wall_ns());
+    Wire__Attendance attendance =
+        presence_attendance(connection->server, link_peer(connection->link)->name);
+    session_write_welcome(link_writer(connection->link), clock_wall_ns(), &attendance);
     connection->served = true;
     link_finish(connection->link);
 }

@@ -29,11 +29,13 @@ static const struct rights {
                        "an operator may only query, import, trace and manage keys"},
 };
 
-void session_write_welcome(struct stream_writer *output, int64_t now_ns)
+void session_write_welcome(struct stream_writer *output, int64_t now_ns,
+                           Wire__Attendance *attendance)
 {
     Wire__Welcome welcome = WIRE__WELCOME__INIT;
     welcome.time_ns = now_ns;
     welcome.version = KVMFLEET_VERSION;
+    welcome.attendance = attendance;
     stream_write_record(output, WIRE_RECORD(WELCOME, welcome, &welcome));
 }
 
@@ -44,7 +46,7 @@ bool session_start(struct session *session, int64_t now_ns, struct error *error)
                     "the certificate of %s has the role %s; connect with an agent's, a reader's or "
                     "an operator's",
                     session->peer->name, role_names[session->peer->role]);
-    session_write_welcome(session->sender.output, now_ns);
+    session_write_welcome(session->sender.output, now_ns, NULL);
     return true;
 }
 

@@ -31,7 +31,8 @@ struct session {
     uint64_t work_bytes; /* that the last record made, as heft.h counts it */
 };
 
-void session_write_welcome(struct stream_writer *output, int64_t now_ns);
+void session_write_welcome(struct stream_writer *output, int64_t now_ns,
+                           Wire__Attendance *attendance);
 /* Writes the Welcome, or fails if the peer's role has no business here. */
 bool session_start(struct session *session, int64_t now_ns, struct error *error);
 /* The largest frame that the peer has a use for. */

@@ -9,7 +9,7 @@ from fleet import BIN
 MOVED_CLOCK = BIN.parent / "tests/libmoved_clock.so"
 
 CHECKS = ["KVM", "lockdown", "privileges", "tracefs", "BTF", "BPF", "spool", "certificate",
-          "aggregator", "clock"]
+          "aggregator", "clock", "sandbox", "service"]
 
 SCRIPT = r"""
 . ./agents.sh
@@ -18,6 +18,7 @@ kvmfleet pki init /tmp/other-ca
 kvmfleet pki issue /tmp/ca aggregator localhost -o /tmp/aggregator.pem
 kvmfleet pki issue /tmp/ca agent hv-01 -o /tmp/agent.pem
 kvmfleet pki issue /tmp/other-ca agent hv-01 -o /tmp/stranger.pem
+kvmfleet pki issue /tmp/ca agent hv-01 --valid-for 1s -o /tmp/expired.pem
 # The aggregator's clock is ahead by the nanoseconds in this file.
 head -c 8 /dev/zero >/tmp/ahead
 MOVED_CLOCK=/tmp/ahead LD_PRELOAD=./moved_clock.so kvmfleet-aggregator --data /tmp/data \
@@ -30,7 +31,26 @@ printf '%s\n' server=localhost identity=/tmp/agent.pem spool=$PWD/new/spool spoo
 
 # see NAME OPTION...
 see() { name=$1; shift; $runner kvmfleet-agent doctor "$@" >$name.txt || echo $? >$name.status; }
+see stopped
+test ! -e new || touch spool-was-made
+
+# serve NAME WORDS OPTION...: starts an agent, and waits for its log to say the words.
+serve() {
+    log=$1.log; words=$2; shift 2
+    kvmfleet-agent --replay sample.kvmf --loop "$@" 2>$log &
+    served=$!
+    until grep -q "$words" $log; do kill -0 $served; sleep 0.1; done
+}
+serve first 'connected to'
+first=$served
 see sound
+kvmfleet pki issue /tmp/ca agent hv-02 -o /tmp/new.pem
+see outdated --identity /tmp/new.pem
+serve clone 'two machines' --spool /tmp/clone
+see clone --spool /tmp/clone
+kill $first $served
+wait $first $served
+see expired --identity /tmp/expired.pem
 runner="without -bpf,-perfmon,-sys_admin" see unprivileged --identity /tmp/stranger.pem
 
 mkdir /tmp/empty /tmp/small
@@ -61,7 +81,8 @@ wait $aggregator
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    files = {"agents.sh": lab.LAB / "agents.sh", "moved_clock.so": MOVED_CLOCK}
+    files = {"agents.sh": lab.LAB / "agents.sh", "moved_clock.so": MOVED_CLOCK,
+             "sample.kvmf": lab.PROJECT / "deploy/samples/intel-1.kvmf"}
     return lab.boot("amd-6.1", SCRIPT, tmp_path_factory.mktemp("doctor"), programs=["setpriv"],
                     files=files)
 
@@ -79,10 +100,14 @@ def test_a_sound_host_passes_and_is_left_as_it_was(results):
     del found["clock"]  # the emulated host may not use the TSC
     assert {grade for grade, _ in found.values()} == {"ok"}, found
     assert "bpf-raw" in found["BPF"][1] and "hv-01" in found["certificate"][1]
-    assert not (results / "sound.status").exists() and not (results / "new").exists()
+    assert not (results / "sound.status").exists() and not (results / "spool-was-made").exists()
 
 
 @pytest.mark.parametrize("name, check, grade, words", [
+    ("stopped", "service", "FAILED", "no agent runs.*spool\n.*systemctl enable --now"),
+    ("outdated", "service", "FAILED", "not connected as hv-02\n.*systemctl reload"),
+    ("clone", "service", "FAILED", "two machines.*127.0.0.1.*\n.*--force --name NEW"),
+    ("expired", "certificate", "FAILED", r"expired on.*token --replace.*enroll --force.*\Z"),
     ("unprivileged", "privileges", "FAILED", "lacks CAP_PERFMON, CAP_BPF\n.*as root"),
     ("unprivileged", "BPF", "FAILED", "does not let this process trace"),
     ("unprivileged", "aggregator", "FAILED", "CA"),

@@ -14,6 +14,11 @@ state started
 for unit in $units; do systemd-analyze security $unit >$unit.score; done
 stat -c '%a %U %n' /etc/kvmfleet/*.pem /var/lib/kvmfleet-agent/identity.pem /var/lib/kvmfleet >modes
 
+doctor() { kvmfleet-agent doctor --capture perf "${@:2}" >$1.doctor || true; }
+doctor sound
+doctor forbidden --spool /srv/spool
+install -d -o 77 /srv/theirs
+
 # A tmux server stands in for libvirt's. The same client dials it from the agent's sandbox.
 mkdir /run/libvirt
 tmux -S /run/libvirt/libvirt-sock new-session -d -s stand-in
@@ -21,11 +26,14 @@ tmux -S /run/libvirt/libvirt-sock list-sessions >dialled-outside
 mkdir /etc/systemd/system/kvmfleet-agent.service.d
 cat >/etc/systemd/system/kvmfleet-agent.service.d/dial.conf <<END
 [Service]
+ReadWritePaths=-/srv/spool /srv/theirs
 ExecStartPre=-sh -c 'tmux -S /run/libvirt/libvirt-sock list-sessions >%S/%N/dialled 2>&1'
 END
 systemctl daemon-reload
 systemctl restart kvmfleet-agent
 cp /var/lib/kvmfleet-agent/dialled dialled-inside
+doctor allowed --spool /srv/spool
+doctor foreign --spool /srv/theirs
 """
 
 
@@ -53,6 +61,17 @@ def test_keys_and_the_archive_are_private(results):
     assert (results / "modes").read_text().splitlines() == [
         "600 kvmfleet /etc/kvmfleet/aggregator.pem", "600 kvmfleet /etc/kvmfleet/issuer.pem",
         "600 root /var/lib/kvmfleet-agent/identity.pem", "700 kvmfleet /var/lib/kvmfleet"]
+
+
+@pytest.mark.parametrize("name, line", [
+    ("sound", "ok +sandbox +the agent can write"),
+    ("sound", "ok +service +an agent runs, and is connected as hv"),
+    ("forbidden", "FAILED +sandbox .*/srv/spool is read-only.*\n.*ReadWritePaths"),
+    ("allowed", "ok +sandbox +the agent can write"),
+    ("foreign", "FAILED +sandbox .*/srv/theirs is another user's"),
+])
+def test_the_doctor_knows_the_unit(results, name, line):
+    assert re.search(line, (results / f"{name}.doctor").read_text())
 
 
 def test_the_agent_can_dial_no_control_socket(results):
