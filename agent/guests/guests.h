@@ -32,8 +32,7 @@ const struct guest *guests_identify_and_wait(struct guests *guests, uint32_t pid
                                              const char *program);
 /* Lets such lookups overrun by this much in all, for a caller that cannot correct a name later. */
 void guests_grant_grace(struct guests *guests, uint64_t grace_ns);
-/* While they are held, no lookup begins, and so no thread. Those that wait begin on their release.
- */
+/* While they are held, no lookup begins, and so no thread. Their release begins those due. */
 void guests_hold_lookups(struct guests *guests, bool holds);
 /* Whether a guest goes by PROGRAM-PID only because its lookup has not ended. */
 bool guests_await_names(const struct guests *guests);

@@ -94,14 +94,17 @@ def test_labels_arrive_however_they_were_saved(aggregator, replay, kvmfleet, exi
     settings = tmp_path / "agent.conf"
     settings.write_text(text)
     assert replay("a", exits, "--config", settings).wait() == 0
-    row, = kvmfleet.json("report", *aggregator.source(), "--since", "1h", "--by", "rack,ring")["rows"]
+    row, = kvmfleet.json("report", *aggregator.source(), "--since=1h", "--by=rack,ring")["rows"]
     assert (row["rack"], row["ring"], row["count"]) == ("r12", "Canary 2", 10)
 
 
-def test_systemd_hears_of_readiness_life_and_the_end(aggregator, replay, exits, tmp_path, monkeypatch):
+def test_systemd_hears_of_readiness_life_and_the_end(aggregator, replay, exits, monkeypatch):
+    def start_agent():
+        return replay("a", exits, "--loop")
+
     aggregator.stop()
     monkeypatch.setenv("WATCHDOG_USEC", "100000")
-    for name, start in ("aggregator", aggregator.start), ("agent", lambda: replay("a", exits, "--loop")):
+    for name, start in ("aggregator", aggregator.start), ("agent", start_agent):
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
             systemd.bind("")
             systemd.settimeout(TIMEOUT)
