@@ -100,7 +100,7 @@ struct verdict check_service(struct patient *patient)
                        "run 'systemctl enable --now " UNIT "'; if it does not stay up, "
                        "'journalctl -u " UNIT "' says why",
                        "no agent runs on the spool %s%s", spool,
-                       greeting->is_connected ? ", but one elsewhere has this host's name" : "");
+                       greeting->is_connected ? ", but another is connected by this name" : "");
     if (!greeting->tells_attendance)
         return VERDICT(SKIPPED, NULL, "an agent runs, but no aggregator says if it is connected");
     const char *name = patient->identity->subject.name;
