@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-enum { CLONES_NAMED = 5 };
+enum { CLONES_NAMED = 5, MOST_LEFT_OUT = 3 };
 
 struct work {
     struct question *question;
@@ -124,13 +124,24 @@ void question_fail(struct question *question, const struct error *error)
     answer_split(answer, append_frame, question);
 }
 
-Wire__Answer *question_work_out(struct question *question, struct store_view *view,
-                                struct error *error)
+/* The host that the query may do without, now that it has failed; or NULL. An export is whole. */
+static const char *find_excess(const struct work *work)
+{
+    if (!work->query || work->retrieval.wanted_count < 2 || work->question->request->recording)
+        return NULL;
+    return work->retrieval.excess_host ?: query_excess_host(work->query);
+}
+
+/* If it fails, it may add to the hosts that are left out. */
+static Wire__Answer *attempt(struct question *question, struct store_view *view,
+                             struct catalog *left_out, struct error *error)
 {
     int64_t now_ns = clock_wall_ns();
     struct work work = {.question = question, .query = query_new(question->request, now_ns, error)};
     if (work.query && question->memory_bytes)
         query_limit_memory(work.query, question->memory_bytes);
+    for (uint32_t number = 0; work.query && number < catalog_size(left_out); number++)
+        query_leave_out(work.query, catalog_key(left_out, number));
     Wire__Answer *answer = NULL;
     if (work.query && feed(&work, view, now_ns, error))
         answer = query_finish(work.query, error);
@@ -138,8 +149,21 @@ Wire__Answer *question_work_out(struct question *question, struct store_view *vi
         answer_add_notice(answer, work.retrieval.plan.notices[index]);
     if (answer)
         warn_of_clones(&work, answer);
+    else if (find_excess(&work))
+        catalog_add_text(left_out, find_excess(&work));
     retrieval_clear(&work.retrieval);
     query_free(work.query);
+    return answer;
+}
+
+Wire__Answer *question_work_out(struct question *question, struct store_view *view,
+                                struct error *error)
+{
+    SCOPED(catalog_clear) struct catalog left_out = {0};
+    Wire__Answer *answer = NULL;
+    for (uint32_t count = 0; !answer && count <= MOST_LEFT_OUT && count == catalog_size(&left_out);
+         count++)
+        answer = attempt(question, view, &left_out, error);
     return answer;
 }
 

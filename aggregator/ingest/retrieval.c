@@ -126,6 +126,11 @@ static bool pass_on(void *context, const struct interval *interval, struct error
     return retrieval->visit(retrieval->context, interval, error);
 }
 
+static void blame(void *retrieval, const char *host)
+{
+    ((struct retrieval *)retrieval)->excess_host = text_copy(host);
+}
+
 static struct store_scan scan_of(struct retrieval *retrieval, const struct segment *segments,
                                  size_t count)
 {
@@ -140,7 +145,8 @@ static struct store_scan scan_of(struct retrieval *retrieval, const struct segme
                                .depth = ask_depth,
                                .visit = pass_on,
                                .may_go_on = may_go_on,
-                               .context = retrieval};
+                               .context = retrieval,
+                               .blame = blame};
 }
 
 static uint64_t weigh(void *context, const struct segment *segments, size_t count, uint64_t limit)
@@ -178,6 +184,7 @@ bool retrieval_prepare(struct retrieval *retrieval, struct error *error)
         !find_guests(retrieval, error))
         return false;
     choose_hosts(retrieval);
+    retrieval->wanted_count = arrlenu(retrieval->wanted);
     if (!store_view_narrow(retrieval->view, is_wanted, retrieval, &horizons, error))
         return false;
 
@@ -248,6 +255,7 @@ void retrieval_clear(struct retrieval *retrieval)
     if (retrieval->reading)
         recent_reading_clear(retrieval->reading);
     free(retrieval->reading);
+    free(retrieval->excess_host);
     plan_clear(&retrieval->plan);
     catalog_clear(&retrieval->hosts_of_guests);
     arrfree(retrieval->wanted);

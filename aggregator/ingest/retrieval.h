@@ -17,6 +17,8 @@ struct retrieval {
 
     const struct stored_host *hosts; /* all of them */
     struct plan plan;
+    size_t wanted_count;
+    char *excess_host; /* after a failure, if it has too many of the blocks */
 
     struct catalog hosts_of_guests;
     const char **wanted;

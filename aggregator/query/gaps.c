@@ -34,7 +34,7 @@ static struct stretch *find_silences(const struct roster *roster, const struct h
             arrput(silences, ((struct stretch){heard_ns, span->start, 0}));
         heard_ns = span->end;
     }
-    bool in_flight = !host->recording_end_ns &&
+    bool in_flight = !host->recording_end_ns && !host->is_left_out &&
                      roster->now_ns - MIN(heard_ns, host->last_ns) <= host_grace_ns(roster, host);
     if (expected.end_ns - heard_ns > edge_ns && !in_flight)
         arrput(silences, ((struct stretch){heard_ns, expected.end_ns, 0}));
@@ -74,7 +74,7 @@ static double add_host_holes(struct hole **holes, const struct roster *roster,
 {
     supply->silences = find_silences(roster, host);
     SCOPED(scoped_array) struct stretch *overlaps = find_overlaps(host);
-    add_holes(holes, host, "silent", supply->silences);
+    add_holes(holes, host, host->is_left_out ? "left-out" : "silent", supply->silences);
     add_holes(holes, host, "overlap", overlaps);
     add_holes(holes, host, "probes-off", supply->uncounted);
     add_holes(holes, host, "rolled-up", supply->rolled_up);
@@ -115,7 +115,7 @@ static void list_holes(struct hole *holes, Wire__Table *result)
 /* A host that measured nothing in the window is judged by its latest facts. */
 static bool is_missed(const struct table *table, const struct host *host)
 {
-    bool named = *table->pin.host || filter_names_hosts(table->filter);
+    bool named = *table->pin.host || host->is_left_out || filter_names_hosts(table->filter);
     /* A new host whose clock is ahead has dated all its intervals after now. */
     int64_t first_ns = host->first_ns - MAX(host->standing.clock_offset_ns, 0);
     bool existed = first_ns < table->roster->window.end_ns || !host->last_ns;

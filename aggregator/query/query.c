@@ -1,5 +1,6 @@
 #include "aggregator/query/query.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/query/answer.h"
@@ -7,6 +8,8 @@
 #include "aggregator/query/excerpt.h"
 #include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
+#include "common/base/excess.h"
+#include "common/base/text.h"
 #include "common/model/message.h"
 
 enum {
@@ -30,6 +33,9 @@ struct query {
     struct span extent; /* of the intervals in the window */
     uint64_t resolution_ns;
     struct stream_writer excerpt;
+    struct catalog left_out;
+    double strain; /* after the last interval */
+    const char *excess_host;
 };
 
 bool query_needs_clock(const Wire__Query *request)
@@ -153,15 +159,53 @@ void query_free(struct query *query)
     filter_free(query->filter);
     columns_free(query->columns);
     stream_writer_clear(&query->excerpt);
+    catalog_clear(&query->left_out);
     message_free(query->request);
     free(query);
 }
 
+/* Besides the roster's `held_bytes`. */
+static size_t further_bytes(const struct query *query)
+{
+    return cost_of_sums(&query->roster, query->tables) + filter_held_bytes(query->filter) +
+           arrlenu(query->excerpt.output);
+}
+
 static bool check_memory(const struct query *query, struct error *error)
 {
-    size_t bytes = cost_of_sums(&query->roster, query->tables) + filter_held_bytes(query->filter) +
-                   arrlenu(query->excerpt.output);
-    return cost_check(&query->roster, bytes, error);
+    return cost_check(&query->roster, further_bytes(query), error);
+}
+
+/* The parts of its limits that it has taken, added up. */
+static double measure_strain(const struct query *query)
+{
+    const struct roster *roster = &query->roster;
+    double strain =
+        (double)(roster->held_bytes + further_bytes(query)) / (double)roster->memory_limit +
+        (double)arrlenu(roster->guests) / LIMIT_GUESTS +
+        (double)catalog_size(&roster->texts) / LIMIT_TEXTS +
+        (double)roster->text_bytes / LIMIT_TEXTS_BYTES;
+    array_each(table, query->tables)
+        strain += table_strain(table);
+    return strain;
+}
+
+/* For a query that is over a limit. It returns false. */
+static bool blame(struct query *query, struct error *error)
+{
+    const struct host *hosts = query->roster.hosts;
+    struct uses uses = {0};
+    array_each(host, hosts)
+        uses_add(&uses, host - hosts, host->strain);
+    if (arrlen(hosts) < 2 || !uses_have_excess(&uses, 1))
+        return false;
+    query->excess_host = host_name(hosts[uses.largest_host].facts);
+    return FAIL_CONTEXT(error, "host %s takes the most", query->excess_host);
+}
+
+const char *query_excess_host(const struct query *query)
+{
+    return query->excess_host;
 }
 
 void query_limit_memory(struct query *query, size_t bytes)
@@ -230,9 +274,20 @@ void query_set_window(struct query *query, struct span window, int64_t lag_ns)
     query->roster.lag_ns = lag_ns;
 }
 
+static bool is_left_out(const struct query *query, const char *name)
+{
+    return catalog_size(&query->left_out) &&
+           catalog_find(&query->left_out, name, strlen(name)) != CATALOG_MISSING;
+}
+
 bool query_wants_host(const struct query *query, const char *name)
 {
-    return query->tables && filter_passes_name(query->filter, name);
+    return query->tables && filter_passes_name(query->filter, name) && !is_left_out(query, name);
+}
+
+void query_leave_out(struct query *query, const char *name)
+{
+    catalog_add_text(&query->left_out, name);
 }
 
 void query_note_host(struct query *query, const struct known_host *known)
@@ -250,6 +305,7 @@ void query_note_host(struct query *query, const struct known_host *known)
     if (known->standing)
         host->standing = *known->standing;
     host->noted = true;
+    host->is_left_out = is_left_out(query, host_name(known->facts));
 }
 
 void query_note_guest(struct query *query, const Wire__Guest *guest)
@@ -285,7 +341,7 @@ static bool check_limits(const struct query *query, struct error *error)
     array_each(table, query->tables)
         if (!table_check_size(table, error))
             return false;
-    return filter_check_cost(query->filter, error);
+    return true;
 }
 
 static bool deliver(struct query *query, uint32_t host, const struct interval *interval,
@@ -306,13 +362,19 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
             MAX(query->resolution_ns, MAX(bucket_ns, interval_longest_ns(interval)));
     query->extent.start_ns = MIN(query->extent.start_ns, interval->start_ns);
     query->extent.end_ns = MAX(query->extent.end_ns, interval_end_ns(interval));
-    array_each(table, query->tables) {
-        table_add(table, &(struct delivery){interval, contents, host,
-                                            query->roster.hosts[host].guests, digest});
-        if (!check_memory(query, error))
-            return false;
+    bool fits = true;
+    for (size_t index = 0; fits && index < arrlenu(query->tables); index++) {
+        table_add(
+            &query->tables[index],
+            &(struct delivery){interval, contents, host, query->roster.hosts[host].guests, digest});
+        fits = check_memory(query, error);
     }
-    return check_limits(query, error) &&
+    double before = query->strain;
+    query->strain = measure_strain(query);
+    query->roster.hosts[host].strain += query->strain - before;
+    if (!fits || !check_limits(query, error))
+        return blame(query, error);
+    return filter_check_cost(query->filter, error) &&
            (!query->request->recording ||
             excerpt_add(&query->excerpt, query->filter, interval, error));
 }
@@ -320,6 +382,8 @@ static bool deliver(struct query *query, uint32_t host, const struct interval *i
 static bool add(struct query *query, const struct interval *interval,
                 const struct digest_view *digest, struct error *error)
 {
+    if (query->strain == 0)
+        query->strain = measure_strain(query);
     bool wanted = in_window(query, interval) && query_wants_host(query, host_name(interval->host));
     uint32_t number = roster_host(&query->roster, interval->host, interval->rolled.cast,
                                   wanted ? interval_end_ns(interval) : 0);
@@ -435,8 +499,15 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
     for (size_t index = 0; index < query->request->n_tables; index++, answer->n_tables++) {
         answer->tables[index] = table_finish(&query->tables[index], error);
         if (!answer->tables[index])
-            return false;
+            return blame(query, error);
         hides_folded_keys |= query->tables[index].hides_folded_keys;
+    }
+    for (uint32_t number = 0; number < catalog_size(&query->left_out); number++) {
+        SCOPED(scoped_free)
+        char *notice = text_format("host %s is left out: it takes far more than its share of the "
+                                   "query's limits; ask for it alone with --host",
+                                   (const char *)catalog_key(&query->left_out, number));
+        answer_add_notice(answer, notice);
     }
     tables_advise(query->tables, answer);
     if (hides_folded_keys)
@@ -447,7 +518,7 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
     if (query->request->totals)
         answer->totals = finish_totals(&arrlast(query->tables), error);
     if (query->request->totals && !answer->totals)
-        return false;
+        return blame(query, error);
     if (query->request->marks && answer->n_tables)
         table_find_marks(&query->tables[0], answer);
     return true;

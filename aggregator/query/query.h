@@ -47,6 +47,10 @@ bool query_grain(const struct query *query, struct grain *grain);
  * Data that stops up to `lag_ns` before now is then no gap. */
 void query_set_window(struct query *query, struct span window, int64_t lag_ns);
 bool query_wants_host(const struct query *query, const char *name);
+/* Before any interval: the query does not want this host, and has a gap and a notice for it. */
+void query_leave_out(struct query *query, const char *name);
+/* After a failure at a limit: the host that took far more than its share, or NULL. */
+const char *query_excess_host(const struct query *query);
 
 struct known_host {
     const Wire__Host *facts; /* the latest */

@@ -240,6 +240,8 @@ bool host_is_silent(const struct roster *roster, const struct host *host)
 {
     /* A window that is too short to hold an interval says nothing against the host. */
     int64_t heard_ns = host->latest_ns ? host->latest_ns : roster->window.start_ns;
+    if (host->is_left_out)
+        heard_ns = host->last_ns;
     int64_t end_ns = host_expected(roster, host).end_ns;
     return end_ns - MIN(heard_ns, host->last_ns) > host_grace_ns(roster, host);
 }

@@ -33,6 +33,8 @@ struct host {
     int64_t recording_end_ns;
     bool noted;
     bool connected;
+    bool is_left_out;
+    double strain; /* the parts of the query's limits that its intervals took, added up */
     bool has_standing;
     struct standing standing;
     /* Of the interval that was added last: its cast, and the numbers of its guests. */

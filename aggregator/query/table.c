@@ -186,25 +186,47 @@ void table_clear(struct table *table)
     catalog_clear(&table->key_pairs);
 }
 
+struct size {
+    size_t points;
+    size_t rows;
+    size_t rows_limit;
+    size_t cells;
+};
+
+static struct size size_of(const struct table *table)
+{
+    const struct sums *whole = &table->whole;
+    size_t cells = arrlenu(whole->group_cells) + arrlenu(table->key_counts);
+    return (struct size){
+        .points = arrlenu(table->steps.scope_cells) + arrlenu(table->steps.group_cells) +
+                  arrlenu(table->step_loads),
+        .rows = MAX(arrlenu(whole->groups), arrlenu(whole->scopes)),
+        .rows_limit =
+            MIN(LIMIT_GROUPS, LIMIT_SERIES_VALUES / MAX(table->selection->series_seconds, 1)),
+        .cells = MAX(cells, catalog_size(&table->members))};
+}
+
 bool table_check_size(const struct table *table, struct error *error)
 {
-    if (arrlenu(table->steps.scope_cells) + arrlenu(table->steps.group_cells) +
-            arrlenu(table->step_loads) >
-        LIMIT_STEP_CELLS)
+    struct size size = size_of(table);
+    if (size.points > LIMIT_STEP_CELLS)
         return FAIL(error,
                     "the history is over the limit of %d points across its hosts; "
                     "lengthen --step, add a filter or group by fewer columns",
                     LIMIT_STEP_CELLS);
-    size_t groups = MAX(arrlenu(table->whole.groups), arrlenu(table->whole.scopes));
-    size_t limit =
-        MIN(LIMIT_GROUPS, LIMIT_SERIES_VALUES / MAX(table->selection->series_seconds, 1));
-    size_t cells = arrlenu(table->whole.group_cells) + arrlenu(table->key_counts);
-    if (groups <= limit && MAX(cells, catalog_size(&table->members)) <= LIMIT_CELLS)
+    if (size.rows <= size.rows_limit && size.cells <= LIMIT_CELLS)
         return true;
     return FAIL(error,
                 "the query is over the limit of %zu rows, or of %d across its hosts; "
                 "add a filter, shorten the window or group by fewer columns",
-                limit, LIMIT_CELLS);
+                size.rows_limit, LIMIT_CELLS);
+}
+
+double table_strain(const struct table *table)
+{
+    struct size size = size_of(table);
+    return (double)size.points / LIMIT_STEP_CELLS + (double)size.rows / (double)size.rows_limit +
+           (double)size.cells / LIMIT_CELLS;
 }
 
 bool table_covers_host(const struct table *table, const Wire__Host *host)

@@ -243,6 +243,8 @@ struct delivery {
 bool table_prepare(struct table *table, struct error *error);
 void table_clear(struct table *table);
 bool table_check_size(const struct table *table, struct error *error);
+/* The parts of those limits that it has taken, added up. */
+double table_strain(const struct table *table);
 bool table_covers_host(const struct table *table, const Wire__Host *host);
 /* The coarsest tier in which the event's rows are of use to the table. */
 enum tier table_coarsest_tier(const struct table *table, uint32_t event);

@@ -1,7 +1,9 @@
 /* Finds the blocks of a scan's segments, and visits them. */
+#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/store/sqlite_store.h"
+#include "common/base/excess.h"
 
 enum {
     LIMIT_SCAN_BLOCKS = 2 << 20,
@@ -92,6 +94,40 @@ uint64_t sqlite_view_weigh(struct store_view *view, const struct store_scan *sca
     return bytes;
 }
 
+static bool fail_for_number(struct store_view *view, const struct store_scan *scan,
+                            const struct found_block *blocks, struct error *error)
+{
+    error_set(error,
+              "the window holds more than the limit of %d blocks; ask for a shorter one, "
+              "for longer steps or for fewer hosts",
+              LIMIT_SCAN_BLOCKS);
+    struct catalog hosts = {0};
+    SCOPED(scoped_array) uint32_t *counts = NULL;
+    array_each(found, blocks) {
+        uint32_t number = catalog_add(&hosts, &found->block.host, sizeof found->block.host);
+        while (arrlenu(counts) <= number)
+            arrput(counts, 0);
+        counts[number]++;
+    }
+    struct uses uses = {0};
+    array_each(count, counts)
+        uses_add(&uses, count - counts, *count);
+    int64_t host;
+    memcpy(&host, catalog_key(&hosts, uses.largest_host), sizeof host);
+    catalog_clear(&hosts);
+
+    sqlite3_stmt *row =
+        DATABASE_PREPARE(&view->database, "SELECT name FROM hosts WHERE id = ?1", host);
+    if (uses_have_excess(&uses, LIMIT_SCAN_BLOCKS) && database_next(&view->database, row)) {
+        const char *name = (const char *)sqlite3_column_text(row, 0);
+        error_add_context(error, "host %s takes the most", name);
+        if (scan->blame)
+            scan->blame(scan->context, name);
+    }
+    sqlite3_reset(row);
+    return false;
+}
+
 static bool list_blocks(struct store_view *view, const struct store_scan *scan,
                         struct found_block **blocks, struct error *error)
 {
@@ -99,10 +135,7 @@ static bool list_blocks(struct store_view *view, const struct store_scan *scan,
     while (cursor_next(&cursor)) {
         arrput(*blocks, cursor.found);
         if (arrlen(*blocks) > LIMIT_SCAN_BLOCKS)
-            return FAIL(error,
-                        "the window holds more than the limit of %d blocks; ask for a shorter one, "
-                        "for longer steps or for fewer hosts",
-                        LIMIT_SCAN_BLOCKS);
+            return fail_for_number(view, scan, *blocks, error);
         if (!scan->may_go_on(scan->context, 0, error))
             return false;
     }

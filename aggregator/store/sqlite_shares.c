@@ -7,11 +7,10 @@
 #include <sys/param.h>
 
 #include "aggregator/store/sqlite_store.h"
+#include "common/base/excess.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
-/* A share is too large if it is over both a part of the cap and a multiple of the others' mean. */
-enum { CAP_PARTS = 10, MEAN_MULTIPLE = 4 };
 /* While that host is refused, the others may grow by a part of the cap, and in any case to one. */
 enum { GROWTH_PERCENT = 5, OTHERS_PERCENT = 40 };
 
@@ -69,10 +68,10 @@ int64_t shares_find_excess(struct store *store)
         "  WHERE host != largest.host AND last_ns > (SELECT min(horizon_ns) FROM tiers))";
     struct database *database = &store->database;
     int64_t host = 0;
-    database_first(
-        database,
-        DATABASE_PREPARE(database, sql, store->retention.disk_bytes / CAP_PARTS, MEAN_MULTIPLE),
-        &host);
+    database_first(database,
+                   DATABASE_PREPARE(database, sql, store->retention.disk_bytes / EXCESS_LIMIT_PARTS,
+                                    EXCESS_MEAN_MULTIPLE),
+                   &host);
     return host;
 }
 

@@ -102,6 +102,9 @@ struct store_scan {
     bool (*may_go_on)(void *context, double done, struct error *error);
     void *context;
     const struct grain *grain; /* if set, the store may add rows up */
+    /* May be set. Before the scan fails for its number of blocks, it is told of a host that has far
+     * more than its share of them. */
+    void (*blame)(void *context, const char *host);
 };
 
 /* A tier holds every interval whose middle is not before its horizon. A horizon is an edge of the

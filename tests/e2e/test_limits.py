@@ -290,6 +290,48 @@ def test_a_query_past_a_limit_is_an_error_and_the_connection_goes_on(aggregator)
     assert reader.ask(by("host")).tables[0].rows[0].count == 3000
 
 
+def long_keys(second):
+    return [Row(WEB, f"{second}-{number}".ljust(8000, "x"), 1) for number in range(1000)]
+
+
+def many_rows(second):
+    return [Row(WEB, "HLT", 1, cpu=1000 * second + number) for number in range(1000)]
+
+
+def many_guests(second):
+    return [Row(Guest("x" * 1000, pid, start_ns=second), "HLT", 1) for pid in range(500)]
+
+
+@pytest.mark.parametrize("rows, column, memory, reason", [
+    (long_keys, "key", "1G", "bytes of keys"), (many_rows, "cpu", "1M", "--query-memory"),
+    (many_guests, "guest", "4M", "--query-memory")])
+def test_a_host_that_uses_a_querys_limits_up_is_left_out(aggregator, kvmfleet, rows, column, memory,
+                                                         reason):
+    restart(aggregator, "--query-memory", memory)
+    for name in "a", "z":
+        aggregator.send(name, [modest(second) for second in range(9)])
+    for second in range(9):
+        aggregator.send("noisy", [Interval(host("a"), second, rows(second))])
+    report = ["report", *aggregator.source(), "--by", column, "--since", EPOCH, "--until",
+              EPOCH + 9]
+    answer = kvmfleet.json(*report)
+    assert sum(row["count"] for row in answer["rows"]) == 180
+    assert answer["coverage"] == pytest.approx(2 / 3)
+    assert [(gap["host"], gap["kind"]) for gap in answer["gaps"]] == [("noisy", "left-out")]
+    assert "host noisy is left out" in kvmfleet(*report).stderr
+    alone = kvmfleet(*report, "--host", "noisy", status=1).stderr
+    assert "host noisy takes the most" in alone and reason in alone
+
+
+def test_no_host_is_left_out_if_all_take_alike(aggregator):
+    restart(aggregator, "--query-memory", "4M")
+    for name in "abcd":
+        aggregator.send(name, [Interval(host("a"), second, many_guests(second)[:100])
+                               for second in range(9)])
+    error = aggregator.connect("reader").ask(by("guest", resolution_ns=SECOND)).error
+    assert error.startswith("the query needs more than")
+
+
 def test_one_identitys_slow_queries_keep_no_other_waiting(aggregator):
     restart(aggregator, "--query-threads", "2")
     aggregator.send("a", [Interval(host("a"), 0, [Row(WEB, "a" * 60 + "b", 1)])])
