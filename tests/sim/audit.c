@@ -82,7 +82,7 @@ static bool count_interval(void *context, const struct interval *interval, struc
     return (interval->probes ? count_rows : count_gap)(census, interval, first, last, error);
 }
 
-static bool always(void *context, double done, struct error *error)
+bool audit_goes_on(void *context, double done, struct error *error)
 {
     (void)context, (void)done, (void)error;
     return true;
@@ -102,7 +102,7 @@ static bool take_census(struct census *census, struct error *error)
                               .segments = segments,
                               .segment_count = LENGTH(segments),
                               .visit = count_interval,
-                              .may_go_on = always,
+                              .may_go_on = audit_goes_on,
                               .context = census};
     taken = taken && store_view_scan(view, &scan, error);
     store_view_end(view);
@@ -188,8 +188,8 @@ static Wire__Answer *ask(struct world *world, const struct host *host, struct er
     request.resolution_ns = tier_kinds[world_below(world, TIER_COUNT)].length_ns;
 
     struct query *query = query_new(&request, now_ns, error);
-    struct retrieval retrieval = {world->centre.view, &request, query,           now_ns,
-                                  add_to_query,       always,   .context = query};
+    struct retrieval retrieval = {world->centre.view, &request,      query,           now_ns,
+                                  add_to_query,       audit_goes_on, .context = query};
     bool read = query && retrieval_prepare(&retrieval, error);
     array_each(stored, retrieval.hosts)
         query_note_host(query, &(struct known_host){.facts = stored->facts,

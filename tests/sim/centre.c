@@ -1,5 +1,6 @@
 /* Drives sessions, the intake and the store as server.c, committer.c and keeper.c do. Their
  * threads become stages, between which anything else may happen. */
+#include "aggregator/recent/recent.h"
 #include "tests/sim/world.h"
 
 void centre_close(struct connection *connection)
@@ -14,6 +15,7 @@ void centre_stop(struct world *world)
     struct centre *centre = &world->centre;
     array_each(connection, world->connections)
         centre_close(*connection);
+    recent_free(centre->intake.recent);
     intake_clear(&centre->intake);
     store_view_close(centre->view);
     store_close(centre->store);
@@ -47,6 +49,8 @@ void centre_start(struct world *world)
         return;
     world_trace(world, "the centre starts");
     centre->node.running = true;
+    if (world->seed % 2)
+        centre->intake.recent = recent_new(SIZE_MAX);
     /* The store asks the real folder whether there is an archive, and takes an empty one as new. */
     machine_file(&centre->node.machine, "archive.db", true);
     struct error error;

@@ -271,6 +271,7 @@ static void maybe_audit(struct world *world)
 {
     if (!world_below(world, 24))
         audit_now(world);
+    audit_digests(world);
 }
 
 static void free_disk_if_due(const struct world *world, struct node *node)

@@ -171,3 +171,7 @@ void network_clear(struct world *world);
 void audit_now(struct world *world);
 /* Once all has settled: every fact is accounted for in every tier, and in a query's answer. */
 void audit_finally(struct world *world);
+bool audit_goes_on(void *context, double done, struct error *error);
+
+/* audit_digests.c */
+void audit_digests(struct world *world);

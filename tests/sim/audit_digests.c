@@ -1,0 +1,92 @@
+/* Compares the digests with the archive, wherever they claim to be whole. */
+#include <inttypes.h>
+
+#include "aggregator/recent/recent.h"
+#include "tests/sim/world.h"
+
+struct sums {
+    uint64_t exits;
+    uint64_t declared;
+};
+
+struct archive_sums {
+    struct sums sums;
+    struct columns *columns;
+};
+
+static void add(struct sums *sums, const struct interval *interval, const struct row *rows)
+{
+    array_each(row, rows)
+        sums->exits += row->measure.count;
+    for (size_t index = 0; index < interval->gap_count; index++)
+        sums->declared += interval->gaps[index]->count;
+}
+
+static bool accept_any(void *context, const struct interval *names)
+{
+    (void)context, (void)names;
+    return true;
+}
+
+static bool add_digest(void *sums, const struct digest_view *view, struct error *error)
+{
+    (void)error;
+    add(sums, &view->interval, view->contents.rows);
+    return true;
+}
+
+static bool add_interval(void *context, const struct interval *interval, struct error *error)
+{
+    struct archive_sums *stored = context;
+    const struct contents *contents = columns_unpack(stored->columns, interval, error);
+    if (contents)
+        add(&stored->sums, interval, contents->rows);
+    return contents;
+}
+
+static bool compare(struct centre *centre, const char *host, int64_t since_ns, struct error *error)
+{
+    struct sums digested = {0};
+    SCOPED(recent_reading_clear)
+    struct recent_reading reading = {since_ns, INT64_MAX, accept_any, add_digest,
+                                     .context = &digested};
+    if (recent_read(centre->intake.recent, &reading, host, error) != RECENT_GIVEN)
+        return true;
+
+    struct archive_sums stored = {.columns = centre->columns};
+    const struct segment segments[] = {{TIER_SECOND, false, since_ns, INT64_MAX},
+                                       {TIER_SECOND, true, since_ns, INT64_MAX}};
+    struct store_scan scan = {.hosts = &host,
+                              .host_count = 1,
+                              .segments = segments,
+                              .segment_count = LENGTH(segments),
+                              .visit = add_interval,
+                              .may_go_on = audit_goes_on,
+                              .context = &stored};
+    struct horizons horizons;
+    bool read = store_view_begin(centre->view, &horizons, error) &&
+                store_view_scan(centre->view, &scan, error);
+    store_view_end(centre->view);
+    if (!read || horizons.of_ns[TIER_SECOND] > since_ns)
+        return read;
+    return (digested.exits == stored.sums.exits && digested.declared == stored.sums.declared) ||
+           FAIL(error,
+                "%" PRIu64 " exits and %" PRIu64 " intervals in gaps, in place of %" PRIu64
+                " and %" PRIu64,
+                digested.exits, digested.declared, stored.sums.exits, stored.sums.declared);
+}
+
+void audit_digests(struct world *world)
+{
+    struct centre *centre = &world->centre;
+    /* They are told of a batch only once it is settled. */
+    if (!centre->intake.recent || centre->intake.batch)
+        return;
+    int64_t now_ns = world_wall_ns(world, &centre->node);
+    struct error error;
+    array_each(host, world->hosts)
+        for (int64_t ago_ns = 0; ago_ns <= RECENT_SPAN_NS; ago_ns += 2 * RECENT_GRAIN_NS)
+            if (!compare(centre, host->node.name, now_ns - now_ns % RECENT_GRAIN_NS - ago_ns,
+                         &error))
+                world_fail(world, "%s, in the digests: %s", host->node.name, error.message);
+}
