@@ -169,6 +169,8 @@ class Cluster:
 class Member(Aggregator):
     """An aggregator whose archive is a database of the cluster."""
 
+    archive_options = ()
+
     def __init__(self, processes, authority, options):
         super().__init__(processes, authority, None)
         self.archive_options = options

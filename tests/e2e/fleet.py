@@ -142,8 +142,11 @@ class Aggregator(Service):
         self._processes = processes
         self.authority = authority
         self.data = data
-        self.archive_options = ["--data", data]
         self.port = 0
+
+    @property
+    def archive_options(self):
+        return ["--data", self.data]
 
     @property
     def address(self):

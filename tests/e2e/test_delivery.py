@@ -97,8 +97,9 @@ def test_what_outlives_the_retention_is_a_gap(aggregator, replay, report, tmp_pa
     aggregator.start()
     assert agent.wait() == 0
     answer = report()
-    assert dropped(answer) > 0
-    assert totals(answer).get("CPUID", 0) == 2**50 - 2**dropped(answer)
+    # The oldest are gone. More may expire just after the first of the backlog has been sent.
+    counted = totals(answer).get("CPUID", 0)
+    assert counted % 2 == 0 and counted < 2**50 and counted.bit_count() + dropped(answer) == 50
 
 
 def test_a_spool_that_takes_nothing_does_not_stop_live_data(replay, report, tmp_path):

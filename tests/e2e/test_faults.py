@@ -314,7 +314,7 @@ def a_restore_from_an_older_backup(ground, recordings):
               "the agent to let go of what came after the backup")
     ground.aggregator.kill()
     host.produce(5)
-    ground.aggregator.archive_options = ["--data", ground.folder / "backup"]
+    ground.aggregator.data = ground.folder / "backup"
     ground.aggregator.start()
     ground.await_live()
     fates = ground.finish()
