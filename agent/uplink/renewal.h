@@ -1,5 +1,6 @@
-/* Takes a renewed certificate into the identity's file. The key and the trusted CAs stay, so the old
- * certificate remains good if anything fails, and an aggregator cannot change whom a host trusts. */
+/* Takes a renewed certificate into the identity's file. The key and the trusted CAs stay, so the
+ * old certificate remains good if anything fails, and an aggregator cannot change whom a host
+ * trusts. */
 #pragma once
 
 #include "common/net/identity.h"

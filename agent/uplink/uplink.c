@@ -69,8 +69,8 @@ static void report_if_settled(struct uplink *uplink)
 /* The next connection follows at once, and nothing that is unacknowledged is lost. */
 static void give_up(struct uplink *uplink, const char *reason)
 {
-    free(uplink->given_up);
-    uplink->given_up = text_copy(reason);
+    if (!uplink->given_up)
+        uplink->given_up = text_copy(reason);
     link_close(uplink->link);
 }
 
@@ -162,6 +162,8 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     }
     uint64_t delay_ns = sender_disconnected(
         &uplink->sender, end == LINK_CLOSED_HERE ? uplink->given_up : reason, clock_monotonic_ns());
+    free(uplink->given_up);
+    uplink->given_up = NULL;
     if (!uplink->stays)
         servers_move_on(&uplink->servers, end == LINK_REFUSED);
     uplink->stays = false;

@@ -43,9 +43,10 @@ static bool back_up(const char *from, const char *to, struct error *error)
     signal(SIGXFSZ, SIG_IGN);
 
     struct progress progress = {.is_shown = isatty(STDERR_FILENO)};
-    bool copied = store_back_up(from, to, note_progress, &progress, error) &&
-                  (registry_back_up(from, to, error) ||
-                   FAIL_CONTEXT(error, "the copy in %s lacks enrolments and revocations; remove it", to));
+    bool copied =
+        store_back_up(from, to, note_progress, &progress, error) &&
+        (registry_back_up(from, to, error) ||
+         FAIL_CONTEXT(error, "the copy in %s lacks enrolments and revocations; remove it", to));
     if (progress.is_shown)
         fputs("\r             \r", stderr);
     if (copied)
@@ -57,9 +58,10 @@ bool backup_command(int argc, char **argv, struct error *error)
 {
     SCOPED(options_clear)
     struct options options = {
-        .usage = "usage: kvmfleet backup DATA_DIR NEW_DIR\n\n"
-                 "Copies the archive, the enrolments and the revocations in an aggregator's --data\n"
-                 "folder, while it goes on. To restore it, start one with --data NEW_DIR.",
+        .usage =
+            "usage: kvmfleet backup DATA_DIR NEW_DIR\n\n"
+            "Copies the archive, the enrolments and the revocations in an aggregator's --data\n"
+            "folder, while it goes on. To restore it, start one with --data NEW_DIR.",
         .groups = &(struct option_group){0}};
     if (!options_parse(&options, argc, argv, error))
         return false;

@@ -41,12 +41,18 @@ char *cell_of_moment(int64_t time_ns)
     return text_printable(text, text_locale_repertoire());
 }
 
+static char *short_time(double duration_ns)
+{
+    return duration_ns < 1e3 ? text_format("%.0fns", duration_ns)
+                             : scaled(duration_ns, time_scales);
+}
+
 char *cell_of_duration(int64_t duration_ns)
 {
     static const struct scale units[] = {{86400, "d"}, {3600, "h"}, {60, "m"}, {1, "s"}};
     double seconds = (double)duration_ns / NS_PER_SECOND;
     if (seconds < 0.9995)
-        return cell_of_value(UNIT_NS, (struct value){VALUE_REAL, .real = (double)duration_ns});
+        return short_time((double)duration_ns);
     if (seconds < 59.95)
         return text_format("%.3gs", seconds);
     /* The two largest units say enough. */
@@ -75,8 +81,7 @@ char *cell_of_value(enum unit unit, struct value value)
         return text_printable(value.text, text_locale_repertoire());
     switch (unit) {
     case UNIT_NS:
-        return value.real < 1e3 ? text_format("%.0fns", value.real)
-                                : scaled(value.real, time_scales);
+        return short_time(value.real);
     case UNIT_SPAN:
         return cell_of_duration((int64_t)value.integer);
     case UNIT_OFFSET:

@@ -232,10 +232,11 @@ bool import_command(int argc, char **argv, struct error *error)
 {
     SCOPED(settings_clear) struct settings settings = {0};
     SCOPED(scoped_free) char *settings_path = query_options_settings_path();
-    const struct option_group groups[] = {{"Options", import_rows, &settings, IN_FLAGS},
-                                          {"Aggregator", aggregator_rows, &settings.source, IN_BOTH},
-                                          {"", unused_settings_rows, &settings, IN_SETTINGS},
-                                          {0}};
+    const struct option_group groups[] = {
+        {"Options", import_rows, &settings, IN_FLAGS},
+        {"Aggregator", aggregator_rows, &settings.source, IN_BOTH},
+        {"", unused_settings_rows, &settings, IN_SETTINGS},
+        {0}};
     SCOPED(options_clear)
     struct options options = {
         .usage = "usage: kvmfleet import RECORDING... [--as HOST] [--start TIME]\n\n"
@@ -255,7 +256,8 @@ bool import_command(int argc, char **argv, struct error *error)
     struct address server;
     if (!address_parse(settings.source.server, &server, error))
         return FAIL_CONTEXT(error, "--server");
-    struct identity *identity = identity_open(&settings.source.identity, ROLE_BIT(ROLE_OPERATOR), error);
+    struct identity *identity =
+        identity_open(&settings.source.identity, ROLE_BIT(ROLE_OPERATOR), error);
     bool imported = identity && import_files(identity, &server, options.operands, &settings, error);
     identity_close(identity);
     return imported;

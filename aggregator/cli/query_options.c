@@ -148,7 +148,8 @@ const struct option_row aggregator_rows[] = {
      .environment = "KVMFLEET_SERVER"},
     {"identity", "FILE", "a reader's or operator's PEM file", option_text, SOURCE(identity.path),
      .environment = "KVMFLEET_IDENTITY"},
-    IDENTITY_FILE_OPTIONS(offsetof(struct source_options, identity), "KVMFLEET_IDENTITY_KEY", "KVMFLEET_IDENTITY_CA"),
+    IDENTITY_FILE_OPTIONS(offsetof(struct source_options, identity), "KVMFLEET_IDENTITY_KEY",
+                          "KVMFLEET_IDENTITY_CA"),
     {0},
 };
 

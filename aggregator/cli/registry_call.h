@@ -25,6 +25,7 @@ Wire__RegistryReply *registry_call(const struct registry_options *options,
 
 /* For example REGISTRY_REQUEST(FORGET, forget, name). */
 #define REGISTRY_REQUEST(CASE, field, value)                                                       \
-    (&(Wire__RegistryRequest){.base = PROTOBUF_C_MESSAGE_INIT(&wire__registry_request__descriptor),\
+    (&(Wire__RegistryRequest){.base =                                                              \
+                                  PROTOBUF_C_MESSAGE_INIT(&wire__registry_request__descriptor),    \
                               .kind_case = WIRE__REGISTRY_REQUEST__KIND_##CASE,                    \
                               .field = (value)})

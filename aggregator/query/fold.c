@@ -498,7 +498,7 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .state = STATE_COUNT};
     fold.covered_ns = fold.traits & COUNTED ? interval_covered_ns(interval) : 0;
     fold.ticks = ticks_find(table, delivery, fold.covered_ns);
-    SCOPED(scoped_free) struct tick *ticks = fold.ticks.all;
+    SCOPED(scoped_free) struct tick *ticks __attribute__((unused)) = fold.ticks.all;
     add_supply(&fold, supply);
     if (table->metrics) {
         fold.step = steps_number(&table->roster->steps, interval_middle_ns(interval));
