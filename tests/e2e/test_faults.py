@@ -240,7 +240,10 @@ def a_full_disk_at_the_agent(ground, recordings):
     ground.aggregator.start()
     ground.await_live()
     disk.free()
-    patiently(lambda: "spool-dropped" in str(ground.report("--since", "1h")["gaps"]), "the gap")
+    # Until it is delivered or declared, only the agent's memory knows of what the disk refused.
+    ground.await_live()
+    patiently(lambda: {gap["kind"] for gap in ground.report("--since", "1h")["gaps"]}
+              == {"spool-dropped"}, "the gap")
     ground.aggregator.stop()
     host.produce(size(20, 400))
     host.kill()
