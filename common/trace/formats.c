@@ -92,6 +92,16 @@ static struct tep_event *parse(struct formats *formats, const char *system, cons
     return failure ? NULL : event;
 }
 
+/* The library's tokenizer gives a null token for any other byte, and its parser reads through it.
+ */
+static bool is_ascii_text(const char *text)
+{
+    for (; *text; text++)
+        if ((*text < ' ' || *text > '~') && *text != '\t' && *text != '\n')
+            return false;
+    return true;
+}
+
 bool formats_add(struct formats *formats, const char *system, const char *text, struct error *error)
 {
     static const char print_label[] = "\nprint fmt:";
@@ -103,7 +113,7 @@ bool formats_add(struct formats *formats, const char *system, const char *text, 
      * made-up ones (a double free in `sizeof`, before 1.7.2), so it is given an empty one. */
     SCOPED(scoped_free)
     char *layout = text_format("%.*s%s \"\"\n", (int)(print - text), text, print_label);
-    struct tep_event *event = parse(formats, system, layout);
+    struct tep_event *event = is_ascii_text(layout) ? parse(formats, system, layout) : NULL;
     if (!event)
         return FAIL(error, "the fields of a %s tracepoint are malformed", system);
     struct format format = {event, text_copy(print + strlen(print_label))};

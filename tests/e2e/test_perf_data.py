@@ -235,6 +235,12 @@ def test_damage_is_named_by_its_offset(kvmfleet):
     assert f"damaged at offset {offset}:" in done.stderr and not done.stdout
 
 
+@pytest.mark.parametrize("byte", [b"\xe2", b"\x01", b"\x7f"])
+def test_a_format_that_is_not_text_is_refused(kvmfleet, byte):
+    done = piped(kvmfleet, PIPE.replace(b"common_type", b"common_t[" + byte + b"]"), status=1)
+    assert "the fields of a kvm tracepoint are malformed" in done.stderr
+
+
 def test_no_kvm_events_names_the_command(kvmfleet):
     no_samples = joined(record for record in RECORDS if record[0] != SAMPLE)
     for data in no_samples, PIPE.replace(b"kvm\0", b"xyz\0"):
