@@ -211,7 +211,8 @@ class Ground(contextlib.ExitStack):
 
     def audit(self):
         """Checks each interval, and returns how many were counted or lie in each kind of gap."""
-        answer = self.report("--by", "host,life,key", "--since", "1d")
+        # Without a resolution, a large fleet's long window may lack what is not rolled up yet.
+        answer = self.report("--by", "host,life,key", "--since", "1d", "--resolution", "1s")
         counts, gaps = collections.defaultdict(dict), collections.defaultdict(list)
         for row in answer["rows"]:
             counts[row["host"], int(row["life"])][row["key"]] = row["count"]
