@@ -60,6 +60,8 @@ static void fold_until(struct perf_capture *capture, uint64_t end_ns)
 static uint64_t budget_ns(const struct perf_capture *capture)
 {
     const struct capture_settings *settings = capture->context->settings;
+    if (settings->perf_budget_percent == PERF_BUDGET_UNLIMITED)
+        return UINT64_MAX;
     return settings->interval_ns / 100 * settings->perf_budget_percent;
 }
 

@@ -35,12 +35,15 @@ static bool parse_max_vcpus(const char *text, void *field, struct error *error)
             FAIL_WRONG_CALL(error, "'%s' is not between 1 and %d", text, MOST_VCPUS));
 }
 
-static bool parse_percent(const char *text, void *field, struct error *error)
+static bool parse_budget(const char *text, void *field, struct error *error)
 {
-    const uint32_t *percent = field;
-    return option_number(text, field, error) &&
-           ((*percent >= 1 && *percent <= 100) ||
-            FAIL_WRONG_CALL(error, "'%s' is not between 1 and 100", text));
+    uint32_t *percent = field;
+    if (strcasecmp(text, "unlimited") == 0) {
+        *percent = PERF_BUDGET_UNLIMITED;
+        return true;
+    }
+    return (option_number(text, field, error) && *percent >= 1 && *percent <= 100) ||
+           FAIL_WRONG_CALL(error, "'%s' is not a number between 1 and 100, or 'unlimited'", text);
 }
 
 /* Queries group by these, or take them from the host's facts, and would pass such a label over. */
@@ -83,8 +86,8 @@ const struct option_row capture_options[] = {
      .offset = FIELD(labels)},
     {"max-vcpus", "N", "vCPUs to make room for (8 a CPU, at least 256)", parse_max_vcpus,
      .offset = FIELD(max_vcpus)},
-    {"perf-budget", "PERCENT", "share of one CPU that perf capture may take (50)", parse_percent,
-     .offset = FIELD(perf_budget_percent)},
+    {"perf-budget", "PERCENT", "share of one CPU that perf capture may take, or unlimited (50)",
+     parse_budget, .offset = FIELD(perf_budget_percent)},
     {"verbose", NULL, "log libbpf's and the verifier's messages", option_switch,
      .offset = FIELD(verbose)},
     {0},

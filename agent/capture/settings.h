@@ -5,6 +5,8 @@
 
 #include "common/base/options.h"
 
+#define PERF_BUDGET_UNLIMITED UINT32_MAX
+
 struct capture_settings {
     const char *method; /* "auto", or a name or the beginning of names in capture.c's table */
     uint32_t probes;

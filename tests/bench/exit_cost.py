@@ -34,7 +34,7 @@ TOOLS = {
     "--probes default,sleeps": f"{AGENT} --probes default,sleeps",
     "--probes default,hostwork": f"{AGENT} --probes default,hostwork",
     "--capture bpf-classic": f"{AGENT} --capture bpf-classic",
-    "--capture perf": f"{AGENT} --capture perf --perf-budget 100",
+    "--capture perf": f"{AGENT} --capture perf --perf-budget unlimited",
     PEER: "perf kvm stat live",
     "kvm_stat": "kvm_stat -l -s 1",
     "perf stat, one counter": "perf stat -a -e kvm:kvm_exit",

@@ -39,6 +39,8 @@ def test_a_check_touches_nothing_but_the_settings(check, program):
     ("kvmfleet-agent", "spool_sise = 1G", "unknown key 'spool_sise'; did you mean 'spool-size'?"),
     ("kvmfleet-agent", "interval = soon", "interval: 'soon'"),
     ("kvmfleet-agent", "probes = exit", "probes: "),
+    ("kvmfleet-agent", "perf-budget = 0", "between 1 and 100, or 'unlimited'"),
+    ("kvmfleet-agent", "perf-budget = off", "between 1 and 100, or 'unlimited'"),
     ("kvmfleet-agent", "rack = r12", "labels go under [labels]"),
     ("kvmfleet-aggregator", "Lisen = :7420", "did you mean 'listen'?"),
     ("kvmfleet-aggregator", "listen = :99999", "listen: "),

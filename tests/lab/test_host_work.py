@@ -25,7 +25,7 @@ END
 record() {
     cat /proc/interrupts /proc/softirqs >/tmp/$1.before
     kvmfleet-agent record -o /tmp/$1.kvmf --probes hostwork --capture $1 \\
-        --perf-budget 100 --interval 300ms -- sh /tmp/play
+        --perf-budget unlimited --interval 300ms -- sh /tmp/play
     cat /proc/interrupts /proc/softirqs >/tmp/$1.after
 }
 """

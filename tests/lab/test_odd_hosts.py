@@ -19,10 +19,11 @@ cpus() { online=$1; shift; for cpu; do echo $online >/sys/devices/system/cpu/cpu
 # run NAME COMMAND...: notes the guest's pid.
 run() { name=$1; shift; "$@" & echo $! >$name.pid; wait $!; }
 ulimit -Sn 1024
+everything="--probes default,tracepoints --perf-budget unlimited"
 
 cpus 0 1 2
 for method in bpf-raw bpf-classic perf; do
-    start $method --capture $method --probes default,tracepoints --perf-budget 100 --interval 500ms
+    start $method --capture $method $everything --interval 500ms
     ls /proc/$agent/fd | wc -l >$method.files
 done
 run sparse taskset 8 guest c 60 1
@@ -53,15 +54,15 @@ stop
 
 unload kvm_amd kvm; insmod /mod/kvm.ko; insmod /mod/kvm-amd.ko
 cpus 1 1 2 3 4 5 6 7 8 9 10 11
-many="--probes default,tracepoints --perf-budget 100"
 (ulimit -n 1024
  for method in bpf-raw bpf-classic perf; do
-     start many-$method --capture $method $many
+     start many-$method --capture $method $everything
      ls /proc/$agent/fd | wc -l >many-$method.files
  done
  run many taskset 400 guest c 40 1
  stop
- refused hard-limit without -sys_resource kvmfleet-agent record -o /dev/null --capture perf $many)
+ refused hard-limit without -sys_resource kvmfleet-agent record -o /dev/null --capture perf \
+     $everything)
 cpus 0 2 3 4 5 6 7 8 9 10 11
 
 echo 0-511 >/tmp/online
@@ -71,7 +72,7 @@ mount -o bind /tmp/online /sys/devices/system/cpu/online
 (ulimit -Hn 8192
  for method in bpf-raw bpf-classic perf; do
      without -sys_resource kvmfleet-agent record -o /tmp/512-$method.kvmf --capture $method \
-         --perf-budget 100 -- guest c 30 1
+         --perf-budget unlimited -- guest c 30 1
  done)
 umount /sys/devices/system/cpu/online
 

@@ -42,7 +42,7 @@ $tenant guest H 1000000 1 -append "$(printf %5000s x)" -name guest=long-line &
 GUEST_ANONYMOUS=1 $tenant guest cF 1 2 -name guest=asleep &
 await sh -c "[ \$(grep -l kvm_vcpu_block /proc/$!/task/*/wchan | wc -l) = 2 ]"
 
-printf 'allow-trace = yes\nperf-budget = 100\n' >>/etc/kvmfleet/agent.conf
+printf 'allow-trace = yes\nperf-budget = unlimited\n' >>/etc/kvmfleet/agent.conf
 for method in {" ".join(METHODS)}; do
     printf "capture = $method\nlabel = run=$method\n" >>/etc/kvmfleet/agent.conf
     systemctl restart kvmfleet-agent

@@ -14,7 +14,7 @@ from recorded import counts, figures
 COUNTS = r"""
 . ./agents.sh
 start bpf --capture bpf --probes default,tracepoints
-start perf --capture perf --perf-budget 100 --probes default,tracepoints
+start perf --capture perf --perf-budget unlimited --probes default,tracepoints
 GUEST_STAGGER=1 guest cimr 50 2
 GUEST_STAGGER=1 GUEST_ONE_THREAD=1 guest ci 50 2
 guest th 50 1
@@ -22,13 +22,14 @@ guest DIH 20 1
 perf stat -x, -o perf.csv -e kvm:kvm_exit sh -c 'echo $$ >watched.pid; exec guest c 300 1'
 stop
 
-start lost --capture perf --perf-budget 100 --probes exits
+start lost --capture perf --perf-budget unlimited --probes exits
 kill -STOP $agent; taskset 1 guest c 7000 1; kill -CONT $agent
 taskset 1 guest c 1 1
 stop
 
 echo 2 >/proc/sys/kernel/perf_event_paranoid # at its default, Debian demands CAP_SYS_ADMIN
-without -bpf,-sys_admin kvmfleet-agent record -o /tmp/denied.kvmf -- guest c 200 1 2>denied.txt
+unpaused="kvmfleet-agent record --perf-budget unlimited"
+without -bpf,-sys_admin $unpaused -o /tmp/denied.kvmf -- guest c 200 1 2>denied.txt
 
 events="--no-bpf-event --no-buildid -e kvm:kvm_entry,kvm:kvm_exit,kvm:kvm_pio"
 record() { perf record -a -k mono -g $events -o - "$@" -- sh -c 'guest ci 100 2 >/dev/null'; }
@@ -42,12 +43,12 @@ date +%s >now.txt
 perf record -a -m 1 $events -o /tmp/overrun.data -- guest c 1000 1
 perf record -C 0 $events,sched:sched_switch,sched:sched_wakeup -o /tmp/one-cpu.data -- \
     taskset 1 guest c 100 1
-perf kvm stat record --no-bpf-event -a -o /tmp/whole.data -- guest ci 200 2
+perf kvm stat record --no-bpf-event --no-buildid -a -o /tmp/whole.data -- guest ci 200 2
 head -c $(($(wc -c </tmp/whole.data) * 2 / 3)) /tmp/whole.data >/tmp/cut.data
 kvmfleet report -i /tmp/cut.data --format json >cut.json 2>cut.txt
 
 echo confidentiality >/sys/kernel/security/lockdown
-kvmfleet-agent record -o /tmp/locked.kvmf -- guest c 200 1 2>locked.txt
+$unpaused -o /tmp/locked.kvmf -- guest c 200 1 2>locked.txt
 mkdir -p /etc/kvmfleet
 printf 'capture = bpf\n' >/etc/kvmfleet/agent.conf
 refused forbidden kvmfleet-agent record -o /dev/null -- true
@@ -85,6 +86,9 @@ before=$(spent)
 GUEST_LIFETIME_MS=400 guest c 1000000000 1 -name storming
 echo $(($(spent) - before)) >spent.txt
 settle; settle
+stop
+start unlimited --capture perf --perf-budget unlimited --interval 100ms
+GUEST_LIFETIME_MS=200 guest c 1000000000 1 -name storming
 stop
 end $halted
 cp /tmp/*.kvmf .
@@ -218,3 +222,9 @@ def test_a_storm_keeps_to_the_budget_and_is_a_gap(timed):
     assert int((timed / "spent.txt").read_text()) < 0.05 * 5 * 100e6
     assert figures(timed / "storm.kvmf", "guest")["storming"] > 1000
     assert recorded.ledgers(timed / "storm.kvmf", "halted")[0][-1] == {"idle": approx(1)}
+
+
+def test_a_storm_never_pauses_an_unlimited_budget(timed):
+    answer = recorded.report(timed / "unlimited.kvmf", "--by", "guest")
+    assert "throttled" not in gap_kinds(answer)
+    assert recorded.column(answer, "guest")["storming"] > 1000

@@ -71,7 +71,7 @@ while grep -qs '^State:.[RS]' /proc/$deputy/status; do sleep 0.1; done
 
 mkdir -m 700 /tmp/perf; chown 77 /tmp/perf
 echo 2 >/proc/sys/kernel/perf_event_paranoid
-run perf --capture perf --perf-budget 100
+run perf --capture perf --perf-budget unlimited
 GUEST_HALT_US=15000 $as_tenant guest cH 200 1 -name tenant # perf names it at a drain
 until kvmfleet report --since 1h --host perf --event state --by guest,vcpu --format csv |
     grep -q asleep; do sleep 0.2; done

@@ -38,7 +38,7 @@ WRAP='unshare -p -f' record bpf --capture bpf --max-vcpus 4
 
 X86 = """
 SLEEPER_CROWD=1 record crowded --max-vcpus 4
-record rings --capture perf --perf-budget 100
+record rings --capture perf --perf-budget unlimited
 
 # The agent sees no task of the guest, which is running and asleep before the agent starts.
 rm /tmp/go

@@ -71,7 +71,7 @@ start_agent closed --probes exits
 trace closed --host lab
 stop $agent
 
-printf 'allow-trace = yes\\nperf-budget = 100\\n' >/etc/kvmfleet/agent.conf
+printf 'allow-trace = yes\\nperf-budget = unlimited\\n' >/etc/kvmfleet/agent.conf
 start_agent bpf --trace-max-events 1500
 await 'kvmfleet guest steady >/dev/null 2>&1'
 echo $idle >idle.attached
