@@ -61,6 +61,11 @@ class LabError(Exception):
     """A step failed; the message holds its output."""
 
 
+def slow(host_name):
+    """For the `params` of a fixture: this host is left to `tests/run slow`."""
+    return pytest.param(host_name, marks=pytest.mark.slow)
+
+
 def run(*command, **options):
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
     if done.returncode:
@@ -86,7 +91,7 @@ def cross_build():
         fcntl.flock(lock, fcntl.LOCK_EX)
         # --fresh, because CMake would keep the paths of an earlier sysroot.
         run("cmake", "--fresh", "-S", PROJECT, "-B", build, "--toolchain", LAB / "arm64.cmake",
-            f"-DCMAKE_SYSROOT={arm64_sysroot()}")
+            f"-DCMAKE_SYSROOT={arm64_sysroot()}", "-DCMAKE_C_FLAGS_RELWITHDEBINFO=-O2")
         run("cmake", "--build", build, "-j", str(os.cpu_count()))
     return build / "bin"
 

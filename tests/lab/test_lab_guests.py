@@ -6,6 +6,8 @@ import pytest
 
 import lab
 
+pytestmark = pytest.mark.slow
+
 X86_CASES = {
     "plain": "guest citmrh 20 2 -name guest=web-1",
     "sweep": "guest sa 300",

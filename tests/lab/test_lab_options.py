@@ -3,6 +3,8 @@ import pytest
 
 import lab
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = """
 cat relative /etc/absolute >files
 ls /sys/kernel/btf >btf

@@ -52,7 +52,7 @@ cp /tmp/*.kvmf .
 """
 
 
-@pytest.fixture(scope="module", params=["amd-6.1", "amd-6.12"])
+@pytest.fixture(scope="module", params=["amd-6.1", lab.slow("amd-6.12")])
 def results(request, tmp_path_factory):
     return lab.boot(request.param, SCRIPT, tmp_path_factory.mktemp("ledger"), icount=True)
 

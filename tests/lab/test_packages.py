@@ -7,7 +7,7 @@ import lab
 import packaged
 from packaged import UNITS, unit
 
-pytestmark = pytest.mark.packages
+pytestmark = pytest.mark.slow
 
 SCRIPT = packaged.FLEET + """
 state started
