@@ -43,7 +43,7 @@ date +%s >now.txt
 perf record -a -m 1 $events -o /tmp/overrun.data -- guest c 1000 1
 perf record -C 0 $events,sched:sched_switch,sched:sched_wakeup -o /tmp/one-cpu.data -- \
     taskset 1 guest c 100 1
-perf kvm stat record --no-bpf-event --no-buildid -a -o /tmp/whole.data -- guest ci 200 2
+perf kvm stat record --no-bpf-event -a -o /tmp/whole.data -- guest ci 200 2
 head -c $(($(wc -c </tmp/whole.data) * 2 / 3)) /tmp/whole.data >/tmp/cut.data
 kvmfleet report -i /tmp/cut.data --format json >cut.json 2>cut.txt
 
