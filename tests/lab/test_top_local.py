@@ -5,6 +5,8 @@ import pytest
 
 import lab
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = lab.SHOWS + r"""
 export LANG=C.UTF-8
 linux-guest work -name guest=web-1,debug-threads=on >linux &
