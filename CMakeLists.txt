@@ -49,6 +49,7 @@ set(libraries
     libcap>=2.66
     libcrypto>=3.0
     libcurl>=7.88
+    libdeflate>=1.14
     libelf>=0.188
     libmicrohttpd>=0.9.75
     libpcre2-8>=10.42

@@ -46,9 +46,7 @@ static void entry_free(struct intake *intake, struct entry *entry)
     set_bytes(intake, entry, 0);
     change_clear(&entry->change);
     free(entry->rejection);
-    array_each(digest, entry->digests)
-        digest_free(*digest);
-    arrfree(entry->digests);
+    digests_release(&entry->digests);
     free(entry);
 }
 
@@ -73,9 +71,8 @@ void intake_digest(struct intake *intake, const struct intake_sender *sender,
     entry->arrived_ns = now_ns;
     if (interval->pulses)
         return;
-    struct digest *digest = intake->recent && recent_wants(intake->recent, interval, now_ns)
-                                ? digest_new(interval, contents)
-                                : NULL;
+    struct digest *digest =
+        intake->recent ? recent_digest(intake->recent, interval, contents, now_ns) : NULL;
     if (!digest) {
         entry->undigested_ns = MAX(entry->undigested_ns, interval_end_ns(interval));
         return;
@@ -91,8 +88,8 @@ void intake_add_pulse(struct intake *intake, const struct interval *pulse,
 {
     if (intake->live)
         live_add(intake->live, pulse, now_ns);
-    if (intake->recent && recent_wants(intake->recent, pulse, now_ns))
-        recent_add_pulse(intake->recent, pulse, digest_new(pulse, contents), now_ns);
+    if (intake->recent)
+        recent_add_pulse(intake->recent, pulse, contents, now_ns);
 }
 
 void intake_end_import(struct intake *intake, struct intake_sender *sender, uint64_t import,

@@ -30,7 +30,7 @@ static void work(void *context)
     struct horizons horizons;
     const struct stored_host *hosts = NULL;
     cache->was_read = store_view_begin(cache->view, &horizons, &cache->error) &&
-                      store_view_hosts(cache->view, &hosts, &cache->error);
+                      store_view_hosts(cache->view, NULL, &hosts, &cache->error);
     for (size_t index = 0; index < arrlenu(hosts); index++)
         if (hosts[index].has_agent) {
             arrput(cache->read, hosts[index]);

@@ -1,4 +1,5 @@
 add_library(planner STATIC
+    digested.c
     edges.c
     guest_lookup.c
     host_statuses.c

@@ -96,7 +96,7 @@ static void note_hosts(const struct work *work, const struct stored_host *hosts)
         Wire__Host facts = WIRE__HOST__INIT;
         facts.name = (char *)intern_table_key(&host_statuses->names, number);
         if (!is_stored[number] && host_statuses->all[number].connected &&
-            !work->job->request->scope)
+            !work->job->request->scope && !work->retrieval.has_only_named_hosts)
             query_note_host(work->query,
                             &(struct known_host){&facts, .connected = true,
                                                  .host_status = &host_statuses->all[number]});
@@ -191,6 +191,7 @@ struct lessons {
     struct intern_table left_out;
     struct intern_table spared;
     unsigned readings;
+    bool has_shortlist_failed;
     bool are_new;
 };
 
@@ -212,6 +213,8 @@ static Wire__Answer *attempt(struct query_job *job, struct store_view *view,
         query_set_sink(work.query, (struct recording_sink){send_part, job});
     if (work.query && lessons->readings++ < MOST_POOLED_READINGS + intern_table_size(left_out))
         query_allow_pooling(work.query, &lessons->spared);
+    if (work.query && !lessons->has_shortlist_failed)
+        query_allow_shortlist(work.query);
     for (uint32_t number = 0; work.query && number < intern_table_size(left_out); number++)
         query_leave_out(work.query, intern_table_key(left_out, number));
     Wire__Answer *answer = NULL;
@@ -219,6 +222,8 @@ static Wire__Answer *attempt(struct query_job *job, struct store_view *view,
     lessons->are_new = is_fed && !query_settle(work.query);
     if (is_fed && !lessons->are_new)
         answer = query_finish(work.query, error);
+    if (is_fed && query_shortlist_has_failed(work.query))
+        lessons->are_new = lessons->has_shortlist_failed = true;
     for (size_t index = 0; answer && index < arrlenu(work.retrieval.plan.notices); index++)
         answer_add_notice(answer, work.retrieval.plan.notices[index]);
     if (answer)

@@ -57,10 +57,36 @@ static bool read_scope(struct retrieval *retrieval, struct error *error)
                                       error);
 }
 
+static int compare_names(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* One that is unknown needs all the others, for suggestions. */
+static bool read_named_hosts(struct retrieval *retrieval, const struct stored_host **stored,
+                             struct error *error)
+{
+    const Wire__Filter *filter = retrieval->request->filter;
+    SCOPED(scoped_array) const char **names = NULL;
+    SCOPED(intern_table_clear) struct intern_table known = {0};
+    for (size_t index = 0; index < filter->n_hosts; index++)
+        if (intern_table_add_text(&known, filter->hosts[index]) == arrlenu(names))
+            arrput(names, filter->hosts[index]);
+    if (names)
+        qsort(names, arrlenu(names), sizeof *names, compare_names);
+    if (!store_view_hosts(retrieval->view, names, stored, error))
+        return false;
+    retrieval->has_only_named_hosts = arrlenu(*stored) == arrlenu(names);
+    return true;
+}
+
 static bool read_hosts(struct retrieval *retrieval, struct error *error)
 {
-    const struct stored_host *stored;
-    if (!store_view_hosts(retrieval->view, &stored, error))
+    const struct stored_host *stored = NULL;
+    if ((query_needs_only_named_hosts(retrieval->query) &&
+         !read_named_hosts(retrieval, &stored, error)) ||
+        (!retrieval->has_only_named_hosts &&
+         !store_view_hosts(retrieval->view, NULL, &stored, error)))
         return false;
     array_each(host, stored)
         if (!retrieval->request->scope ||
@@ -149,10 +175,8 @@ static void choose_hosts(struct retrieval *retrieval)
 
 static bool is_wanted(void *context, const char *host)
 {
-    array_each(name, ((const struct retrieval *)context)->wanted)
-        if (strcmp(*name, host) == 0)
-            return true;
-    return false;
+    const char **wanted = ((const struct retrieval *)context)->wanted;
+    return wanted && bsearch(&host, wanted, arrlenu(wanted), sizeof *wanted, compare_names);
 }
 
 static enum depth ask_depth(void *context, const struct interval *summary)
@@ -176,7 +200,8 @@ static struct store_scan scan_of(struct retrieval *retrieval, const struct segme
 {
     size_t host_count = arrlenu(retrieval->wanted);
     struct span window = retrieval->request->at ? (struct span){0} : retrieval->plan.window;
-    bool wants_all = host_count == arrlenu(retrieval->hosts) && !retrieval->request->scope;
+    bool wants_all = host_count == arrlenu(retrieval->hosts) && !retrieval->request->scope &&
+                     !retrieval->has_only_named_hosts;
     return (struct store_scan){.hosts = wants_all ? NULL : retrieval->wanted,
                                .host_count = host_count,
                                .segments = segments,
@@ -312,37 +337,26 @@ bool retrieval_prepare(struct retrieval *retrieval, struct error *error)
     return true;
 }
 
-static bool takes_digest(void *context, const struct interval *names)
-{
-    return query_takes_digest(context, names);
-}
-
-static bool add_digest(void *context, const struct digest_view *view, struct error *error)
-{
-    return query_add_digest(context, view, error);
-}
-
 /* Leaves wanted only the hosts that must be read from the archive. */
+static void choose_digests(struct retrieval *retrieval)
+{
+    size_t left = 0;
+    array_each(name, retrieval->wanted)
+        if (!digested_choose(&retrieval->digested, retrieval->recent, retrieval->query, *name))
+            retrieval->wanted[left++] = *name;
+    arrsetlen(retrieval->wanted, left);
+}
+
 static bool read_digests(struct retrieval *retrieval, struct error *error)
 {
-    struct recent_reading *reading = retrieval->reading = NEW(struct recent_reading);
-    *reading = (struct recent_reading){retrieval->digests_since_ns, retrieval->plan.window.end_ns,
-                                       takes_digest, add_digest, .context = retrieval->query};
-    size_t left = 0;
-    array_each(name, retrieval->wanted) {
-        enum recent_result result = recent_read(retrieval->recent, reading, *name, error);
-        if (result == RECENT_FAILED || !may_go_on(retrieval, 0, error))
+    struct digested *digested = &retrieval->digested;
+    if (digested->hosts)
+        digested_shortlist(digested, retrieval->query);
+    for (size_t host = 0; host < arrlenu(digested->hosts); host++)
+        if (!may_go_on(retrieval, 1, error) ||
+            !digested_feed(digested, host, retrieval->query, error))
             return false;
-        if (result == RECENT_LACKING)
-            retrieval->wanted[left++] = *name;
-    }
-    arrsetlen(retrieval->wanted, left);
     return true;
-}
-
-static int compare_names(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
 static bool read_pulses(struct retrieval *retrieval, struct error *error)
@@ -352,8 +366,7 @@ static bool read_pulses(struct retrieval *retrieval, struct error *error)
         return true;
     array_each(entry, retrieval->pulses.entries)
         if (entry->extent.start_ns < window.end_ns && window.start_ns < entry->extent.end_ns &&
-            bsearch(&entry->host, retrieval->wanted, arrlenu(retrieval->wanted),
-                    sizeof *retrieval->wanted, compare_names) &&
+            is_wanted(retrieval, entry->host) &&
             !(may_go_on(retrieval, 1, error) &&
               live_view_walk(&retrieval->pulses, entry, pass_on, retrieval, error)))
             return false;
@@ -367,8 +380,8 @@ static bool takes_fortnight(void *context, const struct interval *summary)
 
 bool retrieval_run(struct retrieval *retrieval, struct error *error)
 {
-    if (retrieval->digests_since_ns && !read_digests(retrieval, error))
-        return false;
+    if (retrieval->digests_since_ns)
+        choose_digests(retrieval);
     const struct segment *segments = retrieval->plan.segments;
     struct store_scan scan = scan_of(retrieval, segments, arrlenu(segments));
     struct grain grain;
@@ -377,16 +390,15 @@ bool retrieval_run(struct retrieval *retrieval, struct error *error)
     if (window.end_ns - window.start_ns > FORTNIGHT_NS && takes_fortnight(retrieval, NULL))
         scan.takes_fortnight = takes_fortnight;
     scan.needs_loads = query_needs_loads(retrieval->query);
-    return store_view_scan(retrieval->view, &scan, error) && read_pulses(retrieval, error);
+    return store_view_scan(retrieval->view, &scan, error) && read_pulses(retrieval, error) &&
+           read_digests(retrieval, error);
 }
 
 void retrieval_clear(struct retrieval *retrieval)
 {
     if (retrieval->view)
         store_view_end(retrieval->view);
-    if (retrieval->reading)
-        recent_reading_clear(retrieval->reading);
-    free(retrieval->reading);
+    digested_clear(&retrieval->digested);
     free(retrieval->excess_host);
     live_view_close(&retrieval->pulses);
     arrfree(retrieval->heard_hosts);

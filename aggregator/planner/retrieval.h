@@ -3,6 +3,7 @@
  * moment come last. */
 #pragma once
 
+#include "aggregator/planner/digested.h"
 #include "aggregator/planner/host_statuses.h"
 #include "aggregator/planner/plan.h"
 #include "aggregator/planner/scope_index.h"
@@ -22,6 +23,7 @@ struct retrieval {
     struct live *live;                         /* may be set too */
 
     const struct stored_host *hosts; /* all in the scope, up to their last pulses */
+    bool has_only_named_hosts;       /* in place of all */
     struct plan plan;
     size_t wanted_count;
     char *excess_host; /* after a failure, if it has too many of the blocks */
@@ -32,7 +34,7 @@ struct retrieval {
     enum depth depth;
     size_t live_hosts;        /* of those that are wanted */
     int64_t digests_since_ns; /* or zero */
-    struct recent_reading *reading;
+    struct digested digested;
     struct live_view pulses;
     struct stored_host *heard_hosts;
 };

@@ -30,6 +30,7 @@ add_library(query STATIC
     renumber.c
     roster.c
     series.c
+    shortlist.c
     steps.c
     sums.c
     table.c

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/model/columns.h"
+#include "common/model/state.h"
 
 /* In place of absent_ns: the interval lists no vCPU of the guest, not even an unknown one. */
 #define PRESENCE_NOT_LISTED UINT64_MAX
@@ -22,7 +23,30 @@ struct last_reading {
     double resident_byte_ns; /* for resident memory: all readings, times how long each held */
 };
 
+/* What a digest's first guest stands for, if it is its host's pool. It then has one vCPU. */
+struct pooled {
+    uint32_t guests;
+    uint32_t vcpus;
+};
+
+/* Of a guest's exits; the times leave halts out. */
+struct exit_sums {
+    uint64_t count;
+    uint64_t time_ns;
+    uint64_t cpu_ns;
+    uint64_t covered_ns;
+};
+
+/* What guests are ranked by. */
+struct guest_sums {
+    struct exit_sums whole;
+    struct exit_sums latest; /* of its host's last interval */
+    uint64_t state_ns[STATE_COUNT];
+    uint32_t vcpus;
+};
+
 struct digest_view {
+    struct pooled pooled;
     struct interval interval;
     struct contents contents;
     struct last_reading *last_readings; /* beside the gauges */

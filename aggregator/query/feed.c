@@ -152,7 +152,7 @@ static bool admit(struct query *query, struct delivery *delivery, const struct i
     const struct interval *interval = delivery->interval;
     bool wanted =
         query_wants_host(query, host_name(interval->host)) && take_into_window(query, judged);
-    delivery->host = roster_host(&query->roster, interval->host, interval->rolled.cast,
+    delivery->host = roster_host(&query->roster, interval->host, interval->cast,
                                  wanted ? interval_end_ns(interval) : 0);
     struct host *host = &query->roster.hosts[delivery->host];
     host->first_ns = MIN(host->first_ns, interval->start_ns);

@@ -105,6 +105,22 @@ static int compare_ranks(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
+double ranks_find_last(const double *ranks, size_t count, size_t limit)
+{
+    SCOPED(scoped_array) double *best = NULL;
+    double last = INFINITY;
+    for (size_t index = 0; index < count; index++) {
+        if (ranks[index] < last)
+            arrput(best, ranks[index]);
+        if (arrlenu(best) == 2 * limit || (index + 1 == count && arrlenu(best) >= limit)) {
+            qsort(best, arrlenu(best), sizeof *best, compare_ranks);
+            arrsetlen(best, limit);
+            last = arrlast(best);
+        }
+    }
+    return last;
+}
+
 /* The first rows have the lowest. Rounding may make ties, but never changes the order. */
 static double rank_of(const struct table *table, const struct row_sums *sums)
 {
@@ -126,20 +142,12 @@ static size_t rule_out(const struct table *table, const bool *is_wanted, bool *i
     if (!limit || count <= 2 * limit || table->selection->event == EVENT_TRACEPOINT)
         return 0;
     SCOPED(scoped_free) double *ranks = memory_zeroed(count, sizeof *ranks);
-    SCOPED(scoped_array) double *best = NULL;
-    double last = INFINITY;
     for (size_t group = 0; group < count; group++) {
         struct row_sums sums = sums_of(table, group);
         bool competes = is_wanted ? is_wanted[group] : !has_no_rows(table, sums.scope);
         ranks[group] = competes ? rank_of(table, &sums) : NAN;
-        if (ranks[group] < last)
-            arrput(best, ranks[group]);
-        if (arrlenu(best) == 2 * limit || (group + 1 == count && arrlenu(best) >= limit)) {
-            qsort(best, arrlenu(best), sizeof *best, compare_ranks);
-            arrsetlen(best, limit);
-            last = arrlast(best);
-        }
     }
+    double last = ranks_find_last(ranks, count, limit);
     size_t out = 0;
     for (size_t group = 0; group < count; group++)
         out += is_out[group] = ranks[group] > last;

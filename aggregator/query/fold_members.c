@@ -70,25 +70,35 @@ static void add_presence(struct fold *fold, const struct presence *presence)
         ticks_cover(&fold->ticks, scope_of(fold, member, WHOLE), presence);
     bool is_first = !member->listed || table->dimensions & BY_VCPU;
     bool is_vcpu = vcpu != NONE;
+    const struct digest_view *digest = fold->delivery->digest;
+    bool is_pool = digest && digest->pooled.guests && !guest;
+    struct pooled these = is_pool ? digest->pooled : (struct pooled){is_first, is_vcpu};
     member->has_left = presence->early_ns && (!member->listed || member->has_left);
     member->listed = true;
-    member->vcpus += is_vcpu;
+    member->vcpus += these.vcpus;
     for (size_t layer = 0; layer < fold->layers; layer++) {
         /* One that left during a rollup is not there at its end, but has its own row's step. */
         if (!presence->early_ns || (layer == STEP && table->dimensions & BY_GUEST))
             cell_add(fold, cell_of(fold, member, layer),
-                     (struct tally){.guests = is_first, .vcpus = is_vcpu});
+                     (struct tally){.guests = these.guests, .vcpus = these.vcpus});
         if (is_vcpu && fold->covered_ns)
             scope_of(fold, member, layer)->vcpu_seconds +=
-                (double)(fold->covered_ns - presence->absent_ns) / NS_PER_SECOND;
+                these.vcpus * (double)(fold->covered_ns - presence->absent_ns) / NS_PER_SECOND;
         if (!is_vcpu && interval_is_sum(fold->interval) &&
             presence->absent_ns != PRESENCE_NOT_LISTED)
             scope_of(fold, member, layer)->traits |= VCPUS_UNKNOWN;
     }
     uint32_t owner = cell_of(fold, member, WHOLE)->owner;
     uint32_t number = fold->delivery->guests[guest];
-    table->whole.scopes[owner].guests += is_first && is_new_member(table, owner, number, NONE);
-    table->whole.scopes[owner].vcpus += is_vcpu && is_new_member(table, owner, number, vcpu);
+    if (is_first && is_new_member(table, owner, number, NONE)) {
+        table->whole.scopes[owner].guests += these.guests;
+        if (is_pool && table->dimensions & BY_GUEST) {
+            table->pooled_rows += these.guests;
+            table->has_shortlist = true;
+        }
+    }
+    if (is_vcpu && is_new_member(table, owner, number, vcpu))
+        table->whole.scopes[owner].vcpus += these.vcpus;
 }
 
 void fold_filter_members(struct fold *fold)

@@ -5,6 +5,7 @@
 #include "aggregator/query/life_marks.h"
 #include "aggregator/query/pool.h"
 #include "aggregator/query/redactor.h"
+#include "aggregator/query/shortlist.h"
 
 struct query {
     Wire__Query *request;
@@ -14,6 +15,7 @@ struct query {
     struct redactor **redactors; /* that of the scope, then that of the redaction */
     struct table *tables;        /* the request's, then that of the totals */
     struct pooling pooling;
+    struct shortlist shortlist;
     struct life_marks life_marks;
     struct columns *columns;
     struct span asked;

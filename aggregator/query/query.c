@@ -125,6 +125,7 @@ void query_free(struct query *query)
         table_clear(table);
     arrfree(query->tables);
     pooling_clear(&query->pooling);
+    shortlist_clear(&query->shortlist);
     life_marks_clear(&query->life_marks);
     roster_clear(&query->roster);
     filter_free(query->filter);
@@ -259,6 +260,16 @@ static bool is_left_out(const struct query *query, const char *name)
 {
     return intern_table_size(&query->left_out) &&
            intern_table_find(&query->left_out, name, strlen(name)) != INTERN_TABLE_MISSING;
+}
+
+/* A label or a guest that is known only elsewhere is no mistake. */
+bool query_needs_only_named_hosts(const struct query *query)
+{
+    array_each(table, query->tables)
+        if (table->labels)
+            return false;
+    const Wire__Filter *filter = query->request->filter;
+    return filter && filter->n_hosts && !filter->n_guests && !filter->n_labels && !query->redactors;
 }
 
 bool query_wants_host(const struct query *query, const char *name)
@@ -409,6 +420,12 @@ static bool fill_answer(struct query *query, Wire__Answer *answer, struct error 
         answer->tables[index] = table_finish(&query->tables[index], error);
         if (!answer->tables[index])
             return query_blame(query, error);
+        query->shortlist.has_failed =
+            !shortlist_holds(&query->tables[index], answer->tables[index]);
+        if (query->shortlist.has_failed) {
+            answer->n_tables++;
+            return FAIL(error, "a guest that was pooled may have a row");
+        }
         hides_folded_keys |= query->tables[index].hides_folded_keys;
     }
     for (uint32_t number = 0; number < intern_table_size(&query->left_out); number++) {

@@ -68,6 +68,9 @@ void query_set_window(struct query *query, struct span window);
 bool query_has_passed_some(const struct query *query);
 /* The holder has left out a rollup that overlaps other intervals in part. */
 void query_note_skipped_part(struct query *query);
+/* Whether it can do without hearing of other hosts, if those that its filter names are all known.
+ */
+bool query_needs_only_named_hosts(const struct query *query);
 bool query_wants_host(const struct query *query, const char *name);
 /* Before any interval: the query does not want this host, and has a gap and a notice for it. */
 void query_leave_out(struct query *query, const char *name);
@@ -105,6 +108,18 @@ bool query_takes_digest(const struct query *query, const struct interval *names)
 /* As query_add(). A host's last interval must come alone, since it gives the present figures.
  * The guests are not copied, and must last until the query is finished. */
 bool query_add_digest(struct query *query, const struct digest_view *digest, struct error *error);
+
+/* For a holder that can start over: guests that no row will need may come as their host's pool. If
+ * query_finish() then fails and query_shortlist_has_failed(), do without this in a new query. */
+void query_allow_shortlist(struct query *query);
+bool query_shortlist_has_failed(const struct query *query);
+/* Whether that goes for digests with this host and these guests, if all are there all the time. */
+bool query_takes_pool(const struct query *query, const struct interval *names);
+/* After all intervals and before any digest, offer every guest that the digests have, by the
+ * lineage_hash() of its UUID. Only one that could be pooled has sums. */
+void query_offer_guest(struct query *query, uint64_t identity, const struct guest_sums *sums);
+/* Returns whether each of those with sums is to be pooled. The caller frees the array. */
+bool *query_choose_pooled(struct query *query);
 
 /* Call it once. Free the answer with message_free(). Fails on an unknown host, guest or label. */
 Wire__Answer *query_finish(struct query *query, struct error *error);

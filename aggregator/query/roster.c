@@ -85,7 +85,7 @@ static uint32_t number_guest(struct roster *roster, uint32_t host, const struct 
     if (number == arrlenu(roster->guests)) {
         Wire__Guest *copy = borrows ? (Wire__Guest *)facts : roster_keep_facts(roster, NULL, facts);
         struct guest fresh = {
-            hash,    copy,         interval->start_ns, interval->rolled.cast,
+            hash,    copy,         interval->start_ns, interval->cast,
             borrows, .host = host, .scope = NONE,      .seen.start_ns = INT64_MAX};
         arrput(roster->guests, fresh);
     }
@@ -110,24 +110,43 @@ static void note_guest(struct roster *roster, struct guest *guest, const struct 
         guest->facts = roster_keep_facts(roster, guest->is_borrowed ? NULL : guest->facts, facts);
         guest->is_borrowed = false;
     }
-    guest->facts_cast = interval->rolled.cast;
+    guest->facts_cast = interval->cast;
     guest->facts_ns = interval->start_ns;
 }
 
-void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
-                   const struct contents *contents, bool borrows)
+/* No guest's hash is zero, so the pool is found under that. */
+static uint32_t number_pool(struct roster *roster, uint32_t host, struct span seen)
 {
+    static Wire__Guest nameless = WIRE__GUEST__INIT;
+    uint64_t identity[] = {host, 0};
+    uint32_t number = intern_table_add(&roster->incarnations, identity, sizeof identity);
+    if (number == arrlenu(roster->guests))
+        arrput(roster->guests, ((struct guest){.incarnation = host + 1,
+                                               .facts = &nameless,
+                                               .is_borrowed = true,
+                                               .is_pool = true,
+                                               .host = host,
+                                               .scope = NONE,
+                                               .seen = seen}));
+    return number;
+}
+
+void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
+                   const struct contents *contents, const struct digest_view *digest)
+{
+    struct span whole = {interval->start_ns, interval_end_ns(interval)};
     struct host *host = &roster->hosts[number];
     if (!interval_has_cast(interval, host->cast)) {
-        host->cast = interval->rolled.cast;
+        host->cast = interval->cast;
         array_reset(host->guests);
         for (size_t index = 0; index < interval->guest_count; index++)
             arrput(host->guests,
-                   number_guest(roster, number, interval, interval->guests[index], borrows));
+                   digest && digest->pooled.guests && !index
+                       ? number_pool(roster, number, whole)
+                       : number_guest(roster, number, interval, interval->guests[index], digest));
     }
 
     /* A rollup says when each vCPU came and went. */
-    struct span whole = {interval->start_ns, interval_end_ns(interval)};
     SCOPED(scoped_free) struct span *seen = memory_zeroed(interval->guest_count + 1, sizeof *seen);
     array_each(vcpu, contents->vcpus) {
         struct span *span = &seen[vcpu->guest];
@@ -140,20 +159,9 @@ void roster_guests(struct roster *roster, uint32_t number, const struct interval
                    seen[index].end_ns ? seen[index] : whole);
 }
 
-/* No guest's hash is zero, so the pool is found under that. */
 static uint32_t add_to_pool(struct roster *roster, const struct guest *guest)
 {
-    static Wire__Guest nameless = WIRE__GUEST__INIT;
-    uint64_t identity[] = {guest->host, 0};
-    uint32_t number = intern_table_add(&roster->incarnations, identity, sizeof identity);
-    if (number == arrlenu(roster->guests))
-        arrput(roster->guests, ((struct guest){.incarnation = guest->host + 1,
-                                               .facts = &nameless,
-                                               .is_borrowed = true,
-                                               .is_pool = true,
-                                               .host = guest->host,
-                                               .scope = NONE,
-                                               .seen = guest->seen}));
+    uint32_t number = number_pool(roster, guest->host, guest->seen);
     struct span *seen = &roster->guests[number].seen;
     *seen = (struct span){MAX(seen->start_ns, guest->seen.start_ns),
                           MIN(seen->end_ns, guest->seen.end_ns)};

@@ -1,6 +1,7 @@
 /* The hosts, guests and texts that a query has met, and when each host was heard. */
 #pragma once
 
+#include "aggregator/query/digest_view.h"
 #include "aggregator/query/query.h"
 #include "common/base/clock.h"
 #include "common/base/intern_table.h"
@@ -113,9 +114,10 @@ void *roster_keep_facts(struct roster *roster, void *former, const void *facts);
 /* Returns a number that indexes the roster. Facts that are newer replace those held. */
 uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cast,
                      int64_t as_of_ns);
-/* Sets that host's `guests` to those of the interval, and notes when each was seen. */
+/* Sets that host's `guests` to those of the interval, and notes when each was seen. It borrows
+ * the facts of a digest's guests. */
 void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
-                   const struct contents *contents, bool borrows);
+                   const struct contents *contents, const struct digest_view *digest);
 /* Replaces the guests that go by their hosts' pools. Returns a growable array of new numbers. */
 uint32_t *roster_pool_guests(struct roster *roster, const bool *goes);
 /* NULL is NONE. */

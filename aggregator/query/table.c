@@ -212,6 +212,7 @@ void table_clear(struct table *table)
     arrfree(table->stays);
     for (enum basis basis = 0; basis < BASES; basis++)
         arrfree(table->times[basis]);
+    arrfree(table->ranks);
     arrfree(table->labels);
     arrfree(table->metrics);
     arrfree(table->step_loads);

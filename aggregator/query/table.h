@@ -314,6 +314,10 @@ struct table {
     uint32_t last_key_count; /* plus one */
     size_t histogram_bytes;
     size_t pooled_rows;
+    /* See shortlist.h: the offered guests' ranks, and the highest figure of one that is pooled. */
+    double *ranks;
+    double pooled_below;
+    bool has_shortlist;
     bool has_rollups;
     bool has_pulses;
     bool hides_folded_keys; /* a rollup's `other` row did not pass */
@@ -496,6 +500,9 @@ void ticks_add(const struct ticks *ticks, struct group *group, const uint32_t *c
 
 /* finish.c. The caller frees the result with message_free(). */
 Wire__Table *table_finish(struct table *table, struct error *error);
+/* The lowest rank comes first, and NaN does not compete. Returns that of the last one within the
+ * limit, or infinity. */
+double ranks_find_last(const double *ranks, size_t count, size_t limit);
 /* As table_order(), for the wanted groups of a table by guest that is still being filled. By a
  * rate, only those of one host are rightly ordered among each other. By a count or a time, it can
  * leave out most of those past the limit. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "aggregator/query/lineage.h"
 #include "common/model/message.h"
 
 static int compare_guests(const void *left, const void *right, void *guests)
@@ -16,11 +17,6 @@ static int compare_vcpus(const void *left, const void *right)
     return memcmp(left, right, sizeof(uint32_t));
 }
 
-size_t member_vcpu_count(const struct member *member)
-{
-    return (arrlenu(member->encoding) - member->facts_bytes) / sizeof(uint32_t);
-}
-
 uint32_t member_vcpu(const struct member *member, size_t index)
 {
     uint32_t vcpu;
@@ -28,26 +24,43 @@ uint32_t member_vcpu(const struct member *member, size_t index)
     return vcpu;
 }
 
-struct cast *cast_new(const struct interval *interval, const struct presence *vcpus,
-                      uint32_t *places)
+static struct member *member_new(const void *facts, uint32_t pid)
 {
+    struct member *member = NEW(struct member);
+    message_pack(facts, &member->encoding);
+    *member = (struct member){1, member->encoding, arrlenu(member->encoding), .pid = pid};
+    return member;
+}
+
+static bool has_vcpus(const struct cast *cast, const struct presence *vcpus)
+{
+    return arrlen(cast->vcpus) == arrlen(vcpus) &&
+           (!arrlen(vcpus) || memcmp(cast->vcpus, vcpus, arrlenu(vcpus) * sizeof *vcpus) == 0);
+}
+
+struct cast *cast_new(const struct interval *interval, const struct presence *vcpus,
+                      struct cast *last)
+{
+    if (last && interval_has_cast(interval, last->source) && has_vcpus(last, vcpus)) {
+        last->uses++;
+        return last;
+    }
     size_t count = interval->guest_count;
     SCOPED(scoped_free) uint32_t *order = memory_zeroed(count + 1, sizeof *order);
     for (uint32_t index = 0; index < count; index++)
         order[index] = index;
     qsort_r(order, count, sizeof *order, compare_guests, (void *)interval->guests);
     struct cast *cast = NEW(struct cast);
-    cast->uses = 1;
-    message_pack(interval->host, &cast->host_encoding);
+    uint32_t *places = memory_zeroed(count, sizeof *places);
+    *cast =
+        (struct cast){1, member_new(interval->host, 0), .source = interval->cast, .places = places};
     for (uint32_t place = 0; place < count; place++) {
         const Wire__Guest *guest = interval->guests[order[place]];
-        struct member *member = NEW(struct member);
-        message_pack(guest, &member->encoding);
-        *member =
-            (struct member){1, member->encoding, arrlenu(member->encoding), .pid = guest->pid};
-        arrput(cast->members, member);
+        arrput(cast->members, member_new(guest, guest->pid));
         places[order[place]] = place;
     }
+    array_each(vcpu, vcpus)
+        arrput(cast->vcpus, *vcpu);
     array_each(vcpu, vcpus)
         if (cast->members && vcpu->vcpu != NONE)
             buffer_append(&cast->members[places[vcpu->guest]]->encoding, &vcpu->vcpu,
@@ -61,9 +74,9 @@ struct cast *cast_new(const struct interval *interval, const struct presence *vc
     return cast;
 }
 
-static void member_release(struct member *member)
+void member_release(struct member *member)
 {
-    if (--member->uses)
+    if (!member || --member->uses)
         return;
     arrfree(member->encoding);
     message_free(member->facts);
@@ -78,8 +91,9 @@ void cast_release(struct cast *cast)
         member_release(*member);
     arrfree(cast->members);
     arrfree(cast->guests);
-    arrfree(cast->host_encoding);
-    message_free(cast->host);
+    member_release(cast->host);
+    arrfree(cast->vcpus);
+    free(cast->places);
     free(cast);
 }
 
@@ -90,7 +104,7 @@ static bool are_equal(const uint8_t *one, const uint8_t *other)
 
 bool cast_has_same_host(const struct cast *cast, const struct cast *other)
 {
-    return cast == other || are_equal(cast->host_encoding, other->host_encoding);
+    return cast->host == other->host || are_equal(cast->host->encoding, other->host->encoding);
 }
 
 /* Returns how many it has found in `other`. */
@@ -114,31 +128,53 @@ static size_t share_members(struct cast *cast, const struct cast *other)
     return shared;
 }
 
+static void unpack_member(struct member *member, const ProtobufCMessageDescriptor *type)
+{
+    if (member->facts)
+        return;
+    member->facts = message_unpack(type, (struct bytes){member->encoding, member->facts_bytes},
+                                   SIZE_MAX, &(struct error){0});
+    member->bytes = sizeof *member + arrcap(member->encoding) + message_footprint(member->facts);
+    if (type == &wire__guest__descriptor)
+        member->identity = lineage_hash(((const Wire__Guest *)member->facts)->uuid);
+}
+
 static void unpack(struct cast *cast)
 {
-    struct error error;
-    cast->host = message_unpack(&wire__host__descriptor, buffer_bytes(cast->host_encoding),
-                                SIZE_MAX, &error);
-    cast->bytes = sizeof *cast + arrcap(cast->host_encoding) + message_footprint(cast->host);
-    array_each(each, cast->members) {
-        struct member *member = *each;
-        if (!member->facts) {
-            member->facts = message_unpack(&wire__guest__descriptor,
-                                           (struct bytes){member->encoding, member->facts_bytes},
-                                           SIZE_MAX, &error);
-            member->bytes =
-                sizeof *member + arrcap(member->encoding) + message_footprint(member->facts);
-        }
-        arrput(cast->guests, member->facts);
-        cast->bytes += member->bytes;
+    unpack_member(cast->host, &wire__host__descriptor);
+    cast->bytes = sizeof *cast + cast->host->bytes + arrcap(cast->vcpus) * sizeof *cast->vcpus;
+    array_each(member, cast->members) {
+        unpack_member(*member, &wire__guest__descriptor);
+        arrput(cast->guests, (*member)->facts);
+        cast->bytes += (*member)->bytes;
     }
 }
 
+struct member *member_new_pool(void)
+{
+    struct member *pool = member_new(&(Wire__Guest)WIRE__GUEST__INIT, 0);
+    buffer_append(&pool->encoding, &(uint32_t){0}, sizeof(uint32_t));
+    unpack_member(pool, &wire__guest__descriptor);
+    return pool;
+}
+
+#define SWAP(one, other, field)                                                                    \
+    ({                                                                                             \
+        __typeof__((one)->field) kept = (one)->field;                                              \
+        (one)->field = (other)->field;                                                             \
+        (other)->field = kept;                                                                     \
+    })
+
 struct cast *cast_adopt(struct cast *cast, struct cast *other, int64_t number)
 {
+    if (cast->number)
+        return cast;
     if (other && share_members(cast, other) == arrlenu(other->members) &&
         arrlenu(cast->members) == arrlenu(other->members) && other->number &&
         cast_has_same_host(cast, other)) {
+        other->source = cast->source;
+        SWAP(cast, other, vcpus);
+        SWAP(cast, other, places);
         cast_release(cast);
         other->uses++;
         return other;
@@ -151,9 +187,8 @@ struct cast *cast_adopt(struct cast *cast, struct cast *other, int64_t number)
 struct cast *cast_of_members(const struct cast *other, struct member *const *members)
 {
     struct cast *cast = NEW(struct cast);
-    cast->uses = 1;
-    if (other->host_encoding)
-        buffer_append(&cast->host_encoding, other->host_encoding, arrlenu(other->host_encoding));
+    *cast = (struct cast){1, .host = other->host};
+    cast->host->uses++;
     array_each(member, members) {
         (*member)->uses++;
         arrput(cast->members, *member);

@@ -22,7 +22,7 @@ struct making {
         uint32_t row_class;
     } reasons[MOST_REASONS];
     size_t last_reason;
-    uint32_t *places;
+    const uint32_t *places;
 };
 
 static bool lists_whole_stays(const struct presence *vcpus)
@@ -219,19 +219,20 @@ static bool fill(struct making *making)
            take_event(making, EVENT_STATE, take_states);
 }
 
-struct digest *digest_new(const struct interval *interval, const struct contents *contents)
+struct digest *digest_new(const struct interval *interval, const struct contents *contents,
+                          struct cast *last)
 {
     static const struct contents nothing;
     contents = contents ?: &nothing;
     if (interval->rolled.tier || interval->rolled.further || !lists_whole_stays(contents->vcpus))
         return NULL;
-    SCOPED(scoped_free) uint32_t *places = memory_zeroed(interval->guest_count + 1, sizeof *places);
+    struct cast *cast = cast_new(interval, contents->vcpus, last);
     struct making making = {
         .interval = interval,
         .contents = contents,
-        .cast = cast_new(interval, contents->vcpus, places),
+        .cast = cast,
         .shape = {interval->guest_count, .beats = 1, .gaps = interval->gap_count},
-        .places = places};
+        .places = cast->places};
     if (!take_event(&making, EVENT_VMEXIT, size_up_exits)) {
         cast_release(making.cast);
         return NULL;
@@ -250,7 +251,7 @@ struct digest *digest_new(const struct interval *interval, const struct contents
     making.digest->cast = making.cast;
     if (fill(&making))
         return making.digest;
-    digest_free(making.digest);
+    digest_release(making.digest);
     return NULL;
 }
 
@@ -265,7 +266,7 @@ struct digest *digest_allocate(const struct interval *head, struct digest_shape 
                    shape.reasons * sizeof(struct reason) + shape.guests * sizeof(struct share) +
                    counts * sizeof(uint32_t);
     struct digest *digest = memory_zeroed(1, bytes);
-    *digest = (struct digest){*head, .shape = shape, .bytes = bytes};
+    *digest = (struct digest){1, .head = *head, .shape = shape, .bytes = bytes};
     digest->beats = (struct beat *)(digest + 1);
     digest->gaps = (Wire__Gap *)(digest->beats + shape.beats);
     digest->reasons = (struct reason *)(digest->gaps + shape.gaps);
@@ -277,9 +278,17 @@ struct digest *digest_allocate(const struct interval *head, struct digest_shape 
     return digest;
 }
 
-void digest_free(struct digest *digest)
+void digest_release(struct digest *digest)
 {
-    if (digest)
-        cast_release(digest->cast);
+    if (!digest || --digest->uses)
+        return;
+    cast_release(digest->cast);
     free(digest);
+}
+
+void digests_release(struct digest ***digests)
+{
+    array_each(digest, *digests)
+        digest_release(*digest);
+    arrfree(*digests);
 }

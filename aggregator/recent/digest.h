@@ -56,6 +56,8 @@ static inline void digest_shape_cover(struct digest_shape *shape, uint32_t first
 
 /* A line is a guest or, after all of those, a reason. No measure has a histogram of its own. */
 struct digest {
+    atomic_uint uses;
+    bool has_comings;     /* some guest was not there all the time */
     struct interval head; /* without names, gaps or columns */
     struct cast *cast;
     struct digest_shape shape;
@@ -88,17 +90,24 @@ static inline struct gauge_reading *digest_readings(const struct digest *digest,
 }
 
 /* Returns NULL if the interval has too many reasons, stands for several, or has anything that a
- * digest would change. Contents may be NULL. */
-struct digest *digest_new(const struct interval *interval, const struct contents *contents);
+ * digest would change. Contents may be NULL, and so may the cast of the host's last digest. */
+struct digest *digest_new(const struct interval *interval, const struct contents *contents,
+                          struct cast *last);
 /* All zeros but for the head, and without a cast. */
 struct digest *digest_allocate(const struct interval *head, struct digest_shape shape);
-void digest_free(struct digest *digest);
+void digest_release(struct digest *digest);
+/* Each of a growable array, and the array. */
+void digests_release(struct digest ***digests);
 
 /* The functions below need a cast that is adopted. */
 
 /* How many from the front can be summed, which is at least one. */
 size_t digests_summable(struct digest *const *digests, size_t count);
 struct digest *digests_sum(struct digest *const *digests, size_t count);
+/* The same, for digests of one cast and with no comings: each of its guests is added to a line of
+ * `fewer`. The guests' gauges are left out. */
+struct digest *digests_pool(struct digest *const *digests, size_t count, struct cast *fewer,
+                            const uint32_t *lines);
 
 /* Holds a view's arrays from one digest to the next. It starts as zeros. */
 struct digest_show {

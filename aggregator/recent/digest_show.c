@@ -4,10 +4,10 @@
 struct interval digest_names(const struct digest *digest)
 {
     struct interval interval = digest->head;
-    interval.host = digest->cast->host;
+    interval.host = digest->cast->host->facts;
     interval.guests = digest->cast->guests;
     interval.guest_count = digest->shape.guests;
-    interval.rolled.cast = digest->cast->number;
+    interval.cast = digest->cast->number;
     return interval;
 }
 

@@ -77,8 +77,8 @@ struct summing {
 static void add_line(const struct summing *at, size_t into, const struct digest *next, size_t from)
 {
     const struct digest_shape *shape = &next->shape;
-    memcpy(at->sum->beat_counts + into * at->sum->shape.beats + at->beat,
-           next->beat_counts + from * shape->beats, shape->beats * sizeof(uint32_t));
+    add_counts(at->sum->beat_counts + into * at->sum->shape.beats + at->beat,
+               next->beat_counts + from * shape->beats, shape->beats);
     if (shape->end_bucket)
         add_counts(digest_buckets(at->sum, into) +
                        (shape->first_bucket - at->sum->shape.first_bucket),
@@ -117,7 +117,6 @@ static void add(struct summing *at, const struct digest *next)
     }
     at->beat += next->shape.beats;
     at->gap += next->shape.gaps;
-    at->lines += next->shape.guests;
 }
 
 /* Sets the lines of a digest's guests. `later` are those of the digest that follows it, whose
@@ -184,12 +183,13 @@ static size_t number_reasons(struct digest *const *digests, size_t count, uint16
     return known;
 }
 
-struct digest *digests_sum(struct digest *const *digests, size_t count)
+/* Takes the cast over. The lines are those of each digest in turn or, if pooled, the same for all.
+ */
+static struct digest *sum_into(struct digest *const *digests, size_t count, struct cast *cast,
+                               const uint32_t *lines, bool is_pooled)
 {
     uint16_t numbers[MOST_REASONS] = {0};
-    SCOPED(scoped_array) struct member **members = NULL;
-    SCOPED(scoped_free) uint32_t *lines = number_guests(digests, count, &members);
-    struct digest_shape shape = {arrlenu(members),
+    struct digest_shape shape = {arrlenu(cast->members),
                                  .reasons = number_reasons(digests, count, numbers)};
     struct interval head = digests[0]->head;
     head.duration_ns = 0;
@@ -199,17 +199,36 @@ struct digest *digests_sum(struct digest *const *digests, size_t count)
         head.rolled.further = interval_last_sequence(&next->head) - head.sequence;
         head.rolled.longest_ns = MAX(head.rolled.longest_ns, next->head.rolled.longest_ns);
         shape.beats += next->shape.beats;
-        shape.guest_gauges |= next->shape.guest_gauges;
+        shape.guest_gauges |= is_pooled ? 0 : next->shape.guest_gauges;
         shape.gaps += next->shape.gaps;
         if (next->shape.end_bucket)
             digest_shape_cover(&shape, next->shape.first_bucket, next->shape.end_bucket);
     }
     struct summing at = {digest_allocate(&head, shape), .reason = numbers, .lines = lines};
+    at.sum->cast = cast;
+    for (size_t index = 0; index < count; index++) {
+        add(&at, digests[index]);
+        at.lines += is_pooled ? 0 : digests[index]->shape.guests;
+    }
+    for (size_t place = 0; place < shape.guests; place++)
+        at.sum->has_comings |=
+            at.sum->shares[place].first_beat || at.sum->shares[place].end_beat < shape.beats;
+    return at.sum;
+}
+
+struct digest *digests_sum(struct digest *const *digests, size_t count)
+{
+    SCOPED(scoped_array) struct member **members = NULL;
+    SCOPED(scoped_free) uint32_t *lines = number_guests(digests, count, &members);
     struct cast *last = digests[count - 1]->cast;
     bool is_same = arrlenu(last->members) == arrlenu(members);
     last->uses += is_same;
-    at.sum->cast = is_same ? last : cast_of_members(last, members);
-    for (size_t index = 0; index < count; index++)
-        add(&at, digests[index]);
-    return at.sum;
+    return sum_into(digests, count, is_same ? last : cast_of_members(last, members), lines, false);
+}
+
+struct digest *digests_pool(struct digest *const *digests, size_t count, struct cast *fewer,
+                            const uint32_t *lines)
+{
+    fewer->uses++;
+    return sum_into(digests, count, fewer, lines, true);
 }

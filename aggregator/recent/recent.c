@@ -39,9 +39,7 @@ void recent_free(struct recent *recent)
     if (!recent)
         return;
     array_each(tray, recent->trays) {
-        array_each(digest, (*tray)->digests)
-            digest_free(*digest);
-        arrfree((*tray)->digests);
+        digests_release(&(*tray)->digests);
         pthread_mutex_destroy(&(*tray)->lock);
         free(*tray);
     }
@@ -76,11 +74,6 @@ static int64_t kept_since_ns(const struct recent *recent, int64_t now_ns)
     return grain_start_ns(now_ns - MAX(RECENT_SPAN_NS, recent->reach_ns) - SLACK_NS);
 }
 
-bool recent_wants(const struct recent *recent, const struct interval *interval, int64_t now_ns)
-{
-    return interval_middle_ns(interval) >= kept_since_ns(recent, now_ns);
-}
-
 static struct tray *find_tray(struct recent *recent, const char *host)
 {
     pthread_mutex_lock(&recent->lock);
@@ -88,6 +81,16 @@ static struct tray *find_tray(struct recent *recent, const char *host)
     struct tray *tray = number == INTERN_TABLE_MISSING ? NULL : recent->trays[number];
     pthread_mutex_unlock(&recent->lock);
     return tray;
+}
+
+struct digest *recent_digest(struct recent *recent, const struct interval *interval,
+                             const struct contents *contents, int64_t now_ns)
+{
+    if (interval_middle_ns(interval) < kept_since_ns(recent, now_ns))
+        return NULL;
+    const struct tray *tray = find_tray(recent, interval->host->name);
+    return digest_new(interval, contents,
+                      tray && arrlen(tray->digests) ? arrlast(tray->digests)->cast : NULL);
 }
 
 static struct tray *add_tray(struct recent *recent, const char *host)
@@ -131,13 +134,13 @@ static void compact(struct tray *tray)
         struct digest *last = kept ? tray->digests[kept - 1] : NULL;
         int64_t middle_ns = last_middle_ns(next);
         if (middle_ns < tray->whole_ns) {
-            digest_free(next);
+            digest_release(next);
         } else if (last && index + KEPT_APART < count &&
                    grain_start_ns(last_middle_ns(last)) == grain_start_ns(middle_ns) &&
                    digests_summable((struct digest *[]){last, next}, 2) == 2) {
             tray->digests[kept - 1] = digests_sum((struct digest *[]){last, next}, 2);
-            digest_free(last);
-            digest_free(next);
+            digest_release(last);
+            digest_release(next);
         } else {
             tray->digests[kept++] = next;
         }
@@ -160,7 +163,7 @@ static void tidy(struct recent *recent, struct tray *tray, int64_t now_ns)
         arrlen(tray->digests) > MOST_DIGESTS || recent->bytes + tray->bytes > recent->limit_bytes) {
         array_each(digest, tray->digests) {
             tray->whole_ns = MAX(tray->whole_ns, last_middle_ns(*digest) + 1);
-            digest_free(*digest);
+            digest_release(*digest);
         }
         arrfree(tray->digests);
         tray->whole_ns = MAX(tray->whole_ns, now_ns + EXILE_NS);
@@ -176,7 +179,7 @@ void recent_add(struct recent *recent, const struct commit_outcome *outcome, int
         tray = add_tray(recent, outcome->host);
     if (!tray) {
         array_each(digest, outcome->digests)
-            digest_free(*digest);
+            digest_release(*digest);
         return;
     }
 
@@ -195,14 +198,17 @@ void recent_add(struct recent *recent, const struct commit_outcome *outcome, int
         if (last_middle_ns(*digest) >= tray->whole_ns && !holds(tray, &(*digest)->head))
             insert(recent, tray, *digest);
         else
-            digest_free(*digest);
+            digest_release(*digest);
     tidy(recent, tray, now_ns);
     pthread_mutex_unlock(&tray->lock);
 }
 
-void recent_add_pulse(struct recent *recent, const struct interval *pulse, struct digest *digest,
-                      int64_t now_ns)
+void recent_add_pulse(struct recent *recent, const struct interval *pulse,
+                      const struct contents *contents, int64_t now_ns)
 {
+    if (interval_middle_ns(pulse) < kept_since_ns(recent, now_ns))
+        return;
+    struct digest *digest = recent_digest(recent, pulse, contents, now_ns);
     struct tray *tray = find_tray(recent, pulse->host->name) ?: add_tray(recent, pulse->host->name);
     pthread_mutex_lock(&tray->lock);
     if (!digest)
@@ -210,7 +216,7 @@ void recent_add_pulse(struct recent *recent, const struct interval *pulse, struc
     else if (interval_middle_ns(pulse) >= tray->whole_ns && !holds(tray, pulse))
         insert(recent, tray, digest);
     else
-        digest_free(digest);
+        digest_release(digest);
     tidy(recent, tray, now_ns);
     pthread_mutex_unlock(&tray->lock);
 }
@@ -225,78 +231,21 @@ void recent_sweep(struct recent *recent, int64_t now_ns)
         }
 }
 
-/* Lists the digests of the window, and returns whether they give it exactly. */
-static bool choose(const struct tray *tray, const struct recent_reading *reading,
-                   struct digest ***chosen)
-{
-    const struct cast *accepted = NULL;
-    array_each(each, tray->digests) {
-        struct digest *digest = *each;
-        if (last_middle_ns(digest) < reading->since_ns ||
-            middle_of(digest->beats) >= reading->until_ns)
-            continue;
-        struct interval names = digest_names(digest);
-        if (last_middle_ns(digest) >= reading->until_ns ||
-            (digest->cast != accepted && !reading->accepts(reading->context, &names)))
-            return false;
-        accepted = digest->cast;
-        arrput(*chosen, digest);
-    }
-    return tray->knows_archive && tray->whole_ns <= reading->since_ns;
-}
-
-/* The present figures are taken from what ends then. */
-static int64_t find_latest_ns(struct digest *const *chosen)
-{
-    int64_t latest_ns = 0;
-    array_each(digest, chosen)
-        if ((*digest)->head.probes)
-            latest_ns = MAX(latest_ns, interval_end_ns(&(*digest)->head));
-    return latest_ns;
-}
-
-static enum recent_result read_tray(const struct tray *tray, struct recent_reading *reading,
-                                    struct error *error)
-{
-    SCOPED(scoped_array) struct digest **chosen = NULL;
-    if (!choose(tray, reading, &chosen))
-        return RECENT_LACKING;
-    int64_t latest_ns = find_latest_ns(chosen);
-    array_each(digest, chosen)
-        if (interval_end_ns(&(*digest)->head) == latest_ns && (*digest)->head.rolled.further)
-            return RECENT_LACKING;
-    for (size_t next = 0, count; next < arrlenu(chosen); next += count) {
-        count = digests_summable(chosen + next, arrlenu(chosen) - next);
-        while (count > 1 && interval_end_ns(&chosen[next + count - 1]->head) >= latest_ns)
-            count--;
-        struct digest *sum = count > 1 ? digests_sum(chosen + next, count) : NULL;
-        arrput(reading->casts, (sum ?: chosen[next])->cast);
-        arrlast(reading->casts)->uses++;
-        bool taken = reading->visit(reading->context,
-                                    digest_show(&reading->show, sum ?: chosen[next]), error);
-        digest_free(sum);
-        if (!taken)
-            return RECENT_FAILED;
-    }
-    return RECENT_GIVEN;
-}
-
-enum recent_result recent_read(struct recent *recent, struct recent_reading *reading,
-                               const char *host, struct error *error)
+bool recent_take(struct recent *recent, const char *host, int64_t since_ns, int64_t until_ns,
+                 struct digest ***taken)
 {
     struct tray *tray = find_tray(recent, host);
     if (!tray)
-        return RECENT_LACKING;
+        return false;
     pthread_mutex_lock(&tray->lock);
-    enum recent_result result = read_tray(tray, reading, error);
+    bool is_exact = tray->knows_archive && tray->whole_ns <= since_ns;
+    array_each(digest, tray->digests) {
+        if (last_middle_ns(*digest) < since_ns || middle_of((*digest)->beats) >= until_ns)
+            continue;
+        is_exact &= middle_of((*digest)->beats) >= since_ns && last_middle_ns(*digest) < until_ns;
+        (*digest)->uses++;
+        arrput(*taken, *digest);
+    }
     pthread_mutex_unlock(&tray->lock);
-    return result;
-}
-
-void recent_reading_clear(struct recent_reading *reading)
-{
-    array_each(cast, reading->casts)
-        cast_release(*cast);
-    arrfree(reading->casts);
-    digest_show_clear(&reading->show);
+    return is_exact;
 }

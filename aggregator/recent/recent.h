@@ -32,8 +32,9 @@ void recent_free(struct recent *recent);
 /* From now on it keeps enough for a window of this length, if that is longer than the span. */
 void recent_set_reach(struct recent *recent, int64_t reach_ns);
 
-/* Whether the interval is new enough for a digest to be worth making. */
-bool recent_wants(const struct recent *recent, const struct interval *interval, int64_t now_ns);
+/* Returns NULL if the interval is too old for a digest to be worth making, or cannot have one. */
+struct digest *recent_digest(struct recent *recent, const struct interval *interval,
+                             const struct contents *contents, int64_t now_ns);
 
 /* What a commit did with some intervals of one host. */
 struct commit_outcome {
@@ -48,29 +49,13 @@ struct commit_outcome {
 
 /* Takes the digests over, but not their array. */
 void recent_add(struct recent *recent, const struct commit_outcome *outcome, int64_t now_ns);
-/* Takes the digest over, which is NULL if the pulse has none. Its detail interval needs none. */
-void recent_add_pulse(struct recent *recent, const struct interval *pulse, struct digest *digest,
-                      int64_t now_ns);
+/* Its detail interval needs no digest. */
+void recent_add_pulse(struct recent *recent, const struct interval *pulse,
+                      const struct contents *contents, int64_t now_ns);
 /* Drops what has grown old. */
 void recent_sweep(struct recent *recent, int64_t now_ns);
 
-/* One thread's reading. The owner sets the first five fields. */
-struct recent_reading {
-    int64_t since_ns; /* of the intervals' middles */
-    int64_t until_ns;
-    /* Whether digests will do, for a host with these facts and guests. */
-    bool (*accepts)(void *context, const struct interval *names);
-    bool (*visit)(void *context, const struct digest_view *view, struct error *error);
-    void *context;
-
-    struct digest_show show;
-    struct cast **casts;
-};
-
-enum recent_result { RECENT_GIVEN, RECENT_LACKING, RECENT_FAILED };
-
-/* Visits all that the host has in the window, or nothing. Its last interval comes alone. The
- * guests of a view last until the reading is cleared. */
-enum recent_result recent_read(struct recent *recent, struct recent_reading *reading,
-                               const char *host, struct error *error);
-void recent_reading_clear(struct recent_reading *reading);
+/* Appends the host's digests whose intervals have their middles in a window, for the caller to
+ * release. Returns whether they are all that the host has in it, and no more. */
+bool recent_take(struct recent *recent, const char *host, int64_t since_ns, int64_t until_ns,
+                 struct digest ***taken);

@@ -13,4 +13,4 @@ add_library(server STATIC
     server.c
     throttle.c
     timekeeping.c)
-target_link_libraries(server PUBLIC ingest metrics pki planner PRIVATE PkgConfig::zlib)
+target_link_libraries(server PUBLIC ingest metrics pki planner PRIVATE PkgConfig::libdeflate)

@@ -1,8 +1,8 @@
 #include "aggregator/server/exporters.h"
 
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/param.h>
-#include <zlib.h>
 
 #include "aggregator/store/sharing.h"
 #include "common/model/message.h"
@@ -71,7 +71,7 @@ bool exporters_is_own(const struct exporters *exporters, const char *host)
     if (last.own_ns || last.others_ns)
         return last.own_ns >= last.others_ns;
     return sharing_is_own(exporters->own, exporters->others,
-                          crc32(0, (const Bytef *)host, strlen(host)));
+                          libdeflate_crc32(0, host, strlen(host)));
 }
 
 void exporters_clear(struct exporters *exporters)

@@ -196,7 +196,8 @@ bool timekeeping_start(struct server *server, struct error *error)
         return false;
     struct horizons horizons;
     const struct stored_host *hosts = NULL;
-    bool read = store_view_begin(view, &horizons, error) && store_view_hosts(view, &hosts, error);
+    bool read =
+        store_view_begin(view, &horizons, error) && store_view_hosts(view, NULL, &hosts, error);
     array_each(host, hosts)
         server->newest_ns = MAX(server->newest_ns, host->last_ns);
     store_view_end(view);

@@ -7,7 +7,7 @@ add_library(store STATIC
     roller.c
     store.c
     stored_rollup.c)
-target_link_libraries(store PUBLIC stream PkgConfig::libzstd PRIVATE PkgConfig::zlib)
+target_link_libraries(store PUBLIC stream PkgConfig::libzstd PRIVATE PkgConfig::libdeflate)
 
 add_subdirectory(clickhouse)
 add_subdirectory(sqlite)

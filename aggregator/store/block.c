@@ -172,7 +172,7 @@ static bool walk(struct bytes stream, enum stream_item_kind kind, interval_visit
                  void *context, struct error *error)
 {
     SCOPED(stream_reader_clear)
-    struct stream_reader reader = {.shows_pulses = kind == STREAM_PULSE};
+    struct stream_reader reader = {.shows_pulses = kind == STREAM_PULSE, .tells_casts = true};
     stream_feed(&reader, stream);
     struct stream_item item;
     do {

@@ -71,10 +71,10 @@ bool store_view_narrow(struct store_view *view, bool (*wants)(void *context, con
     return kind_of(view)->view_narrow(view, wants, context, horizons, error);
 }
 
-bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
-                      struct error *error)
+bool store_view_hosts(struct store_view *view, const char *const *names,
+                      const struct stored_host **hosts, struct error *error)
 {
-    return kind_of(view)->view_hosts(view, hosts, error);
+    return kind_of(view)->view_hosts(view, names, hosts, error);
 }
 
 bool store_view_guests(struct store_view *view, const char *wanted, guest_visitor *visit,

@@ -139,9 +139,10 @@ void store_view_end(struct store_view *view);
 bool store_view_narrow(struct store_view *view, bool (*wants)(void *context, const char *host),
                        void *context, struct horizons *horizons, struct error *error);
 
-/* Points `*hosts` at a growable array in order of name, which is valid until the next call. */
-bool store_view_hosts(struct store_view *view, const struct stored_host **hosts,
-                      struct error *error);
+/* Points `*hosts` at a growable array in order of name, which is valid until the next call. With
+ * a growable array of names in that order, it has only those. */
+bool store_view_hosts(struct store_view *view, const char *const *names,
+                      const struct stored_host **hosts, struct error *error);
 /* Visits the guests that had this name or UUID, with all else that they were called, and all that
  * share a UUID with them. With NULL it visits all. */
 typedef void guest_visitor(void *context, const struct stored_guest *guest);

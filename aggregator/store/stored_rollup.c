@@ -1,8 +1,8 @@
 #include "aggregator/store/stored_rollup.h"
 
 #include <endian.h>
+#include <libdeflate.h>
 #include <string.h>
-#include <zlib.h>
 
 #include "common/model/message.h"
 #include "common/model/rare_keys.h"
@@ -16,7 +16,7 @@ static uint8_t *seal(const void *message)
     buffer_append(&sealed, &(uint32_t){0}, CHECKSUM_BYTES);
     message_pack(message, &sealed);
     uint32_t checksum =
-        htobe32(crc32_z(0, sealed + CHECKSUM_BYTES, arrlenu(sealed) - CHECKSUM_BYTES));
+        htobe32(libdeflate_crc32(0, sealed + CHECKSUM_BYTES, arrlenu(sealed) - CHECKSUM_BYTES));
     memcpy(sealed, &checksum, CHECKSUM_BYTES);
     return sealed;
 }
@@ -26,7 +26,7 @@ static void *unseal(const ProtobufCMessageDescriptor *type, struct bytes sealed,
 {
     if (sealed.size >= CHECKSUM_BYTES) {
         struct bytes body = {sealed.data + CHECKSUM_BYTES, sealed.size - CHECKSUM_BYTES};
-        uint32_t checksum = htobe32(crc32_z(0, body.data, body.size));
+        uint32_t checksum = htobe32(libdeflate_crc32(0, body.data, body.size));
         if (memcmp(sealed.data, &checksum, CHECKSUM_BYTES) == 0)
             return message_unpack(type, body, UNPACKING_BUDGET, error);
     }

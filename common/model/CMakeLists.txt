@@ -2,8 +2,8 @@ add_library(model STATIC
     builder.c
     columns.c
     event.c
+    figures.c
     gap.c
-    golomb.c
     histogram.c
     interval.c
     life.c

@@ -5,7 +5,7 @@
 #include <zstd.h>
 
 #include "common/base/clock.h"
-#include "common/model/golomb.h"
+#include "common/model/figures.h"
 #include "common/model/message.h"
 #include "common/model/varints.h"
 
@@ -89,6 +89,7 @@ struct columns {
     uint8_t *plain;
     uint8_t *packed;
     uint64_t *unpacked[LAYERS][FIELD_NUMBERS]; /* the unpacked rows' histograms point into it */
+    uint64_t *zeros;                           /* for a column that is left out */
     struct contents contents;
     size_t plain_bytes; /* these two count all layers of the last interval */
     size_t values;
@@ -133,6 +134,7 @@ void columns_free(struct columns *columns)
     ZSTD_freeDCtx(columns->decompressor);
     arrfree(columns->plain);
     arrfree(columns->packed);
+    arrfree(columns->zeros);
     for (size_t layer = 0; layer < LAYERS; layer++)
         for (size_t number = 0; number < FIELD_NUMBERS; number++)
             arrfree(columns->unpacked[layer][number]);
@@ -316,7 +318,7 @@ struct bytes columns_pack(struct columns *columns, const struct contents *conten
 static void move_out(uint8_t **figures, unsigned field, const uint64_t *values, size_t *length)
 {
     if (*length)
-        golomb_pack(figures, field, values, *length);
+        figures_pack(figures, field, values, *length);
     *length = 0;
 }
 
@@ -362,28 +364,39 @@ static bool decompress(struct columns *columns, struct bytes packed, struct byte
 
 static bool is_sound(const uint64_t values[ROW_COLUMNS], const struct interval *interval)
 {
-    return values[GUEST] <= interval->guest_count && values[PEER] <= interval->guest_count &&
-           values[KEY] <= interval->key_count &&
-           (values[EVENT] | values[VCPU] | values[ROW_CLASS] | values[CPU]) <= UINT32_MAX &&
-           values[OFF_CPU] <= values[TIME] && values[SPREAD] <= UINT64_MAX - values[MINIMUM] &&
-           values[FIRST_BUCKET] <= HISTOGRAM_BUCKETS &&
-           values[BUCKET_COUNT] <= HISTOGRAM_BUCKETS - values[FIRST_BUCKET];
+    return (values[GUEST] <= interval->guest_count) & (values[PEER] <= interval->guest_count) &
+           (values[KEY] <= interval->key_count) &
+           ((values[EVENT] | values[VCPU] | values[ROW_CLASS] | values[CPU]) <= UINT32_MAX) &
+           (values[OFF_CPU] <= values[TIME]) & (values[SPREAD] <= UINT64_MAX - values[MINIMUM]) &
+           (values[FIRST_BUCKET] <= HISTOGRAM_BUCKETS) &
+           (values[BUCKET_COUNT] <= HISTOGRAM_BUCKETS - values[FIRST_BUCKET]);
 }
 
-static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interval,
-                        struct row **rows, struct row_run **runs, struct error *error)
+static void find_runs(const struct row *rows, uint32_t first, struct row_run **runs)
+{
+    for (uint32_t end = first, all = arrlenu(rows); first < all; first = end) {
+        while (end < all && rows[end].key.event == rows[first].key.event)
+            end++;
+        arrput(*runs, ((struct row_run){first, end}));
+    }
+}
+
+static bool unpack_rows(struct columns *columns, uint64_t *const *unpacked,
+                        const struct interval *interval, struct row **rows, struct row_run **runs,
+                        struct error *error)
 {
     size_t count = arrlen(unpacked[FIELD_ROWS]) ? arrlast(unpacked[FIELD_ROWS]) : 0;
     if (count > LIMIT_INTERVAL_ROWS)
         return FAIL(error, "%zu rows are over the limit of %d", count, LIMIT_INTERVAL_ROWS);
+    while (arrlenu(columns->zeros) < count)
+        arrput(columns->zeros, 0);
     const uint64_t *arrays[ROW_COLUMNS];
     for (enum column column = 0; column < ROW_COLUMNS; column++) {
         size_t length = arrlenu(unpacked[FIELD_FIRST_COLUMN + column]);
         if (length && length != count)
             return FAIL(error, "a column has %zu values for %zu rows", length, count);
-        arrays[column] = length ? unpacked[FIELD_FIRST_COLUMN + column] : NULL;
+        arrays[column] = length ? unpacked[FIELD_FIRST_COLUMN + column] : columns->zeros;
     }
-
     const uint64_t *marks = unpacked[FIELD_MARKS_COMPLETED];
     bool is_marked = arrlen(marks) && arrlast(marks);
     uint64_t *buckets = unpacked[FIELD_BUCKETS];
@@ -392,21 +405,19 @@ static bool unpack_rows(uint64_t *const *unpacked, const struct interval *interv
     struct row *added = count ? arraddnptr(*rows, count) : NULL;
     for (size_t index = 0; index < count; index++) {
         uint64_t values[ROW_COLUMNS];
-#pragma GCC unroll 16 /* so that the values stay in registers */
+#pragma GCC unroll 16
         for (enum column column = 0; column < ROW_COLUMNS; column++)
-            values[column] = arrays[column] ? arrays[column][index] : 0;
+            values[column] = arrays[column][index];
         if (!is_sound(values, interval) || values[BUCKET_COUNT] > buckets_left)
             return FAIL(error, "row %zu has a value out of range", index);
         added[index] = inflate(values, is_marked);
-        if (!index || added[index - 1].key.event != values[EVENT])
-            arrput(*runs, ((struct row_run){first + index, first + index}));
-        arrlast(*runs).end++;
         if (values[BUCKET_COUNT]) {
             added[index].measure.histogram.counts = buckets;
             buckets += values[BUCKET_COUNT];
             buckets_left -= values[BUCKET_COUNT];
         }
     }
+    find_runs(*rows, first, runs);
     return true;
 }
 
@@ -512,8 +523,9 @@ static bool unpack_layer(struct columns *columns, const struct interval *interva
     struct bytes plain;
     return decompress(columns, frame, &plain, error) &&
            varints_unpack(plain, unpacked, FIELD_NUMBERS, LIMIT_VALUES, &columns->values, error) &&
-           golomb_unpack(figures, unpacked, FIELD_NUMBERS, LIMIT_VALUES, &columns->values, error) &&
-           unpack_rows(unpacked, interval,
+           figures_unpack(figures, unpacked, FIELD_NUMBERS, LIMIT_VALUES, &columns->values,
+                          error) &&
+           unpack_rows(columns, unpacked, interval,
                        layer == DEPTH_SUMMARY ? &contents->host_rows : &contents->rows,
                        layer == DEPTH_SUMMARY ? &contents->host_runs : &contents->runs, error) &&
            unpack_vcpus(unpacked, interval, &contents->vcpus, error) &&

@@ -75,8 +75,7 @@ struct interval interval_of_message(const Wire__Interval *message)
                                           rollup->further,
                                           rollup->longest_ns,
                                           {rollup->summary.data, rollup->summary.len},
-                                          {rollup->detail.data, rollup->detail.len},
-                                          0};
+                                          {rollup->detail.data, rollup->detail.len}};
     return interval;
 }
 

@@ -28,9 +28,6 @@ struct rolled {
     uint64_t longest_ns;
     struct bytes summary;
     struct bytes detail;
-    /* If it is not zero, rollups of one source with the same cast have the same facts and guests.
-     * It is not part of the format. */
-    int64_t cast;
 };
 
 /* How many of a rolled-up interval's layers are read. */
@@ -62,6 +59,9 @@ struct interval {
      * interval_pulse(). It is NULL where an archive has left them out. */
     const struct interval *pulses;
     uint32_t pulse_number; /* of a pulse: its place among those, from one */
+    /* If it is not zero, intervals of one source with the same cast have the same facts and guests,
+     * in the same order. It is not part of the format. */
+    int64_t cast;
 };
 
 static inline int64_t interval_end_ns(const struct interval *interval)
@@ -110,7 +110,7 @@ static inline uint64_t interval_longest_ns(const struct interval *interval)
 
 static inline bool interval_has_cast(const struct interval *interval, int64_t cast)
 {
-    return cast && interval->rolled.cast == cast;
+    return cast && interval->cast == cast;
 }
 
 /* It has the host and the dates of the interval, which may have changed since it was made. */

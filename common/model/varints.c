@@ -1,5 +1,8 @@
 #include "common/model/varints.h"
 
+#include <endian.h>
+#include <string.h>
+
 enum wire_type { VARINT = 0, FIXED_64 = 1, DELIMITED = 2, FIXED_32 = 5 };
 enum { MORE = 0x80, KEPT_VALUES = 1 << 18 };
 
@@ -39,12 +42,18 @@ static bool append_values(const uint8_t *at, const uint8_t *end, uint64_t **valu
     uint64_t *next = arraddnptr(*values, end - at);
     bool whole = true;
     while (whole && at < end) {
-        uint64_t value = *at;
-        if (value < MORE)
-            at++;
-        else
-            whole = read_varint(&at, end, &value);
-        *next++ = value;
+        /* Most columns are of single bytes. */
+        uint64_t word = UINT64_MAX;
+        if (end - at >= 8)
+            memcpy(&word, at, sizeof word);
+        if (word & UINT64_MAX / 0xff * MORE) {
+            whole = read_varint(&at, end, next++);
+            continue;
+        }
+#pragma GCC unroll 8
+        for (unsigned shift = 0; shift < 64; shift += 8)
+            *next++ = (uint8_t)(le64toh(word) >> shift);
+        at += sizeof word;
     }
     stbds_header(*values)->length = next - *values;
     return whole;

@@ -366,7 +366,7 @@ struct link *link_accept(uv_stream_t *listener, const struct identity *identity,
 {
     struct link *link = link_new(listener->loop, events, context);
     link->tls = tls_new(identity, NULL);
-    link->reader.shows_pulses = true;
+    link->reader.shows_pulses = link->reader.tells_casts = true;
     link->socket = NEW(uv_tcp_t);
     uv_tcp_init(listener->loop, link->socket);
     link->socket->data = link;

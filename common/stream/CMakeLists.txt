@@ -1,2 +1,2 @@
 add_library(stream STATIC frame.c reader.c writer.c)
-target_link_libraries(stream PUBLIC model PRIVATE PkgConfig::zlib)
+target_link_libraries(stream PUBLIC model PRIVATE PkgConfig::libdeflate)

@@ -1,9 +1,9 @@
 #include "common/stream/frame.h"
 
 #include <endian.h>
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/param.h>
-#include <zlib.h>
 
 #include "common/model/message.h"
 
@@ -23,7 +23,7 @@ void frame_append_record(uint8_t **buffer, const Wire__Record *record)
     message_pack(record, buffer);
     const uint8_t *payload = *buffer + start + FRAME_HEADER_BYTES;
     uint32_t size = arrlenu(*buffer) - start - FRAME_HEADER_BYTES;
-    uint32_t header[] = {htobe32(size), htobe32(crc32(0, payload, size))};
+    uint32_t header[] = {htobe32(size), htobe32(libdeflate_crc32(0, payload, size))};
     memcpy(*buffer + start, header, sizeof header);
 }
 
@@ -56,7 +56,7 @@ bool frame_parse(struct bytes bytes, size_t limit, struct frame *frame, struct e
         return FAIL(error, "a frame of %zu bytes is over the limit of %zu", payload.size, limit);
     if (bytes.size - sizeof header < payload.size)
         return true;
-    if (crc32(0, payload.data, payload.size) != be32toh(header[1]))
+    if (libdeflate_crc32(0, payload.data, payload.size) != be32toh(header[1]))
         return FAIL(error, "a frame is damaged: its checksum does not match");
     *frame = (struct frame){FRAME_RECORD, sizeof header + payload.size, payload};
     return true;

@@ -38,6 +38,7 @@ static void forget_names(struct stream_reader *reader)
     arrfree(reader->hosts);
     arrfree(reader->guests);
     arrfree(reader->keys);
+    arrfree(reader->cast_numbers);
     reader->names_bytes = reader->names_memory = 0;
 }
 
@@ -48,7 +49,8 @@ void stream_reader_clear(struct stream_reader *reader)
     arrfree(reader->input);
     arrfree(reader->interval_guests);
     arrfree(reader->interval_keys);
-    *reader = (struct stream_reader){reader->frame_limit, .shows_pulses = reader->shows_pulses};
+    *reader = (struct stream_reader){reader->frame_limit, .shows_pulses = reader->shows_pulses,
+                                     .tells_casts = reader->tells_casts};
 }
 
 void stream_feed(struct stream_reader *reader, struct bytes bytes)
@@ -108,6 +110,23 @@ static bool learn_names(struct stream_reader *reader, size_t size, struct error 
     return learn_keys(reader, record->keys, error);
 }
 
+/* No two readers give the same number, and none that an archive does. */
+static int64_t find_cast(struct stream_reader *reader, const Wire__Interval *message)
+{
+    static _Atomic int64_t last_cast = INT64_MAX / 2;
+    size_t count = message->n_guests;
+    size_t size = count * sizeof *message->guests;
+    if (arrlenu(reader->cast_numbers) == count + 1 &&
+        arrlast(reader->cast_numbers) == message->host &&
+        (!count || memcmp(reader->cast_numbers, message->guests, size) == 0))
+        return reader->cast;
+    arrsetlen(reader->cast_numbers, count + 1);
+    if (count)
+        memcpy(reader->cast_numbers, message->guests, size);
+    arrlast(reader->cast_numbers) = message->host;
+    return reader->cast = ++last_cast;
+}
+
 static bool resolve_interval(struct stream_reader *reader, const Wire__Interval *message,
                              struct interval *interval, struct error *error)
 {
@@ -131,6 +150,7 @@ static bool resolve_interval(struct stream_reader *reader, const Wire__Interval 
     interval->guest_count = message->n_guests;
     interval->keys = reader->interval_keys;
     interval->key_count = message->n_keys;
+    interval->cast = reader->tells_casts ? find_cast(reader, message) : 0;
     return true;
 }
 

@@ -13,6 +13,7 @@
 struct stream_reader {
     size_t frame_limit; /* LIMIT_FRAME_BYTES unless set lower; all names must fit in it too */
     bool shows_pulses;  /* one by one as they come, and not only with their detail interval */
+    bool tells_casts;   /* only if nobody changes an interval's guests; see struct interval */
     uint64_t offset;    /* of the next frame */
     uint64_t frames;    /* before it, signatures included */
     uint64_t
@@ -29,6 +30,8 @@ struct stream_reader {
     const char **keys;
     const Wire__Guest **interval_guests;
     const char **interval_keys;
+    uint32_t *cast_numbers; /* of the last interval's guests, and then of its host */
+    int64_t cast;
     /* Those since the last first one. Each owns its lists, and borrows from the record beside it.
      */
     struct interval *pulses;

@@ -35,6 +35,18 @@ uint32_t stream_write_host(struct stream_writer *writer, const Wire__Host *host)
     return write_name(writer, &writer->hosts, WIRE_RECORD(HOST, host, host));
 }
 
+static void write_guests(struct stream_writer *writer, const struct interval *interval)
+{
+    if (interval_has_cast(interval, writer->cast))
+        return;
+    writer->cast = interval->cast;
+    array_reset(writer->guest_numbers);
+    for (size_t index = 0; index < interval->guest_count; index++) {
+        const Wire__Record *record = WIRE_RECORD(GUEST, guest, interval->guests[index]);
+        arrput(writer->guest_numbers, write_name(writer, &writer->guests, record));
+    }
+}
+
 static uint32_t *write_keys(struct stream_writer *writer, const struct interval *interval)
 {
     uint32_t *numbers = NULL;
@@ -72,14 +84,10 @@ static void write_one(struct stream_writer *writer, const struct interval *inter
     Wire__Rollup rollup;
     interval_to_message(interval, &message, &rollup);
     message.host = stream_write_host(writer, interval->host);
-    SCOPED(scoped_array) uint32_t *guests = NULL;
-    for (size_t index = 0; index < interval->guest_count; index++) {
-        const Wire__Record *record = WIRE_RECORD(GUEST, guest, interval->guests[index]);
-        arrput(guests, write_name(writer, &writer->guests, record));
-    }
+    write_guests(writer, interval);
     SCOPED(scoped_array) uint32_t *keys = write_keys(writer, interval);
 
-    message.guests = guests;
+    message.guests = writer->guest_numbers;
     message.n_guests = interval->guest_count;
     message.keys = keys;
     message.n_keys = interval->key_count;
@@ -116,6 +124,8 @@ void stream_writer_restart(struct stream_writer *writer)
     intern_table_clear(&writer->guests);
     intern_table_clear(&writer->keys);
     writer->names_bytes = 0;
+    writer->cast = 0;
+    arrfree(writer->guest_numbers);
     writer->pulse_count = 0;
     writer->opened = false;
 }

@@ -14,6 +14,8 @@ struct stream_writer {
     struct intern_table guests;
     struct intern_table keys;
     size_t names_bytes;
+    int64_t cast; /* of the last interval, and the numbers of its guests */
+    uint32_t *guest_numbers;
     /* The pulses that the next detail interval need not repeat. */
     uint64_t pulse_run;
     uint64_t pulse_sequence; /* of the first */

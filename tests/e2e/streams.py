@@ -256,6 +256,11 @@ class ReadInterval:
                        cpu_ns=value("time_ns", index) - value("off_cpu_ns", index))
 
 
+def _append_figure(values, value, is_differenced):
+    values.append(((values or [0])[-1] + (value >> 1 ^ -(value & 1))) % 2**64 if is_differenced
+                  else value)
+
+
 def _take_figures(data):
     """Yields each column that follows a zstd frame: its field's number, and its values."""
     bits, at = int.from_bytes(data, "little"), 0
@@ -265,18 +270,33 @@ def _take_figures(data):
         at += count
         return bits >> at - count & (1 << count) - 1
 
-    while at < 8 * len(data):
-        field, is_differenced, count = take(7), take(1), take(24)
+    def golomb_codes(count, is_differenced):
         values, mean = [], 0
-        for _ in range(take(count.bit_length())):
+        for _ in range(count):
             order, zeros = max(mean - 2, 0) // 4, 0
             while not take(1):
                 zeros += 1
             value = 1 << order + zeros - 1 | take(order + zeros - 1) if zeros else take(order)
             mean = mean // 2 + 2 * value.bit_length()
-            if is_differenced:
-                value = ((values or [0])[-1] + (value >> 1 ^ -(value & 1))) % 2**64
-            values.append(value)
+            _append_figure(values, value, is_differenced)
+        return values
+
+    def blocks(count, _):
+        values = []
+        while len(values) < count:
+            is_differenced, has_high, low = take(1), take(1), take(6)
+            block = [take(low) for _ in range(min(count - len(values), 16))]
+            high, longer = (take(6), take(len(block))) if has_high else (0, 0)
+            for place, value in enumerate(block):
+                _append_figure(values, value | take(high * (longer >> place & 1)) << low,
+                               is_differenced)
+        return values
+
+    code = blocks if data.startswith(4 * b"\xff") else golomb_codes
+    take(32 * (code is blocks))
+    while at < 8 * len(data):
+        field, is_differenced, count = take(7), take(1), take(24)
+        values = code(take(count.bit_length()), is_differenced)
         at += -at % 8
         yield field, values + [0] * (count - len(values))
 

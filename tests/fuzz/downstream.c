@@ -126,7 +126,8 @@ static void query_digest(struct downstream *downstream, const struct interval *i
 {
     struct error error;
     const struct contents *contents = columns_unpack(downstream->roller.columns, interval, &error);
-    struct digest *pair[] = {digest_new(interval, contents), digest_new(interval, contents)};
+    struct digest *pair[] = {digest_new(interval, contents, NULL),
+                             digest_new(interval, contents, NULL)};
     if (!pair[0])
         return;
     pair[1]->head.sequence++;
@@ -148,9 +149,9 @@ static void query_digest(struct downstream *downstream, const struct interval *i
     SCOPED(digest_show_clear) struct digest_show show = {0};
     REQUIRE(query && query_add_digest(query, digest_show(&show, sum), &error));
     answer_and_free(query);
-    digest_free(sum);
-    digest_free(pair[0]);
-    digest_free(pair[1]);
+    digest_release(sum);
+    digest_release(pair[0]);
+    digest_release(pair[1]);
 }
 
 bool downstream_add(void *context, const struct interval *interval, struct error *error)

@@ -26,17 +26,20 @@ static void add(struct sums *sums, const struct interval *interval, const struct
         sums->declared += interval->gaps[index]->count;
 }
 
-static bool accept_any(void *context, const struct interval *names)
+static bool add_digests(struct sums *sums, struct recent *recent, const char *host,
+                        int64_t since_ns)
 {
-    (void)context, (void)names;
-    return true;
-}
-
-static bool add_digest(void *sums, const struct digest_view *view, struct error *error)
-{
-    (void)error;
-    add(sums, &view->interval, view->contents.rows);
-    return true;
+    SCOPED(digests_release) struct digest **digests = NULL;
+    SCOPED(digest_show_clear) struct digest_show show = {0};
+    bool is_whole = recent_take(recent, host, since_ns, INT64_MAX, &digests);
+    for (size_t next = 0, count; is_whole && next < arrlenu(digests); next += count) {
+        count = digests_summable(digests + next, arrlenu(digests) - next);
+        struct digest *sum = digests_sum(digests + next, count);
+        const struct digest_view *view = digest_show(&show, sum);
+        add(sums, &view->interval, view->contents.rows);
+        digest_release(sum);
+    }
+    return is_whole;
 }
 
 static bool add_one(struct archive_sums *stored, const struct interval *interval,
@@ -66,10 +69,7 @@ static bool add_interval(void *stored, const struct interval *interval, struct e
 static bool compare(struct centre *centre, const char *host, int64_t since_ns, struct error *error)
 {
     struct sums digested = {0};
-    SCOPED(recent_reading_clear)
-    struct recent_reading reading = {since_ns, INT64_MAX, accept_any, add_digest,
-                                     .context = &digested};
-    if (recent_read(centre->intake.recent, &reading, host, error) != RECENT_GIVEN)
+    if (!add_digests(&digested, centre->intake.recent, host, since_ns))
         return true;
 
     struct archive_sums stored = {.columns = centre->columns, .since_ns = since_ns};

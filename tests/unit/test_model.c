@@ -3,7 +3,7 @@
 
 #include "common/base/text.h"
 #include "common/model/builder.h"
-#include "common/model/golomb.h"
+#include "common/model/figures.h"
 #include "common/model/message.h"
 #include "common/model/varints.h"
 #include "tests/unit/sample.h"
@@ -292,9 +292,37 @@ static void probe_sets_bring_what_they_need(void **state)
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-static void figures_of_every_length_survive_their_code(void **state)
+static void put_bits(uint8_t **buffer, size_t *bit, uint64_t value, unsigned count)
 {
-    (void)state;
+    for (unsigned index = 0; index < count; index++, ++*bit) {
+        if (*bit % 8 == 0)
+            arrput(*buffer, 0);
+        arrlast(*buffer) |= (value >> index & 1) << *bit % 8;
+    }
+}
+
+/* As archive 1 has them, by docs/internals/formats.md. If the first is odd, as differences. */
+static void pack_golomb_codes(uint8_t **buffer, unsigned field, const uint64_t *values,
+                              size_t count)
+{
+    size_t bit = 0;
+    put_bits(buffer, &bit, field | (values[0] & 1) << 7 | count << 8, 32);
+    put_bits(buffer, &bit, count, 64 - __builtin_clzll(count));
+    unsigned mean = 0;
+    for (size_t index = 0; index < count; index++) {
+        uint64_t last = index ? values[index - 1] : 0;
+        uint64_t value = values[0] & 1 ? zigzag(values[index] - last) : values[index];
+        unsigned length = value ? 64 - __builtin_clzll(value) : 0;
+        unsigned order = mean < 2 ? 0 : (mean - 2) / 4;
+        put_bits(buffer, &bit, 0, length > order ? length - order : 0);
+        put_bits(buffer, &bit, 1, 1);
+        put_bits(buffer, &bit, value, length > order ? length - 1 : order);
+        mean = mean / 2 + 2 * length;
+    }
+}
+
+static void check_figures(void (*pack)(uint8_t **, unsigned, const uint64_t *, size_t))
+{
     uint64_t seed = 1;
     struct error error;
     for (unsigned round = 0; round < 400; round++) {
@@ -307,22 +335,29 @@ static void figures_of_every_length_survive_their_code(void **state)
             values[index] = kinds[round % LENGTH(kinds)];
         }
         SCOPED(scoped_array) uint8_t *packed = NULL;
-        golomb_pack(&packed, 100, values, 3);
+        pack(&packed, 100, values, 3);
         size_t unknown_bytes = arrlenu(packed);
-        golomb_pack(&packed, 0, values, LENGTH(values));
+        pack(&packed, 0, values, LENGTH(values));
         SCOPED(scoped_array) uint64_t *field = NULL;
-        assert_true(golomb_unpack(buffer_bytes(packed), &field, 1, 43, &(size_t){0}, &error));
+        assert_true(figures_unpack(buffer_bytes(packed), &field, 1, 43, &(size_t){0}, &error));
         assert_int_equal(arrlenu(field), LENGTH(values));
         assert_memory_equal(field, values, sizeof values);
 
-        assert_false(golomb_unpack(buffer_bytes(packed), &field, 1, 42, &(size_t){0}, &error));
+        assert_false(figures_unpack(buffer_bytes(packed), &field, 1, 42, &(size_t){0}, &error));
         for (size_t size = unknown_bytes + 1; size < arrlenu(packed); size++)
             assert_false(
-                golomb_unpack((struct bytes){packed, size}, &field, 1, 43, &(size_t){0}, &error));
+                figures_unpack((struct bytes){packed, size}, &field, 1, 43, &(size_t){0}, &error));
         packed[sample_below(&seed, arrlenu(packed))] ^= 1 << round % 8;
-        if (golomb_unpack(buffer_bytes(packed), &field, 1, 43, &(size_t){0}, &error))
+        if (figures_unpack(buffer_bytes(packed), &field, 1, 43, &(size_t){0}, &error))
             assert_in_range(arrlenu(field), 0, 43);
     }
+}
+
+static void figures_of_every_length_survive_their_code(void **state)
+{
+    (void)state;
+    check_figures(figures_pack);
+    check_figures(pack_golomb_codes);
 }
 
 static void an_incarnation_has_the_value_that_archives_hold(void **state)

@@ -45,6 +45,9 @@ struct world {
     uint64_t import;
     struct query *query;
     size_t intervals_read;
+    size_t guests_pooled;
+    size_t shortlists_failed;
+    bool has_stopped[HOSTS];
     struct error error;
 };
 
@@ -202,20 +205,33 @@ static const struct question {
     char *pinned_host;
     unsigned hosts_read; /* from the archive, when all is calm */
     bool picks_guests;
+    char *sort; /* with a limit, so that guests are pooled */
 } questions[] = {
-    {EVENT_VMEXIT, {"guest"}, "", "", 0, false},
-    {EVENT_VMEXIT, {"host"}, "", "", 0, false},
-    {EVENT_VMEXIT, {"host"}, "", "", 0, true},
-    {EVENT_VMEXIT, {"key", "class"}, "", "", 0, false},
-    {EVENT_VMEXIT, {"host"}, "^n", "", 0, false},
-    {EVENT_STATE, {"guest", "key"}, "", "", 0, false},
-    {EVENT_VMEXIT, {"vcpu"}, "", "h2", 1, false},
-    {EVENT_VMEXIT, {"guest"}, "^n", "", HOSTS, false},
-    {EVENT_VMEXIT, {"guest", "key"}, "", "", HOSTS, false},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, NULL},
+    {EVENT_VMEXIT, {"host"}, "", "", 0, false, NULL},
+    {EVENT_VMEXIT, {"host"}, "", "", 0, true, NULL},
+    {EVENT_VMEXIT, {"key", "class"}, "", "", 0, false, NULL},
+    {EVENT_VMEXIT, {"host"}, "^n", "", 0, false, NULL},
+    {EVENT_STATE, {"guest", "key"}, "", "", 0, false, NULL},
+    {EVENT_VMEXIT, {"vcpu"}, "", "h2", 1, false, NULL},
+    {EVENT_VMEXIT, {"guest"}, "^n", "", HOSTS, false, NULL},
+    {EVENT_VMEXIT, {"guest", "key"}, "", "", HOSTS, false, NULL},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "count"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "rate"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "rate_per_vcpu"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "current_rate"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "time_ns"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "cores"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "current_cores"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "wait_share"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "steal_share"},
+    {EVENT_VMEXIT, {"guest"}, "", "", 0, false, "p99_ns"},
+    {EVENT_STATE, {"guest"}, "", "", 0, false, "idle_share"},
 };
 
 /* With a start, it is answered from the archive alone. */
-static Wire__Answer *ask(struct world *world, const struct question *question, int64_t start_ns)
+static Wire__Answer *ask(struct world *world, const struct question *question, int64_t start_ns,
+                         bool may_pool)
 {
     Wire__Pin pin = WIRE__PIN__INIT;
     pin.host = question->pinned_host;
@@ -224,7 +240,10 @@ static Wire__Answer *ask(struct world *world, const struct question *question, i
     selection.by = (char **)question->by;
     selection.n_by = question->by[1] ? 2 : 1;
     selection.pin = &pin;
-    selection.ledger = selection.facts = selection.leading_key = true;
+    selection.ledger = selection.leading_key = true;
+    selection.facts = !question->sort;
+    selection.sort = question->sort ?: "";
+    selection.limit = question->sort ? 2 : 0;
     selection.series_seconds = 60;
     Wire__Filter filter = WIRE__FILTER__INIT;
     filter.key_pattern = question->key_pattern;
@@ -241,6 +260,8 @@ static Wire__Answer *ask(struct world *world, const struct question *question, i
     request.totals = true;
 
     world->query = query_new(&request, world->now_ns, &world->error);
+    if (may_pool)
+        query_allow_shortlist(world->query);
     SCOPED(retrieval_clear)
     struct retrieval retrieval = {
         world->view,   &request, world->query, world->now_ns,
@@ -252,8 +273,10 @@ static Wire__Answer *ask(struct world *world, const struct question *question, i
     world->intervals_read = 0;
     assert_true(retrieval_run(&retrieval, &world->error));
     Wire__Answer *answer = query_finish(world->query, &world->error);
+    for (size_t index = 0; question->sort && index < retrieval.digested.guests_fed; index++)
+        world->guests_pooled += retrieval.digested.is_pooled[index];
+    assert_true(answer || query_shortlist_has_failed(world->query));
     query_free(world->query);
-    assert_non_null(answer);
     return answer;
 }
 
@@ -280,11 +303,13 @@ static void compare_rows(const Wire__Row *got, const Wire__Row *wanted)
 /* Returns how many intervals the digests spared. */
 static size_t check(struct world *world, const struct question *question)
 {
-    SCOPED(scoped_message) Wire__Answer *got = ask(world, question, 0);
+    SCOPED(scoped_message) Wire__Answer *got = ask(world, question, 0, true);
+    world->shortlists_failed += !got;
+    got = got ?: ask(world, question, 0, false);
     size_t read = world->intervals_read;
     assert_in_range(world->now_ns - got->start_ns, RECENT_SPAN_NS,
                     RECENT_SPAN_NS + RECENT_GRAIN_NS);
-    SCOPED(scoped_message) Wire__Answer *wanted = ask(world, question, got->start_ns);
+    SCOPED(scoped_message) Wire__Answer *wanted = ask(world, question, got->start_ns, false);
     if (world->is_calm)
         assert_int_equal(read, world->intervals_read / HOSTS * question->hosts_read);
 
@@ -293,6 +318,7 @@ static size_t check(struct world *world, const struct question *question)
     assert_int_equal(got->resolution_ns, wanted->resolution_ns);
     assert_int_equal(got->n_notices, wanted->n_notices);
     assert_int_equal(table->n_rows, truth->n_rows);
+    assert_int_equal(table->row_count, truth->row_count);
     for (size_t row = 0; row < table->n_rows; row++)
         compare_rows(table->rows[row], truth->rows[row]);
     compare_rows(table->total, truth->total);
@@ -364,7 +390,8 @@ static size_t live(struct world *world, size_t seconds)
     for (size_t second = 1; second <= seconds; second++) {
         world->now_ns += NS_PER_SECOND;
         for (size_t number = 0; number < HOSTS; number++)
-            live_a_second(world, &world->machines[number]);
+            if (!world->has_stopped[number])
+                live_a_second(world, &world->machines[number]);
         if (second % ASKED_EVERY && below(world, 3))
             continue;
         commit(world);
@@ -381,6 +408,8 @@ static void a_calm_fleet_is_never_read_from_the_archive_and_is_forgotten_when_it
     world->is_calm = true;
     world->intake.recent = recent_new(SIZE_MAX);
     assert_true(live(world, 80));
+    assert_true(world->guests_pooled > 500);
+    assert_int_equal(world->shortlists_failed, 0);
     assert_true(world->intake.recent->bytes);
     recent_sweep(world->intake.recent, world->now_ns + 2 * RECENT_SPAN_NS);
     assert_int_equal(world->intake.recent->bytes, 0);
@@ -396,6 +425,39 @@ static void guests_that_come_and_go_keep_no_digests_apart(void **state)
     world->churns = true;
     live(world, 80);
     assert_in_range(world->intake.recent->bytes, calm_bytes, 5 * calm_bytes / 2);
+}
+
+static void leaders_whose_hosts_fell_silent_give_way_to_guests_that_were_pooled(void **state)
+{
+    struct world *world = *state;
+    world->is_calm = true;
+    world->intake.recent = recent_new(SIZE_MAX);
+    live(world, 70);
+    for (size_t number = 1; number < HOSTS; number++)
+        world->has_stopped[number] = true;
+    world->is_calm = false;
+    live(world, 2 * (size_t)ASKED_EVERY);
+    assert_true(world->shortlists_failed);
+}
+
+/* Its source lingers, and so is there all the time. */
+static void a_guest_that_migrates_is_one_row_whatever_its_rank(void **state)
+{
+    struct world *world = *state;
+    world->is_calm = true;
+    world->intake.recent = recent_new(SIZE_MAX);
+    static char *const uuids[] = {"a1", "a2", "a3", "a4", "a5", "a6"};
+    for (size_t index = 0; index < LENGTH(uuids); index++)
+        world->machines[1 + index].guests[0].uuid = uuids[index];
+    live(world, 70);
+    for (size_t index = 0; index < LENGTH(uuids); index++) {
+        Wire__Guest *arrived =
+            &world->machines[index < GUESTS ? 0 : HOSTS - 1].guests[index % GUESTS];
+        arrived->pid += GUESTS;
+        arrived->uuid = uuids[index];
+    }
+    live(world, 2 * (size_t)ASKED_EVERY);
+    assert_true(world->guests_pooled);
 }
 
 static void mishaps_and_a_restart_change_no_figure(void **state)
@@ -457,9 +519,9 @@ static void what_real_hosts_recorded_has_digests(void **state)
         for (const struct interval *interval;
              recording_next(recording, &interval, &world->error) && interval; count++) {
             struct digest *digest =
-                digest_new(interval, columns_unpack(world->columns, interval, &world->error));
+                digest_new(interval, columns_unpack(world->columns, interval, &world->error), NULL);
             assert_non_null(digest);
-            digest_free(digest);
+            digest_release(digest);
         }
         assert_true(count);
         recording_close(recording);
@@ -473,6 +535,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_calm_fleet_is_never_read_from_the_archive_and_is_forgotten_when_it_stops),
         TEST(guests_that_come_and_go_keep_no_digests_apart),
+        TEST(leaders_whose_hosts_fell_silent_give_way_to_guests_that_were_pooled),
+        TEST(a_guest_that_migrates_is_one_row_whatever_its_rank),
         TEST(mishaps_and_a_restart_change_no_figure),
         TEST(a_loss_whose_first_interval_had_arrived_shows_as_in_the_archive),
         TEST(hosts_that_do_not_fit_are_read_from_the_archive),

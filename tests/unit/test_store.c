@@ -203,7 +203,7 @@ static void late_data_does_not_replace_the_latest_facts(void **state)
     put(fixture, 0, "a", 1, 5, 9);
     struct store_view *view = store_view_open(fixture->store, &fixture->error);
     const struct stored_host *hosts;
-    assert_true(store_view_hosts(view, &hosts, &fixture->error));
+    assert_true(store_view_hosts(view, NULL, &hosts, &fixture->error));
     assert_int_equal(arrlen(hosts), 1);
     assert_int_equal(hosts->facts->memory_bytes, 29);
     assert_int_equal(hosts->first_ns, 5 * NS_PER_SECOND);

@@ -85,8 +85,8 @@ static bool move(struct mover *mover, struct error *error)
     const struct stored_host *hosts;
     const struct stored_host *present;
     if (!store_view_begin(mover->from, &horizons, error) ||
-        !store_view_hosts(mover->from, &hosts, error) || !view_refresh(view, error) ||
-        !store_view_hosts(view, &present, error) ||
+        !store_view_hosts(mover->from, NULL, &hosts, error) || !view_refresh(view, error) ||
+        !store_view_hosts(view, NULL, &present, error) ||
         (present && !check_hosts(hosts, present, error)))
         return false;
     array_each(host, hosts)

@@ -1,5 +1,6 @@
 /* The small tables: marks, horizons, hosts and guests. */
 #include <inttypes.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/store/clickhouse/parts.h"
@@ -125,8 +126,16 @@ void view_forget_hosts(struct store_view *view)
     arrfree(view->hosts);
 }
 
-bool clickhouse_view_hosts(struct store_view *view, const struct stored_host **hosts,
-                           struct error *error)
+static bool is_among(const char *const *names, const char *name)
+{
+    array_each(each, names)
+        if (strcmp(*each, name) == 0)
+            return true;
+    return !names;
+}
+
+bool clickhouse_view_hosts(struct store_view *view, const char *const *names,
+                           const struct stored_host **hosts, struct error *error)
 {
     view_forget_hosts(view);
     *hosts = NULL;
@@ -148,7 +157,10 @@ bool clickhouse_view_hosts(struct store_view *view, const struct stored_host **h
         host.first_ns = (int64_t)take_number(&reply, 8);
         host.last_ns = (int64_t)take_number(&reply, 8);
         host.has_agent = !take_number(&reply, 1);
-        arrput(view->hosts, host);
+        if (is_among(names, host.facts->name))
+            arrput(view->hosts, host);
+        else
+            message_free(host.facts);
     }
     *hosts = view->hosts;
     return reply_check(&reply, error);

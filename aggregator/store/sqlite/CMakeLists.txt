@@ -17,4 +17,4 @@ add_library(sqlite_store STATIC
     trim.c
     write.c)
 target_link_libraries(sqlite_store PUBLIC store
-                      PRIVATE database PkgConfig::zlib Threads::Threads)
+                      PRIVATE database PkgConfig::libdeflate Threads::Threads)

@@ -62,7 +62,7 @@ static enum payload_state read_summary(struct store_view *view, const struct lis
         !stored_rollup_read_summary(&view->stored_rollup, view->casts[place].cast,
                                     database_column_bytes(row, 1), error))
         state = PAYLOAD_DAMAGED;
-    view->stored_rollup.interval.rolled.cast = view->casts[place].id;
+    view->stored_rollup.interval.cast = view->casts[place].id;
     sqlite3_reset(row);
     return state;
 }

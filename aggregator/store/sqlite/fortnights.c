@@ -255,6 +255,6 @@ size_t view_read_fortnight(struct store_view *view, const struct store_scan *sca
                    read_layers(view, scan, row);
     sqlite3_reset(row);
     /* No cast in the table of casts has such a number. */
-    view->stored_rollup.interval.rolled.cast = -blocks[0];
+    view->stored_rollup.interval.cast = -blocks[0];
     return is_read ? length - 1 : 0;
 }

@@ -88,19 +88,25 @@ Wire__Host *host_read_facts(sqlite3_stmt *row)
     return facts;
 }
 
-bool sqlite_view_hosts(struct store_view *view, const struct stored_host **hosts,
-                       struct error *error)
+bool sqlite_view_hosts(struct store_view *view, const char *const *names,
+                       const struct stored_host **hosts, struct error *error)
 {
+#define HOSTS                                                                                      \
+    "SELECT name, facts, first_ns, ifnull(end_ns, last_ns), has_agent FROM hosts"                  \
+    " LEFT JOIN last_reports ON host = id AND last_ns > ?1"                                        \
+    " WHERE last_ns > (SELECT min(horizon_ns) FROM tiers)"
+    static const char *const statements[] = {HOSTS " ORDER BY name", HOSTS " AND name = ?2"};
     forget_hosts(view);
-    static const char sql[] =
-        "SELECT name, facts, first_ns, ifnull(end_ns, last_ns), has_agent FROM hosts"
-        " LEFT JOIN last_reports ON host = id AND last_ns > ?1"
-        " WHERE last_ns > (SELECT min(horizon_ns) FROM tiers) ORDER BY name";
-    sqlite3_stmt *rows = DATABASE_PREPARE(&view->database, sql, view->store->latest_ns);
-    while (database_next(&view->database, rows)) {
-        struct stored_host host = {host_read_facts(rows), sqlite3_column_int64(rows, 2),
-                                   sqlite3_column_int64(rows, 3), sqlite3_column_int(rows, 4)};
-        arrput(view->hosts, host);
+    for (size_t index = 0; index < (names ? arrlenu(names) : 1); index++) {
+        sqlite3_stmt *rows =
+            DATABASE_PREPARE(&view->database, statements[names != NULL], view->store->latest_ns);
+        if (names)
+            sqlite3_bind_text(rows, 2, names[index], -1, SQLITE_STATIC);
+        while (database_next(&view->database, rows)) {
+            struct stored_host host = {host_read_facts(rows), sqlite3_column_int64(rows, 2),
+                                       sqlite3_column_int64(rows, 3), sqlite3_column_int(rows, 4)};
+            arrput(view->hosts, host);
+        }
     }
     *hosts = view->hosts;
     return view_check(view, error);

@@ -2,9 +2,9 @@
  * transaction as the blocks. Nothing is cached, so a rollback leaves nothing to undo.
  *
  * A block is usually all new, and goes in as it is. Any other is placed interval by interval. */
+#include <libdeflate.h>
 #include <string.h>
 #include <sys/param.h>
-#include <zlib.h>
 
 #include "aggregator/store/import.h"
 #include "aggregator/store/sqlite/parts.h"
@@ -127,8 +127,8 @@ static void note_guests(struct target *target, struct bytes guests,
         "INSERT INTO guests VALUES(?1, ?2, ?5, ?6, ?3, ?4) ON CONFLICT DO UPDATE"
         " SET first_ns = min(first_ns, ?3), last_ns = max(last_ns, ?4)";
     struct database *database = &target->store->database;
-    int64_t checksum =
-        (int64_t)crc32_z(0, guests.data, guests.size) ^ tier_ceiling(TIER_MINUTE, extent->end_ns);
+    int64_t checksum = (int64_t)libdeflate_crc32(0, guests.data, guests.size) ^
+                       tier_ceiling(TIER_MINUTE, extent->end_ns);
     if (checksum == target->guests_checksum)
         return;
     target->guests_checksum = checksum;
