@@ -8,6 +8,7 @@
 #include "aggregator/analysis/variation.h"
 #include "common/base/intern_table.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 
 #define ERROR_PROBABILITY 0.05
 /* A row has changed from this part of its baseline on. */
@@ -372,10 +373,9 @@ static int compare_ranks(const void *left, const void *right)
     if (!one->key || !other->key)
         return one->key || other->key ? !other->key - !one->key
                                       : strcmp(one->metric, other->metric);
-    int order = (other->verdict <= VERDICT_LOWER) - (one->verdict <= VERDICT_LOWER);
-    order = order ? order : (other->weight > one->weight) - (other->weight < one->weight);
-    order = order ? order : strcmp(one->key, other->key);
-    return order ? order : strcmp(one->metric, other->metric);
+    int order = COMPARE(other->verdict <= VERDICT_LOWER, one->verdict <= VERDICT_LOWER)
+                    ?: COMPARE(other->weight, one->weight);
+    return order ?: strcmp(one->key, other->key) ?: strcmp(one->metric, other->metric);
 }
 
 /* Totals speak for their keys' doubts, except in a ledger. */
@@ -412,10 +412,9 @@ struct outcome *comparison_finish(struct comparison *comparison, bool is_thin)
         if (comparison->items[number].sides[SIDE_A].hosts ||
             comparison->items[number].sides[SIDE_B].hosts)
             outcome->findings[kept++] = outcome->findings[number];
-    if (outcome->findings) {
+    if (outcome->findings)
         arrsetlen(outcome->findings, kept);
-        qsort(outcome->findings, kept, sizeof *outcome->findings, compare_ranks);
-    }
+    array_sort(outcome->findings, compare_ranks);
     outcome->verdict = judge_all(comparison);
     return outcome;
 }

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/memory.h"
+#include "common/base/order.h"
 
 bool fit_parse_ratio(const char *text, void *field, struct error *error)
 {
@@ -33,7 +34,7 @@ void fit_remove(struct fit_host *host, struct fit_size guest)
 
 static int falling(double one, double other)
 {
-    return (fmax(one, -1) < fmax(other, -1)) - (fmax(one, -1) > fmax(other, -1));
+    return COMPARE(fmax(other, -1), fmax(one, -1));
 }
 
 static int compare_guests(const void *left, const void *right, void *context)
@@ -41,9 +42,7 @@ static int compare_guests(const void *left, const void *right, void *context)
     const struct fit_size *guests = context;
     size_t one = *(const size_t *)left;
     size_t other = *(const size_t *)right;
-    int order = falling(guests[one].memory_bytes, guests[other].memory_bytes);
-    order = order ? order : falling(guests[one].cpus, guests[other].cpus);
-    return order ? order : (one > other) - (one < other);
+    return falling(guests[one].memory_bytes, guests[other].memory_bytes) ?: falling(guests[one].cpus, guests[other].cpus) ?: COMPARE(one, other);
 }
 
 static size_t find_tightest(const struct fit_problem *problem, size_t guest)

@@ -12,11 +12,12 @@
 #include "aggregator/cli/query_options.h"
 #include "aggregator/cli/source/conversation.h"
 #include "common/base/clock.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
 #include "common/model/message.h"
 
-#define DEFAULT_SPAN_NS (3600 * NS_PER_SECOND)
+#define DEFAULT_SPAN_NS NS_PER_HOUR
 
 enum order { BY_TIME, BY_HOST_NAME, BY_GUEST_NAME, BY_EVENT, BY_DURATION, ORDERS };
 
@@ -36,9 +37,8 @@ static int compare(const void *left, const void *right, void *order)
     const int results[ORDERS] = {[BY_HOST_NAME] = strcmp(one->host, other->host),
                                  [BY_GUEST_NAME] = strcmp(one->guest, other->guest),
                                  [BY_EVENT] = strcmp(one->kind, other->kind),
-                                 [BY_DURATION] = (one->duration_ns < other->duration_ns) -
-                                                 (one->duration_ns > other->duration_ns)};
-    return results[*(enum order *)order] ?: (first > second) - (first < second);
+                                 [BY_DURATION] = COMPARE(other->duration_ns, one->duration_ns)};
+    return results[*(enum order *)order] ?: COMPARE(first, second);
 }
 
 static void fill(const struct sheet *sheet, size_t row, struct line *line)

@@ -15,7 +15,7 @@
 
 #define SECRET_FILE "ca-key.pem"
 #define PUBLIC_FILE "ca.pem"
-#define DEFAULT_LIFETIME_NS (1825 * 86400 * NS_PER_SECOND)
+#define DEFAULT_LIFETIME_NS (1825 * NS_PER_DAY)
 
 struct settings {
     struct identity_request request;

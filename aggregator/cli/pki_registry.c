@@ -32,7 +32,7 @@ bool pki_token(const char *usage, int argc, char **argv, struct error *error)
         {0},
     };
     Wire__TokenOrder order = WIRE__TOKEN_ORDER__INIT;
-    order.lifetime_ns = 3600 * NS_PER_SECOND;
+    order.lifetime_ns = NS_PER_HOUR;
     order.uses = 1;
     SCOPED(registry_options_clear) struct registry_options options = {0};
     if (!registry_options_parse(&options, usage, rows, &order, 0, 0, argc, argv, error))

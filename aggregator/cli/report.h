@@ -32,6 +32,6 @@ char *report_columns(const Wire__Selection *selection, enum format format);
 /* Fills in the grouping and the order that the user left open. Rows are by key; a table shows
  * sleeps by class, host work by CPU, and disks and interfaces by owner and class as well. */
 void report_set_defaults(Wire__Selection *selection, enum format format);
-#define REPORT_SPAN_NS (5 * 60 * NS_PER_SECOND)
+#define REPORT_SPAN_NS (5 * NS_PER_MINUTE)
 /* Asks once, of an aggregator's last 5 minutes by default. The caller frees the answer. */
 Wire__Answer *report_ask(struct query_options *options, struct error *error);

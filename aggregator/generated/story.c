@@ -21,7 +21,6 @@ enum {
     FINE_HOURS = 6, /* the last ones, whose intervals are short */
 };
 
-#define HOUR_NS (3600 * NS_PER_SECOND)
 #define FINE_INTERVAL_NS (300 * NS_PER_SECOND)
 #define REBOOT_NS (240 * NS_PER_SECOND)
 #define GIB (1024.0 * 1024 * 1024)
@@ -115,7 +114,7 @@ struct story *story_new(uint32_t seed, uint32_t days, int64_t until_ns)
     wire__setup__init(&story->setup);
     story->setup.platform = "libvirt";
     story->setup.vmm = "qemu";
-    story->at_ns = story->end_ns - (int64_t)days * DAY * HOUR_NS;
+    story->at_ns = story->end_ns - (int64_t)days * DAY * NS_PER_HOUR;
     return story;
 }
 
@@ -130,12 +129,12 @@ void story_free(struct story *story)
 
 static double hours_ago(const struct story *story)
 {
-    return (double)(story->end_ns - story->at_ns) / HOUR_NS;
+    return (double)(story->end_ns - story->at_ns) / NS_PER_HOUR;
 }
 
 static int64_t step_ns(const struct story *story)
 {
-    return hours_ago(story) > FINE_HOURS ? HOUR_NS : FINE_INTERVAL_NS;
+    return hours_ago(story) > FINE_HOURS ? NS_PER_HOUR : FINE_INTERVAL_NS;
 }
 
 static bool is_upgraded(const struct story *story, unsigned host)
@@ -176,7 +175,7 @@ static void describe_host(struct story *story, unsigned number)
 /* It is highest at 14:00 UTC, and lower at the weekend. The Unix epoch fell on a Thursday. */
 static double cycle(const struct story *story, double swing)
 {
-    double hours = ((double)story->at_ns + (double)step_ns(story) / 2) / HOUR_NS;
+    double hours = ((double)story->at_ns + (double)step_ns(story) / 2) / NS_PER_HOUR;
     bool is_weekend = fmod(hours + 3 * DAY, WEEK) >= 5 * DAY;
     return (1 + swing * cos(2 * M_PI * (hours - 14) / DAY)) * (is_weekend && swing > 0 ? 0.7 : 1);
 }
@@ -238,7 +237,7 @@ static void cast_actors(struct story *story, unsigned host)
 static const struct interval *draw(struct story *story, unsigned host)
 {
     bool is_booting =
-        is_upgraded(story, host) && story->at_ns == story->end_ns - UPGRADED * HOUR_NS;
+        is_upgraded(story, host) && story->at_ns == story->end_ns - UPGRADED * NS_PER_HOUR;
     bool is_back = host == SILENT_HOST && hours_ago(story) <= OUTAGE_ENDED;
     int64_t down_ns = is_booting ? REBOOT_NS : 0;
     describe_host(story, host);

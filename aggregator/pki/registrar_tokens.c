@@ -10,10 +10,9 @@
 #include "common/model/message.h"
 #include "common/net/token.h"
 
-#define DAY_NS (86400 * NS_PER_SECOND)
-#define LIMIT_TOKEN_NS (365 * DAY_NS)
+#define LIMIT_TOKEN_NS (365 * NS_PER_DAY)
 /* For so long, whoever tries an expired token is told that it has expired. */
-#define REMEMBERED_NS (30 * DAY_NS)
+#define REMEMBERED_NS (30 * NS_PER_DAY)
 
 #define REMEDY "; make a new one with 'kvmfleet pki token'"
 

@@ -5,6 +5,9 @@
 
 #define NS_PER_MS INT64_C(1000000)
 #define NS_PER_SECOND INT64_C(1000000000)
+#define NS_PER_MINUTE (60 * NS_PER_SECOND)
+#define NS_PER_HOUR (60 * NS_PER_MINUTE)
+#define NS_PER_DAY (24 * NS_PER_HOUR)
 
 int64_t clock_wall_ns(void);
 /* CLOCK_MONOTONIC, which is also what bpf_ktime_get_ns() reads. */

@@ -7,14 +7,13 @@
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/model/tier.h"
-
-#define HOUR_NS (3600 * NS_PER_SECOND)
 
 struct span baseline_past_window(struct span window)
 {
     int64_t end_ns = tier_floor(TIER_HOUR, window.start_ns);
-    return (struct span){MAX(end_ns - 7 * 24 * HOUR_NS, 1), MAX(end_ns - 6 * HOUR_NS, 1)};
+    return (struct span){MAX(end_ns - 7 * 24 * NS_PER_HOUR, 1), MAX(end_ns - 6 * NS_PER_HOUR, 1)};
 }
 
 /* KubeVirt may give one UUID to the guests of two tenants. */
@@ -27,7 +26,7 @@ static const char *namespace_of(const Wire__Row *guest)
 bool baseline_may_exist(const Wire__Row *guest, struct span past)
 {
     return guest->uuid || !guest->has_started_ns ||
-           guest->started_ns <= past.end_ns - LEAST_PAST_HOURS * HOUR_NS;
+           guest->started_ns <= past.end_ns - LEAST_PAST_HOURS * NS_PER_HOUR;
 }
 
 static bool is_same_guest(const Wire__Row *one, const Wire__Row *other)
@@ -74,8 +73,8 @@ static int compare_hosts(const void *left, const void *right)
 {
     const struct subject_guest *one = *(const struct subject_guest *const *)left;
     const struct subject_guest *other = *(const struct subject_guest *const *)right;
-    double difference = baseline_of_host(one->row) - baseline_of_host(other->row);
-    return compare_models(one, other) ?: (difference > 0) - (difference < 0);
+    return compare_models(one, other)
+               ?: COMPARE(baseline_of_host(one->row), baseline_of_host(other->row));
 }
 
 const Wire__Row **baseline_peers(const struct survey *hosts)
@@ -85,8 +84,7 @@ const Wire__Row **baseline_peers(const struct survey *hosts)
     array_each(host, hosts->subjects)
         if (*host->row->facts->cpu_model && !isnan(baseline_of_host(host->row)))
             arrput(sorted, host);
-    if (sorted)
-        qsort(sorted, arrlenu(sorted), sizeof *sorted, compare_hosts);
+    array_sort(sorted, compare_hosts);
     for (size_t first = 0, end = 0; first < arrlenu(sorted); first = end) {
         while (end < arrlenu(sorted) && compare_models(sorted[first], sorted[end]) == 0)
             end++;

@@ -2,6 +2,7 @@
 
 #include "aggregator/analysis/diagnosis/services.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 enum { MOST_CLUES = 3 }; /* of exits, and of all else */
@@ -17,8 +18,7 @@ static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *one = left;
     const struct candidate *other = right;
-    return (other->figure > one->figure) - (other->figure < one->figure)
-               ?: (one->taken > other->taken) - (one->taken < other->taken);
+    return COMPARE(other->figure, one->figure) ?: COMPARE(one->taken, other->taken);
 }
 
 static char *describe_device(const struct key *device)
@@ -77,7 +77,7 @@ struct clue *clues_gather(const struct meter *meter, const int *steps, double ex
     }
     if (!candidates || meter->rule->level == LEVEL_STOPPED)
         return NULL;
-    qsort(candidates, arrlenu(candidates), sizeof *candidates, compare_candidates);
+    array_sort(candidates, compare_candidates);
     const struct key *first = candidates[0].taken->key;
     bool exits_lead =
         first->event == EVENT_VMEXIT &&

@@ -48,7 +48,7 @@ int64_t run_choose_step(struct span window, uint64_t resolution_ns)
     for (size_t index = 0; index < LENGTH(seconds); index++)
         if (seconds[index] * NS_PER_SECOND >= least_ns)
             return seconds[index] * NS_PER_SECOND;
-    return roundup(least_ns, DAY * NS_PER_SECOND);
+    return roundup(least_ns, NS_PER_DAY);
 }
 
 struct diagnosis_run *diagnosis_run_new(const Wire__Query *request,

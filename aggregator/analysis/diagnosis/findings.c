@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/model/message.h"
 
 static double or_zero(double cost)
@@ -12,17 +13,13 @@ static double or_zero(double cost)
     return isnan(cost) ? 0 : cost;
 }
 
-static int falling(double one, double other)
-{
-    return (one < other) - (one > other);
-}
-
 static int compare_symptoms(const void *left, const void *right)
 {
     const struct symptom *one = *(const struct symptom *const *)left;
     const struct symptom *other = *(const struct symptom *const *)right;
-    return falling(one->severity, other->severity) ?: falling(or_zero(one->cost), or_zero(other->cost))
-               ?: falling(one->figure, other->figure) ?: (one > other) - (one < other);
+    int order = COMPARE(other->severity, one->severity)
+                    ?: COMPARE(or_zero(other->cost), or_zero(one->cost));
+    return order ?: COMPARE(other->figure, one->figure) ?: COMPARE(one, other);
 }
 
 /* A guest that has failed has lost everything. What is no fault comes last. */
@@ -39,7 +36,8 @@ static int compare_findings(const void *left, const void *right)
 {
     const struct finding *one = left;
     const struct finding *other = right;
-    return falling(one->severity == SEVERITY_CRITICAL, other->severity == SEVERITY_CRITICAL) ?: falling(weight(one), weight(other)) ?: (int)(one->rule - other->rule);
+    int order = COMPARE(other->severity == SEVERITY_CRITICAL, one->severity == SEVERITY_CRITICAL);
+    return order ?: COMPARE(weight(other), weight(one)) ?: COMPARE(one->rule, other->rule);
 }
 
 static void share_advice(struct finding *finding, const struct advice *advice)
@@ -54,8 +52,7 @@ static void share_advice(struct finding *finding, const struct advice *advice)
 
 static void sum_up(struct finding *finding)
 {
-    qsort(finding->symptoms, arrlenu(finding->symptoms), sizeof *finding->symptoms,
-          compare_symptoms);
+    array_sort(finding->symptoms, compare_symptoms);
     finding->confidence = finding->symptoms[0]->confidence;
     array_each(entry, finding->symptoms) {
         const struct symptom *symptom = *entry;
@@ -82,8 +79,7 @@ struct finding *findings_rank(const struct diagnosis *diagnosis, symptom_test *w
         sum_up(&finding);
         arrput(findings, finding);
     }
-    if (findings)
-        qsort(findings, arrlenu(findings), sizeof *findings, compare_findings);
+    array_sort(findings, compare_findings);
     return findings;
 }
 

@@ -182,7 +182,7 @@ static void ask_for_past(struct diagnosis_run *run)
     if (party.hosts)
         run_ask(run,
                 (struct survey_plan){.window = baseline_past_window(run->window),
-                                     .step_ns = HOUR * NS_PER_SECOND,
+                                     .step_ns = NS_PER_HOUR,
                                      .filter = &filter},
                 take_past, skip_past);
     else

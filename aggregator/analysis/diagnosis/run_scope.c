@@ -110,8 +110,8 @@ static struct check plan_check(const struct diagnosis_run *run, const struct rul
     else if (rule->level == LEVEL_AGAINST_PEERS && is_about_guests(run->request->filter))
         check.why_not = "the question is about guests";
     else if (rule->level == LEVEL_AGAINST_PAST &&
-             (run->options.stays_in_window || past.end_ns - run->diagnosis.scope->earliest_ns <
-                                                  LEAST_PAST_HOURS * HOUR * NS_PER_SECOND))
+             (run->options.stays_in_window ||
+              past.end_ns - run->diagnosis.scope->earliest_ns < LEAST_PAST_HOURS * NS_PER_HOUR))
         check.why_not = "it needs 12 hours of data before the window";
     return check;
 }

@@ -9,7 +9,7 @@
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 
-#define LONGEST_NS (366 * 86400 * NS_PER_SECOND)
+#define LONGEST_NS (366 * NS_PER_DAY)
 
 /* A share must have its sign, since 0.5 could mean either of two things. */
 static bool parse_level(const char *text, const char *suffix, double *level, struct error *error)

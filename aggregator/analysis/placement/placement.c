@@ -5,6 +5,7 @@
 
 #include "common/base/intern_table.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 
 #define LEAST_COVERAGE 0.9 /* of a host that takes a guest */
 #define MARGIN 1.1         /* it is tried with this much more load than the past had */
@@ -261,16 +262,13 @@ static int compare_candidates(const void *left, const void *right)
 {
     const struct candidate *one = left;
     const struct candidate *other = right;
-    double first = one->gain * one->weight;
-    double second = other->gain * other->weight;
-    int order = (first < second) - (first > second);
-    return order ? order : (one->index > other->index) - (one->index < other->index);
+    return COMPARE(other->gain * other->weight, one->gain * one->weight)
+               ?: COMPARE(one->index, other->index);
 }
 
 static struct candidate *in_order(struct candidate *candidates)
 {
-    if (candidates)
-        qsort(candidates, arrlenu(candidates), sizeof *candidates, compare_candidates);
+    array_sort(candidates, compare_candidates);
     return candidates;
 }
 

@@ -19,7 +19,7 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-#define DEFAULT_WINDOW_NS (24 * 3600 * NS_PER_SECOND)
+#define DEFAULT_WINDOW_NS NS_PER_DAY
 
 /* More than the comparison needs, for a guest that ran in only a part of the window. */
 enum { MOST_STEPS = 500 };

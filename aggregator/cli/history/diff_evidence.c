@@ -371,12 +371,11 @@ static bool check_groups(const struct diff *diff, struct error *error)
 
 static bool have_same_times_of_day(const Wire__Answer *before, const Wire__Answer *after)
 {
-    int64_t day_ns = tier_kinds[TIER_DAY].length_ns;
-    int64_t days = (after->start_ns - before->start_ns + day_ns / 2) / day_ns;
+    int64_t days = (after->start_ns - before->start_ns + NS_PER_DAY / 2) / NS_PER_DAY;
     /* An archive moves a window's edges to its rollups'. */
     int64_t slack_ns = (after->end_ns - after->start_ns) / 10;
-    return days > 0 && llabs(after->start_ns - before->start_ns - days * day_ns) <= slack_ns &&
-           llabs(after->end_ns - before->end_ns - days * day_ns) <= slack_ns;
+    return days > 0 && llabs(after->start_ns - before->start_ns - days * NS_PER_DAY) <= slack_ns &&
+           llabs(after->end_ns - before->end_ns - days * NS_PER_DAY) <= slack_ns;
 }
 
 static bool describe_steps(const struct diff *diff, struct comparison_options *options,

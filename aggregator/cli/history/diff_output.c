@@ -10,6 +10,7 @@
 #include "aggregator/cli/output/paragraph.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 enum { SHOWN_ROWS = 15 };
@@ -26,12 +27,10 @@ static int compare_findings(const void *left, const void *right, void *sort)
     int order = 0;
     if (strcmp(sort, "key") == 0)
         order = strverscmp(one->key, other->key);
-    if (strcmp(sort, "relative_change") == 0) {
-        double first = fmax(fabs(one->change / one->baseline), 0);
-        double second = fmax(fabs(other->change / other->baseline), 0);
-        order = (first < second) - (first > second);
-    }
-    return order ? order : (one > other) - (one < other);
+    if (strcmp(sort, "relative_change") == 0)
+        order = COMPARE(fmax(fabs(other->change / other->baseline), 0),
+                        fmax(fabs(one->change / one->baseline), 0));
+    return order ?: COMPARE(one, other);
 }
 
 /* A growable array: the totals, and then as many others as the limit allows. */

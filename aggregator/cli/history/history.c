@@ -17,12 +17,13 @@
 #include "aggregator/cli/preset.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
 #include "common/model/message.h"
 
-#define DEFAULT_SPAN_NS (3600 * NS_PER_SECOND)
+#define DEFAULT_SPAN_NS NS_PER_HOUR
 
 enum { CHARTED_ROWS = 8, STEPS_FOR_SCRIPTS = 120, QUICK_ROLLUPS = 30000, FEWEST_STEPS = 6 };
 

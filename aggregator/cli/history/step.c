@@ -25,7 +25,7 @@ int64_t step_origin_ns(int64_t step_ns, int64_t near_ns)
     struct tm fields;
     localtime_r(&(time_t){near_ns / NS_PER_SECOND}, &fields);
     int64_t offset = fields.tm_gmtoff;
-    if (step_ns % (HOUR * NS_PER_SECOND) == 0)
+    if (step_ns % NS_PER_HOUR == 0)
         offset -= offset % HOUR;
     return (FIRST_MONDAY - offset) * NS_PER_SECOND;
 }
@@ -35,11 +35,11 @@ void step_label(int64_t time_ns, int64_t tick_ns, char *text, size_t size)
     struct tm fields;
     localtime_r(&(time_t){time_ns / NS_PER_SECOND}, &fields);
     bool is_midnight = !fields.tm_hour && !fields.tm_min && !fields.tm_sec;
-    if (tick_ns >= DAY * NS_PER_SECOND) {
+    if (tick_ns >= NS_PER_DAY) {
         /* After the clocks change, a day's tick may fall on the evening before. */
         localtime_r(&(time_t){time_ns / NS_PER_SECOND + 2 * 3600}, &fields);
         strftime(text, size, "%b %d", &fields);
-    } else if (tick_ns < 60 * NS_PER_SECOND) {
+    } else if (tick_ns < NS_PER_MINUTE) {
         strftime(text, size, "%T", &fields);
     } else {
         strftime(text, size, is_midnight ? "%b %d" : "%R", &fields);
@@ -49,8 +49,8 @@ void step_label(int64_t time_ns, int64_t tick_ns, char *text, size_t size)
 int64_t step_for_load(int64_t window_ns)
 {
     enum { STEPS_IN_A_SHORT_WINDOW = 200 };
-    const int64_t hour_ns = 3600 * NS_PER_SECOND;
-    return window_ns >= 48 * hour_ns ? hour_ns : step_at_least(window_ns / STEPS_IN_A_SHORT_WINDOW);
+    return window_ns >= 48 * NS_PER_HOUR ? NS_PER_HOUR
+                                         : step_at_least(window_ns / STEPS_IN_A_SHORT_WINDOW);
 }
 
 int64_t step_to_fit(uint64_t resolution_ns, uint64_t step_ns)

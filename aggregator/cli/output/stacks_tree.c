@@ -7,6 +7,7 @@
 #include "aggregator/cli/output/stacks.h"
 #include "common/base/intern_table.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/histogram.h"
 
@@ -87,16 +88,13 @@ static int compare_nodes(const void *left_place, const void *right_place)
 {
     const struct node *left = *(struct node *const *)left_place;
     const struct node *right = *(struct node *const *)right_place;
-    if (left->time_ns != right->time_ns)
-        return left->time_ns < right->time_ns ? -1 : 1;
-    return strcmp(right->name, left->name);
+    return COMPARE(left->time_ns, right->time_ns) ?: strcmp(right->name, left->name);
 }
 
 /* The longest goes on last, and so comes off first. With `indent` NULL they are the roots. */
 static void push_children(struct branch **pending, const struct node *node, const char *indent)
 {
-    if (node->children)
-        qsort(node->children, arrlenu(node->children), sizeof *node->children, compare_nodes);
+    array_sort(node->children, compare_nodes);
     array_each(child, node->children) {
         bool is_last = child == node->children;
         struct branch branch = {

@@ -5,6 +5,7 @@
 
 #include "aggregator/cli/rebalance/plan.h"
 #include "aggregator/query/label.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
 
 #define SHORT_LIFE (1.0 / REPLAY_PARTS) /* of the window. Others will take such a guest's place */
@@ -164,7 +165,7 @@ static void fill_gaps(const struct rebalance_plan *plan, struct plan_guest *gues
         guest->demand = NULL;
         return;
     }
-    size_t day = (PLAN_DAY_NS + plan->step_ns - 1) / plan->step_ns;
+    size_t day = (NS_PER_DAY + plan->step_ns - 1) / plan->step_ns;
     for (size_t first = 0; first < day && first < count; first++) {
         double usual = known_mean(demand, first, day, count);
         for (size_t step = first; step < count; step += day)

@@ -9,8 +9,6 @@
 #include "aggregator/cli/query_options.h"
 #include "common/base/clock.h"
 
-#define PLAN_DAY_NS (86400 * NS_PER_SECOND)
-
 /* A guest's time on one host. */
 struct stay {
     const Wire__Row *row;

@@ -7,6 +7,7 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/rebalance/plan.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -342,7 +343,7 @@ static void print_csv(const struct rebalance_plan *plan, struct sheet *sheet)
 void rebalance_print(const struct rebalance_plan *plan)
 {
     SCOPED(sheet_clear) struct sheet sheet = sheet_of_moves(plan);
-    if (plan->window->end_ns - plan->window->start_ns < PLAN_DAY_NS)
+    if (plan->window->end_ns - plan->window->start_ns < NS_PER_DAY)
         log_warning("the window is shorter than a day, so it lacks the daily peaks");
     if (plan->options.format == FORMAT_JSON)
         print_json(plan, &sheet);

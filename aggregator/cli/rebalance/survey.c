@@ -8,6 +8,7 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/rebalance/plan.h"
 #include "aggregator/query/label.h"
+#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/load.h"
@@ -22,8 +23,8 @@ enum {
 };
 enum { METRIC_GUEST, METRIC_EXITS, METRIC_WAIT, METRIC_COUNT };
 
-#define DEFAULT_SPAN_NS (7 * PLAN_DAY_NS)
-#define LATE_NS (60 * NS_PER_SECOND)
+#define DEFAULT_SPAN_NS (7 * NS_PER_DAY)
+#define LATE_NS NS_PER_MINUTE
 #define DEFAULT_DOMAIN "cluster"
 
 struct survey {

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/label.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 /* All in sequence numbers. */
@@ -29,11 +30,7 @@ static int compare_ends(const void *left, const void *right)
 {
     const struct range *one = left;
     const struct range *other = right;
-    if (one->end != other->end)
-        return one->end < other->end ? -1 : 1;
-    if (one->start != other->start)
-        return one->start > other->start ? -1 : 1;
-    return (one->count > other->count) - (one->count < other->count);
+    return COMPARE(one->end, other->end) ?: COMPARE(other->start, one->start) ?: COMPARE(one->count, other->count);
 }
 
 static size_t count_before(const struct range *rollups, size_t index)
@@ -67,8 +64,7 @@ static void choose(struct offered_run *run)
             ranges_add(&run->held, rollups[count], 0);
             count = count_before(rollups, count);
         }
-    if (run->chosen)
-        qsort(run->chosen, arrlenu(run->chosen), sizeof *rollups, compare_ends);
+    array_sort(run->chosen, compare_ends);
 }
 
 static bool has_overlap(const struct offered_run *run)

@@ -8,7 +8,7 @@
 #include "common/base/text.h"
 #include "common/samples/recording.h"
 
-#define KEPT_NS (15 * 60 * NS_PER_SECOND)
+#define KEPT_NS (15 * NS_PER_MINUTE)
 
 static bool take(struct pipe_reader *reader, const struct interval *interval, struct error *error)
 {

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 struct field_filter {
@@ -74,8 +75,7 @@ const char **fields_choose(const struct counts *counts, uint32_t limit,
     for (uint32_t field = 0; field < limit; field++)
         if (is_chosen[field])
             arrput(names, intern_table_key(&counts->fields, field));
-    if (names)
-        qsort(names, arrlenu(names), sizeof *names, compare_names);
+    array_sort(names, compare_names);
     return names;
 }
 

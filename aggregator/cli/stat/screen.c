@@ -6,6 +6,7 @@
 #include "aggregator/cli/screen/pen.h"
 #include "aggregator/cli/stat/monitor.h"
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 enum { NAME_WIDTH = 40, FIRST_ROW = 3 };
@@ -21,11 +22,7 @@ static int compare_entries(const void *left, const void *right)
 {
     const struct entry *one = left;
     const struct entry *other = right;
-    if (one->rank != other->rank)
-        return one->rank < other->rank ? 1 : -1;
-    if (one->total != other->total)
-        return one->total < other->total ? 1 : -1;
-    return strcmp(one->name, other->name);
+    return COMPARE(other->rank, one->rank) ?: COMPARE(other->total, one->total) ?: strcmp(one->name, other->name);
 }
 
 static void add_entry(const struct monitor *monitor, struct entry **entries, struct entry entry)
@@ -71,8 +68,7 @@ static struct entry *list_entries(const struct monitor *monitor)
                       (struct entry){*field, counts_sum(totals, choice, *field),
                                      counts_sum(latest, choice, *field), 0});
     }
-    if (entries)
-        qsort(entries, arrlenu(entries), sizeof *entries, compare_entries);
+    array_sort(entries, compare_entries);
     return entries;
 }
 

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "common/base/clock.h"
 #include "common/base/memory.h"
 
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, STEPS_IN_A_WINDOW = 60 };
@@ -89,7 +90,7 @@ int64_t period_trend_step_ns(const struct period *period)
     if (span_ns <= PERIOD_SERIES_SECONDS * NS_PER_SECOND || span_ns == INT64_MAX)
         return 0;
     int64_t seconds = MAX(span_ns / STEPS_IN_A_WINDOW, period->resolution_ns) / NS_PER_SECOND;
-    return MAX((seconds + MINUTE / 2) / MINUTE, 1) * MINUTE * NS_PER_SECOND;
+    return MAX((seconds + MINUTE / 2) / MINUTE, 1) * NS_PER_MINUTE;
 }
 
 bool period_is_live(const struct period *period)

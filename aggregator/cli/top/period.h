@@ -7,7 +7,7 @@
 #include "proto/answer.pb-c.h"
 #include "proto/query.pb-c.h"
 
-#define PERIOD_USUAL_NS (60 * NS_PER_SECOND)
+#define PERIOD_USUAL_NS NS_PER_MINUTE
 #define PERIOD_SERIES_SECONDS 600 /* the longest series that a query gives */
 
 struct period {

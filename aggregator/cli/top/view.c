@@ -7,13 +7,14 @@
 #include "aggregator/cli/report.h"
 #include "aggregator/query/column.h"
 #include "aggregator/query/label.h"
+#include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
 enum { SUFFERERS_NAMED = 3 };
 
 /* Beyond this, a table of hosts comes from their summaries, far quicker than one of guests. */
-#define LONGEST_WITH_SUFFERERS_NS (3600 * NS_PER_SECOND)
+#define LONGEST_WITH_SUFFERERS_NS NS_PER_HOUR
 
 bool selection_lists_hosts(const Wire__Selection *selection)
 {

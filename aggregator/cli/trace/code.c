@@ -3,11 +3,10 @@
 #include <string.h>
 #include <strings.h>
 
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 enum { LIMIT_SITES = 1000000 };
-
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
 
 static int compare_addresses(const void *left, const void *right)
 {
@@ -96,12 +95,11 @@ bool code_finish(struct timeline *timeline, struct outcome *outcome, struct erro
                text_format("the trace was cut at the limit of %d addresses", LIMIT_SITES));
     if (!code->rows)
         return true;
-    qsort(code->rows, arrlenu(code->rows), sizeof *code->rows, compare_counts);
+    array_sort(code->rows, compare_counts);
     code_name(code, outcome);
     if (code->by_function)
         merge_functions(code);
-    qsort(code->rows, arrlenu(code->rows), sizeof *code->rows,
-          order_named(timeline->options->selection.sort));
+    array_sort(code->rows, order_named(timeline->options->selection.sort));
     array_each(row, code->rows)
         code->counts[row->mode] = saturating_add(code->counts[row->mode], row->count);
     return true;

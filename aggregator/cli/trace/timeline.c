@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "aggregator/cli/trace/code.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/gap.h"
 #include "common/model/message.h"
@@ -13,31 +14,26 @@
 
 enum { LIMIT_ENTRIES = 5000000, LIMIT_TEXTS_BYTES = 64 << 20, LIMIT_GAPS = 10000 };
 
-#define COMPARE(left, right) (((left) > (right)) - ((left) < (right)))
-
 static int compare_starts(const void *left, const void *right)
 {
     const struct entry *one = left;
     const struct entry *other = right;
-    if (one->start_ns != other->start_ns)
-        return COMPARE(one->start_ns, other->start_ns);
-    return one->cpu != other->cpu ? COMPARE(one->cpu, other->cpu)
-                                  : COMPARE(one->event, other->event);
+    return COMPARE(one->start_ns, other->start_ns) ?: COMPARE(one->cpu, other->cpu) ?: COMPARE(one->event, other->event);
 }
 
 /* The longest first. Adding one turns TIME_UNKNOWN into the shortest. */
 static int compare_delays(const void *left, const void *right)
 {
-    int order = COMPARE(((const struct entry *)right)->delay_ns + 1,
-                        ((const struct entry *)left)->delay_ns + 1);
-    return order ? order : compare_starts(left, right);
+    const struct entry *one = left;
+    const struct entry *other = right;
+    return COMPARE(other->delay_ns + 1, one->delay_ns + 1) ?: compare_starts(left, right);
 }
 
 static int compare_runs(const void *left, const void *right)
 {
-    int order = COMPARE(((const struct entry *)right)->run_ns + 1,
-                        ((const struct entry *)left)->run_ns + 1);
-    return order ? order : compare_starts(left, right);
+    const struct entry *one = left;
+    const struct entry *other = right;
+    return COMPARE(other->run_ns + 1, one->run_ns + 1) ?: compare_starts(left, right);
 }
 
 static const struct order {
