@@ -69,16 +69,11 @@ static void print_usage(FILE *stream)
 static bool run_command(int argc, char **argv, struct error *error)
 {
     const char *nearest = NULL;
-    unsigned best = TEXT_FAR;
     for (const struct command *command = commands; command->name; command++) {
         if (strcmp(command->name, argv[0]) == 0)
             return (command->ignores_time_zone || startup_check_time_zone(error)) &&
                    command->run(argc, argv, error);
-        unsigned nearness = text_nearness(argv[0], command->name);
-        if (nearness < best) {
-            best = nearness;
-            nearest = command->name;
-        }
+        nearest = text_nearer(argv[0], nearest, command->name);
     }
     if (argv[0][0] == '-')
         return FAIL_WRONG_CALL(error, "the command comes before its options; see --help");

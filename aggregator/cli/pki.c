@@ -88,7 +88,7 @@ static bool join_scope(const struct settings *settings, char **scope, struct err
                                        "'%s' cannot be a scope, since that label follows from a "
                                        "guest's name; use project_id, project or namespace",
                                        *label);
-        text_append(scope, "%s%s", *scope ? "," : "", *label);
+        text_join(scope, ",", "%s", *label);
     }
     return true;
 }

@@ -64,7 +64,7 @@ bool preset_parse_view(const char *text, void *field, struct error *error)
         *(const struct preset **)field = preset == presets ? NULL : preset;
         if (strcasecmp(text, preset->view) == 0)
             return true;
-        text_append(&known, "%s%s", known ? ", " : "", preset->view);
+        text_join(&known, ", ", "%s", preset->view);
     }
     return FAIL_WRONG_CALL(error, "unknown view '%s'; choose from %s", text, known);
 }

@@ -109,7 +109,7 @@ bool option_event(const char *text, void *field, struct error *error)
         *(uint32_t *)field = event;
         if (strcasecmp(text, event_kinds[event].name) == 0)
             return true;
-        text_append(&known, "%s%s", known ? ", " : "", event_kinds[event].name);
+        text_join(&known, ", ", "%s", event_kinds[event].name);
     }
     return FAIL_WRONG_CALL(error, "unknown event '%s'; choose from %s", text, known);
 }
@@ -134,7 +134,7 @@ static bool parse_format(const char *text, void *field, struct error *error)
         *(enum format *)field = format;
         if (strcasecmp(text, format_kinds[format].name) == 0)
             return true;
-        text_append(&known, "%s%s", known ? ", " : "", format_kinds[format].name);
+        text_join(&known, ", ", "%s", format_kinds[format].name);
     }
     return FAIL_WRONG_CALL(error, "unknown format '%s'; choose from %s", text, known);
 }

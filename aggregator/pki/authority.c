@@ -112,7 +112,7 @@ static bool append_alternative(char **list, const char *name, struct error *erro
                                name);
     struct in6_addr number;
     bool numeric = inet_pton(AF_INET, name, &number) || inet_pton(AF_INET6, name, &number);
-    text_append(list, "%s%s:%s", *list ? "," : "", numeric ? "IP" : "DNS", name);
+    text_join(list, ",", "%s:%s", numeric ? "IP" : "DNS", name);
     return true;
 }
 

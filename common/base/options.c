@@ -77,19 +77,14 @@ bool option_size(const char *text, void *field, struct error *error)
     return quantity_parse_size(text, field, error);
 }
 
-const struct option_row *options_nearest(const struct options *options, enum option_places place,
-                                         const char *typed)
+const char *options_nearest(const struct options *options, enum option_places place,
+                            const char *typed)
 {
-    const struct option_row *nearest = NULL;
-    unsigned best = TEXT_FAR;
+    const char *nearest = NULL;
     for (const struct option_group *group = options->groups; group->rows; group++)
-        for (const struct option_row *row = group->rows; row->name; row++) {
-            unsigned nearness = text_nearness(typed, row->name);
-            if ((group->places & place) && nearness < best) {
-                best = nearness;
-                nearest = row;
-            }
-        }
+        for (const struct option_row *row = group->rows; row->name; row++)
+            if (group->places & place)
+                nearest = text_nearer(typed, nearest, row->name);
     return nearest;
 }
 
@@ -171,9 +166,9 @@ static bool fail_unknown(const struct options *options, const char *word, struct
         return FAIL_WRONG_CALL(error, "%s: this option takes no value", word);
     const char *typed = word + strspn(word, "-");
     SCOPED(scoped_free) char *name = text_format("%.*s", (int)strcspn(typed, "="), typed);
-    const struct option_row *near = options_nearest(options, IN_FLAGS, name);
+    const char *near = options_nearest(options, IN_FLAGS, name);
     if (near)
-        return FAIL_WRONG_CALL(error, "unknown option %s; did you mean --%s?", word, near->name);
+        return FAIL_WRONG_CALL(error, "unknown option %s; did you mean --%s?", word, near);
     return FAIL_WRONG_CALL(error, "unknown option %s; see --help", word);
 }
 
@@ -259,8 +254,6 @@ bool options_confirm(const struct options *options)
 
 void options_clear(struct options *options)
 {
-    array_each(value, options->values)
-        free(*value);
-    arrfree(options->values);
+    text_free_all(&options->values);
     arrfree(options->given);
 }

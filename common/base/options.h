@@ -68,6 +68,6 @@ bool options_blame(const struct options *options, const char *key, const char *o
 bool options_confirm(const struct options *options);
 void options_clear(struct options *options);
 
-/* Of the rows allowed in `place`, the one whose name is nearest to `typed`, or NULL. */
-const struct option_row *options_nearest(const struct options *options, enum option_places place,
-                                         const char *typed);
+/* Of the rows allowed in `place`, the name that is nearest to `typed`, or NULL. */
+const char *options_nearest(const struct options *options, enum option_places place,
+                            const char *typed);

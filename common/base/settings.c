@@ -3,7 +3,6 @@
  * promises: quotes around what looks like a comment, indents, and errors with their lines. */
 #include "common/base/settings.h"
 
-#include <ctype.h>
 #include <string.h>
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -49,9 +48,9 @@ static char *copy_of(struct line line, enum part part)
 
 static char *normal_key(const char *typed)
 {
-    char *key = text_copy(typed);
-    for (char *letter = key; *letter; letter++)
-        *letter = (char)(*letter == '_' ? '-' : tolower((unsigned char)*letter));
+    char *key = text_lower(typed, strlen(typed));
+    for (char *underscore = key; (underscore = strchr(underscore, '_'));)
+        *underscore = '-';
     return key;
 }
 
@@ -133,9 +132,9 @@ static bool apply(struct options *options, struct line line, const char *section
     if (list.row)
         return store(options, list, text_format("%s=%s", typed, plain), error);
 
-    const struct option_row *near = options_nearest(options, IN_SETTINGS, key);
+    const char *near = options_nearest(options, IN_SETTINGS, key);
     if (near)
-        return FAIL(error, "unknown key '%s'; did you mean '%s'?", typed, near->name);
+        return FAIL(error, "unknown key '%s'; did you mean '%s'?", typed, near);
     return FAIL(error, "unknown key '%s'; the keys are the long options in --help%s", typed,
                 list_of(options, "labels").row ? ", and labels go under [labels]" : "");
 }

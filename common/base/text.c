@@ -43,6 +43,23 @@ void text_append(char **text, const char *format, ...)
     va_end(arguments);
 }
 
+void text_join(char **text, const char *joint, const char *format, ...)
+{
+    if (*text)
+        text_append(text, "%s", joint);
+    va_list arguments;
+    va_start(arguments, format);
+    append(text, format, arguments);
+    va_end(arguments);
+}
+
+void text_replace(char **place, const char *text)
+{
+    char *copy = text ? text_copy(text) : NULL;
+    free(*place);
+    *place = copy;
+}
+
 char *text_format(const char *format, ...)
 {
     char *text = NULL;
@@ -174,4 +191,10 @@ unsigned text_nearness(const char *typed, const char *candidate)
     unsigned distance = edit_distance(typed, candidate);
     bool near = distance <= MAX(2, strlen(typed) / 3) || strcasestr(candidate, typed);
     return near ? distance : TEXT_FAR;
+}
+
+const char *text_nearer(const char *typed, const char *nearest, const char *candidate)
+{
+    unsigned best = nearest ? text_nearness(typed, nearest) : TEXT_FAR;
+    return text_nearness(typed, candidate) < best ? candidate : nearest;
 }

@@ -11,6 +11,10 @@ char *text_format(const char *format, ...) PRINTF_LIKE(1);
 char *text_lower(const char *text, size_t length);
 /* Appends to an allocated string, which may start as NULL. */
 void text_append(char **text, const char *format, ...) PRINTF_LIKE(2);
+/* The same for an item of a list, which gets the joint in front unless the string is NULL. */
+void text_join(char **text, const char *joint, const char *format, ...) PRINTF_LIKE(3);
+/* Puts a copy of the text, or NULL, in the place of an allocated string or of NULL. */
+void text_replace(char **place, const char *text);
 /* A growable array of the words between any of the separators, without empty ones. */
 char **text_split(const char *text, const char *separators);
 /* Frees a growable array of texts, and each of them. */
@@ -35,3 +39,6 @@ size_t text_prefix_for_width(const char *printable, size_t width);
 /* Whether `candidate` is a likely meaning of `typed`: lower is nearer, TEXT_FAR is not near. */
 enum { TEXT_FAR = 1000 };
 unsigned text_nearness(const char *typed, const char *candidate);
+/* Of the nearest candidate so far, or NULL, and one more: the nearer, or NULL if neither is near.
+ */
+const char *text_nearer(const char *typed, const char *nearest, const char *candidate);

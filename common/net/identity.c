@@ -16,7 +16,7 @@ static bool check_role(const struct subject *subject, unsigned roles, struct err
     SCOPED(scoped_free) char *wanted = NULL;
     for (enum role role = 0; role < ROLE_COUNT; role++)
         if (roles & ROLE_BIT(role))
-            text_append(&wanted, "%s%s", wanted ? " or " : "", role_names[role]);
+            text_join(&wanted, " or ", "%s", role_names[role]);
     return FAIL(error,
                 "this is the identity of %s %s, but the role %s is needed here; make one with "
                 "'kvmfleet pki issue'",

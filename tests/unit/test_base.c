@@ -92,6 +92,9 @@ static void near_names_rank_by_distance(void **state)
     assert_int_equal(text_nearness("wbe1", "web1"), 2);
     assert_int_equal(text_nearness("db", "prod-db-1"), 7);
     assert_int_equal(text_nearness("database", "web1"), TEXT_FAR);
+    assert_null(text_nearer("database", NULL, "web1"));
+    assert_string_equal(text_nearer("web", "web-12", "web1"), "web1");
+    assert_string_equal(text_nearer("web", "web2", "web1"), "web2");
 }
 
 static void quantities_are_read_as_people_type_them(void **state)

@@ -50,16 +50,15 @@ static bool parse_one(struct thresholds *thresholds, const char *name, const cha
         return parse_span(value, &thresholds->boot_ns, error);
     if (strcasecmp(name, "critical") == 0)
         return parse_level(value, "", &thresholds->critical, error);
-    const struct rule *nearest = rules;
+    const char *nearest = NULL;
     rules_each(rule) {
         if (strcasecmp(name, rule->name) == 0)
             return parse_level(value, level_kinds[rule->level].suffix,
                                &thresholds->levels[rule - rules], error);
-        if (text_nearness(name, rule->name) < text_nearness(name, nearest->name))
-            nearest = rule;
+        nearest = text_nearer(name, nearest, rule->name);
     }
-    if (text_nearness(name, nearest->name) < TEXT_FAR)
-        return FAIL_WRONG_CALL(error, "no such rule; did you mean '%s'?", nearest->name);
+    if (nearest)
+        return FAIL_WRONG_CALL(error, "no such rule; did you mean '%s'?", nearest);
     return FAIL_WRONG_CALL(error, "no such rule; `kvmfleet explain --rules` lists them");
 }
 

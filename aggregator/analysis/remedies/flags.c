@@ -114,7 +114,7 @@ static void join_once(char **text, struct intern_table *told, const char *betwee
 {
     uint32_t fresh = intern_table_size(told);
     if (piece && intern_table_add_text(told, piece) == fresh)
-        text_append(text, "%s%s", *text ? between : "", piece);
+        text_join(text, between, "%s", piece);
 }
 
 static void add_way(struct flag_advice *advice, struct intern_table *told, const struct way *way,
@@ -153,7 +153,7 @@ struct flag_advice flags_advise(const enum flag wanted[static MOST_FLAGS], const
         } else if (passage->before) {
             pass_on(&passed, passage, kind);
         } else {
-            text_append(&beyond, "%s%s", beyond ? " or " : "", kind->name);
+            text_join(&beyond, " or ", "%s", kind->name);
             continue;
         }
         advice.room = MAX(advice.room, room);

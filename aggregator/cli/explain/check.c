@@ -70,8 +70,8 @@ void verdict_print_check(const struct verdict *verdict)
         SCOPED(scoped_free)
         char *cost = words_cost(finding->rule, finding->cpu_cost, finding->lost_cost);
         if (finding - verdict->findings < MOST_NAMED)
-            text_append(&text, "%s%s: %s%s%s", text ? "; " : "", finding->rule->name, who,
-                        cost ? ", " : "", cost ?: "");
+            text_join(&text, "; ", "%s: %s%s%s", finding->rule->name, who, cost ? ", " : "",
+                      cost ?: "");
     }
     if (arrlen(verdict->findings) > MOST_NAMED)
         text_append(&text, "; and %zu more", arrlenu(verdict->findings) - MOST_NAMED);

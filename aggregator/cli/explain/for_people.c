@@ -49,7 +49,7 @@ static void print_checked(FILE *out, const struct diagnosis *diagnosis)
         const struct check *check = &diagnosis->checks[index];
         if (check->why_not)
             continue;
-        text_append(&text, "%s%s", text ? ", " : "", rules[index].name);
+        text_join(&text, ", ", "%s", rules[index].name);
         if (percent(check->coverage) < percent(coverage))
             text_append(&text, " (data for %.1f%%)", percent(check->coverage));
     }
@@ -73,7 +73,7 @@ static void print_skipped(FILE *out, const struct diagnosis *diagnosis)
                 continue;
             if (index < first)
                 break;
-            text_append(&text, "%s%s", text ? ", " : "", rules[index].name);
+            text_join(&text, ", ", "%s", rules[index].name);
         }
         if (!text)
             continue;
@@ -107,7 +107,7 @@ void verdict_print_scope(FILE *out, const struct diagnosis *diagnosis)
     SCOPED(scoped_free) char *blind = NULL;
     SCOPED(text_free_all) char **spots = words_blind_spots(diagnosis);
     array_each(spot, spots)
-        text_append(&blind, "%s%s", blind ? "; " : "", *spot);
+        text_join(&blind, "; ", "%s", *spot);
     print_paragraph(out, "Cannot see", blind, false);
 }
 

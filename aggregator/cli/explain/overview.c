@@ -50,7 +50,7 @@ static bool add(char **line, const char *part, const Wire__Row *row)
 {
     SCOPED(scoped_free) char *text = output_fill_in(part, row);
     if (text)
-        text_append(line, "%s%s", *line ? "; " : "", text);
+        text_join(line, "; ", "%s", text);
     return text;
 }
 
@@ -58,7 +58,7 @@ static void add_lack(char **line, const char *what, enum event event)
 {
     uint32_t set = event_kinds[event].counted_by;
     SCOPED(scoped_free) char *name = probes_describe(set);
-    text_append(line, "%s%snot measured: ", *line ? "; " : "", what);
+    text_join(line, "; ", "%snot measured: ", what);
     if (set & PROBES_OPTIONAL)
         text_append(line, "turn it on with `kvmfleet trace --guest NAME --probes %s`", name);
     else
@@ -71,8 +71,8 @@ static bool add_limits(char **line, const char *what, const Wire__Answer *answer
     const Wire__Table *table = answer->tables[place];
     const Wire__Row *total = table->total;
     if (total->unmeasured)
-        text_append(line, "%s%s%snot measured: %s", *line ? "; " : "", what,
-                    total->has_count ? "in part " : "", total->unmeasured);
+        text_join(line, "; ", "%s%snot measured: %s", what, total->has_count ? "in part " : "",
+                  total->unmeasured);
     else if (!total->has_count)
         add_lack(line, what, tables[place].event);
     else if (table->coverage < 0.9 * answer->tables[EXITS]->coverage)
@@ -87,7 +87,7 @@ static char *describe_cpu(const Wire__Answer *answer, const Wire__Row *guest)
     for (size_t index = 0; index < life->n_rows; index++)
         if (life->rows[index]->time_ns) {
             SCOPED(scoped_free) char *span = cell_of_duration((int64_t)life->rows[index]->time_ns);
-            text_append(&line, "%s%s for %s", line ? "; " : "", life->rows[index]->key ?: "", span);
+            text_join(&line, "; ", "%s for %s", life->rows[index]->key ?: "", span);
         }
     if (!add(&line, "{cpu_cores} cores in all", guest))
         add(&line, "{guest_cores} cores running guest code", guest);
@@ -114,7 +114,7 @@ static void add_requests(char **line, const char *where, const Wire__Row *total)
     else if (!add(&text, "{rate} requests and {byte_rate} a second, {mean_ns} each", total))
         add(&text, "{in_flight} requests under way, of which none ended", total);
     if (text)
-        text_append(line, "%s%s%s", *line ? "; " : "", where, text);
+        text_join(line, "; ", "%s%s", where, text);
 }
 
 static char *describe_disks(const Wire__Answer *answer)
@@ -148,8 +148,8 @@ static char *describe_memory(const Wire__Row *guest)
     char *line = NULL;
     add(&line, "{resident_bytes} resident", guest);
     if (!add(&line, "{swapped_bytes} in swap", guest))
-        text_append(&line, "%sswap not measured: it needs a cgroup v2 of its own, or a newer agent",
-                    line ? "; " : "");
+        text_join(&line, "; ",
+                  "swap not measured: it needs a cgroup v2 of its own, or a newer agent");
     add(&line, "{memory_stall_cores} vCPUs lost to swap-in and reclaim", guest);
     add(&line, "{local_share} on its vCPUs' NUMA nodes", guest);
     return line;

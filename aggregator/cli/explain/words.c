@@ -83,8 +83,8 @@ char *words_cost(const struct rule *rule, double cpu_cost, double lost_cost)
     if (!isnan(cpu_cost))
         text_append(&text, "%s cores", cores);
     if (!isnan(lost_cost))
-        text_append(&text, "%s%s vCPUs %s", text ? " and " : "", lost,
-                    rule->harm == HARM_WAIT ? "of steal" : "lost");
+        text_join(&text, " and ", "%s vCPUs %s", lost,
+                  rule->harm == HARM_WAIT ? "of steal" : "lost");
     return text;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregator/analysis/diagnosis/findings.h"
+#include "common/base/text.h"
 
 enum { WORDS_LABEL_WIDTH = 11, WORDS_MOST_LISTED = 5 };
 

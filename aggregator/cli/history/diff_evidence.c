@@ -21,7 +21,7 @@ char *diff_group_name(const struct diff *diff, enum side side)
 {
     char *name = NULL;
     array_each(label, diff->groups[side])
-        text_append(&name, "%s%s=%s", name ? "," : "", (*label)->name, (*label)->value);
+        text_join(&name, ",", "%s=%s", (*label)->name, (*label)->value);
     return name;
 }
 
@@ -233,8 +233,7 @@ static void warn_of_several(struct diff *diff, const struct intern_table *values
         return;
     SCOPED(scoped_free) char *list = NULL;
     for (uint32_t number = 0; number < intern_table_size(values); number++)
-        text_append(&list, "%s'%s'", list ? ", " : "",
-                    (const char *)intern_table_key(values, number));
+        text_join(&list, ", ", "'%s'", (const char *)intern_table_key(values, number));
     arrput(diff->warnings, text_format("the %s differ (%s), so %s", what, list, effect));
 }
 

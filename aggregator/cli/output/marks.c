@@ -32,12 +32,11 @@ char *mark_remark(const Wire__Mark *mark)
     SCOPED(scoped_free) char *length = cell_of_duration((int64_t)mark->duration_ns);
     char *text = mark->detail ? text_copy(mark->detail) : NULL;
     if (mark->count > 1)
-        text_append(&text, "%s%" PRIu64 " times", text ? ", " : "", mark->count);
+        text_join(&text, ", ", "%" PRIu64 " times", mark->count);
     if (mark->has_duration_ns)
-        text_append(&text, "%sfor %s%s", text ? ", " : "", length,
-                    mark->is_ongoing ? " so far" : "");
+        text_join(&text, ", ", "for %s%s", length, mark->is_ongoing ? " so far" : "");
     if (mark->has_count && !mark->count)
-        text_append(&text, "%sbegan earlier", text ? ", " : "");
+        text_join(&text, ", ", "began earlier");
     return text;
 }
 

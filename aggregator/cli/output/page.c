@@ -57,8 +57,7 @@ static void print_ledger(FILE *out, const Wire__Row *row)
     SCOPED(scoped_free) char *parts = NULL;
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         SCOPED(scoped_free) char *share = cell_text(column_of_state(state), row);
-        text_append(&parts, "%s%c %s %s", parts ? "  " : "", ledger_bar_glyph(state),
-                    state_names[state], share);
+        text_join(&parts, "  ", "%c %s %s", ledger_bar_glyph(state), state_names[state], share);
         if (state % 3 == 0 && state > 0) {
             print_line(out, "", parts, TOPIC_WIDTH);
             free(parts);
@@ -128,7 +127,7 @@ static char *join(const struct sentence *sentence, const char *joint, const Wire
     for (size_t index = 0; index < LENGTH(sentence->parts) && sentence->parts[index]; index++) {
         SCOPED(scoped_free) char *part = output_fill_in(sentence->parts[index], row);
         if (part)
-            text_append(&line, "%s%s", line ? joint : "", part);
+            text_join(&line, joint, "%s", part);
     }
     return line;
 }

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/error.h"
+#include "common/base/text.h"
 
 /* The columns that standard output has: $COLUMNS, or the terminal's, or SIZE_MAX. */
 size_t paragraph_room(void);

@@ -112,7 +112,7 @@ bool sheet_check(struct sheet *sheet, struct error *error)
             continue;
         SCOPED(scoped_free) char *known = NULL;
         array_each(field, sheet->blank.fields)
-            text_append(&known, "%s%s", known ? ", " : "", field->column.name);
+            text_join(&known, ", ", "%s", field->column.name);
         return FAIL_WRONG_CALL(error, "--columns: unknown column '%s'; choose from %s", *name,
                                known);
     }

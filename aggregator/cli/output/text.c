@@ -53,7 +53,7 @@ static void print_total(FILE *out, const Wire__Row *total)
         struct value value = column_value(column, total);
         SCOPED(scoped_free) char *text = cell_of_value(column->unit, value);
         if (value.kind != VALUE_NULL && (value.real > 0 || part->even_if_zero))
-            text_append(&line, "%s%s%s", line ? ", " : "", text, part->words);
+            text_join(&line, ", ", "%s%s", text, part->words);
     }
     if (line) {
         fputc('\n', out);

@@ -189,8 +189,6 @@ static bool find_guests(const struct rebalance_plan *plan, const char *option, c
                         size_t **found, struct error *error)
 {
     size_t before = arrlenu(*found);
-    const char *nearest = NULL;
-    unsigned best = TEXT_FAR;
     array_each(guest, plan->guests) {
         const Wire__Row *row = guest->stay->row;
         if (strcmp(row->guest ?: "", name) == 0 || (row->uuid && !strcasecmp(row->uuid, name)))
@@ -198,11 +196,10 @@ static bool find_guests(const struct rebalance_plan *plan, const char *option, c
     }
     if (arrlenu(*found) > before)
         return true;
-    array_each(guest, plan->guests) {
-        unsigned nearness = text_nearness(name, guest->stay->row->guest ?: "");
-        nearest = nearness < best ? guest->stay->row->guest : nearest;
-        best = nearness < best ? nearness : best;
-    }
+    const char *nearest = NULL;
+    array_each(guest, plan->guests)
+        if (guest->stay->row->guest)
+            nearest = text_nearer(name, nearest, guest->stay->row->guest);
     if (nearest)
         return FAIL(error, "%s: no guest '%s' runs on these hosts; did you mean '%s'?", option,
                     name, nearest);

@@ -219,7 +219,7 @@ static void print_obstacle(const struct rebalance_plan *plan, const struct plan_
     size_t count = 0;
     array_each(guest, plan->guests)
         if (guest->host == host && guest->obstacle == obstacle && count++ < NAMES_IN_A_LIST)
-            text_append(&names, "%s%s", names ? ", " : "", guest->stay->row->guest ?: "-");
+            text_join(&names, ", ", "%s", guest->stay->row->guest ?: "-");
     if (count > NAMES_IN_A_LIST)
         text_append(&names, " and %zu more", count - NAMES_IN_A_LIST);
     if (count)

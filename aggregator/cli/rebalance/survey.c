@@ -89,8 +89,8 @@ static uint32_t domain_of(struct rebalance_plan *plan, const Wire__Host *facts)
 {
     SCOPED(scoped_free) char *name = NULL;
     array_each(by, plan->by)
-        text_append(&name, "%s%s=%s", name ? "," : "", label_name(*by),
-                    label_value(facts, NULL, label_name(*by)) ?: "");
+        text_join(&name, ",", "%s=%s", label_name(*by),
+                  label_value(facts, NULL, label_name(*by)) ?: "");
     return intern_table_add_text(&plan->domains, name);
 }
 

@@ -120,10 +120,10 @@ static char *read_messages(int descriptor)
     if (pread(descriptor, text, sizeof text - 1, 0) <= 0)
         return NULL;
     char *joined = NULL;
-    char *rest;
-    for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
-        text_append(&joined, "%s%s", joined ? "; " : "",
-                    line + (strncmp(line, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0));
+    SCOPED(text_free_all) char **lines = text_split(text, "\n");
+    array_each(line, lines)
+        text_join(&joined, "; ", "%s",
+                  *line + (strncmp(*line, prefix, strlen(prefix)) == 0 ? strlen(prefix) : 0));
     return joined;
 }
 

@@ -113,9 +113,7 @@ static bool read_inputs(struct recorded *recorded, const struct span *window, st
 
 static void forget_reading(struct recorded *recorded)
 {
-    array_each(notice, recorded->notices)
-        free(*notice);
-    arrfree(recorded->notices);
+    text_free_all(&recorded->notices);
     query_free(recorded->query);
     recorded->query = NULL;
 }

@@ -190,34 +190,24 @@ bool counts_overflowed(const struct counts *counts, struct guest_choice choice, 
     return field[parent_length] && counts_sum(counts, choice, other);
 }
 
-static bool fail_for_name(const struct counts *counts, const char *typed, struct error *error)
-{
-    const char *nearest = NULL;
-    unsigned least = TEXT_FAR;
-    array_each(guest, counts->guests) {
-        unsigned nearness = guest->name ? text_nearness(typed, guest->name) : TEXT_FAR;
-        if (nearness < least) {
-            least = nearness;
-            nearest = guest->name;
-        }
-    }
-    if (nearest)
-        return FAIL(error, "no guest is called '%s'; did you mean '%s'?", typed, nearest);
-    return FAIL(error, "no guest is called '%s'", typed);
-}
-
 bool counts_check_choice(const struct counts *counts, struct guest_choice choice,
                          struct error *error)
 {
     SCOPED(scoped_free) char *pids = NULL;
     size_t matches = 0;
-    array_each(guest, counts->guests)
+    const char *nearest = NULL;
+    array_each(guest, counts->guests) {
         if (guest_is_chosen(guest, choice))
             text_append(&pids, "%s%u", matches++ ? ", " : "", guest->pid);
+        if (choice.name && guest->name)
+            nearest = text_nearer(choice.name, nearest, guest->name);
+    }
     if (choice.name && matches > 1)
         return FAIL(error, "several guests are called '%s'; choose by pid: %s", choice.name, pids);
+    if (choice.name && !matches && nearest)
+        return FAIL(error, "no guest is called '%s'; did you mean '%s'?", choice.name, nearest);
     if (choice.name && !matches)
-        return fail_for_name(counts, choice.name, error);
+        return FAIL(error, "no guest is called '%s'", choice.name);
     return !choice.pid || matches || FAIL(error, "no guest has the pid %u", choice.pid);
 }
 

@@ -28,8 +28,8 @@ static bool set_guest(struct monitor *monitor, const char *text, struct error *e
         return false;
     if (!counts_check_choice(&monitor->latest, choice, error))
         return false;
-    free(monitor->chosen_name);
-    choice.name = monitor->chosen_name = choice.name ? text_copy(text) : NULL;
+    text_replace(&monitor->chosen_name, choice.name);
+    choice.name = monitor->chosen_name;
     monitor->options->choice = choice;
     return true;
 }
@@ -95,8 +95,7 @@ static void end_answer(struct monitor *monitor, int key)
 {
     struct error error = {0};
     bool is_settled = key == ESCAPE || monitor->question->answer(monitor, monitor->typed, &error);
-    free(monitor->refusal);
-    monitor->refusal = is_settled ? NULL : text_copy(error.message);
+    text_replace(&monitor->refusal, is_settled ? NULL : error.message);
     monitor->question = is_settled ? NULL : monitor->question;
     monitor->typed[0] = '\0';
 }

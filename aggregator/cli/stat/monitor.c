@@ -4,12 +4,6 @@
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
-static void set_text(char **field, const char *text)
-{
-    free(*field);
-    *field = text ? text_copy(text) : NULL;
-}
-
 void monitor_quit(struct monitor *monitor)
 {
     sampler_close(monitor->sampler);
@@ -28,7 +22,7 @@ void monitor_fail(struct monitor *monitor, const struct error *error)
 void monitor_reset(struct monitor *monitor)
 {
     counts_clear(&monitor->totals);
-    set_text(&monitor->gaps, NULL);
+    text_replace(&monitor->gaps, NULL);
 }
 
 /* They are read now, so they cover another time than the answer. Returns whether they are whole. */
@@ -53,8 +47,8 @@ static bool on_answer(void *context, const Wire__Answer *answer, struct error *e
     if (!monitor->has_data && !stat_check_choice(options, &monitor->latest, error))
         return false;
     if (!monitor->has_data) {
-        set_text(&monitor->host, options->source.local ? NULL : sample_host(answer));
-        set_text(&monitor->origin, sample_origin(answer));
+        text_replace(&monitor->host, options->source.local ? NULL : sample_host(answer));
+        text_replace(&monitor->origin, sample_origin(answer));
     }
     monitor->has_data = true;
     monitor->latest_ns = answer->end_ns - answer->start_ns;
@@ -64,8 +58,8 @@ static bool on_answer(void *context, const Wire__Answer *answer, struct error *e
         gaps = text_copy("a guest ended, and its last statistics went with it");
     monitor->latest_has_gaps = gaps;
     if (gaps)
-        set_text(&monitor->gaps, gaps);
-    set_text(&monitor->notice, answer->n_notices ? answer->notices[0] : NULL);
+        text_replace(&monitor->gaps, gaps);
+    text_replace(&monitor->notice, answer->n_notices ? answer->notices[0] : NULL);
     monitor->repaint(monitor);
     return true;
 }
@@ -73,7 +67,7 @@ static bool on_answer(void *context, const Wire__Answer *answer, struct error *e
 static bool on_skip(void *context, const char *reason, struct error *error)
 {
     (void)error;
-    set_text(&((struct monitor *)context)->gaps, reason);
+    text_replace(&((struct monitor *)context)->gaps, reason);
     return true;
 }
 
@@ -81,7 +75,7 @@ static void on_stall(void *context, const struct error *error)
 {
     struct monitor *monitor = context;
     monitor->latest_has_gaps = true;
-    set_text(&monitor->notice, error->message);
+    text_replace(&monitor->notice, error->message);
     monitor->repaint(monitor);
 }
 
@@ -96,7 +90,7 @@ static void on_end(void *context, const struct error *error)
     sampler_close(monitor->sampler);
     monitor->sampler = NULL;
     if (!monitor->notice)
-        set_text(&monitor->notice, "The recording has ended.");
+        text_replace(&monitor->notice, "The recording has ended.");
     monitor->repaint(monitor);
 }
 

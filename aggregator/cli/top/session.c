@@ -246,8 +246,7 @@ static void on_answer(void *context, Wire__Answer *answer, const struct error *e
         return;
     }
     if (is_wanted(session, asked, answer)) {
-        free(top->failure);
-        top->failure = answer ? NULL : text_copy(error->message);
+        text_replace(&top->failure, answer ? NULL : error->message);
         if (answer)
             top_set_answer(top, message_copy(asked), answer);
         unused = NULL;

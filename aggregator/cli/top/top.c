@@ -103,8 +103,7 @@ void top_leave_view(struct top *top)
 
 void top_say(struct top *top, const char *text)
 {
-    free(top->message);
-    top->message = text ? text_copy(text) : NULL;
+    text_replace(&top->message, text);
     top->message_seconds_left = MESSAGE_SECONDS;
 }
 

@@ -6,6 +6,7 @@
 #include "aggregator/cli/output/output.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
+#include "common/base/text.h"
 
 void outcome_note_span(struct outcome *outcome, const char *host, struct span span)
 {
@@ -53,10 +54,6 @@ void outcome_clear(struct outcome *outcome)
 {
     intern_table_clear(&outcome->hosts);
     arrfree(outcome->spans);
-    array_each(notice, outcome->notices)
-        free(*notice);
-    arrfree(outcome->notices);
-    array_each(failure, outcome->failures)
-        free(*failure);
-    arrfree(outcome->failures);
+    text_free_all(&outcome->notices);
+    text_free_all(&outcome->failures);
 }
