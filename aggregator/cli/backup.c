@@ -1,9 +1,13 @@
-#include "aggregator/cli/backup.h"
-
+/* `kvmfleet backup` copies an archive, and then the registry, on the aggregator's machine while
+ * the aggregator runs.
+ *
+ * A signal ends it, and the interrupted copy is removed. If only the registry cannot be copied,
+ * it fails and says to remove the copy. */
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/pki/registry.h"
 #include "aggregator/store/sqlite/sqlite.h"
 #include "common/base/options.h"

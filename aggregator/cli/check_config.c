@@ -1,7 +1,9 @@
-/* A command looks at a setting only when it needs it. This looks at all, as each line is read. */
-#include "aggregator/cli/check_config.h"
-
+/* `kvmfleet --check-config` reads the settings file and checks every value, where a command
+ * checks only those that it needs. It fails on a setting that is wrong.
+ *
+ * A command looks at a setting only when it needs it. This looks at all, as each line is read. */
 #include "aggregator/analysis/diagnosis/thresholds.h"
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/query_options.h"
 #include "common/base/memory.h"
 #include "common/net/address.h"

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
 #include "aggregator/cli/output/marks.h"

@@ -8,13 +8,11 @@
 
 #include <stdio.h>
 
-#include "aggregator/cli/commands.h"
 #include "aggregator/cli/query_options.h"
 #include "aggregator/cli/source/conversation.h"
+#include "common/base/error.h"
 #include "proto/answer.pb-c.h"
 #include "proto/query.pb-c.h"
-
-command_function host_command;
 
 /* What `guest --format html` has when its own question is answered. */
 struct detail_page {

@@ -1,11 +1,12 @@
-/* Lists the marks of a query for the event `life`. Its table gives only the coverage and the gaps.
+/* `kvmfleet events`. docs/reference/life.md describes it.
+ *
+ * Lists the marks of a query for the event `life`. Its table gives only the coverage and the gaps.
  * A host whose agent did not watch is a gap, so an empty list is never taken for a quiet time. */
-#include "aggregator/cli/events.h"
-
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/output.h"

@@ -1,8 +1,9 @@
-#include "aggregator/cli/generate.h"
-
+/* `kvmfleet generate` writes a made-up fleet's history to standard output, as a recording. It
+ * refuses a terminal and a time outside 1970 to now, and stops at the first write that fails. */
 #include <stdio.h>
 #include <unistd.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/query_options.h"
 #include "aggregator/generated/story.h"
 #include "common/base/clock.h"

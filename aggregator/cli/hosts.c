@@ -1,8 +1,10 @@
-#include "aggregator/cli/hosts.h"
-
+/* `kvmfleet hosts` is a report by host, with each host's state and its agent's health. A silent
+ * host is a row like any other, and no failure. `hosts forget` is a call on the registry, which
+ * fails unless an operator makes it. */
 #include <stdio.h>
 #include <string.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/registry_call.h"
 #include "aggregator/cli/report.h"

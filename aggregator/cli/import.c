@@ -1,12 +1,13 @@
-/* Sends the recordings' intervals and then End, and waits for the aggregator to say that they are
+/* kvmfleet import: puts recordings into an aggregator's archive, all of them or none.
+ *
+ * Sends the recordings' intervals and then End, and waits for the aggregator to say that they are
  * durable. If the connection ends before End, for whatever reason, nothing is imported.
  * Reading a recording blocks, so the loop is turned by hand between intervals. */
-#include "aggregator/cli/import.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/moment.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/query_options.h"

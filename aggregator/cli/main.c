@@ -7,24 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "aggregator/cli/backup.h"
 #include "aggregator/cli/capacity/command.h"
-#include "aggregator/cli/check_config.h"
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/detail.h"
-#include "aggregator/cli/events.h"
-#include "aggregator/cli/explain/command.h"
-#include "aggregator/cli/generate.h"
-#include "aggregator/cli/history/commands.h"
-#include "aggregator/cli/hosts.h"
-#include "aggregator/cli/import.h"
-#include "aggregator/cli/names.h"
-#include "aggregator/cli/pki.h"
-#include "aggregator/cli/rebalance/command.h"
-#include "aggregator/cli/report.h"
-#include "aggregator/cli/stat/command.h"
-#include "aggregator/cli/top/command.h"
-#include "aggregator/cli/trace/trace.h"
 #include "common/base/startup.h"
 #include "common/base/text.h"
 

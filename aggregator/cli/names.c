@@ -1,8 +1,10 @@
-#include "aggregator/cli/names.h"
-
+/* `kvmfleet names`: the names that --host and --guest take, for completion and scripts. It asks
+ * once, and prints one name a line. It leaves out a name that would need escapes, and fails if
+ * the source does. */
 #include <stdio.h>
 #include <string.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/report.h"
 #include "common/base/log.h"
 #include "common/base/text.h"

@@ -1,10 +1,14 @@
-#include "aggregator/cli/pki.h"
-
+/* `kvmfleet pki`. `init` makes a fleet's certificate authority in a folder, and `issue` signs an
+ * identity with it. The other actions ask an aggregator; see pki_registry.h.
+ *
+ * `issue` fails if the folder holds no authority or a damaged one. An unknown action is a wrong
+ * call, which lists the actions. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/pki_registry.h"
 #include "aggregator/pki/authority.h"
 #include "common/base/clock.h"

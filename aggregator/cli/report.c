@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/preset.h"
 #include "aggregator/cli/source/conversation.h"

@@ -6,12 +6,8 @@
  * rows, are a success that says what is missing. */
 #pragma once
 
-#include "aggregator/cli/commands.h"
 #include "aggregator/cli/query_options.h"
 #include "common/base/clock.h"
-
-command_function report_command;
-command_function columns_command;
 
 #define LEDGER_COLUMNS                                                                             \
     "guest_share?,kernel_share?,vmm_share?,poll_share?,idle_share?,blocked_share?,wait_share?"

@@ -1,9 +1,15 @@
-#include "aggregator/cli/explain/command.h"
-
+/* `kvmfleet explain`. It puts each question of a diagnosis run to the source, ranks the
+ * findings, and prints them: as paragraphs, as a table, for scripts, or as the one line of
+ * --check.
+ *
+ * If a question fails and the run can do without it, the output says what was skipped. Any other
+ * failure ends the command, and with --check gives the status UNKNOWN, so that it does not pass
+ * for a fault of the fleet. */
 #include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/diagnosis_run.h"
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/explain/overview.h"
 #include "aggregator/cli/explain/verdict.h"
@@ -136,6 +142,7 @@ bool explain_command(int argc, char **argv, struct error *error)
     return status == CHECK_OK;
 }
 
+/* It is here because its page of HTML has findings. */
 bool guest_command(int argc, char **argv, struct error *error)
 {
     return detail_show_guest(verdict_print_guest_page, argc, argv, error);

@@ -11,7 +11,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/history/commands.h"
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/source/conversation.h"

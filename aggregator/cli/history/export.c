@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "aggregator/cli/history/commands.h"
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/history/export_rows.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"

@@ -9,7 +9,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/history/commands.h"
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"

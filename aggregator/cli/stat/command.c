@@ -1,9 +1,15 @@
-/* Chooses the mode, and runs the two that print: batch and log. */
-#include "aggregator/cli/stat/command.h"
-
+/* `kvmfleet stat`, which stands in for kvm_stat and keeps its layouts. sampler.c cuts one host's
+ * data into periods, and counts.c adds them up by field. batch.c prints one period, logbook.c a
+ * line for each, and session.c runs the full screen.
+ *
+ * -1 fails on a gap, since its layout cannot show one. While an aggregator does not answer, the
+ * log and the screen say so and wait. The full screen needs a terminal.
+ *
+ * This file chooses the mode, and runs the two that print: batch and log. */
 #include <errno.h>
 #include <signal.h>
 
+#include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/stat/batch.h"
 #include "aggregator/cli/stat/logbook.h"
