@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/marks.h"
@@ -128,9 +129,7 @@ bool events_command(int argc, char **argv, struct error *error)
     if (!check(&options, &order, error) || !sheet_check(&sheet, error))
         return false;
 
-    Wire__Selection coverage = WIRE__SELECTION__INIT;
-    coverage.event = EVENT_LIFE;
-    coverage.without_percentiles = true;
+    Wire__Selection coverage = SELECTION("", .event = EVENT_LIFE, .without_percentiles = true);
     Wire__Query query = options.query;
     query.tables = (Wire__Selection *[]){&coverage};
     query.marks = true;

@@ -2,17 +2,14 @@
 
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "common/model/message.h"
 
 Wire__Answer *fleet_window_ask(const struct fleet_window *fleet, Wire__Query query,
                                struct span span, Wire__Selection *selection, struct error *error)
 {
-    Wire__Moment since = WIRE__MOMENT__INIT;
-    Wire__Moment until = WIRE__MOMENT__INIT;
-    since.ns = span.start_ns;
-    until.ns = span.end_ns;
-    query.since = &since;
-    query.until = span.end_ns == INT64_MAX ? NULL : &until;
+    query.since = MOMENT_AT(span.start_ns);
+    query.until = span.end_ns == INT64_MAX ? NULL : MOMENT_AT(span.end_ns);
     query.tables = selection ? &selection : query.tables;
     query.n_tables = selection ? 1 : query.n_tables;
     return conversation_ask(fleet->conversation, &query, error);
@@ -22,16 +19,11 @@ Wire__Answer *fleet_window_ask(const struct fleet_window *fleet, Wire__Query que
 static Wire__Answer *list_hosts(const struct fleet_window *fleet, Wire__Filter filter,
                                 struct span span, struct error *error)
 {
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.by = (char *[]){"host"};
-    selection.n_by = 1;
-    selection.sort = "host";
-    selection.facts = selection.without_percentiles = true;
+    Wire__Selection selection =
+        SELECTION("host", BY("host"), .facts = true, .without_percentiles = true);
     filter.n_labels = 0;
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.filter = &filter;
     span.start_ns = fleet->is_remote ? span.end_ns : span.start_ns;
-    return fleet_window_ask(fleet, query, span, &selection, error);
+    return fleet_window_ask(fleet, QUERY(.filter = &filter), span, &selection, error);
 }
 
 bool fleet_window_open(struct fleet_window *fleet, const struct source_options *source,

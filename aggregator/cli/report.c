@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/preset.h"
@@ -150,11 +151,7 @@ bool report_command(int argc, char **argv, struct error *error)
     report_set_defaults(&options.selection, options.format);
     options.selection.ledger = options.selection.event == EVENT_STATE;
     column_choice_provide(&options.columns, &options.selection);
-    Wire__Selection hosts = WIRE__SELECTION__INIT;
-    hosts.by = (char *[]){"host"};
-    hosts.n_by = 1;
-    hosts.sort = "host";
-    hosts.facts = true;
+    Wire__Selection hosts = SELECTION("host", BY("host"), .facts = true);
     options.query.tables = (Wire__Selection *[]){&options.selection, &hosts};
     options.query.n_tables = 1 + with_header;
     SCOPED(scoped_message) Wire__Answer *answer = report_ask(&options, error);

@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/run_state.h"
+#include "aggregator/analysis/question.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/model/message.h"
@@ -58,15 +59,10 @@ struct diagnosis_run *diagnosis_run_new(const Wire__Query *request,
     run->options = options;
     Wire__Filter filter = request->filter ? *request->filter : (Wire__Filter)WIRE__FILTER__INIT;
     filter.key_pattern = "";
-    Wire__Query bare = WIRE__QUERY__INIT;
-    bare.since = request->since;
-    bare.until = request->until;
-    bare.at = request->at;
-    bare.default_span_ns = request->default_span_ns;
-    bare.resolution_ns = request->resolution_ns;
-    bare.waits_for_detail = true;
-    bare.filter = &filter;
-    run->request = message_copy(&bare);
+    run->request = message_copy(
+        &QUERY(.since = request->since, .until = request->until, .at = request->at,
+               .default_span_ns = request->default_span_ns, .resolution_ns = request->resolution_ns,
+               .waits_for_detail = true, .filter = &filter));
 
     run->question = scope_question(run);
     return run;

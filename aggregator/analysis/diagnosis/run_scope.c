@@ -5,6 +5,7 @@
 
 #include "aggregator/analysis/diagnosis/baseline.h"
 #include "aggregator/analysis/diagnosis/run_state.h"
+#include "aggregator/analysis/question.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/model/message.h"
@@ -167,15 +168,11 @@ Wire__Query *scope_question(const struct diagnosis_run *run)
     Wire__Query query = *run->request;
     query.tables = tables;
     for (uint32_t event = 0; event < EVENT_COUNT; event++) {
-        selections[event] = (Wire__Selection)WIRE__SELECTION__INIT;
-        selections[event].event = event;
-        selections[event].without_percentiles = true;
-        selections[event].without_figures = event != EVENT_VMEXIT;
+        selections[event] =
+            SELECTION("", .event = event, .without_percentiles = true, .without_figures = true);
         if (event == EVENT_VMEXIT || events >> event & 1)
             tables[query.n_tables++] = &selections[event];
     }
-    selections[EVENT_VMEXIT].by = (char *[]){"host"};
-    selections[EVENT_VMEXIT].n_by = 1;
-    selections[EVENT_VMEXIT].sort = "host";
+    selections[EVENT_VMEXIT] = SELECTION("host", BY("host"), .without_percentiles = true);
     return message_copy(&query);
 }

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/machine.h"
+#include "aggregator/analysis/question.h"
 #include "aggregator/query/column.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -40,11 +41,8 @@ static const char *figure_name(enum figure figure)
 static Wire__Selection select_figures(const struct survey_plan *plan, char *const *names,
                                       size_t count)
 {
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.without_percentiles = true;
-    selection.metrics = (char **)names;
-    selection.n_metrics = plan->step_ns ? count : 0;
-    return selection;
+    return SELECTION("", .without_percentiles = true, .metrics = (char **)names,
+                     .n_metrics = plan->step_ns ? count : 0);
 }
 
 #define SELECT(plan, names) select_figures(plan, names, LENGTH(names))
@@ -64,10 +62,8 @@ static Wire__Selection *select_vcpus(void)
                                         EVENT_WAIT,  EVENT_IRQ,    EVENT_SOFTIRQ};
     Wire__Selection *selections = NULL;
     for (const enum event *event = events; event < events + LENGTH(events); event++) {
-        Wire__Selection selection = WIRE__SELECTION__INIT;
-        selection.without_percentiles = true;
-        selection.event = *event;
-        selection.by = (char **)by_vcpu;
+        Wire__Selection selection =
+            SELECTION("", .event = *event, .by = (char **)by_vcpu, .without_percentiles = true);
         if (*event == EVENT_STATE) {
             selection.n_by = 2;
             selection.metrics = (char **)ledger_names;
@@ -113,20 +109,11 @@ Wire__Query *survey_question(const struct survey_plan *plan)
         if (plan->events >> selection->event & 1)
             arrput(tables, selection);
 
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.n_tables = arrlenu(tables);
-    Wire__Moment since = WIRE__MOMENT__INIT;
-    Wire__Moment until = WIRE__MOMENT__INIT;
-    since.ns = plan->window.start_ns;
-    until.ns = plan->window.end_ns;
-    query.since = &since;
-    query.until = &until;
-    query.filter = (Wire__Filter *)plan->filter;
-    query.tables = tables;
-    query.step_ns = plan->step_ns;
-    query.waits_for_detail = true;
-    query.resolution_ns = plan->resolution_ns;
-    return message_copy(&query);
+    return message_copy(&QUERY(.since = MOMENT_AT(plan->window.start_ns),
+                               .until = MOMENT_AT(plan->window.end_ns),
+                               .filter = (Wire__Filter *)plan->filter, .tables = tables,
+                               .n_tables = arrlenu(tables), .step_ns = plan->step_ns,
+                               .waits_for_detail = true, .resolution_ns = plan->resolution_ns));
 }
 
 static char *name_of(const Wire__Row *row)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/history/time_axis.h"
@@ -35,13 +36,9 @@ static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer
     question.n_tables = MIN(MAX(arrlenu(subjects), 1), MOST_CHARTED);
     for (size_t index = 0; index < question.n_tables; index++) {
         Wire__Selection *selection = tables[index] = &selections[index];
-        wire__selection__init(selection);
-        selection->metrics = metrics;
-        selection->n_metrics = LENGTH(metrics);
-        selection->without_percentiles = true;
-        selection->limit = MOST_CHARTED;
-        selection->by = &by_guest;
-        selection->n_by = !subjects || subjects[index];
+        *selection = SELECTION("", .metrics = metrics, .n_metrics = LENGTH(metrics),
+                               .without_percentiles = true, .limit = MOST_CHARTED, .by = &by_guest,
+                               .n_by = !subjects || subjects[index]);
         if (!subjects || !subjects[index])
             continue;
         wire__pin__init(selection->pin = &pins[index]);
@@ -50,11 +47,8 @@ static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer
     }
     Wire__Filter filter = *request->filter;
     filter.key_pattern = "";
-    Wire__Moment edges[] = {WIRE__MOMENT__INIT, WIRE__MOMENT__INIT};
-    edges[0].ns = earlier->start_ns;
-    edges[1].ns = earlier->end_ns;
-    question.since = &edges[0];
-    question.until = &edges[1];
+    question.since = MOMENT_AT(earlier->start_ns);
+    question.until = MOMENT_AT(earlier->end_ns);
     question.filter = &filter;
     question.resolution_ns = request->resolution_ns;
     question.marks = true;

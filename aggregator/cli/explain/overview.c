@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
 #include "common/base/text.h"
@@ -24,25 +25,16 @@ static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer
     Wire__Selection selections[TABLES];
     Wire__Selection *list[TABLES];
     for (size_t index = 0; index < TABLES; index++) {
-        wire__selection__init(list[index] = &selections[index]);
-        list[index]->event = tables[index].event;
-        list[index]->by = (char **)&tables[index].by;
-        list[index]->n_by = tables[index].by != NULL;
-        list[index]->without_percentiles = true;
+        selections[index] =
+            SELECTION("", .event = tables[index].event, .by = (char **)&tables[index].by,
+                      .n_by = tables[index].by != NULL, .without_percentiles = true);
+        list[index] = &selections[index];
     }
     selections[EXITS].facts = selections[EXITS].ledger = true;
-    Wire__Moment edges[] = {WIRE__MOMENT__INIT, WIRE__MOMENT__INIT};
-    edges[0].ns = scope->start_ns;
-    edges[1].ns = scope->end_ns;
-    Wire__Query question = WIRE__QUERY__INIT;
-    question.since = &edges[0];
-    question.until = &edges[1];
-    question.filter = request->filter;
-    question.resolution_ns = request->resolution_ns;
-    question.waits_for_detail = true;
-    question.tables = list;
-    question.n_tables = TABLES;
-    return message_copy(&question);
+    return message_copy(&QUERY(.since = MOMENT_AT(scope->start_ns),
+                               .until = MOMENT_AT(scope->end_ns), .filter = request->filter,
+                               .resolution_ns = request->resolution_ns, .waits_for_detail = true,
+                               .tables = list, .n_tables = TABLES));
 }
 
 /* Returns whether its figures are known. */

@@ -11,6 +11,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"
@@ -78,10 +79,7 @@ static int64_t resolve(const struct typed_moment *typed, int64_t now_ns)
 
 static bool find_now(struct call *call, int64_t *now_ns, struct error *error)
 {
-    Wire__Moment now = WIRE__MOMENT__INIT;
-    now.relative = true;
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.since = &now;
+    Wire__Query query = QUERY(.since = MOMENT_NOW);
     struct span window;
     if (!conversation_find_window(call->conversation, &query, &window, &(int64_t){0}, error))
         return false;
@@ -183,13 +181,9 @@ static bool ask(struct call *call, enum phase phase, struct error *error)
     amounts.n_by = arrlenu(by);
     amounts.by = guests.by = by;
 
-    Wire__Moment since = WIRE__MOMENT__INIT;
-    Wire__Moment until = WIRE__MOMENT__INIT;
-    since.ns = MAX(call->windows[phase].start_ns, 0);
-    until.ns = MAX(call->windows[phase].end_ns, 0);
     Wire__Query query = diff->options.query;
-    query.since = &since;
-    query.until = &until;
+    query.since = MOMENT_AT(MAX(call->windows[phase].start_ns, 0));
+    query.until = MOMENT_AT(MAX(call->windows[phase].end_ns, 0));
     query.tables = (Wire__Selection *[]){[DIFF_AMOUNTS] = &amounts, [DIFF_GUESTS] = &guests};
     query.n_tables = DIFF_TABLES;
     query.marks = true;

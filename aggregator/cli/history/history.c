@@ -9,6 +9,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
@@ -121,12 +122,8 @@ static void set_step(struct history *history, int64_t step_ns)
 /* An empty window reads none of an archive's data. */
 static bool count_hosts(struct history *history, int64_t at_ns, size_t *hosts, struct error *error)
 {
-    Wire__Moment moment = WIRE__MOMENT__INIT;
-    moment.ns = at_ns;
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.since = query.until = &moment;
-    query.filter = &history->options.filter;
-    query.totals = true;
+    Wire__Query query = QUERY(.since = MOMENT_AT(at_ns), .until = MOMENT_AT(at_ns),
+                              .filter = &history->options.filter, .totals = true);
     SCOPED(scoped_message)
     Wire__Answer *answer = conversation_ask(history->conversation, &query, error);
     if (answer)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/fleet_window.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"
@@ -57,14 +58,8 @@ static void survey_clear(struct survey *survey)
 static Wire__Selection selection_by(size_t depth)
 {
     static char *by[] = {"host", "guest", "key"};
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.by = by;
-    selection.n_by = 1 + depth;
-    selection.sort = by[MIN(depth, 1)];
-    selection.facts = depth < 2;
-    selection.pools = depth > 0;
-    selection.without_percentiles = true;
-    return selection;
+    return SELECTION(by[MIN(depth, 1)], .by = by, .n_by = 1 + depth,
+                     .facts = depth<2, .pools = depth> 0, .without_percentiles = true);
 }
 
 static struct plan_host *host_named(const struct survey *survey, const char *name)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "aggregator/analysis/question.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/model/message.h"
@@ -118,12 +119,8 @@ void conversation_set_part(struct conversation *conversation, double from, doubl
 bool conversation_find_window(struct conversation *conversation, const Wire__Query *query,
                               struct span *window, int64_t *earliest_ns, struct error *error)
 {
-    Wire__Query request = WIRE__QUERY__INIT;
-    request.since = query->since;
-    request.until = query->until;
-    request.at = query->at;
-    request.default_span_ns = query->default_span_ns;
-    request.filter = query->filter;
+    Wire__Query request = QUERY(.since = query->since, .until = query->until, .at = query->at,
+                                .default_span_ns = query->default_span_ns, .filter = query->filter);
     conversation_set_part(conversation, 0, 0);
     SCOPED(scoped_message) Wire__Answer *answer = conversation_ask(conversation, &request, error);
     conversation_set_part(conversation, 0, 1);

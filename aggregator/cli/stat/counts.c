@@ -3,25 +3,20 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/stat/reasons.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
 
-#define TABLE(with_facts, ...)                                                                     \
-    &(const Wire__Selection)                                                                       \
-    {                                                                                              \
-        PROTOBUF_C_MESSAGE_INIT(&wire__selection__descriptor),                                     \
-            .event = EVENT_TRACEPOINT, .by = (char *[]){__VA_ARGS__},                              \
-            .n_by = LENGTH(((char *[]){__VA_ARGS__})), .facts = (with_facts)                       \
-    }
+#define TABLE(...) &SELECTION("", .event = EVENT_TRACEPOINT, __VA_ARGS__)
 
 const Wire__Selection *const counts_tables[COUNTS_TABLES] = {
-    [TABLE_OF_HOSTS] = TABLE(true, "host"),
-    [TABLE_OF_TRACEPOINTS] = TABLE(false, "key"),
-    [TABLE_OF_GUESTS] = TABLE(false, "guest"),
-    [TABLE_OF_COUNTS] = TABLE(false, "guest", "key"),
+    [TABLE_OF_HOSTS] = TABLE(BY("host"), .facts = true),
+    [TABLE_OF_TRACEPOINTS] = TABLE(BY("key")),
+    [TABLE_OF_GUESTS] = TABLE(BY("guest")),
+    [TABLE_OF_COUNTS] = TABLE(BY("guest", "key")),
 };
 
 static void list_fields(struct counts *counts, const Wire__Table *tracepoints,

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/stat/counts.h"
 #include "common/base/clock.h"
@@ -125,15 +126,10 @@ static void on_period(void *context, Wire__Answer *received, const struct error 
 /* Either end may be zero, which leaves it open. */
 static void ask_period(struct sampler *sampler, int64_t start_ns, int64_t end_ns)
 {
-    Wire__Moment since = WIRE__MOMENT__INIT;
-    Wire__Moment until = WIRE__MOMENT__INIT;
-    since.ns = start_ns;
-    until.ns = end_ns;
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.since = start_ns ? &since : NULL;
-    query.until = end_ns ? &until : NULL;
-    query.n_tables = COUNTS_TABLES;
-    ask(sampler, query, on_period);
+    ask(sampler,
+        QUERY(.since = start_ns ? MOMENT_AT(start_ns) : NULL,
+              .until = end_ns ? MOMENT_AT(end_ns) : NULL, .n_tables = COUNTS_TABLES),
+        on_period);
 }
 
 static void advance(struct sampler *sampler)
@@ -225,12 +221,7 @@ static void on_clock(void *context, Wire__Answer *received, const struct error *
 
 static void ask_clock(uv_timer_t *timer)
 {
-    Wire__Moment now = WIRE__MOMENT__INIT;
-    now.relative = true;
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.since = &now;
-    query.n_tables = TABLE_OF_HOSTS + 1;
-    ask(timer->data, query, on_clock);
+    ask(timer->data, QUERY(.since = MOMENT_NOW, .n_tables = TABLE_OF_HOSTS + 1), on_clock);
 }
 
 /* The local agent's intervals divide the period, and last at most a second. */

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/bulletin.h"
+#include "aggregator/analysis/question.h"
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -100,10 +101,8 @@ void examiner_go_on(struct examiner *examiner, bool is_live)
         if ((examiner->diagnosis.scope && !is_live) || clock_monotonic_ns() < examiner->due_ns)
             return;
         if (suits_bulletin(examiner)) {
-            static const Wire__Query question = {PROTOBUF_C_MESSAGE_INIT(&wire__query__descriptor),
-                                                 .findings = true};
             examiner->is_asking = examiner->wants_bulletin = true;
-            source_ask(examiner->source, &question, on_answer, examiner);
+            source_ask(examiner->source, &QUERY(.findings = true), on_answer, examiner);
             return;
         }
         examiner->started_ns = clock_monotonic_ns();

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/query/column.h"
 #include "aggregator/query/label.h"
@@ -244,20 +245,6 @@ size_t view_sufferings(const struct view *view, const struct suffering *sufferin
     return count;
 }
 
-/* Sorting by a column has it worked out. */
-static Wire__Selection select_sufferers(const struct suffering *suffering)
-{
-    static char *by[] = {"guest"};
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.event = suffering->event;
-    selection.by = by;
-    selection.n_by = LENGTH(by);
-    selection.sort = (char *)suffering->column;
-    selection.limit = SUFFERERS_NAMED;
-    selection.without_percentiles = true;
-    return selection;
-}
-
 Wire__Query *view_question(const struct view *view, const struct period *period,
                            enum audience audience)
 {
@@ -284,8 +271,13 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
         (period->has_ended || period_span_ns(period) <= LONGEST_WITH_SUFFERERS_NS);
     query.tables = tables;
     query.n_tables = 1 + (names_sufferers ? view_sufferings(view, sufferings) : 0);
+    char *by_guest = "guest";
     for (size_t index = 1; index < query.n_tables; index++) {
-        selections[index] = select_sufferers(sufferings[index - 1]);
+        /* Sorting by a column has it worked out. */
+        const struct suffering *suffering = sufferings[index - 1];
+        selections[index] =
+            SELECTION((char *)suffering->column, .event = suffering->event, .by = &by_guest,
+                      .n_by = 1, .limit = SUFFERERS_NAMED, .without_percentiles = true);
         tables[index] = &selections[index];
     }
 

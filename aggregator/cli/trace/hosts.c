@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/source/conversation.h"
 #include "common/base/clock.h"
@@ -21,19 +22,10 @@ enum { HOSTS, GUESTS };
 static Wire__Answer *ask(const struct source_options *source, Wire__Filter filter, uint64_t span_ns,
                          struct error *error)
 {
-    Wire__Selection hosts = WIRE__SELECTION__INIT;
-    hosts.by = (char *[]){"host"};
-    hosts.n_by = 1;
-    hosts.sort = "host";
-    hosts.facts = true;
-    Wire__Selection guests = WIRE__SELECTION__INIT;
-    guests.by = (char *[]){"host", "guest"};
-    guests.n_by = 2;
-    Wire__Query query = WIRE__QUERY__INIT;
-    query.filter = &filter;
-    query.default_span_ns = span_ns;
-    query.tables = (Wire__Selection *[]){[HOSTS] = &hosts, [GUESTS] = &guests};
-    query.n_tables = filter.n_guests || filter.n_pids ? 2 : 1;
+    Wire__Selection *tables[] = {[HOSTS] = &SELECTION("host", BY("host"), .facts = true),
+                                 [GUESTS] = &SELECTION("", BY("host", "guest"))};
+    Wire__Query query = QUERY(.filter = &filter, .default_span_ns = span_ns, .tables = tables,
+                              .n_tables = filter.n_guests || filter.n_pids ? 2 : 1);
     return source_ask_once(source, SOURCE_ONCE, &query, error);
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
@@ -109,18 +110,9 @@ static void print(const struct tables *tables, const Wire__Answer *answer,
     }
 }
 
-static Wire__Moment moment_at(int64_t time_ns)
-{
-    Wire__Moment moment = WIRE__MOMENT__INIT;
-    moment.ns = time_ns;
-    return moment;
-}
-
 bool tables_show_archived(const struct tables *tables, struct outcome *outcome, struct error *error)
 {
     struct span window = outcome_window(outcome);
-    Wire__Moment since = moment_at(window.start_ns);
-    Wire__Moment until = moment_at(window.end_ns);
     SCOPED(scoped_array) char **hosts = NULL;
     for (uint32_t number = 0; number < intern_table_size(&outcome->hosts); number++)
         arrput(hosts, (char *)intern_table_key(&outcome->hosts, number));
@@ -129,8 +121,8 @@ bool tables_show_archived(const struct tables *tables, struct outcome *outcome, 
     filter.n_hosts = arrlenu(hosts);
     Wire__Query query = tables->query;
     query.filter = &filter;
-    query.since = &since;
-    query.until = &until;
+    query.since = MOMENT_AT(window.start_ns);
+    query.until = MOMENT_AT(window.end_ns);
 
     const struct source_options *source = &tables->options->source;
     SCOPED(scoped_message) Wire__Answer *answer = NULL;
