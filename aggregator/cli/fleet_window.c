@@ -29,7 +29,7 @@ static Wire__Answer *list_hosts(const struct fleet_window *fleet, Wire__Filter f
 bool fleet_window_open(struct fleet_window *fleet, const struct source_options *source,
                        const Wire__Query *query, struct error *error)
 {
-    fleet->is_remote = !source->inputs && !source->local;
+    fleet->is_remote = source_is_remote(source);
     fleet->filter = filter_new(query->filter, error);
     fleet->conversation = fleet->filter ? conversation_open(source, SOURCE_KEPT, error) : NULL;
     struct span asked;

@@ -141,8 +141,8 @@ static bool quicken_step(struct history *history, struct span window, struct err
     while (next < TIER_DAY && tier_kinds[next].length_ns <= step_ns)
         next++;
     int64_t longer_ns = tier_kinds[next].length_ns;
-    if (source->inputs || source->local || history->options.query.resolution_ns ||
-        longer_ns <= step_ns || length_ns < FEWEST_STEPS * longer_ns)
+    if (!source_is_remote(source) || history->options.query.resolution_ns || longer_ns <= step_ns ||
+        length_ns < FEWEST_STEPS * longer_ns)
         return true;
     size_t hosts;
     if (!count_hosts(history, window.end_ns, &hosts, error))

@@ -7,7 +7,6 @@ add_library(source STATIC
     local_agent.c
     overlaps.c
     pipe_reader.c
-    probes.c
     recorded.c
     remote.c
     source.c

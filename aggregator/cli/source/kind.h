@@ -14,10 +14,7 @@ struct source {
     void *context;
     atomic_uint permille; /* of its work; any thread may set it */
 
-    /* Set by source_open(). */
-    uv_loop_t *loop;
-    const struct source_options *options;
-    struct probing **probings;
+    const struct source_options *options; /* set by source_open() */
 };
 
 struct source_kind {
@@ -36,4 +33,3 @@ struct source *recorded_open(uv_loop_t *loop, const struct source_options *optio
 /* Ends the open question. The source may be closed, or asked again, when this returns. */
 void source_reply(struct source *source, Wire__Answer *answer, const struct error *error);
 void source_free(struct source *source);
-void source_stop_probes(struct source *source);

@@ -6,13 +6,10 @@
 struct source *source_open(uv_loop_t *loop, const struct source_options *options,
                            enum source_mode mode, struct error *error)
 {
-    struct source *source = options->inputs || options->local
-                                ? recorded_open(loop, options, mode, error)
-                                : remote_open(loop, options, error);
-    if (source) {
-        source->loop = loop;
+    struct source *source = source_is_remote(options) ? remote_open(loop, options, error)
+                                                      : recorded_open(loop, options, mode, error);
+    if (source)
         source->options = options;
-    }
     return source;
 }
 
@@ -36,10 +33,8 @@ void source_end_input(struct source *source)
 
 void source_close(struct source *source)
 {
-    if (!source)
-        return;
-    source_stop_probes(source);
-    source->kind->close(source);
+    if (source)
+        source->kind->close(source);
 }
 
 const char *source_name(const struct source *source)

@@ -23,6 +23,11 @@ struct source_options {
         sink; /* for a query that asks for a recording; called on any one thread */
 };
 
+static inline bool source_is_remote(const struct source_options *options)
+{
+    return !options->inputs && !options->local;
+}
+
 enum source_mode {
     /* One question. A pipe is read to its end, and the local host for 5 s, unless for_ns is set. */
     SOURCE_ONCE,
@@ -55,24 +60,6 @@ void source_ask(struct source *source, const Wire__Query *query, source_callback
 void source_end_input(struct source *source);
 /* Drops any open question and stops the local agent. Run the loop afterwards, to free it all. */
 void source_close(struct source *source);
-
-struct probes_wish {
-    const char *const *hosts;
-    size_t host_count;
-    uint32_t probes;
-    uint64_t duration_ns; /* an agent may allow less */
-};
-
-/* Gets the number of hosts that turned them on and, unless all did, the first reason why not. */
-typedef void source_probes_callback(void *context, size_t started, const struct error *refusal);
-
-/* Asks an aggregator's hosts to turn probe sets on, which only an operator may. Their rows then
- * show in ordinary answers. Copies the wish. Unless it fails at once, as any other kind of source
- * does, it calls back once, from the loop, when each host has answered. It is independent of
- * questions and of other wishes. Closing the source turns the probes off, and drops the callback.
- */
-bool source_start_probes(struct source *source, const struct probes_wish *wish,
-                         source_probes_callback *callback, void *context, struct error *error);
 
 /* For a title: an address, a file's name or "this host". Untrusted. */
 const char *source_name(const struct source *source);

@@ -30,7 +30,7 @@ struct sampler {
 
 static bool is_remote(const struct sampler *sampler)
 {
-    return !sampler->sampling.source.local && !sampler->sampling.source.inputs;
+    return source_is_remote(&sampler->sampling.source);
 }
 
 static int64_t round_down(const struct sampler *sampler, int64_t time_ns)

@@ -51,7 +51,7 @@ static bool print_once(const struct query_options *options, const struct preset 
 {
     /* What is read for a few seconds and then left is a recording, like a file. */
     struct period period = {.typed = &options->query,
-                            .has_ended = options->source.inputs || options->source.local};
+                            .has_ended = !source_is_remote(&options->source)};
     bool is_momentary = period_is_momentary(&period);
     SCOPED(view_clear)
     struct view view = view_of_options(&options->selection, &options->filter, preset);

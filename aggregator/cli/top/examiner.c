@@ -74,7 +74,7 @@ static bool suits_bulletin(const struct examiner *examiner)
 {
     const Wire__Query *request = examiner->request;
     const struct query_options *options = examiner->options;
-    return !examiner->lacks_bulletins && !options->source.inputs && !options->source.local &&
+    return !examiner->lacks_bulletins && source_is_remote(&options->source) &&
            !options->thresholds && !request->since && !request->until && !request->at &&
            !request->resolution_ns &&
            (!request->filter || !protobuf_c_message_get_packed_size(&request->filter->base));

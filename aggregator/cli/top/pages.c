@@ -46,8 +46,8 @@ static void add_findings(struct pager *pager, const struct top *top)
     SCOPED(findings_free)
     struct finding *findings = findings_rank(&examiner->diagnosis, examiner_row_has, top->subject);
     SCOPED(scoped_free)
-    char *flags = next_command_flags(&examiner->options->source, examiner->argv,
-                                     examiner->diagnosis.scope, period_is_whole(&top->period));
+    char *flags = next_command_flags(top->source_options, examiner->argv, examiner->diagnosis.scope,
+                                     period_is_whole(&top->period));
     array_each(finding, findings) {
         SCOPED(paragraphs_free) struct paragraph *paragraphs = NULL;
         words_add_finding(&paragraphs, finding, MOST_LISTED, flags);

@@ -3,10 +3,21 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/cli/source/trace_call.h"
 #include "common/base/intern_table.h"
 #include "common/base/text.h"
 
 enum { TRACE_SECONDS = 60 };
+
+/* A trace that keeps a view's probes on at some hosts. */
+struct probing {
+    struct top *top;
+    struct trace_call *call;
+    size_t host_count;
+    struct intern_table answered;
+    size_t started;
+    struct error refusal; /* the first */
+};
 
 /* A growable array of the hosts whose probes were off: in the live view, in their latest
  * interval; in any other, at some time. */
@@ -37,7 +48,8 @@ static uint32_t needed_probes(const struct top *top)
 
 static bool can_start(const struct top *top)
 {
-    return top->is_remote && period_is_live(&top->period) && needed_probes(top) & PROBES_OPTIONAL;
+    return source_is_remote(top->source_options) && period_is_live(&top->period) &&
+           needed_probes(top) & PROBES_OPTIONAL;
 }
 
 /* A gauge has no gaps, and is null without its probes. */
@@ -68,15 +80,15 @@ char *probes_notice(const struct top *top)
                                period_is_live(&top->period) ? "are" : "were", where);
     if (can_start(top))
         text_append(&notice, " Press t to start them for %ds.", TRACE_SECONDS);
-    else if (!top->is_remote)
+    else if (!source_is_remote(top->source_options))
         text_append(&notice, " `kvmfleet-agent record --probes default,%s` has them.", probes);
-    if (top->is_remote && !(needed_probes(top) & PROBES_CLOSE_UP))
+    if (source_is_remote(top->source_options) && !(needed_probes(top) & PROBES_CLOSE_UP))
         text_append(&notice, " To have them always, set `probes = default,%s` on the agent.",
                     probes);
     return notice;
 }
 
-static void on_started(void *context, size_t started, const struct error *refusal)
+static void tell_outcome(struct top *top, size_t started, const struct error *refusal)
 {
     SCOPED(scoped_free)
     char *text =
@@ -84,23 +96,84 @@ static void on_started(void *context, size_t started, const struct error *refusa
                 : text_copy("The probes did not start:");
     if (refusal)
         text_append(&text, " %s%s", started ? "Not on all: " : "", refusal->message);
-    top_say(context, text);
+    top_say(top, text);
+}
+
+static void probing_close(struct probing *probing)
+{
+    trace_call_close(probing->call);
+    intern_table_clear(&probing->answered);
+    free(probing);
+}
+
+/* Only each host's first report is news. */
+static void on_report(void *context, const Wire__TraceReport *report)
+{
+    struct probing *probing = context;
+    struct error *refusal = &probing->refusal;
+    uint32_t known = intern_table_size(&probing->answered);
+    if (intern_table_add_text(&probing->answered, report->host) < known)
+        return;
+    if (report->state != WIRE__TRACE_REPORT__STATE__FAILED)
+        probing->started++;
+    else if (!*refusal->message)
+        error_set(refusal, "%s: %s", report->host, report->note ?: "refused");
+    if (known + 1 == probing->host_count)
+        tell_outcome(probing->top, probing->started, *refusal->message ? refusal : NULL);
+}
+
+static void on_ended(void *context, const struct error *failure)
+{
+    struct probing *probing = context;
+    struct probing **all = probing->top->probings;
+    if (intern_table_size(&probing->answered) < probing->host_count)
+        tell_outcome(probing->top, 0, failure);
+    array_each(each, all)
+        if (*each == probing)
+            *each = arrpop(all);
+    probing_close(probing);
+}
+
+static void ask_hosts(struct top *top, const char **hosts)
+{
+    static const struct trace_call_events events = {on_report, on_ended};
+    Wire__TraceRequest request = WIRE__TRACE_REQUEST__INIT;
+    request.hosts = (char **)hosts;
+    request.n_hosts = arrlenu(hosts);
+    request.has_probes = true;
+    request.probes = needed_probes(top);
+    request.duration_ns = TRACE_SECONDS * NS_PER_SECOND;
+
+    struct error error = {0};
+    struct probing *probing = NEW(struct probing);
+    *probing = (struct probing){top, .host_count = request.n_hosts};
+    probing->call =
+        trace_call_open(&top->loop, top->source_options, &request, &events, probing, &error);
+    if (!probing->call) {
+        probing_close(probing);
+        tell_outcome(top, 0, &error);
+        return;
+    }
+    arrput(top->probings, probing);
+    top_say(top, "Starting the probes...");
 }
 
 void probes_start(struct top *top)
 {
     SCOPED(scoped_array) const char **hosts = top->answer ? find_hosts(top) : NULL;
-    struct probes_wish wish = {hosts, arrlenu(hosts), needed_probes(top),
-                               TRACE_SECONDS * NS_PER_SECOND};
-    struct error error = {0};
     if (!hosts)
         top_say(top, "No probes that this view needs are off.");
-    else if (!(wish.probes & PROBES_OPTIONAL))
+    else if (!(needed_probes(top) & PROBES_OPTIONAL))
         top_say(top, "These probes start only with the agent, by its setting `probes`.");
     else if (!can_start(top))
         top_say(top, "Probes can be started only in the live view of an aggregator.");
-    else if (source_start_probes(top->source, &wish, on_started, top, &error))
-        top_say(top, "Starting the probes...");
     else
-        on_started(top, 0, &error);
+        ask_hosts(top, hosts);
+}
+
+void probes_stop(struct top *top)
+{
+    array_each(probing, top->probings)
+        probing_close(*probing);
+    arrfree(top->probings);
 }

@@ -7,3 +7,5 @@
 char *probes_notice(const struct top *top);
 /* Asks the aggregator to turn them on for a while, and says how that went. */
 void probes_start(struct top *top);
+/* Turns off what is still on. Run the loop afterwards, to free it all. */
+void probes_stop(struct top *top);

@@ -15,6 +15,7 @@
 
 #include "aggregator/cli/screen/terminal.h"
 #include "aggregator/cli/top/keys.h"
+#include "aggregator/cli/top/probes.h"
 #include "aggregator/cli/top/screen.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -31,7 +32,6 @@ enum {
 
 struct session {
     struct top top;
-    uv_loop_t loop;
     uv_timer_t tick;
     uv_timer_t patience;
     struct terminal *terminal;
@@ -52,6 +52,7 @@ static void finish(void *context)
     struct session *session = context;
     terminal_close(session->terminal);
     session->terminal = NULL;
+    probes_stop(&session->top);
     if (session->top.examiner.source != session->top.source)
         source_close(session->top.examiner.source);
     source_close(session->top.source);
@@ -202,13 +203,13 @@ static void note_clock(struct session *session, const Wire__Answer *answer)
     if (answer->now_ns != session->top.period.now_ns)
         session->news_ns = now_ns;
     session->fresh_ns = FRESH_NS + (session->terminal ? now_ns - session->asked_ns : 0) +
-                        (session->top.is_remote ? 0 : answer->resolution_ns);
+                        (source_is_remote(session->top.source_options) ? 0 : answer->resolution_ns);
 }
 
 static bool open_terminal(struct session *session)
 {
     static const struct terminal_events events = {on_key, on_repaint, finish};
-    session->terminal = terminal_open(&session->loop, &events, session, session->error);
+    session->terminal = terminal_open(&session->top.loop, &events, session, session->error);
     if (!session->terminal)
         return false;
     session->top.width = screen_width();
@@ -258,34 +259,33 @@ static void on_answer(void *context, Wire__Answer *answer, const struct error *e
 bool session_run(const struct query_options *options, const struct preset *preset, char **argv,
                  struct error *error)
 {
-    struct session session = {.error = error};
+    struct session session = {.top.source_options = &options->source, .error = error};
     struct examiner *examiner = &session.top.examiner;
     *examiner = (struct examiner){options, argv, .on_answer = on_examined, .context = &session};
     if (!thresholds_parse(&examiner->thresholds, options->thresholds, error))
         return false;
-    int status = uv_loop_init(&session.loop);
+    int status = uv_loop_init(&session.top.loop);
     if (status < 0)
         return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
     struct top *top = &session.top;
-    top->source = source_open(&session.loop, &options->source, SOURCE_LIVE, error);
+    top->source = source_open(&top->loop, &options->source, SOURCE_LIVE, error);
     if (top->source) {
         /* Inputs are taken for files until they turn out to be pipes, so a file is asked once. */
         top->period =
             (struct period){.typed = &options->query, .has_ended = options->source.inputs};
-        top->is_remote = !options->source.inputs && !options->source.local;
-        if (top->is_remote)
-            examiner->source = source_open(&session.loop, &options->source, SOURCE_LIVE, error);
+        if (source_is_remote(&options->source))
+            examiner->source = source_open(&top->loop, &options->source, SOURCE_LIVE, error);
         examiner->source = examiner->source ?: top->source;
         arrput(top->views, view_of_options(&options->selection, &options->filter, preset));
         top->views[0].columns = column_choice_copy(&options->columns);
-        uv_timer_init(&session.loop, &session.tick);
-        uv_timer_init(&session.loop, &session.patience);
+        uv_timer_init(&top->loop, &session.tick);
+        uv_timer_init(&top->loop, &session.patience);
         session.tick.data = session.patience.data = &session;
         uv_timer_start(&session.patience, on_patience_over, SLOW_START_MS, 0);
         ask(&session, true);
     }
-    uv_run(&session.loop, UV_RUN_DEFAULT);
-    uv_loop_close(&session.loop);
+    uv_run(&top->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&top->loop);
     top_clear(top);
     message_free(session.asked);
     arrfree(session.keys);

@@ -10,9 +10,11 @@
 enum shows { SHOWS_TABLE, SHOWS_HELP, SHOWS_FINDINGS, SHOWS_GUEST, SHOWS_HOST };
 
 struct top {
+    uv_loop_t loop;
+    const struct source_options *source_options;
     struct source *source;
-    bool is_remote;     /* the source is an aggregator */
-    struct view *views; /* from the fleet inwards; the last is on the screen */
+    struct probing **probings; /* the traces that were started from here */
+    struct view *views;        /* from the fleet inwards; the last is on the screen */
     struct period period;
     struct examiner examiner;
 

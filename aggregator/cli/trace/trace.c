@@ -120,8 +120,8 @@ static bool check(const struct wish *wish, const struct query_options *options, 
     if (!options->source.inputs && (query->since || query->until || query->at))
         return FAIL_WRONG_CALL(error, "a trace starts now and lasts --for a time; `kvmfleet report "
                                       "--since` shows an earlier one");
-    if (!options->source.inputs && !options->source.local && !filter->n_hosts &&
-        !filter->n_guests && !filter->n_labels)
+    if (source_is_remote(&options->source) && !filter->n_hosts && !filter->n_guests &&
+        !filter->n_labels)
         return FAIL_WRONG_CALL(
             error, "say what to trace: --host, --guest or --label; or use --local or -i FILE");
     if (wish->guest_kallsyms && !wish->code)
@@ -220,7 +220,7 @@ static bool show_tables(const struct wish *wish, const struct query_options *opt
     struct tables tables;
     if (!tables_prepare(&tables, options, wish->events, error))
         return false;
-    if (options->source.inputs || options->source.local)
+    if (!source_is_remote(&options->source))
         return tables_show_recorded(&tables, error);
     return run(options, request, NULL, outcome, error) &&
            (!outcome->spans || tables_show_archived(&tables, outcome, error));
