@@ -8,7 +8,7 @@
 #include "aggregator/cli/screen/pen.h"
 #include "common/base/memory.h"
 
-enum { ESCAPE_DELAY_MS = 50 };
+enum { ESCAPE_DELAY_MS = 50, DELETE_KEY = 127 };
 
 /* ncurses leaves alone the signals that have a handler when it starts. */
 static const int watched_signals[] = {SIGWINCH, SIGTSTP, SIGINT, SIGTERM, SIGHUP, SIGQUIT};
@@ -46,6 +46,11 @@ static bool skip_sequence(void)
     return true;
 }
 
+static int usual_code(int key)
+{
+    return key == KEY_ENTER ? '\n' : key == DELETE_KEY || key == '\b' ? KEY_BACKSPACE : key;
+}
+
 static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)events;
@@ -54,7 +59,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
         terminal->events->quit(terminal->context);
     for (int key; terminal->screen && (key = getch()) != ERR;)
         if (key != KEY_RESIZE && !(key == ESCAPE_KEY && skip_sequence()))
-            terminal->events->key(terminal->context, key);
+            terminal->events->key(terminal->context, usual_code(key));
 }
 
 static void on_signal(uv_signal_t *watch, int number)

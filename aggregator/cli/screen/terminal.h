@@ -10,15 +10,16 @@
 
 #include "common/base/error.h"
 
-enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE_KEY = 27, DELETE_KEY = 127 };
+enum { CONTROL_L = 12, CONTROL_U = 21, ESCAPE_KEY = 27 };
 
 struct terminal;
 
 /* A callback may close the terminal. */
 struct terminal_events {
-    void (*key)(void *context, int key); /* a byte, or one of ncurses' KEY_ codes */
-    void (*repaint)(void *context);      /* it was resized, or has come back from Ctrl-Z */
-    void (*quit)(void *context);         /* a signal asks for it, or the terminal has gone */
+    /* A byte, or one of ncurses' KEY_ codes. Enter is always '\n', and Backspace KEY_BACKSPACE. */
+    void (*key)(void *context, int key);
+    void (*repaint)(void *context); /* it was resized, or has come back from Ctrl-Z */
+    void (*quit)(void *context);    /* a signal asks for it, or the terminal has gone */
 };
 
 /* Whether standard output is a terminal that can show a full screen. */

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "aggregator/cli/screen/menu.h"
+#include "aggregator/cli/screen/terminal.h"
 #include "aggregator/cli/stat/monitor.h"
 #include "common/base/text.h"
-
-enum { CONTROL_U = 21, ESCAPE = 27, DELETE = 127 };
 
 static bool set_filter(struct monitor *monitor, const char *text, struct error *error)
 {
@@ -94,26 +94,11 @@ const struct stat_key stat_keys[] = {
 static void end_answer(struct monitor *monitor, int key)
 {
     struct error error = {0};
-    bool is_settled = key == ESCAPE || monitor->question->answer(monitor, monitor->typed, &error);
+    bool is_settled =
+        key == ESCAPE_KEY || monitor->question->answer(monitor, monitor->typed ?: "", &error);
     text_replace(&monitor->refusal, is_settled ? NULL : error.message);
     monitor->question = is_settled ? NULL : monitor->question;
-    monitor->typed[0] = '\0';
-}
-
-static void edit_answer(struct monitor *monitor, int key)
-{
-    char *typed = monitor->typed;
-    size_t length = strlen(typed);
-    if (key == KEY_BACKSPACE || key == DELETE || key == '\b') {
-        /* A character's continuation bytes go with it. */
-        while (length && (typed[--length] & 0xc0) == 0x80)
-            continue;
-    } else if (key == CONTROL_U) {
-        length = 0;
-    } else if (key >= ' ' && key <= UINT8_MAX && length + 1 < sizeof monitor->typed) {
-        typed[length++] = (char)key;
-    }
-    typed[length] = '\0';
+    text_replace(&monitor->typed, NULL);
 }
 
 static void act(struct monitor *monitor, int key)
@@ -135,8 +120,8 @@ void monitor_press(struct monitor *monitor, int key)
         monitor->shows_help = false;
     else if (!monitor->question)
         act(monitor, key);
-    else if (key == '\n' || key == KEY_ENTER || key == ESCAPE)
+    else if (key == '\n' || key == ESCAPE_KEY)
         end_answer(monitor, key);
     else
-        edit_answer(monitor, key);
+        menu_edit_line(&monitor->typed, key);
 }

@@ -128,8 +128,8 @@ void monitor_clear(struct monitor *monitor)
 {
     counts_clear(&monitor->totals);
     counts_clear(&monitor->latest);
-    char *texts[] = {monitor->host,   monitor->origin,      monitor->gaps,
-                     monitor->notice, monitor->chosen_name, monitor->refusal};
+    char *texts[] = {monitor->host,        monitor->origin, monitor->gaps,   monitor->notice,
+                     monitor->chosen_name, monitor->typed,  monitor->refusal};
     for (size_t index = 0; index < LENGTH(texts); index++)
         free(texts[index]);
 }

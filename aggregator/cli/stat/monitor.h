@@ -41,7 +41,7 @@ struct monitor {
     bool shows_children;
     bool shows_help;
     const struct question *question;
-    char typed[256];
+    char *typed; /* NULL while it is empty */
     char *refusal;
 };
 

@@ -189,7 +189,7 @@ static void draw_question(const struct monitor *monitor)
     struct pen pen = pen_on_line(0);
     pen_write(&pen, STYLE_STRONG, "%s", question->title);
     pen = pen_on_line(2);
-    pen_write(&pen, STYLE_PLAIN, "%s: %s_", question->prompt, monitor->typed);
+    pen_write(&pen, STYLE_PLAIN, "%s: %s_", question->prompt, monitor->typed ?: "");
     pen = pen_on_line(4);
     if (monitor->refusal)
         pen_write(&pen, STYLE_WARNING, "%s", monitor->refusal);

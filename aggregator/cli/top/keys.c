@@ -319,8 +319,6 @@ static bool press_in_search(struct top *top, int key)
 
 enum reaction keys_press(struct top *top, int key)
 {
-    key = key == KEY_ENTER ? '\n' : key;
-    key = key == DELETE_KEY || key == '\b' ? KEY_BACKSPACE : key;
     top_say(top, NULL);
     if (top->menu.items)
         return menu_press(&top->menu, top, key) ? REACTION_ASK : REACTION_REDRAW;
