@@ -3,6 +3,7 @@
 
 #include "aggregator/analysis/diagnosis/accounts.h"
 #include "aggregator/analysis/remedies/remedies.h"
+#include "aggregator/query/column.h"
 
 /* What a rule compares with its threshold. */
 enum level {
@@ -33,7 +34,10 @@ enum level {
 };
 
 struct level_kind {
-    const char *suffix; /* of its threshold: "", "%", "x" or "ms" */
+    const char *suffix;          /* of its threshold: "", "%", "x" or "ms" */
+    const char *threshold_words; /* what follows that in the list of rules */
+    enum unit figure_unit;
+    const char *figure_words; /* what follows a figure in a finding */
     bool is_of_hosts;
     bool is_of_services; /* see services.h */
     bool has_baseline;

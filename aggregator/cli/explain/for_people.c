@@ -168,26 +168,6 @@ static void fill_setting(const struct sheet *sheet, size_t row, struct line *lin
 bool verdict_print_rules(const struct thresholds *thresholds, const struct column_choice *choice,
                          struct error *error)
 {
-    static const char *const units[] = {
-        [LEVEL_RATE] = "a second",
-        [LEVEL_RATE_PER_VCPU] = "a second and vCPU",
-        [LEVEL_TIME_SHARE] = "of vCPU time",
-        [LEVEL_CORES] = "cores",
-        [LEVEL_STOPPED] = "of vCPU time",
-        [LEVEL_COUNT] = "in the window",
-        [LEVEL_AGAINST_PAST] = "its busiest hour",
-        [LEVEL_MEMORY_PRESSURE] = "of the time",
-        [LEVEL_IO_PRESSURE] = "of the time",
-        [LEVEL_AGAINST_PEERS] = "the median host",
-        [LEVEL_LATENCY] = "a request",
-        [LEVEL_HANGING] = "of the time",
-        [LEVEL_THREAD_WAIT] = "of their time",
-        [LEVEL_DROPS] = "of the packets",
-        [LEVEL_MEMORY_STALL] = "of one vCPU",
-        [LEVEL_SWAP_INS] = "a second",
-        [LEVEL_REMOTE] = "of its memory",
-        [LEVEL_MIGRATING] = "of the time",
-    };
     const struct setting others[] = {
         {"sustain", cell_of_duration((int64_t)thresholds->sustain_ns), "",
          "How long a threshold must be reached, or else half of the window"},
@@ -199,11 +179,11 @@ bool verdict_print_rules(const struct thresholds *thresholds, const struct colum
          "The cost on one guest or host that makes a finding critical"},
     };
     SCOPED(scoped_array) struct setting *settings = NULL;
-    rules_each(rule)
-        arrput(settings, ((struct setting){rule->name,
-                                           level_text(thresholds->levels[rule - rules],
-                                                      level_kinds[rule->level].suffix),
-                                           units[rule->level], rule->title}));
+    rules_each(rule) {
+        const struct level_kind *kind = &level_kinds[rule->level];
+        char *level = level_text(thresholds->levels[rule - rules], kind->suffix);
+        arrput(settings, ((struct setting){rule->name, level, kind->threshold_words, rule->title}));
+    }
     for (size_t index = 0; index < LENGTH(others); index++)
         arrput(settings, others[index]);
     SCOPED(sheet_clear)

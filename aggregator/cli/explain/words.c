@@ -44,34 +44,13 @@ char **words_blind_spots(const struct diagnosis *diagnosis)
 
 char *words_figure(const struct rule *rule, double figure)
 {
-    static const struct {
-        enum unit unit;
-        const char *suffix;
-    } forms[] = {
-        [LEVEL_RATE] = {UNIT_RATE, "/s"},
-        [LEVEL_RATE_PER_VCPU] = {UNIT_RATE, "/s a vCPU"},
-        [LEVEL_TIME_SHARE] = {UNIT_SHARE, " of vCPU time"},
-        [LEVEL_CORES] = {UNIT_CORES, " cores"},
-        [LEVEL_STOPPED] = {UNIT_SHARE, " of vCPU time"},
-        [LEVEL_AGAINST_PAST] = {UNIT_RATE, " exits/s a vCPU"},
-        [LEVEL_MEMORY_PRESSURE] = {UNIT_SHARE, " of the time with a task stalled"},
-        [LEVEL_IO_PRESSURE] = {UNIT_SHARE, " of the time with a task stalled"},
-        [LEVEL_AGAINST_PEERS] = {UNIT_SHARE, " of vCPU time on exits"},
-        [LEVEL_LATENCY] = {UNIT_NS, " a request"},
-        [LEVEL_HANGING] = {UNIT_SHARE, " of the time"},
-        [LEVEL_THREAD_WAIT] = {UNIT_SHARE, " of the time that they wanted to run"},
-        [LEVEL_DROPS] = {UNIT_SHARE, " of the packets"},
-        [LEVEL_MEMORY_STALL] = {UNIT_SHARE, " of one vCPU's time"},
-        [LEVEL_SWAP_INS] = {UNIT_RATE, " major faults/s"},
-        [LEVEL_REMOTE] = {UNIT_SHARE, " of its memory on other nodes"},
-        [LEVEL_MIGRATING] = {UNIT_SHARE, " of the time"},
-    };
+    const struct level_kind *kind = &level_kinds[rule->level];
     if (rule->level == LEVEL_LATENCY)
         figure *= NS_PER_MS;
     if (rule->level == LEVEL_COUNT)
         return text_format("%.0f time%s", figure, figure == 1 ? "" : "s");
-    char *text = cell_of_real(forms[rule->level].unit, figure);
-    text_append(&text, "%s", forms[rule->level].suffix);
+    char *text = cell_of_real(kind->figure_unit, figure);
+    text_append(&text, "%s", kind->figure_words);
     return text;
 }
 
