@@ -7,7 +7,7 @@
 #include "aggregator/planner/guest_lookup.h"
 #include "aggregator/query/label.h"
 #include "aggregator/recent/recent.h"
-#include "aggregator/store/fortnight.h"
+#include "aggregator/store/day_sum.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -373,9 +373,9 @@ static bool read_pulses(struct retrieval *retrieval, struct error *error)
     return true;
 }
 
-static bool takes_fortnight(void *context, const struct interval *summary)
+static bool takes_day_sum(void *context, const struct interval *summary)
 {
-    return query_takes_fortnight(((const struct retrieval *)context)->query, summary);
+    return query_takes_day_sum(((const struct retrieval *)context)->query, summary);
 }
 
 bool retrieval_run(struct retrieval *retrieval, struct error *error)
@@ -387,8 +387,8 @@ bool retrieval_run(struct retrieval *retrieval, struct error *error)
     struct grain grain;
     scan.grain = query_grain(retrieval->query, &grain) ? &grain : NULL;
     struct span window = retrieval->plan.window;
-    if (window.end_ns - window.start_ns > FORTNIGHT_NS && takes_fortnight(retrieval, NULL))
-        scan.takes_fortnight = takes_fortnight;
+    if (window.end_ns - window.start_ns > FORTNIGHT_NS && takes_day_sum(retrieval, NULL))
+        scan.takes_day_sum = takes_day_sum;
     scan.needs_loads = query_needs_loads(retrieval->query);
     return store_view_scan(retrieval->view, &scan, error) && read_pulses(retrieval, error) &&
            read_digests(retrieval, error);

@@ -218,10 +218,10 @@ enum depth query_depth(const struct query *query, const struct interval *interva
     return query->redactors ? MAX(depth, DEPTH_GUESTS) : depth;
 }
 
-bool query_takes_fortnight(const struct query *query, const struct interval *names)
+bool query_takes_day_sum(const struct query *query, const struct interval *names)
 {
     array_each(table, query->tables)
-        if (!table_takes_fortnight(table, names))
+        if (!table_takes_day_sum(table, names))
             return false;
     return !query->request->at && !query->request->recording && !query->redactors &&
            !query_marks_life(query);

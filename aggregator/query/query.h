@@ -51,7 +51,7 @@ enum tier query_coarsest_tier(const struct query *query);
 enum depth query_depth(const struct query *query, const struct interval *interval);
 /* Whether the sum of several days, with this host and these guests, gives the same answer as those
  * days would, if a later day is added too. With NULL, whether any could. */
-bool query_takes_fortnight(const struct query *query, const struct interval *names);
+bool query_takes_day_sum(const struct query *query, const struct interval *names);
 bool query_needs_loads(const struct query *query);
 /* Returns false if it needs every row as it is. Call it once the window is set. */
 bool query_grain(const struct query *query, struct grain *grain);

@@ -368,7 +368,7 @@ bool table_refine_grain(const struct table *table, struct grain *grain)
     return table_coarsest_tier(table, EVENT_VMEXIT) == TIER_DAY && !(table->dimensions & BY_CPU);
 }
 
-bool table_takes_fortnight(const struct table *table, const struct interval *names)
+bool table_takes_day_sum(const struct table *table, const struct interval *names)
 {
     if (table->metrics || table->selection->series_seconds ||
         !event_kind(table->selection->event)->is_summarized)

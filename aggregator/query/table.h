@@ -370,8 +370,8 @@ bool table_takes_whole_host(const struct table *table, const struct interval *in
 enum depth table_depth(const struct table *table, const struct interval *interval);
 /* Adds what it tells apart, or returns false if that is more than a grain can say. */
 bool table_refine_grain(const struct table *table, struct grain *grain);
-/* See query_takes_fortnight() and query_takes_digest(). */
-bool table_takes_fortnight(const struct table *table, const struct interval *names);
+/* See query_takes_day_sum() and query_takes_digest(). */
+bool table_takes_day_sum(const struct table *table, const struct interval *names);
 bool table_takes_digest(const struct table *table, const struct interval *names);
 struct host_coverage *table_host_coverage(struct table *table, uint32_t host);
 /* Each finds or makes one. `guest` indexes the roster, and is NONE where `facts` is NULL. */

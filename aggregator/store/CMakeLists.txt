@@ -1,6 +1,6 @@
 add_library(store STATIC
     block.c
-    fortnight.c
+    day_sum.c
     import.c
     placement.c
     retention.c

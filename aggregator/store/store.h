@@ -102,8 +102,8 @@ struct store_scan {
     void *context;
     const struct grain *grain; /* if set, the store may add rows up */
     /* May be set, with `depth`. If it agrees, given the summary, the store may give one rollup in
-     * place of several days; see fortnight.h. That has loads only if they are needed. */
-    bool (*takes_fortnight)(void *context, const struct interval *summary);
+     * place of several days; see day_sum.h. That has loads only if they are needed. */
+    bool (*takes_day_sum)(void *context, const struct interval *summary);
     bool needs_loads;
     /* May be set. Before the scan fails for its number of blocks, it is told of a host that has far
      * more than its share of them. */

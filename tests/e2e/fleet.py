@@ -177,7 +177,7 @@ class Aggregator(Service):
         with contextlib.closing(sqlite3.connect(self.data / "archive.db", TIMEOUT)) as archive:
             return archive.execute("SELECT count(*) FROM blocks WHERE tier < 0").fetchone() == (0,)
 
-    def has_fortnights(self):
+    def has_day_sums(self):
         """Whether it is rolled up, and has built the fortnights that ended two days before that."""
         with contextlib.closing(sqlite3.connect(self.data / "archive.db", TIMEOUT)) as archive:
             return not archive.execute(

@@ -153,11 +153,11 @@ def test_fortnights_in_sqlite(kvmfleet, aggregator, seed):
     late = {host: sent[len(sent) // 3:][:1] for host, sent in fleet.sent.items()}
     for host, intervals in fleet.sent.items():
         aggregator.send(host, [each for each in intervals if each not in late[host]])
-    programs.wait_for(aggregator.has_fortnights)
+    programs.wait_for(aggregator.has_day_sums)
     for host, intervals in late.items():
         aggregator.send(host, intervals)
     check(kvmfleet, fleet, seed, aggregator.source(), ["1d"])
-    programs.wait_for(aggregator.has_fortnights)
+    programs.wait_for(aggregator.has_day_sums)
     check(kvmfleet, fleet, seed + 1, aggregator.source(), ["1d"])
 
 

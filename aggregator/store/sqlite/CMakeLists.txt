@@ -4,10 +4,10 @@ target_link_libraries(database PUBLIC base PkgConfig::sqlite3)
 
 add_library(sqlite_store STATIC
     backup.c
+    day_sums.c
     disk.c
     disk_quota.c
     fetch.c
-    fortnights.c
     open.c
     read.c
     rescue.c

@@ -156,7 +156,7 @@ static bool open_archive(struct store *store, struct error *error)
         database_integer(database, database_prepare(database, "PRAGMA user_version", NULL, 0)) ==
         ARCHIVE_VERSION;
     disk_quota_create(database);
-    fortnights_create(database);
+    day_sums_create(database);
     trim_load_clock(store);
     return database_check(database, error) || FAIL_CONTEXT(error, "%s", store->path);
 }

@@ -65,7 +65,7 @@ struct store_view {
     struct block_codec codec;
     struct stored_rollup_reader stored_rollup;
     struct cached_cast *casts;  /* the last of each host, in this transaction */
-    Wire__Cast *fortnight_cast; /* of the last that was read */
+    Wire__Cast *day_sum_cast; /* of the last that was read */
     struct stored_host *hosts;
     struct intern_table damage_logged;
 };
@@ -199,9 +199,9 @@ bool view_visit_block(struct store_view *view, const struct store_scan *scan,
                       const struct listed_block *block, struct error *error);
 
 /* fortnights.c */
-void fortnights_create(struct database *database);
+void day_sums_create(struct database *database);
 /* Builds some that are stale, and says whether there may be more. */
-bool fortnights_build(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
+bool day_sums_build(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
                       struct error *error);
 /* Takes the blocks that a scan has still to visit. If a fortnight can stand for the first of them,
  * reads it into view->stored_rollup and returns for how many. Otherwise returns zero. */

@@ -70,8 +70,8 @@ void sqlite_view_end(struct store_view *view)
     array_each(cast, view->casts)
         message_free(cast->cast);
     arrfree(view->casts);
-    message_free(view->fortnight_cast);
-    view->fortnight_cast = NULL;
+    message_free(view->day_sum_cast);
+    view->day_sum_cast = NULL;
     database_roll_back(&view->database);
 }
 

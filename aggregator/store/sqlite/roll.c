@@ -189,5 +189,5 @@ bool sqlite_roll(struct store *store, struct store_view *view, int64_t now_ns, b
     /* If the disk has no room for so much, it may have for one block. */
     store->cannot_roll = !rolled && store->roll_bytes <= BLOCK_OVERHEAD_BYTES;
     store->roll_bytes = rolled ? 2 * store->roll_bytes : BLOCK_OVERHEAD_BYTES;
-    return rolled && (jobs || fortnights_build(store, view, now_ns, more, error));
+    return rolled && (jobs || day_sums_build(store, view, now_ns, more, error));
 }

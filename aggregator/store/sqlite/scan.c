@@ -74,7 +74,7 @@ static bool cursor_next(struct cursor *cursor)
         found->block =
             (struct listed_block){sqlite3_column_int64(row, 0), sqlite3_column_int64(row, 1),
                                   sqlite3_column_int64(row, 2)};
-        int64_t together = cursor->scan->takes_fortnight ? 1 : HOSTS_TOGETHER;
+        int64_t together = cursor->scan->takes_day_sum ? 1 : HOSTS_TOGETHER;
         found->turn = cursor->scan->in_order ? 0 : found->block.host / together;
         found->start_ns = sqlite3_column_int64(row, 3);
         cursor->bytes = sqlite3_column_int64(row, 5);
@@ -200,7 +200,7 @@ bool sqlite_view_scan(struct store_view *view, const struct store_scan *scan, st
     struct store_scan sieved = {.depth = ask_depth, .visit = visit_if_inside, .context = &sieve};
     size_t count = arrlenu(blocks);
     SCOPED(scoped_array) int64_t *payloads = NULL;
-    for (size_t index = 0; scan->takes_fortnight && index < count; index++)
+    for (size_t index = 0; scan->takes_day_sum && index < count; index++)
         arrput(payloads, blocks[index].block.payload);
     for (size_t index = 0, days = 0; index < count; index += MAX(days, 1)) {
         const struct found_block *found = &blocks[index];

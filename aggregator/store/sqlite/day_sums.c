@@ -8,7 +8,7 @@
  * over, the thread that rolls builds it anew, when it has nothing to roll. */
 #include <string.h>
 
-#include "aggregator/store/fortnight.h"
+#include "aggregator/store/day_sum.h"
 #include "aggregator/store/sqlite/parts.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -57,7 +57,7 @@ enum {
     "COMMIT;"
 /* clang-format on */
 
-void fortnights_create(struct database *database)
+void day_sums_create(struct database *database)
 {
     if (DATABASE_ASK(database, "SELECT 1 FROM sqlite_schema WHERE name = 'fortnights'"))
         return;
@@ -103,7 +103,7 @@ static enum depth without_detail(void *context, const struct interval *summary)
 }
 
 /* Adds all but the last of the blocks. Returns how many of them continue each other. */
-static size_t add_days(const struct building *building, struct fortnight *fortnight,
+static size_t add_days(const struct building *building, struct day_sum *fortnight,
                        const int64_t *blocks, size_t count)
 {
     struct store_view *view = building->view;
@@ -114,10 +114,10 @@ static size_t add_days(const struct building *building, struct fortnight *fortni
         if (view_read_stored_rollup(view, &(struct store_scan){.depth = without_detail}, &block,
                                     &error) == PAYLOAD_WHOLE)
             day.contents = columns_unpack(building->columns, day.interval, &error);
-        if (!day.contents || !fortnight_is_continued_by(fortnight, day))
+        if (!day.contents || !day_sum_is_continued_by(fortnight, day))
             return index;
         if (index + 1 < count)
-            fortnight_add(fortnight, day);
+            day_sum_add(fortnight, day);
     }
     return count;
 }
@@ -125,13 +125,13 @@ static size_t add_days(const struct building *building, struct fortnight *fortni
 /* Of as many of the blocks as continue the first. Returns how many those are. */
 static size_t build_one(const struct building *building, const int64_t *blocks, size_t count)
 {
-    SCOPED(fortnight_clear) struct fortnight fortnight = {0};
+    SCOPED(day_sum_clear) struct day_sum fortnight = {0};
     for (size_t found; (found = add_days(building, &fortnight, blocks, count)) < count;) {
-        fortnight_clear(&fortnight);
+        day_sum_clear(&fortnight);
         count = found;
     }
     struct built built = {0};
-    if (count < FEWEST_BLOCKS || !fortnight_pack(&fortnight, &built.stored, building->columns)) {
+    if (count < FEWEST_BLOCKS || !day_sum_pack(&fortnight, &built.stored, building->columns)) {
         stored_rollup_clear(&built.stored);
         return count;
     }
@@ -208,7 +208,7 @@ static void write_buckets(struct store *store, void *buckets)
     }
 }
 
-bool fortnights_build(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
+bool day_sums_build(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
                       struct error *error)
 {
     SCOPED(buckets_clear) struct bucket *buckets = NULL;
@@ -224,12 +224,12 @@ static bool read_layers(struct store_view *view, const struct store_scan *scan, 
     enum { CAST = 1, SUMMARY, GUESTS, LOADS };
     struct stored_rollup_reader *reader = &view->stored_rollup;
     struct error error;
-    message_free(view->fortnight_cast);
-    view->fortnight_cast = cast_unpack(database_column_bytes(row, CAST), &error);
-    return view->fortnight_cast &&
-           stored_rollup_read_summary(reader, view->fortnight_cast,
+    message_free(view->day_sum_cast);
+    view->day_sum_cast = cast_unpack(database_column_bytes(row, CAST), &error);
+    return view->day_sum_cast &&
+           stored_rollup_read_summary(reader, view->day_sum_cast,
                                       database_column_bytes(row, SUMMARY), &error) &&
-           scan->takes_fortnight(scan->context, &reader->interval) &&
+           scan->takes_day_sum(scan->context, &reader->interval) &&
            (scan->depth(scan->context, &reader->interval) == DEPTH_SUMMARY ||
             stored_rollup_read_layer(reader, DEPTH_GUESTS, database_column_bytes(row, GUESTS),
                                      &error)) &&

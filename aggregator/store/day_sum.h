@@ -12,17 +12,17 @@
 #define FORTNIGHT_NS (14 * 86400 * NS_PER_SECOND)
 
 /* It starts as zeros. */
-struct fortnight {
+struct day_sum {
     struct rollup rollup;
     uint64_t host_gauges; /* a bit for each kind that its days have */
 };
 
 /* Whether the day may be added, or be the one that follows. */
-bool fortnight_is_continued_by(struct fortnight *fortnight, struct unpacked day);
+bool day_sum_is_continued_by(struct day_sum *sum, struct unpacked day);
 /* The day comes without its detail. */
-void fortnight_add(struct fortnight *fortnight, struct unpacked day);
+void day_sum_add(struct day_sum *sum, struct unpacked day);
 /* The loads take the place of the detail, since few queries need them. Returns false if the sum
  * would hide something. Clear `stored` in any case. */
-bool fortnight_pack(struct fortnight *fortnight, struct stored_rollup *stored,
+bool day_sum_pack(struct day_sum *sum, struct stored_rollup *stored,
                     struct columns *columns);
-void fortnight_clear(struct fortnight *fortnight);
+void day_sum_clear(struct day_sum *sum);

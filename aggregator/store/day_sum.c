@@ -1,4 +1,4 @@
-#include "aggregator/store/fortnight.h"
+#include "aggregator/store/day_sum.h"
 
 /* A rollup counts its times from its start, so a step of the clock would move them. */
 #define DRIFT_NS NS_PER_MS
@@ -26,38 +26,38 @@ static bool dates_all_guests(struct unpacked day)
     return dated == day.interval->guest_count;
 }
 
-bool fortnight_is_continued_by(struct fortnight *fortnight, struct unpacked day)
+bool day_sum_is_continued_by(struct day_sum *sum, struct unpacked day)
 {
-    const struct interval *own = &fortnight->rollup.interval;
+    const struct interval *own = &sum->rollup.interval;
     if (!day.interval->probes || day.interval->gap_count || !dates_all_guests(day))
         return false;
     return !own->host || (llabs(day.interval->start_ns - interval_end_ns(own)) <= DRIFT_NS &&
-                          find_host_gauges(day.contents) == fortnight->host_gauges &&
-                          rollup_make_room(&fortnight->rollup, day));
+                          find_host_gauges(day.contents) == sum->host_gauges &&
+                          rollup_make_room(&sum->rollup, day));
 }
 
-void fortnight_add(struct fortnight *fortnight, struct unpacked day)
+void day_sum_add(struct day_sum *sum, struct unpacked day)
 {
-    fortnight->rollup.tier = TIER_DAY;
-    fortnight->rollup.length_ns = INT64_MAX; /* the caller knows the bucket */
-    fortnight->host_gauges = find_host_gauges(day.contents);
-    rollup_add(&fortnight->rollup, day);
+    sum->rollup.tier = TIER_DAY;
+    sum->rollup.length_ns = INT64_MAX; /* the caller knows the bucket */
+    sum->host_gauges = find_host_gauges(day.contents);
+    rollup_add(&sum->rollup, day);
 }
 
-bool fortnight_pack(struct fortnight *fortnight, struct stored_rollup *stored,
+bool day_sum_pack(struct day_sum *sum, struct stored_rollup *stored,
                     struct columns *columns)
 {
     /* A rollup cannot say when a vCPU was away in between. */
-    const struct contents *contents = rollup_view(&fortnight->rollup).contents;
+    const struct contents *contents = rollup_view(&sum->rollup).contents;
     array_each(vcpu, contents->vcpus)
         if (vcpu->absent_ns > vcpu->late_ns + vcpu->early_ns)
             return false;
     stored->layer_of_loads = DEPTH_DETAIL;
-    stored_rollup_pack(stored, &fortnight->rollup, columns);
+    stored_rollup_pack(stored, &sum->rollup, columns);
     return stored->extent.measured;
 }
 
-void fortnight_clear(struct fortnight *fortnight)
+void day_sum_clear(struct day_sum *sum)
 {
-    rollup_clear(&fortnight->rollup);
+    rollup_clear(&sum->rollup);
 }

@@ -82,7 +82,7 @@ def count(kvmfleet, aggregator):
 def calm(aggregator):
     intervals = list(history("calm"))
     aggregator.send("calm", intervals)
-    fleet.wait_for(aggregator.has_fortnights)
+    fleet.wait_for(aggregator.has_day_sums)
     return intervals
 
 
@@ -102,7 +102,7 @@ def comparable(text):
 
 def test_they_change_no_answer(aggregator, kvmfleet, calm):
     aggregator.send("rough", history("rough"))
-    fleet.wait_for(aggregator.has_fortnights)
+    fleet.wait_for(aggregator.has_day_sums)
     assert lengths(aggregator, "calm") == [14, 14, 14, 14]
     assert lengths(aggregator, "rough") == [8, 5, 2, 4, 9, 4]
 
@@ -150,10 +150,10 @@ def test_an_import_builds_them_anew(aggregator, kvmfleet, tmp_path):
     intervals = list(history("calm"))
     late = [dataclasses.replace(intervals.pop(40), run=2)]
     aggregator.send("calm", intervals)
-    fleet.wait_for(aggregator.has_fortnights)
+    fleet.wait_for(aggregator.has_day_sums)
     kvmfleet("import", streams.write(tmp_path / "late.kvmf", late), *aggregator.source("operator"))
     assert count(kvmfleet, aggregator) == (exits(intervals + late), [])
-    fleet.wait_for(aggregator.has_fortnights)
+    fleet.wait_for(aggregator.has_day_sums)
     assert lengths(aggregator, "calm") == [14, 5, 8, 14, 14]
     assert count(kvmfleet, aggregator) == (exits(intervals + late), [])
 
@@ -180,6 +180,6 @@ def test_an_archive_without_them_gets_them(aggregator, kvmfleet, calm):
                     "TABLE stale_fortnights", "TABLE fortnights"):
         sql(aggregator, f"DROP {dropped}")
     aggregator.start()
-    fleet.wait_for(aggregator.has_fortnights)
+    fleet.wait_for(aggregator.has_day_sums)
     assert lengths(aggregator, "calm") == [14, 14, 14, 14]
     assert count(kvmfleet, aggregator) == (exits(calm), [])
