@@ -48,11 +48,9 @@ void guest_lookup_finish(struct guest_lookup *lookup)
     size_t count = arrlenu(lookup->all);
     SCOPED(scoped_free) struct sighting *sightings = memory_zeroed(count + 1, sizeof *sightings);
     array_each(each, lookup->all)
-        sightings[each - lookup->all] = (struct sighting){each->uuid,
-                                                          each->cluster,
-                                                          each->name,
-                                                          {each->first_ns, each->last_ns},
-                                                          .blur_ns = BLUR_NS};
+        sightings[each - lookup->all] =
+            (struct sighting){each->uuid, guest_uuid_hash(each->uuid),     each->cluster,     NULL,
+                              each->name, {each->first_ns, each->last_ns}, .blur_ns = BLUR_NS};
     lineage_link(sightings, count);
     SCOPED(scoped_free) bool *has_successor = memory_zeroed(count + 1, sizeof(bool));
     for (size_t index = 0; index < count; index++)

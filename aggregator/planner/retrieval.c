@@ -7,7 +7,6 @@
 #include "aggregator/planner/guest_lookup.h"
 #include "aggregator/query/label.h"
 #include "aggregator/recent/recent.h"
-#include "aggregator/store/day_sum.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 
@@ -386,9 +385,10 @@ bool retrieval_run(struct retrieval *retrieval, struct error *error)
     struct store_scan scan = scan_of(retrieval, segments, arrlenu(segments));
     struct grain grain;
     scan.grain = query_grain(retrieval->query, &grain) ? &grain : NULL;
-    struct span window = retrieval->plan.window;
-    if (window.end_ns - window.start_ns > FORTNIGHT_NS && takes_day_sum(retrieval, NULL))
-        scan.takes_day_sum = takes_day_sum;
+    array_each(segment, segments)
+        if (segment->tier == TIER_DAY && takes_day_sum(retrieval, NULL))
+            scan.takes_day_sum = takes_day_sum;
+    scan.ranking = retrieval->digests_since_ns ? NULL : query_ranking(retrieval->query);
     scan.needs_loads = query_needs_loads(retrieval->query);
     return store_view_scan(retrieval->view, &scan, error) && read_pulses(retrieval, error) &&
            read_digests(retrieval, error);

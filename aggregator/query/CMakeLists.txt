@@ -36,4 +36,4 @@ add_library(query STATIC
     table.c
     weights.c
     window.c)
-target_link_libraries(query PUBLIC stream PRIVATE PkgConfig::libpcre2-8 PkgConfig::libxxhash m)
+target_link_libraries(query PUBLIC stream PRIVATE PkgConfig::libpcre2-8 m)

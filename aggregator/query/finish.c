@@ -99,28 +99,6 @@ static void add_series(const struct table *table, uint32_t group, size_t seconds
         row_set_load(table, sums.scope, row);
 }
 
-static int compare_ranks(const void *left, const void *right)
-{
-    return (*(const double *)left > *(const double *)right) -
-           (*(const double *)left < *(const double *)right);
-}
-
-double ranks_find_last(const double *ranks, size_t count, size_t limit)
-{
-    SCOPED(scoped_array) double *best = NULL;
-    double last = INFINITY;
-    for (size_t index = 0; index < count; index++) {
-        if (ranks[index] < last)
-            arrput(best, ranks[index]);
-        if (arrlenu(best) == 2 * limit || (index + 1 == count && arrlenu(best) >= limit)) {
-            qsort(best, arrlenu(best), sizeof *best, compare_ranks);
-            arrsetlen(best, limit);
-            last = arrlast(best);
-        }
-    }
-    return last;
-}
-
 /* The first rows have the lowest. Rounding may make ties, but never changes the order. */
 static double rank_of(const struct table *table, const struct row_sums *sums)
 {
@@ -262,6 +240,8 @@ Wire__Table *table_finish(struct table *table, struct error *error)
     table_find_vacancies(table);
     table_sum_cells(table);
     table_link_guests(table);
+    if (table_is_ranked(table))
+        table_link_outranked(table);
     table_sum_rows(table);
     table_weigh_rows(table);
     table_recount_guests(table);

@@ -195,6 +195,7 @@ void table_add(struct table *table, const struct delivery *delivery)
                         .parts = parts,
                         .takes_whole_host = table_takes_whole_host(table, interval),
                         .host_has_scope = !table_parts_guests(table, interval),
+                        .is_ranked = table_is_ranked(table),
                         .members = members,
                         .keys = keys,
                         .state_key = NONE,

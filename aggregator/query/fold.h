@@ -11,6 +11,7 @@ struct member {
     bool passes;
     bool listed;
     uint32_t vcpus;
+    const struct presence *last_stay;
     bool has_left;          /* before the rollup's end */
     uint32_t cells[LAYERS]; /* of the last vCPU that was asked for, or NONE */
     uint32_t vcpu;
@@ -29,6 +30,8 @@ struct fold {
     unsigned parts; /* of the event's measures, to take */
     bool takes_whole_host;
     bool host_has_scope; /* which its guests share, and so a row even without any */
+    bool is_ranked;
+    uint32_t pool_cell; /* plus one */
     uint64_t covered_ns;
     struct ticks ticks;
     const uint32_t *counts; /* of a digest's present row at each tick, or NULL */

@@ -3,6 +3,25 @@
 
 #include "aggregator/query/fold.h"
 
+static struct cell *find_cell(struct fold *fold, uint32_t guest, uint32_t vcpu)
+{
+    struct table *table = fold->table;
+    const struct delivery *delivery = fold->delivery;
+    const struct interval *interval = fold->interval;
+    uint32_t number = guest == NONE ? NONE : delivery->guests[guest];
+    if (!fold->is_ranked ||
+        (guest == NONE ? !fold->takes_whole_host : !table->roster->guests[number].is_outranked))
+        return table_scope_cell(table, delivery->host, interval->host, number,
+                                guest == NONE ? NULL : interval->guests[guest], vcpu);
+    if (!fold->pool_cell) {
+        number = roster_pool(table->roster, delivery->host,
+                             (struct span){interval->start_ns, interval_end_ns(interval)});
+        struct cell *cell = table_scope_cell(table, delivery->host, NULL, number, NULL, NONE);
+        fold->pool_cell = 1 + (cell - table->whole.scope_cells);
+    }
+    return &table->whole.scope_cells[fold->pool_cell - 1];
+}
+
 struct member *fold_enter_scope(struct fold *fold, uint32_t guest, uint32_t vcpu)
 {
     struct table *table = fold->table;
@@ -15,10 +34,7 @@ struct member *fold_enter_scope(struct fold *fold, uint32_t guest, uint32_t vcpu
         return member;
     }
 
-    struct cell *cell =
-        table_scope_cell(table, fold->delivery->host, fold->interval->host,
-                         guest == NONE ? NONE : fold->delivery->guests[guest],
-                         guest == NONE ? NULL : fold->interval->guests[guest], vcpu);
+    struct cell *cell = find_cell(fold, guest, vcpu);
     member->cells[WHOLE] = cell - table->whole.scope_cells;
     member->cells[STEP] = table->metrics ? step_scope_cell(table, cell, fold->step) : NONE;
     member->vcpu = vcpu;
@@ -40,7 +56,8 @@ static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, u
     uint64_t bit = vcpu + 1 < 64 ? UINT64_C(1) << (vcpu + 1) : 0;
     if (bit && (!known->vcpus || known->scope == scope)) {
         bool is_new = !(known->vcpus & bit);
-        *known = (struct known_member){scope, known->vcpus | bit};
+        known->scope = scope;
+        known->vcpus |= bit;
         return is_new;
     }
 
@@ -65,7 +82,11 @@ static void add_presence(struct fold *fold, const struct presence *presence)
     struct member *member = member_of(fold, guest);
     if (!passes(fold, guest, vcpu) || (vcpu == NONE && table->dimensions & BY_VCPU))
         return;
-    add_stay(fold, fold_enter_scope(fold, guest, vcpu), presence);
+    /* As a rule, a guest's vCPUs come and go together. */
+    const struct presence *last = table->dimensions & BY_VCPU ? NULL : member->last_stay;
+    if (!last || last->late_ns != presence->late_ns || last->early_ns != presence->early_ns)
+        add_stay(fold, fold_enter_scope(fold, guest, vcpu), presence);
+    member->last_stay = presence;
     if (fold->delivery->digest && !fold->takes_whole_host && !member->listed)
         ticks_cover(&fold->ticks, scope_of(fold, member, WHOLE), presence);
     bool is_first = !member->listed || table->dimensions & BY_VCPU;
@@ -92,13 +113,15 @@ static void add_presence(struct fold *fold, const struct presence *presence)
     uint32_t number = fold->delivery->guests[guest];
     if (is_first && is_new_member(table, owner, number, NONE)) {
         table->whole.scopes[owner].guests += these.guests;
-        if (is_pool && table->dimensions & BY_GUEST) {
+        if ((is_pool || fold->is_ranked) && table->whole.scopes[owner].is_pool) {
             table->pooled_rows += these.guests;
             table->has_shortlist = true;
         }
     }
-    if (is_vcpu && is_new_member(table, owner, number, vcpu))
+    if (is_vcpu && is_new_member(table, owner, number, vcpu)) {
         table->whole.scopes[owner].vcpus += these.vcpus;
+        table->known_members[number].vcpu_count++;
+    }
 }
 
 void fold_filter_members(struct fold *fold)

@@ -177,6 +177,11 @@ static void add_row(struct fold *fold, const struct row *row, const char *parent
     note_folded_keys(fold, row, is_shown);
     if (!is_shown)
         return;
+    if (fold->is_ranked && !fold->interval->is_ranked && row->key.guest != NONE) {
+        struct guest *guest = &table->roster->guests[fold->delivery->guests[row->key.guest]];
+        guest->unranked =
+            saturating_add(guest->unranked, ranked_sum_of(row, table->roster->ranking.by));
+    }
     bool by_key = table->dimensions & BY_KEY;
     struct member *member = fold_enter_scope(fold, row->key.guest, row->key.vcpu);
     struct group_key group_key = {

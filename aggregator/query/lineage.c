@@ -3,10 +3,8 @@
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
-#include <xxhash.h>
 
 #include "aggregator/query/roster.h"
-#include "common/base/text.h"
 #include "common/model/row.h"
 
 /* The source of a migration lingers, paused, and two hosts' clocks differ. */
@@ -15,15 +13,9 @@
 /* More guests than this with one UUID at once are copies of an image, not a history. */
 enum { LIMIT_OPEN_HISTORIES = 64 };
 
-char *lineage_scope(const char *cluster, const char *namespace)
-{
-    return text_format("%s\n%s", cluster ?: "", namespace ?: "");
-}
-
 static int compare_identities(const struct sighting *one, const struct sighting *other)
 {
-    int order = strcasecmp(one->uuid, other->uuid);
-    return order ? order : strcmp(one->scope ?: "", other->scope ?: "");
+    return strcasecmp(one->uuid, other->uuid) ?: strcmp(one->cluster ?: "", other->cluster ?: "") ?: strcmp(one->namespace ?: "", other->namespace ?: "");
 }
 
 static int compare_sightings(const void *left, const void *right)
@@ -77,32 +69,17 @@ static void attach(struct sighting *sightings, struct sighting ***ends, struct s
     }
 }
 
-uint64_t lineage_hash(const char *uuid)
-{
-    /* The nil UUID is what a VMM reports when it was given none. */
-    if (!uuid[strspn(uuid, "0-")])
-        return 0;
-    char lower[64];
-    size_t length = strnlen(uuid, sizeof lower);
-    for (size_t index = 0; index < length; index++)
-        lower[index] = (char)(uuid[index] | ('a' ^ 'A'));
-    return XXH3_64bits(lower, length) ?: 1;
-}
-
 /* Most guests have their UUID to themselves, and need not be sorted. */
 static struct sighting **find_kin(struct sighting *sightings, size_t count)
 {
     size_t places = 16 * count + 1;
     SCOPED(scoped_free) uint8_t *uses = memory_zeroed(places, 1);
-    SCOPED(scoped_free) uint64_t *hashes = memory_zeroed(count + 1, sizeof *hashes);
-    for (size_t index = 0; index < count; index++) {
-        hashes[index] = lineage_hash(sightings[index].uuid);
-        uses[hashes[index] % places] += uses[hashes[index] % places] < 2;
-    }
+    for (struct sighting *each = sightings; each < sightings + count; each++)
+        uses[each->uuid_hash % places] += uses[each->uuid_hash % places] < 2;
     struct sighting **kin = NULL;
-    for (size_t index = 0; index < count; index++)
-        if (hashes[index] && uses[hashes[index] % places] > 1)
-            arrput(kin, &sightings[index]);
+    for (struct sighting *each = sightings; each < sightings + count; each++)
+        if (each->uuid_hash && uses[each->uuid_hash % places] > 1)
+            arrput(kin, each);
     return kin;
 }
 

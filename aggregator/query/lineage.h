@@ -7,7 +7,11 @@
 /* A guest as it was seen for some time. */
 struct sighting {
     const char *uuid;
-    const char *scope; /* or NULL */
+    uint64_t uuid_hash;
+    /* These two labels say where the UUID is unique, and may be NULL. KubeVirt may make it from the
+     * name alone, and so give it to two tenants. */
+    const char *cluster;
+    const char *namespace;
     const char *name;
     struct span seen;
     int64_t blur_ns; /* the longest interval that it was seen in */
@@ -16,12 +20,5 @@ struct sighting {
     uint32_t first;    /* the one that opens its history */
     uint32_t previous; /* or NONE */
 };
-
-/* Where a UUID is unique, from a guest's labels `cluster` and `namespace`, which may be NULL.
- * KubeVirt may make it from the name alone, and so give it to two tenants. The caller frees it. */
-char *lineage_scope(const char *cluster, const char *namespace);
-
-/* Blind to letter case. It is zero if the UUID links nothing. Equal hashes must cost only time. */
-uint64_t lineage_hash(const char *uuid);
 
 void lineage_link(struct sighting *sightings, size_t count);

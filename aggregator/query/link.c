@@ -1,5 +1,7 @@
 /* Makes one row of a guest's incarnations. Which of them belong together is known only at the end,
  * so they are summed apart, and the latest then absorbs the others. */
+#include <math.h>
+
 #include "aggregator/query/table.h"
 
 /* The scopes that become one row. */
@@ -124,6 +126,46 @@ void table_link_guests(struct table *table)
     absorb_groups(table, families, family_of);
     array_each(family, families)
         arrfree(family->scopes);
+}
+
+static struct known_member member_numbered(const struct table *table, uint32_t guest)
+{
+    return guest < arrlenu(table->known_members) ? table->known_members[guest]
+                                                 : (struct known_member){0};
+}
+
+/* Takes an earlier incarnation off its pool's members, as yield() would off its own. */
+static bool uncount_earlier(struct table *table, uint32_t number)
+{
+    const struct roster *roster = table->roster;
+    const struct guest *later = &roster->guests[number];
+    const struct guest *earlier = &roster->guests[later->previous];
+    struct known_member member = member_numbered(table, later->previous);
+    if (!earlier->is_outranked || !later->is_outranked)
+        return earlier->is_outranked == later->is_outranked;
+    if (!member.vcpus || !member_numbered(table, number).vcpu_count ||
+        (table->whole.coverages[earlier->host].is_alive &&
+         earlier->seen.end_ns >= roster->hosts[earlier->host].latest_ns))
+        return false;
+    table->whole.scopes[member.scope].guests--;
+    table->whole.scopes[member.scope].vcpus -= member.vcpu_count;
+    table->pooled_rows--;
+    return true;
+}
+
+void table_link_outranked(struct table *table)
+{
+    const struct guest *guests = table->roster->guests;
+    SCOPED(scoped_free) double *unranked = memory_zeroed(arrlenu(guests) + 1, sizeof *unranked);
+    array_each(guest, guests) {
+        if (guest->is_outranked || guest->is_pool)
+            unranked[guest->first] += (double)guest->unranked;
+        if (guest->previous != NONE && !uncount_earlier(table, guest - guests))
+            unranked[guest->first] = INFINITY;
+        table->pooled_below =
+            fmax(table->pooled_below,
+                 (double)table->roster->ranking.best_of_rest + unranked[guest->first]);
+    }
 }
 
 struct recount {

@@ -2,14 +2,12 @@
 
 #include <string.h>
 
-#include "aggregator/query/lineage.h"
-
 /* Fewer cost little, and pooling them could cost a second reading. */
 enum { FEWEST_POOLED = 8192 };
 
 static uint64_t identity_of(const struct guest *guest)
 {
-    return lineage_hash(guest->facts->uuid) ?: guest->incarnation;
+    return guest->uuid_hash ?: guest->incarnation;
 }
 
 static bool is_passing(const struct roster *roster, const struct guest *guest)

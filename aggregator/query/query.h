@@ -10,6 +10,7 @@
 #include "common/base/intern_table.h"
 #include "common/model/grain.h"
 #include "common/model/interval.h"
+#include "common/model/ranking.h"
 #include "proto/answer.pb-c.h"
 #include "proto/query.pb-c.h"
 
@@ -113,10 +114,12 @@ bool query_add_digest(struct query *query, const struct digest_view *digest, str
  * query_finish() then fails and query_shortlist_has_failed(), do without this in a new query. */
 void query_allow_shortlist(struct query *query);
 bool query_shortlist_has_failed(const struct query *query);
-/* Whether that goes for digests with this host and these guests, if all are there all the time. */
+/* Before any interval: a ranking that the holder may make, or NULL if the query can use none. */
+struct ranking *query_ranking(struct query *query);
+/* Whether digests with this host and these guests may be pooled, if all are there all the time. */
 bool query_takes_pool(const struct query *query, const struct interval *names);
 /* After all intervals and before any digest, offer every guest that the digests have, by the
- * lineage_hash() of its UUID. Only one that could be pooled has sums. */
+ * guest_uuid_hash() of its UUID. Only one that could be pooled has sums. */
 void query_offer_guest(struct query *query, uint64_t identity, const struct guest_sums *sums);
 /* Returns whether each of those with sums is to be pooled. The caller frees the array. */
 bool *query_choose_pooled(struct query *query);

@@ -114,8 +114,8 @@ static void move_members(struct renumbering *to)
             continue;
         while (arrlenu(table->known_members) <= to->guests[guest])
             arrput(table->known_members, (struct known_member){0});
-        table->known_members[to->guests[guest]] = (struct known_member){
-            to->scopes ? to->scopes[known[guest].scope] : known[guest].scope, known[guest].vcpus};
+        known[guest].scope = to->scopes ? to->scopes[known[guest].scope] : known[guest].scope;
+        table->known_members[to->guests[guest]] = known[guest];
     }
     for (uint32_t number = 0; number < intern_table_size(&members); number++) {
         const uint32_t *key = intern_table_key(&members, number);

@@ -76,25 +76,30 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cas
 }
 
 static uint32_t number_guest(struct roster *roster, uint32_t host, const struct interval *interval,
-                             const Wire__Guest *facts, bool borrows)
+                             uint64_t boot_hash, const Wire__Guest *facts, bool borrows)
 {
-    uint64_t hash = guest_incarnation(host_name(interval->host), interval->host, facts);
+    uint64_t hash = guest_incarnation_in(boot_hash, facts);
     /* With the host's number beside the hash, no host can pass its rows off as another's. */
     uint64_t identity[] = {host, hash};
     uint32_t number = intern_table_add(&roster->incarnations, identity, sizeof identity);
     if (number == arrlenu(roster->guests)) {
         Wire__Guest *copy = borrows ? (Wire__Guest *)facts : roster_keep_facts(roster, NULL, facts);
-        struct guest fresh = {
-            hash,    copy,         interval->start_ns, interval->cast,
-            borrows, .host = host, .scope = NONE,      .seen.start_ns = INT64_MAX};
+        struct guest fresh = {hash,
+                              guest_uuid_hash(facts->uuid),
+                              copy,
+                              interval->start_ns,
+                              interval->cast,
+                              borrows,
+                              .host = host,
+                              .cluster = NONE,
+                              .seen.start_ns = INT64_MAX};
+        fresh.is_outranked =
+            ranking_is_made(&roster->ranking) && !ranking_has(&roster->ranking, hash);
         arrput(roster->guests, fresh);
     }
-    if (roster->guests[number].scope == NONE && *facts->uuid) {
-        SCOPED(scoped_free)
-        char *scope = lineage_scope(label_value(interval->host, facts, "cluster"),
-                                    label_find(facts->labels, facts->n_labels, "namespace"));
-        roster->guests[number].scope = roster_text(roster, scope);
-    }
+    struct guest *guest = &roster->guests[number];
+    if (guest->cluster == NONE && *facts->uuid)
+        guest->cluster = roster_text(roster, label_value(interval->host, facts, "cluster") ?: "");
     return number;
 }
 
@@ -108,6 +113,7 @@ static void note_guest(struct roster *roster, struct guest *guest, const struct 
         return;
     if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts)) {
         guest->facts = roster_keep_facts(roster, guest->is_borrowed ? NULL : guest->facts, facts);
+        guest->uuid_hash = guest_uuid_hash(facts->uuid);
         guest->is_borrowed = false;
     }
     guest->facts_cast = interval->cast;
@@ -115,7 +121,7 @@ static void note_guest(struct roster *roster, struct guest *guest, const struct 
 }
 
 /* No guest's hash is zero, so the pool is found under that. */
-static uint32_t number_pool(struct roster *roster, uint32_t host, struct span seen)
+uint32_t roster_pool(struct roster *roster, uint32_t host, struct span seen)
 {
     static Wire__Guest nameless = WIRE__GUEST__INIT;
     uint64_t identity[] = {host, 0};
@@ -126,7 +132,7 @@ static uint32_t number_pool(struct roster *roster, uint32_t host, struct span se
                                                .is_borrowed = true,
                                                .is_pool = true,
                                                .host = host,
-                                               .scope = NONE,
+                                               .cluster = NONE,
                                                .seen = seen}));
     return number;
 }
@@ -139,11 +145,12 @@ void roster_guests(struct roster *roster, uint32_t number, const struct interval
     if (!interval_has_cast(interval, host->cast)) {
         host->cast = interval->cast;
         array_reset(host->guests);
+        uint64_t boot_hash = host_boot_hash(host_name(interval->host), interval->host);
         for (size_t index = 0; index < interval->guest_count; index++)
-            arrput(host->guests,
-                   digest && digest->pooled.guests && !index
-                       ? number_pool(roster, number, whole)
-                       : number_guest(roster, number, interval, interval->guests[index], digest));
+            arrput(host->guests, digest && digest->pooled.guests && !index
+                                     ? roster_pool(roster, number, whole)
+                                     : number_guest(roster, number, interval, boot_hash,
+                                                    interval->guests[index], digest));
     }
 
     /* A rollup says when each vCPU came and went. */
@@ -161,10 +168,11 @@ void roster_guests(struct roster *roster, uint32_t number, const struct interval
 
 static uint32_t add_to_pool(struct roster *roster, const struct guest *guest)
 {
-    uint32_t number = number_pool(roster, guest->host, guest->seen);
+    uint32_t number = roster_pool(roster, guest->host, guest->seen);
     struct span *seen = &roster->guests[number].seen;
     *seen = (struct span){MAX(seen->start_ns, guest->seen.start_ns),
                           MIN(seen->end_ns, guest->seen.end_ns)};
+    roster->guests[number].unranked = MAX(roster->guests[number].unranked, guest->unranked);
     if (!guest->is_borrowed) {
         roster->held_bytes -= message_footprint(guest->facts);
         message_free(guest->facts);
@@ -207,10 +215,15 @@ void roster_link(struct roster *roster)
 {
     SCOPED(scoped_array) struct sighting *sightings = NULL;
     array_each(guest, roster->guests) {
+        const Wire__Guest *facts = guest->facts;
         struct sighting sighting = {
-            guest->facts->uuid,
-            guest->scope == NONE ? NULL : intern_table_key(&roster->texts, guest->scope),
-            guest->facts->name, guest->seen, .blur_ns = guest->longest_ns};
+            facts->uuid,
+            guest->uuid_hash,
+            guest->cluster == NONE ? NULL : intern_table_key(&roster->texts, guest->cluster),
+            label_find(facts->labels, facts->n_labels, "namespace"),
+            facts->name,
+            guest->seen,
+            .blur_ns = guest->longest_ns};
         arrput(sightings, sighting);
     }
     lineage_link(sightings, arrlenu(sightings));
@@ -252,6 +265,7 @@ void roster_clear(struct roster *roster)
     intern_table_clear(&roster->host_names);
     intern_table_clear(&roster->incarnations);
     intern_table_clear(&roster->texts);
+    intern_table_clear(&roster->ranking.leaders);
 }
 
 static void add_range(struct roster *roster, struct range **set, struct range added, int64_t slack)

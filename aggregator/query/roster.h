@@ -58,16 +58,19 @@ struct host {
 
 struct guest {
     uint64_t incarnation;
+    uint64_t uuid_hash;
     Wire__Guest *facts;
     int64_t facts_ns;
     int64_t facts_cast;
-    bool is_borrowed; /* its facts are */
-    bool is_pool;     /* see pool.h; it is `seen` from its last arrival to its first departure */
+    bool is_borrowed;  /* its facts are */
+    bool is_pool;      /* see pool.h; it is `seen` from its last arrival to its first departure */
+    bool is_outranked; /* its rows go to the pool; see shortlist.h */
     uint32_t host;
-    uint32_t scope;     /* of its UUID: a text, or NONE */
+    uint32_t cluster;   /* a text, or NONE */
     struct span seen;   /* in the window */
     int64_t longest_ns; /* of its intervals */
     int64_t ranked_ns;  /* the end of `seen` when its rank kept it from the pool, or zero */
+    uint64_t unranked;  /* what it has in intervals that the ranking lacks; of a pool, the most */
     /* Set by roster_link(). */
     uint32_t first;    /* the incarnation that opens its history */
     uint32_t previous; /* or NONE */
@@ -99,6 +102,7 @@ struct roster {
     int64_t now_ns;
     bool is_redacted;      /* the query has a redaction or a scope */
     bool has_skipped_part; /* of a rollup that overlaps other intervals */
+    struct ranking ranking;
     struct intern_table host_names;
     struct host *hosts;
     struct intern_table incarnations;
@@ -118,6 +122,8 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cas
  * the facts of a digest's guests. */
 void roster_guests(struct roster *roster, uint32_t number, const struct interval *interval,
                    const struct contents *contents, const struct digest_view *digest);
+/* Returns the number of the host's pool, which is seen for that time if it is new. */
+uint32_t roster_pool(struct roster *roster, uint32_t host, struct span seen);
 /* Replaces the guests that go by their hosts' pools. Returns a growable array of new numbers. */
 uint32_t *roster_pool_guests(struct roster *roster, const bool *goes);
 /* NULL is NONE. */

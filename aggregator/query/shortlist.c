@@ -3,7 +3,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "aggregator/query/lineage.h"
 #include "aggregator/query/parts.h"
 
 /* The engine works the same figures out in another order. */
@@ -76,6 +75,39 @@ bool query_takes_pool(const struct query *query, const struct interval *names)
     return query->shortlist.is_allowed;
 }
 
+/* Its rows must be whole guests, and of their figures only sums. */
+static bool can_take_ranking(const struct table *table)
+{
+    const Wire__Selection *selection = table->selection;
+    const Wire__Pin *pin = &table->pin;
+    return table->dimensions == (BY_HOST | BY_GUEST) && selection->event == EVENT_VMEXIT &&
+           selection->limit && !selection->reverse && !selection->pools &&
+           !selection->series_seconds && !selection->without_figures && !table->labels &&
+           !table->metrics && !table->wants_facts && !table->wants_peaks && !*pin->host &&
+           !pin->incarnation && !*pin->key && !*pin->row_class && !table_tells_vcpus_apart(table);
+}
+
+struct ranking *query_ranking(struct query *query)
+{
+    const Wire__Query *request = query->request;
+    struct table *table = query->tables;
+    if (!query->shortlist.is_allowed || !table || !can_take_ranking(table) || query->redactors ||
+        request->at || request->recording || request->marks ||
+        filter_may_part_guests(query->filter) || filter_names_keys(query->filter))
+        return NULL;
+    const struct column *sort = &table->sort;
+    struct ranking *ranking = &query->roster.ranking;
+    ranking->by = IS(count)     ? RANK_BY_COUNT
+                  : IS(time_ns) ? RANK_BY_TIME
+                  : IS(cpu_ns)  ? RANK_BY_CPU
+                                : RANKED_SUMS;
+    ranking->limit = table->selection->limit;
+    table->takes_ranking = column_is_figure(sort) && ranking->by < RANKED_SUMS;
+    for (table++; table < query->tables + arrlen(query->tables); table++)
+        query->tables->takes_ranking &= table->selection == &query->totals;
+    return query->tables->takes_ranking ? ranking : NULL;
+}
+
 static uint32_t note_identity(struct shortlist *shortlist, uint64_t identity)
 {
     if (!identity)
@@ -104,7 +136,7 @@ bool *query_choose_pooled(struct query *query)
     struct shortlist *shortlist = &query->shortlist;
     size_t count = arrlenu(shortlist->offered);
     for (size_t number = 0; count && number < arrlenu(query->roster.guests); number++)
-        note_identity(shortlist, lineage_hash(query->roster.guests[number].facts->uuid));
+        note_identity(shortlist, query->roster.guests[number].uuid_hash);
     /* Guests of one UUID may turn out to be one row. */
     bool *is_pooled = memory_zeroed(count + 1, sizeof *is_pooled);
     for (size_t index = 0; index < count; index++)

@@ -1,7 +1,10 @@
 /* Spares a query the guests that its limit will leave out. Private to the engine.
  *
- * Before any is added, each table that ranks guests works out the highest figure that each can
- * have. Those far below its limit in every table come as their host's pool, so totals stay exact.
+ * Before any is added, it learns the highest figure that each can have: from the sums of digests,
+ * or from a store's ranking. Those far below the limit go into their host's pool, so totals stay
+ * exact. A digest's are pooled before they come. Those that are outranked stay in the roster, which
+ * counts them, and only their rows are pooled.
+ *
  * At the end the last row shows whether that was safe. If not, the holder starts over without. */
 #pragma once
 

@@ -326,8 +326,20 @@ bool table_parts_guests(const struct table *table, const struct interval *interv
     return table->dimensions & BY_GUEST;
 }
 
+static bool has_leader(const struct ranking *ranking, const struct interval *interval)
+{
+    uint64_t boot_hash = host_boot_hash(host_name(interval->host), interval->host);
+    for (size_t index = 0; index < interval->guest_count; index++)
+        if (ranking_has(ranking, guest_incarnation_in(boot_hash, interval->guests[index])))
+            return true;
+    return false;
+}
+
 bool table_takes_whole_host(const struct table *table, const struct interval *interval)
 {
+    if (table_is_ranked(table))
+        return interval->is_ranked && !interval->contents && interval->guest_count &&
+               !has_leader(&table->roster->ranking, interval);
     return !interval->host->is_redacted && !table_parts_guests(table, interval) &&
            !table->pin.incarnation && !table->pin.n_vcpus &&
            filter_passes_guest(table->filter, interval->host, NULL);

@@ -273,6 +273,7 @@ struct key_count {
 
 struct known_member {
     uint32_t scope;
+    uint32_t vcpu_count;
     uint64_t vcpus; /* bit N is vCPU N - 1, so bit 0 is the guest itself */
 };
 
@@ -318,6 +319,7 @@ struct table {
     double *ranks;
     double pooled_below;
     bool has_shortlist;
+    bool takes_ranking;
     bool has_rollups;
     bool has_pulses;
     bool hides_folded_keys; /* a rollup's `other` row did not pass */
@@ -361,10 +363,15 @@ bool table_covers_host(const struct table *table, const Wire__Host *host);
 bool table_tells_vcpus_apart(const struct table *table);
 /* The coarsest tier in which the event's rows are of use to the table. */
 enum tier table_coarsest_tier(const struct table *table, uint32_t event);
+static inline bool table_is_ranked(const struct table *table)
+{
+    return table->takes_ranking && ranking_is_made(&table->roster->ranking);
+}
+
 /* These three look only at the interval's host and guests. */
 /* Whether it groups by guest, or by a label that only the guests carry. */
 bool table_parts_guests(const struct table *table, const struct interval *interval);
-/* Whether it takes the host as one, with all its guests. */
+/* Whether it takes the host as one, with all its guests: for the host's row, or for its pool. */
 bool table_takes_whole_host(const struct table *table, const struct interval *interval);
 /* How much of such a rollup it needs. */
 enum depth table_depth(const struct table *table, const struct interval *interval);
@@ -461,6 +468,9 @@ void row_set_peaks(Wire__Row *row, const struct scope *scope);
 
 /* link.c. Merges the rows of each guest's incarnations into those of its latest. */
 void table_link_guests(struct table *table);
+/* The same for guests that are outranked, and so have no rows. Raises `pooled_below` to the most
+ * that one of them may have, or to infinity if they cannot be counted. */
+void table_link_outranked(struct table *table);
 /* After the totals: where rows are not by guest, counts a guest's incarnations as one. */
 void table_recount_guests(struct table *table);
 
@@ -500,9 +510,6 @@ void ticks_add(const struct ticks *ticks, struct group *group, const uint32_t *c
 
 /* finish.c. The caller frees the result with message_free(). */
 Wire__Table *table_finish(struct table *table, struct error *error);
-/* The lowest rank comes first, and NaN does not compete. Returns that of the last one within the
- * limit, or infinity. */
-double ranks_find_last(const double *ranks, size_t count, size_t limit);
 /* As table_order(), for the wanted groups of a table by guest that is still being filled. By a
  * rate, only those of one host are rightly ordered among each other. By a count or a time, it can
  * leave out most of those past the limit. */

@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "aggregator/query/lineage.h"
 #include "common/model/message.h"
 
 static int compare_guests(const void *left, const void *right, void *guests)
@@ -136,7 +135,7 @@ static void unpack_member(struct member *member, const ProtobufCMessageDescripto
                                    SIZE_MAX, &(struct error){0});
     member->bytes = sizeof *member + arrcap(member->encoding) + message_footprint(member->facts);
     if (type == &wire__guest__descriptor)
-        member->identity = lineage_hash(((const Wire__Guest *)member->facts)->uuid);
+        member->identity = guest_uuid_hash(((const Wire__Guest *)member->facts)->uuid);
 }
 
 static void unpack(struct cast *cast)

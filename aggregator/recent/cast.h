@@ -13,7 +13,7 @@ struct member {
     size_t facts_bytes;
     uint32_t pid;
     void *facts;       /* NULL until it is adopted */
-    uint64_t identity; /* then, the lineage_hash() of its UUID */
+    uint64_t identity; /* then, the guest_uuid_hash() of its UUID */
     size_t bytes;
 };
 

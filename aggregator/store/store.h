@@ -9,6 +9,7 @@
 #include "aggregator/store/block.h"
 #include "common/base/clock.h"
 #include "common/model/grain.h"
+#include "common/model/ranking.h"
 
 struct store;
 
@@ -105,6 +106,8 @@ struct store_scan {
      * place of several days; see day_sum.h. That has loads only if they are needed. */
     bool (*takes_day_sum)(void *context, const struct interval *summary);
     bool needs_loads;
+    /* If set, the store may make it before it visits anything. It then marks what it has ranked. */
+    struct ranking *ranking;
     /* May be set. Before the scan fails for its number of blocks, it is told of a host that has far
      * more than its share of them. */
     void (*blame)(void *context, const char *host);

@@ -10,7 +10,7 @@
 
 enum { CHECKSUM_BYTES = 4, UNPACKING_BUDGET = 256 << 20 };
 
-static uint8_t *seal(const void *message)
+uint8_t *message_seal(const void *message)
 {
     uint8_t *sealed = NULL;
     buffer_append(&sealed, &(uint32_t){0}, CHECKSUM_BYTES);
@@ -21,8 +21,8 @@ static uint8_t *seal(const void *message)
     return sealed;
 }
 
-static void *unseal(const ProtobufCMessageDescriptor *type, struct bytes sealed,
-                    struct error *error)
+void *message_unseal(const ProtobufCMessageDescriptor *type, struct bytes sealed,
+                     struct error *error)
 {
     if (sealed.size >= CHECKSUM_BYTES) {
         struct bytes body = {sealed.data + CHECKSUM_BYTES, sealed.size - CHECKSUM_BYTES};
@@ -105,7 +105,7 @@ static uint8_t *pack_layer(struct packing *packing, enum depth depth, Wire__Inte
     layer.n_keys = arrlenu(new_keys);
     layer.columns = message_bytes(columns_pack_layer(columns, contents));
     layer.interval = head;
-    return seal(&layer);
+    return message_seal(&layer);
 }
 
 static void pack_unchecked(struct stored_rollup *stored, struct unpacked whole,
@@ -116,7 +116,7 @@ static void pack_unchecked(struct stored_rollup *stored, struct unpacked whole,
     cast.host = (Wire__Host *)interval->host;
     cast.guests = (Wire__Guest **)interval->guests;
     cast.n_guests = interval->guest_count;
-    stored->cast = seal(&cast);
+    stored->cast = message_seal(&cast);
 
     Wire__Interval head;
     Wire__Rollup rollup;
@@ -167,7 +167,7 @@ void stored_rollup_clear(struct stored_rollup *stored)
 
 Wire__Cast *cast_unpack(struct bytes sealed, struct error *error)
 {
-    Wire__Cast *cast = unseal(&wire__cast__descriptor, sealed, error);
+    Wire__Cast *cast = message_unseal(&wire__cast__descriptor, sealed, error);
     bool sound = cast && (!cast->host || soundness_check_host(cast->host, error));
     for (size_t index = 0; sound && index < cast->n_guests; index++)
         sound = soundness_check_guest(cast->guests[index], error);
@@ -181,7 +181,7 @@ bool stored_rollup_read_layer(struct stored_rollup_reader *reader, enum depth de
                               struct bytes sealed, struct error *error)
 {
     const Wire__Layer *layer = reader->layers[depth] =
-        unseal(&wire__layer__descriptor, sealed, error);
+        message_unseal(&wire__layer__descriptor, sealed, error);
     if (!layer)
         return false;
     struct interval *interval = &reader->interval;

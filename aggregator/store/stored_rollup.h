@@ -23,6 +23,11 @@ void stored_rollup_pack(struct stored_rollup *stored, struct rollup *rollup,
                         struct columns *columns);
 void stored_rollup_clear(struct stored_rollup *stored);
 
+/* The first returns a growable array. The second returns NULL if that is damaged. */
+uint8_t *message_seal(const void *message);
+void *message_unseal(const ProtobufCMessageDescriptor *type, struct bytes sealed,
+                     struct error *error);
+
 /* Returns NULL if it is damaged. Free the result with message_free(). */
 Wire__Cast *cast_unpack(struct bytes sealed, struct error *error);
 

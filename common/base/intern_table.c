@@ -4,6 +4,7 @@
 
 #include <string.h>
 #include <sys/param.h>
+#define XXH_INLINE_ALL
 #include <xxhash.h>
 
 #include "common/base/memory.h"

@@ -13,6 +13,7 @@ add_library(model STATIC
     pulse.c
     pulser.c
     ranges.c
+    ranking.c
     rare_keys.c
     reducer.c
     rollup.c
@@ -21,4 +22,4 @@ add_library(model STATIC
     tier.c
     trace_request.c
     varints.c)
-target_link_libraries(model PUBLIC base proto PRIVATE PkgConfig::libzstd)
+target_link_libraries(model PUBLIC base proto PRIVATE PkgConfig::libxxhash PkgConfig::libzstd)

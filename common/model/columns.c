@@ -9,7 +9,7 @@
 #include "common/model/message.h"
 #include "common/model/varints.h"
 
-enum { COMPRESSION_LEVEL = 1, LIMIT_VALUES = 12 << 20, LAYERS = DEPTH_DETAIL + 1 };
+enum { COMPRESSION_LEVEL = 1, FEW_LOADS = 256, LIMIT_VALUES = 12 << 20, LAYERS = DEPTH_DETAIL + 1 };
 
 enum column {
     EVENT,
@@ -334,6 +334,11 @@ struct bytes columns_pack_layer(struct columns *columns, const struct contents *
     move_out(&figures, FIELD_BUCKETS, message.buckets, &message.n_buckets);
     move_out(&figures, FIELD_PEAK_VALUE, message.peak_value, &message.n_peak_value);
     move_out(&figures, FIELD_PEAK_OFFSET, message.peak_offset_ms, &message.n_peak_offset_ms);
+    if (message.n_load_mean > FEW_LOADS) {
+        move_out(&figures, FIELD_LOAD_HOUR, message.load_hour, &message.n_load_hour);
+        move_out(&figures, FIELD_LOAD_MEAN, message.load_mean, &message.n_load_mean);
+        move_out(&figures, FIELD_LOAD_KNOWN, message.load_known_ns, &message.n_load_known_ns);
+    }
     compress(columns, &message);
     if (figures)
         buffer_append(&columns->packed, figures, arrlenu(figures));

@@ -1,6 +1,8 @@
 #include "common/model/interval.h"
 
+#include <string.h>
 #include <sys/param.h>
+#include <xxhash.h>
 
 #include "common/base/fnv.h"
 #include "common/model/message.h"
@@ -104,10 +106,31 @@ void interval_to_message(const struct interval *interval, Wire__Interval *messag
     rollup->detail = message_bytes(interval->rolled.detail);
 }
 
+uint64_t host_boot_hash(const char *host_name, const Wire__Host *host)
+{
+    return fnv_add_text(fnv_add_text(FNV_START, host_name), host->boot_id);
+}
+
+uint64_t guest_incarnation_in(uint64_t boot_hash, const Wire__Guest *guest)
+{
+    return fnv_add_number(fnv_add_number(boot_hash, guest->pid), guest->start_ns) | 1;
+}
+
 uint64_t guest_incarnation(const char *host_name, const Wire__Host *host, const Wire__Guest *guest)
 {
-    uint64_t hash = fnv_add_text(fnv_add_text(FNV_START, host_name), host->boot_id);
-    return fnv_add_number(fnv_add_number(hash, guest->pid), guest->start_ns) | 1;
+    return guest_incarnation_in(host_boot_hash(host_name, host), guest);
+}
+
+uint64_t guest_uuid_hash(const char *uuid)
+{
+    char lower[64];
+    size_t length = strnlen(uuid, sizeof lower);
+    bool is_nil = true; /* as a VMM reports when it was given none */
+    for (size_t index = 0; index < length; index++) {
+        is_nil &= uuid[index] == '0' || uuid[index] == '-';
+        lower[index] = (char)(uuid[index] | ('a' ^ 'A'));
+    }
+    return is_nil ? 0 : XXH3_64bits(lower, length) ?: 1;
 }
 
 bool guest_hides_idling(const Wire__Guest *guest)

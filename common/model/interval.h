@@ -62,6 +62,7 @@ struct interval {
     /* If it is not zero, intervals of one source with the same cast have the same facts and guests,
      * in the same order. It is not part of the format. */
     int64_t cast;
+    bool is_ranked; /* its store has counted it in the query's ranking; see ranking.h */
 };
 
 static inline int64_t interval_end_ns(const struct interval *interval)
@@ -132,5 +133,10 @@ void interval_to_message(const struct interval *interval, Wire__Interval *messag
 
 /* Tells one life of a guest from every other in the fleet. It is stored in archives, and not 0. */
 uint64_t guest_incarnation(const char *host_name, const Wire__Host *host, const Wire__Guest *guest);
+/* The same in two steps, for many guests of one host. */
+uint64_t host_boot_hash(const char *host_name, const Wire__Host *host);
+uint64_t guest_incarnation_in(uint64_t boot_hash, const Wire__Guest *guest);
+/* Blind to letter case. It is zero if the UUID links nothing. Equal hashes must cost only time. */
+uint64_t guest_uuid_hash(const char *uuid);
 /* Whether it idles without an exit, so that nothing tells its idle time from its work. */
 bool guest_hides_idling(const Wire__Guest *guest);

@@ -95,21 +95,9 @@ int64_t load_time_ns(const struct load *load, const struct interval *interval)
     return (interval->start_ns / HOUR_NS + load->hour) * HOUR_NS + HOUR_NS / 2;
 }
 
-void load_sum_add(struct load_sum *sum, const struct load *load)
-{
-    sum->weighted += (double)load->mean * (double)load->known_ns;
-    sum->known_ns = saturating_add(sum->known_ns, load->known_ns);
-}
-
 void load_sum_store(const struct load_sum *sum, struct load *load)
 {
     double mean = sum->known_ns ? sum->weighted / (double)sum->known_ns + 0.5 : 0;
     load->mean = mean < 0x1p64 ? (uint64_t)mean : UINT64_MAX;
     load->known_ns = sum->known_ns;
-}
-
-double load_sum_mean(const struct load_sum *sum, enum load_kind kind)
-{
-    double unit = kind == LOAD_MEMORY_USED_BYTES || kind == LOAD_ALLOCATED_BYTES ? 1 : BILLION;
-    return sum->known_ns ? sum->weighted / (double)sum->known_ns / unit : NAN;
 }

@@ -28,8 +28,17 @@ struct load_sum {
     uint64_t known_ns;
 };
 
-void load_sum_add(struct load_sum *sum, const struct load *load);
+static inline void load_sum_add(struct load_sum *sum, const struct load *load)
+{
+    sum->weighted += (double)load->mean * (double)load->known_ns;
+    sum->known_ns = saturating_add(sum->known_ns, load->known_ns);
+}
+
 /* Sets the load's mean and time. */
 void load_sum_store(const struct load_sum *sum, struct load *load);
 /* In cores, bytes or vCPUs; NaN if nothing was added. */
-double load_sum_mean(const struct load_sum *sum, enum load_kind kind);
+static inline double load_sum_mean(const struct load_sum *sum, enum load_kind kind)
+{
+    double unit = kind == LOAD_MEMORY_USED_BYTES || kind == LOAD_ALLOCATED_BYTES ? 1 : 1e9;
+    return sum->weighted / (double)sum->known_ns / unit;
+}

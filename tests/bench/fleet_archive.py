@@ -3,7 +3,10 @@
 Sending a hundred hosts' seconds for months would take weeks. So the day's minutes, hours and day,
 as the aggregator rolled them up, are copied to other hosts, guests and times.
 """
+import bisect
 import contextlib
+import functools
+import random
 import sqlite3
 import struct
 import uuid
@@ -14,6 +17,7 @@ from streams import SECOND, wire
 MINUTES, HOURS, DAYS = 1, 2, 3
 SECONDS_OF = {MINUTES: 60, HOURS: 3600, DAYS: 86400}
 GUEST_LIFE_DAYS = 20
+CYCLE_DAYS = 1024
 HOSTS_A_CLUSTER = 25
 
 
@@ -26,9 +30,20 @@ def host_name(host):
     return f"generated-{host}"
 
 
+@functools.cache
+def arrivals(host, slot):
+    """The days on which the slot gets a new guest, in a cycle that repeats."""
+    chance = random.Random(host * 32 + slot)
+    days = [-chance.randrange(GUEST_LIFE_DAYS)]
+    while days[-1] < CYCLE_DAYS:
+        days.append(days[-1] + chance.randint(GUEST_LIFE_DAYS // 2, GUEST_LIFE_DAYS * 3 // 2))
+    return days
+
+
 def guest_number(host, slot, day):
-    """One of a host's twenty guests is replaced each day."""
-    return (host * 32 + slot) * 10_000 + (day + slot) // GUEST_LIFE_DAYS
+    """Guests live for 10 to 30 days, so on average one of a host's twenty is replaced each day."""
+    cycle, day = divmod(day, CYCLE_DAYS)
+    return (host * 32 + slot) * 10_000 + cycle * 128 + bisect.bisect(arrivals(host, slot), day)
 
 
 def guest_name(number):
@@ -50,13 +65,13 @@ class Copier:
             " JOIN summaries USING(payload) JOIN payloads ON payloads.id = payload"
             " JOIN casts ON casts.id = cast_id WHERE tier = ? AND end_ns - start_ns = ?",
             (tier, seconds * SECOND))] for tier, seconds in SECONDS_OF.items()}
-        # The aggregator works the hosts' shares and fortnights out anew if it finds none.
+        # The aggregator works the hosts' shares and day sums out anew if it finds none.
         for name, in self.run("SELECT name FROM sqlite_schema WHERE type = 'trigger'"
                               " AND sql LIKE '%shares%'").fetchall():
             self.run(f"DROP TRIGGER {name}")
         self.run("DROP TABLE shares")
         for kind, name in self.run("SELECT type, name FROM sqlite_schema WHERE type != 'index' AND"
-                                   " (sql LIKE '%fortnights%' OR type = 'view')"
+                                   " (sql LIKE '%day_sums%' OR type = 'view')"
                                    " ORDER BY type DESC").fetchall():
             self.run(f"DROP {kind} {name}")
         for table in "blocks", "hosts", "guests", "received":

@@ -178,12 +178,12 @@ class Aggregator(Service):
             return archive.execute("SELECT count(*) FROM blocks WHERE tier < 0").fetchone() == (0,)
 
     def has_day_sums(self):
-        """Whether it is rolled up, and has built the fortnights that ended two days before that."""
+        """Whether it is rolled up, and has built the day sums that ended two days before that."""
         with contextlib.closing(sqlite3.connect(self.data / "archive.db", TIMEOUT)) as archive:
             return not archive.execute(
-                "SELECT 1 FROM blocks WHERE tier < 0 UNION ALL SELECT 1 FROM stale_fortnights"
-                " WHERE bucket_ns <= (SELECT max(last_ns) FROM hosts) - ? LIMIT 1",
-                (16 * 86400 * 10**9,)).fetchall()
+                "SELECT 1 FROM blocks WHERE tier < 0 UNION ALL SELECT 1 FROM stale_day_sums"
+                " WHERE due_ns <= (SELECT max(last_ns) FROM hosts) - ? LIMIT 1",
+                (2 * 86400 * 10**9,)).fetchall()
 
     def connect(self, role, name=None, welcomed=True):
         peer = self._processes.enter_context(Peer(self.port, self.authority.identity(role, name)))

@@ -1,4 +1,4 @@
-"""Fortnights stand for their days in long windows, and change no answer."""
+"""Day sums stand for their days in long windows, and change no answer."""
 import contextlib
 import dataclasses
 import json
@@ -12,8 +12,8 @@ import streams
 from streams import SECOND, Guest, Interval, Row, host
 
 HOUR, DAY = 3600, 86400
-START = 1404 * 14 * DAY  # a fortnight begins
-DAYS, A_DAY = 60, 2
+START = 307 * 64 * DAY  # a bucket of each length begins
+DAYS, A_DAY = 70, 2
 ROAMER = "0a1b2c3d-0000-4000-8000-00000000000a"
 EVERYTHING = ["--since", f"@{START}", "--until", f"@{START + DAYS * DAY}", "--resolution", "1d"]
 
@@ -60,12 +60,12 @@ def sql(aggregator, text, *values):
             return db.execute(text, values).fetchall()
 
 
-def lengths(aggregator, name):
-    """The days of each of the host's fortnights."""
-    return [days for days, in sql(
-        aggregator, "SELECT length(fortnights.blocks) / 8 - 1 FROM fortnights"
-        " JOIN blocks ON payload = first_block JOIN hosts ON id = blocks.host WHERE name = ?"
-        " ORDER BY start_ns", name)]
+def lengths(aggregator, name, days=16):
+    """The days in each of the host's sums, of buckets of that length."""
+    return [length for length, in sql(
+        aggregator, "SELECT (next_ns - first_ns) / ? FROM day_sums WHERE days = ? AND"
+        " host = (SELECT id FROM hosts WHERE name = ?) ORDER BY first_ns",
+        DAY * SECOND, days, name)]
 
 
 def exits(intervals):
@@ -103,8 +103,9 @@ def comparable(text):
 def test_they_change_no_answer(aggregator, kvmfleet, calm):
     aggregator.send("rough", history("rough"))
     fleet.wait_for(aggregator.has_day_sums)
-    assert lengths(aggregator, "calm") == [14, 14, 14, 14]
-    assert lengths(aggregator, "rough") == [8, 5, 2, 4, 9, 4]
+    assert [lengths(aggregator, "calm", days) for days in (4, 16, 64)] \
+        == [[4] * 17, [16] * 4, [64]]
+    assert lengths(aggregator, "rough") == [8, 5, 2, 4, 5, 5, 10, 16]
 
     def ask_all():
         return {(words, first, last): kvmfleet(
@@ -115,11 +116,12 @@ def test_they_change_no_answer(aggregator, kvmfleet, calm):
             for words in ["top --once", "top --once --by host", "report --by guest,key",
                           "top --once --by guest --columns guest,memory_bytes",
                           "report --by guest --sort peak_rate --limit 9", "report --by team",
+                          "report --by guest --limit 2",
                           "report --event ioport", "report --event state --by cluster",
                           "report --guest roamer --by host", "history --step 1d", "capacity"]}
 
     with_them = ask_all()
-    sql(aggregator, "DELETE FROM fortnights")
+    sql(aggregator, "DELETE FROM day_sums")
     for question, answer in ask_all().items():
         plain = json.loads(with_them[question], object_hook=lambda fields: {
             name: value for name, value in fields.items() if name not in ("now", "lag_ns")})
@@ -128,20 +130,20 @@ def test_they_change_no_answer(aggregator, kvmfleet, calm):
 
 def test_a_long_window_reads_them_in_place_of_the_days(aggregator, kvmfleet, calm):
     sql(aggregator, "UPDATE payloads SET data = x'00' WHERE id IN (SELECT payload FROM blocks"
-        " WHERE tier = 3 AND start_ns < ?)", (START + 56 * DAY) * SECOND)
+        " WHERE tier = 3 AND start_ns < ?)", (START + 68 * DAY) * SECOND)
     assert count(kvmfleet, aggregator) == (exits(calm), [])
 
 
-@pytest.mark.parametrize("column", ["blocks", "cast_data", "summary", "guests"])
+@pytest.mark.parametrize("column", ["cast_data", "summary", "guests"])
 def test_the_days_stand_in_for_one_that_is_damaged(aggregator, kvmfleet, calm, column):
-    sql(aggregator, f"UPDATE fortnights SET {column} = zeroblob(length({column}))")
+    sql(aggregator, f"UPDATE day_sums SET {column} = zeroblob(length({column}))")
     assert count(kvmfleet, aggregator) == (exits(calm), [])
 
 
-def test_one_whose_days_have_changed_is_not_read(aggregator, kvmfleet, calm):
+def test_one_whose_days_have_changed_is_dropped(aggregator, kvmfleet, calm):
     sql(aggregator, "DELETE FROM blocks WHERE tier = 3 AND start_ns = ?",
         (START + 5 * DAY) * SECOND)
-    assert lengths(aggregator, "calm") == [14, 14, 14, 14]
+    assert [lengths(aggregator, "calm", days) for days in (4, 16, 64)] == [[4] * 16, [16] * 3, []]
     assert count(kvmfleet, aggregator) == (exits(calm) - exits(calm[5 * A_DAY:][:A_DAY]),
                                            ["silent"])
 
@@ -154,7 +156,7 @@ def test_an_import_builds_them_anew(aggregator, kvmfleet, tmp_path):
     kvmfleet("import", streams.write(tmp_path / "late.kvmf", late), *aggregator.source("operator"))
     assert count(kvmfleet, aggregator) == (exits(intervals + late), [])
     fleet.wait_for(aggregator.has_day_sums)
-    assert lengths(aggregator, "calm") == [14, 5, 8, 14, 14]
+    assert lengths(aggregator, "calm") == [16, 3, 11, 16, 16]
     assert count(kvmfleet, aggregator) == (exits(intervals + late), [])
 
 
@@ -162,24 +164,24 @@ def test_they_go_with_their_days_and_count_in_the_share(aggregator, kvmfleet, ca
     aggregator.stop()
     aggregator.start(retention=["--keep-hours=40d"])
     fleet.wait_for(lambda: not sql(aggregator, "SELECT 1 FROM blocks WHERE end_ns <= ?",
-                                   (START + 20 * DAY) * SECOND))
-    assert lengths(aggregator, "calm") == [14, 14]
-    assert count(kvmfleet, aggregator) == (exits(calm[20 * A_DAY:]), [])
+                                   (START + 30 * DAY) * SECOND))
+    assert lengths(aggregator, "calm") == [16, 16]
+    assert count(kvmfleet, aggregator) == (exits(calm[30 * A_DAY:]), [])
 
     aggregator.stop()
     (before,), = sql(aggregator, "SELECT bytes FROM shares")
-    (held,), = sql(aggregator, "SELECT sum(length(summary) + length(guests)) FROM fortnights")
-    sql(aggregator, "DELETE FROM fortnights")
+    (held,), = sql(aggregator, "SELECT sum(length(summary) + length(guests)) FROM day_sums")
+    sql(aggregator, "DELETE FROM day_sums")
     (after,), = sql(aggregator, "SELECT bytes FROM shares")
     assert before - after > held > 0
 
 
 def test_an_archive_without_them_gets_them(aggregator, kvmfleet, calm):
     aggregator.stop()
-    for dropped in ("TRIGGER day_added", "TRIGGER day_dropped", "VIEW buckets_of_days",
-                    "TABLE stale_fortnights", "TABLE fortnights"):
+    for dropped in ("TRIGGER day_inserted", "TRIGGER day_deleted", "VIEW day_buckets",
+                    "TABLE stale_day_sums", "TABLE day_sums"):
         sql(aggregator, f"DROP {dropped}")
     aggregator.start()
     fleet.wait_for(aggregator.has_day_sums)
-    assert lengths(aggregator, "calm") == [14, 14, 14, 14]
+    assert lengths(aggregator, "calm") == [16] * 4
     assert count(kvmfleet, aggregator) == (exits(calm), [])

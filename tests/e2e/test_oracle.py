@@ -147,8 +147,8 @@ def test_sqlite(kvmfleet, aggregator, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[::2])
-def test_fortnights_in_sqlite(kvmfleet, aggregator, seed):
-    """Fifty days, of which one interval of each host comes after its fortnight was built."""
+def test_day_sums_in_sqlite(kvmfleet, aggregator, seed):
+    """Fifty days, of which one interval of each host comes after its sums were built."""
     fleet = Fleet(seed, scale=3600)
     late = {host: sent[len(sent) // 3:][:1] for host, sent in fleet.sent.items()}
     for host, intervals in fleet.sent.items():

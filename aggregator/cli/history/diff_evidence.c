@@ -6,7 +6,6 @@
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/query/label.h"
-#include "aggregator/query/lineage.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -48,8 +47,8 @@ static char *identity_of(const Wire__Row *row)
     if (!row->uuid || !row->uuid[strspn(row->uuid, "0-")])
         return text_format("%s\n%s", row->host, row->guest);
     SCOPED(scoped_free)
-    char *scope = lineage_scope(label_find(row->labels, row->n_labels, "cluster"),
-                                label_find(row->labels, row->n_labels, "namespace"));
+    char *scope = text_format("%s\n%s", label_find(row->labels, row->n_labels, "cluster") ?: "",
+                              label_find(row->labels, row->n_labels, "namespace") ?: "");
     return text_format("\n%s\n%s", row->uuid, scope);
 }
 

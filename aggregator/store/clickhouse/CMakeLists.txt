@@ -11,6 +11,7 @@ add_library(clickhouse STATIC
     migration.c
     move.c
     open.c
+    ranking.c
     read.c
     reshard.c
     roll.c

@@ -29,7 +29,7 @@ struct temporary_table {
 struct statement {
     const char *sql;
     const uint8_t *rows; /* a buffer, for an INSERT */
-    struct temporary_table tables[2];
+    struct temporary_table tables[3];
     const char *parameters;
     bool is_for_one_node; /* no other may stand in */
     long timeout_ms;      /* for all nodes together; zero is 30 s, or none if the next is set */

@@ -269,7 +269,8 @@ bool choice_run(const struct choice *choice, struct store_view *view, const stru
                             select_and_from, tiers, rest);
     struct statement statement = {
         sql, .tables = {{"wanted", "wanted_id UInt64, bundle UInt32, place UInt32", choice->ids},
-                        {"wanted_hosts", "wanted_host String", choice->hosts}}};
+                        {"wanted_hosts", "wanted_host String", choice->hosts},
+                        {choice->leaders ? "leaders" : NULL, "leader UInt64", choice->leaders}}};
     return run(view, scan, statement, reply, error);
 }
 
@@ -277,6 +278,7 @@ void choice_clear(struct choice *choice)
 {
     arrfree(choice->ids);
     arrfree(choice->hosts);
+    arrfree(choice->leaders);
 }
 
 bool fail_as_replaced(struct error *error)

@@ -227,6 +227,7 @@ int64_t listed_middle_ns(const struct listed *row);
 struct choice {
     uint8_t *ids;
     uint8_t *hosts;
+    uint8_t *leaders;   /* may be filled with incarnations, for a table of that name */
     uint32_t last_host; /* plus one */
     uint32_t periods[TIER_COUNT][2];
     size_t count;
@@ -272,6 +273,11 @@ bool visit_as_damaged(const char *host, const struct listed *row, interval_visit
                       void *context, struct error *error);
 /* Of what was fetched from `outline`. */
 bool header_is_sound(struct store_view *view, const struct listed *row);
+
+/* ranking.c */
+bool listed_can_be_ranked(const struct listed *row);
+bool ranking_fetch(const struct listing *listing, struct store_view *view,
+                   const struct store_scan *scan, struct error *error);
 
 /* sums.c. It starts as zeros. */
 struct sums {

@@ -111,7 +111,8 @@ static bool scan_hosts(struct scanner *scanner, const struct store_scan *scan, i
                        struct error *error)
 {
     SCOPED(listing_clear) struct listing listing = {0};
-    if (!listing_read_chosen(&listing, scanner->view, scan, error))
+    if (!listing_read_chosen(&listing, scanner->view, scan, error) ||
+        (scan->ranking && scan->grain && !ranking_fetch(&listing, scanner->view, scan, error)))
         return false;
     struct listed *rows = listing.rows;
     if (rows)
@@ -137,6 +138,7 @@ static bool scan_hosts(struct scanner *scanner, const struct store_scan *scan, i
         struct store_scan again = *scan;
         again.hosts = hosts;
         again.host_count = arrlenu(hosts);
+        again.ranking = NULL;
         /* A sum also fails where an INSERT was done twice, until the copies are merged. */
         again.grain = attempt == 1 ? scan->grain : NULL;
         if (!scan_hosts(scanner, &again, attempt + 1, error))

@@ -68,13 +68,14 @@ static void make_bundles(struct sums *sums, const struct listing *listing,
 
 #define GROUPS "bundle, event, class, of_host, peer_number, has_key, key"
 
-static char *describe_sums(const struct grain *grain)
+static char *describe_sums(const struct grain *grain, bool is_ranked)
 {
     SCOPED(scoped_free)
     char *names = text_format("event class of_host peer_number has_key key count time_ns cpu_ns"
-                              " completed completed_ns min_ns max_ns%s%s",
+                              " completed completed_ns min_ns max_ns%s%s%s",
                               grain->tells_guests_apart ? " guest_number" : "",
-                              grain->needs_histograms ? " buckets counts" : "");
+                              grain->needs_histograms ? " buckets counts" : "",
+                              is_ranked ? " incarnation" : "");
     SCOPED(scoped_free) char *measures = schema_measures(names);
     return text_format(
         "SELECT " GROUPS "%s, sum(completed), sum(completed_ns),"
@@ -82,13 +83,19 @@ static char *describe_sums(const struct grain *grain)
         " sumMap([place], [count], [time_ns], [cpu_ns])"
         " FROM intervals ARRAY JOIN %s GLOBAL ALL INNER JOIN"
         " (SELECT wanted_id, bundle, place FROM wanted) AS bundles ON id = wanted_id",
-        grain->tells_guests_apart ? ", guest_number" : "",
+        grain->tells_guests_apart ? ", min(guest_number)" : "",
         grain->needs_histograms ? ", sumMap(buckets, counts)" : "", measures);
 }
 
-/* Rows that have only a histogram stay apart, since some tables have no place for them. */
-static char *describe_groups(const struct grain *grain)
+/* Rows that have only a histogram stay apart, since some tables have no place for them. The guests
+ * of a rollup that do not lead come as one of them, since the query pools them all. */
+static char *describe_groups(const struct grain *grain, bool is_ranked)
 {
+    const char *guests = is_ranked
+                             ? ", if(is_rollup AND guest_number > 0 AND incarnation GLOBAL NOT IN"
+                               " (SELECT leader FROM leaders), -1, guest_number)"
+                         : grain->tells_guests_apart ? ", guest_number"
+                                                     : "";
     char *events = text_format("%d", EVENT_TALLY);
     for (int event = 0; event < EVENT_COUNT; event++)
         if (grain->events & 1U << event)
@@ -97,8 +104,7 @@ static char *describe_groups(const struct grain *grain)
     char *summaries = text_format(" AND (of_host = is_rollup OR event = %d)", EVENT_TALLY);
     char *sql = text_format("AND event IN (%s)%s GROUP BY " GROUPS
                             "%s, count = 0 AND time_ns = 0 AND completed = 0",
-                            events, grain->needs_only_summaries ? summaries : "",
-                            grain->tells_guests_apart ? ", guest_number" : "");
+                            events, grain->needs_only_summaries ? summaries : "", guests);
     free(events);
     return sql;
 }
@@ -189,8 +195,13 @@ bool sums_fetch(struct sums *sums, const struct listing *listing, struct store_v
 {
     SCOPED(choice_clear) struct choice choice = {0};
     make_bundles(sums, listing, scan->grain, rows, &choice);
-    SCOPED(scoped_free) char *select = describe_sums(scan->grain);
-    SCOPED(scoped_free) char *groups = describe_groups(scan->grain);
+    bool is_ranked = ranking_is_made(scan->ranking);
+    for (uint32_t number = 0; is_ranked && number < intern_table_size(&scan->ranking->leaders);
+         number++)
+        put_number(&choice.leaders,
+                   *(const uint64_t *)intern_table_key(&scan->ranking->leaders, number), 8);
+    SCOPED(scoped_free) char *select = describe_sums(scan->grain, is_ranked);
+    SCOPED(scoped_free) char *groups = describe_groups(scan->grain, is_ranked);
     SCOPED(reply_clear) struct reply reply = {0};
     if (!choice_run(&choice, view, scan, select, groups, &reply, error))
         return false;
@@ -240,6 +251,7 @@ static bool fill_header(void *context, const struct interval *header, struct err
     interval.keys = filling->bundle->keys;
     interval.key_count = arrlenu(interval.keys);
     interval.contents = &contents;
+    interval.is_ranked = filling->scan->ranking && header->rolled.tier;
     return filling->scan->visit(filling->scan->context, &interval, error);
 }
 

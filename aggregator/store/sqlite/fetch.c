@@ -92,6 +92,22 @@ enum payload_state view_read_stored_rollup(struct store_view *view, const struct
     return finish_row(row, whole);
 }
 
+static enum depth without_detail(void *context, const struct interval *summary)
+{
+    (void)context, (void)summary;
+    return DEPTH_GUESTS;
+}
+
+struct unpacked view_unpack_guests(struct store_view *view, const struct listed_block *block)
+{
+    struct error error;
+    struct unpacked rollup = {&view->stored_rollup.interval, NULL};
+    if (view_read_stored_rollup(view, &(struct store_scan){.depth = without_detail}, block,
+                                &error) == PAYLOAD_WHOLE)
+        rollup.contents = columns_unpack(view->columns, rollup.interval, &error);
+    return rollup;
+}
+
 /* How far a block's intervals have been visited. */
 struct progress {
     const struct store_scan *scan;

@@ -16,6 +16,8 @@ enum { PAGE_BYTES = 4096 };
 
 /* In the column `tier`: not rolled up yet. */
 enum { TIER_FRESH = -1 };
+/* In its place in a list of blocks: a row of `day_sums`. */
+enum { TIER_DAY_SUM = TIER_COUNT };
 
 struct store {
     const struct store_kind *kind;
@@ -63,9 +65,10 @@ struct store_view {
     const struct store *store;
     struct database database;
     struct block_codec codec;
+    struct columns *columns;
     struct stored_rollup_reader stored_rollup;
-    struct cached_cast *casts;  /* the last of each host, in this transaction */
-    Wire__Cast *day_sum_cast; /* of the last that was read */
+    struct cached_cast *casts; /* the last of each host, in this transaction */
+    Wire__Cast *day_sum_cast;  /* of the last that was read */
     struct stored_host *hosts;
     struct intern_table damage_logged;
 };
@@ -194,16 +197,23 @@ struct listed_block {
 /* Reads a rollup into view->stored_rollup, to the scan's depth. */
 enum payload_state view_read_stored_rollup(struct store_view *view, const struct store_scan *scan,
                                            const struct listed_block *block, struct error *error);
+/* The same without its detail, and unpacked. It has no contents if it cannot be read. */
+struct unpacked view_unpack_guests(struct store_view *view, const struct listed_block *block);
 /* Gives each of a block's intervals to the scan's visitor, or a gap if the block is damaged. */
 bool view_visit_block(struct store_view *view, const struct store_scan *scan,
                       const struct listed_block *block, struct error *error);
 
-/* fortnights.c */
+/* day_sums.c */
 void day_sums_create(struct database *database);
 /* Builds some that are stale, and says whether there may be more. */
 bool day_sums_build(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
-                      struct error *error);
-/* Takes the blocks that a scan has still to visit. If a fortnight can stand for the first of them,
- * reads it into view->stored_rollup and returns for how many. Otherwise returns zero. */
-size_t view_read_fortnight(struct store_view *view, const struct store_scan *scan,
-                           const int64_t *blocks, size_t count);
+                    struct error *error);
+/* Finds the longest of the host's earliest sums in a span of the day tier, and narrows the span to
+ * its days. */
+bool view_find_day_sum(struct store_view *view, const char *host, struct segment *span,
+                       struct listed_block *sum);
+/* Reads one into view->stored_rollup. Returns false if it is damaged, or the scan refuses it. */
+bool view_read_day_sum(struct store_view *view, const struct store_scan *scan, int64_t id);
+/* Of a day sum or a rollup. Returns false if its guests cannot be ranked. */
+bool view_read_totals(struct store_view *view, const struct listed_block *block,
+                      struct guest_total **totals);

@@ -14,6 +14,7 @@ struct store_view *sqlite_view_open(const struct store *store, struct error *err
     struct store_view *view = NEW(struct store_view);
     view->kind = store->kind;
     view->store = store;
+    view->columns = columns_new();
     if (database_open(&view->database, store->path, SQLITE_OPEN_READONLY, error))
         return view;
     error_add_context(error, "%s", store->path);
@@ -37,6 +38,7 @@ void sqlite_view_close(struct store_view *view)
     stored_rollup_reader_clear(&view->stored_rollup);
     intern_table_clear(&view->damage_logged);
     block_codec_clear(&view->codec);
+    columns_free(view->columns);
     database_clear(&view->database);
     free(view);
 }
