@@ -68,8 +68,9 @@ static void on_committed(void *context)
 
 void committer_start(struct committer *committer, uv_loop_t *loop)
 {
-    committer->job =
-        job_new(loop, (struct job_steps){prepare, commit, .done = on_committed}, committer);
+    committer->job = job_new(
+        loop, (struct job_steps){prepare, commit, .done = on_committed, .is_background = true},
+        committer);
     committer->loop = loop;
 }
 

@@ -36,10 +36,12 @@ static void set_ledger(Wire__Row *row, const struct scope *scope)
     uint64_t whole_ns = 0;
     for (size_t state = 0; state < STATE_COUNT; state++)
         whole_ns = saturating_add(whole_ns, scope->state_ns[state]);
-    for (size_t state = 0; state < STATE_COUNT && whole_ns && whole_ns != UINT64_MAX; state++)
-        if (state != STATE_VMM || !(scope->traits & VMM_UNKNOWN))
-            column_set(column_of_state(state), row,
-                       (double)scope->state_ns[state] / (double)whole_ns);
+    for (const struct column *column = column_table;
+         column->name && whole_ns && whole_ns != UINT64_MAX; column++)
+        if (column->source == FROM_STATE &&
+            (column->source_kind != STATE_VMM || !(scope->traits & VMM_UNKNOWN)))
+            column_set(column, row,
+                       (double)scope->state_ns[column->source_kind] / (double)whole_ns);
     uint64_t wanted_ns = whole_ns - scope->state_ns[STATE_IDLE] - scope->state_ns[STATE_BLOCKED];
     if (whole_ns && whole_ns != UINT64_MAX)
         SET(row, steal_share,

@@ -22,7 +22,7 @@ struct making {
         uint32_t row_class;
     } reasons[MOST_REASONS];
     size_t last_reason;
-    const uint32_t *places;
+    uint32_t *places; /* NONE for a guest whose vCPUs are not known */
 };
 
 static bool lists_whole_stays(const struct presence *vcpus)
@@ -34,7 +34,7 @@ static bool lists_whole_stays(const struct presence *vcpus)
 }
 
 /* Returns MOST_REASONS if there are too many. Rows of one reason are mostly side by side. */
-static size_t find_reason(struct making *making, const struct row_key *key)
+static inline size_t find_reason(struct making *making, const struct row_key *key)
 {
     size_t *count = &making->shape.reasons;
     size_t index = making->last_reason;
@@ -49,11 +49,10 @@ static size_t find_reason(struct making *making, const struct row_key *key)
     return making->last_reason = (*count)++;
 }
 
-static bool is_usual(const struct making *making, const struct row_key *key)
+static inline bool is_usual(const struct making *making, const struct row_key *key)
 {
-    return key->guest != NONE &&
-           member_vcpu_count(making->cast->members[making->places[key->guest]]) &&
-           key->key != NONE && key->peer == NONE && key->row_class != CLASS_LATENCY;
+    return key->guest != NONE && making->places[key->guest] != NONE && key->key != NONE &&
+           key->peer == NONE && key->row_class != CLASS_LATENCY;
 }
 
 static bool is_pulse_histogram(const struct making *making, const struct row *row)
@@ -102,23 +101,26 @@ static bool take_exits(struct making *making, const struct row *row, const struc
         if (is_pulse_histogram(making, row)) {
             take_histogram(digest,
                            pulse_histogram_is_by_key(row) ? guests + find_reason(making, &row->key)
-                                                          : making->places[row->key.guest],
+                                                          : making->cast->places[row->key.guest],
                            &row->measure.histogram);
             continue;
         }
         size_t reason = find_reason(making, &row->key);
         uint32_t place = making->places[row->key.guest];
-        bool is_halt = row->key.row_class == CLASS_HALT;
         struct measure measure = row->measure;
+        digest->counts[reason * guests + place] += measure.count;
+        digest->beat_counts[guests + reason] += measure.count;
+        digest->beat_counts[place] += measure.count;
+        digest->reasons[reason].measure.count += measure.count;
+        measure.count = 0;
+        if (measure_is_empty(&measure))
+            continue;
+        bool is_halt = row->key.row_class == CLASS_HALT;
         take_histogram(digest, guests + reason, &measure.histogram);
         if (!is_halt)
             take_histogram(digest, place, &measure.histogram);
         measure.histogram = (struct histogram){0};
         measure_merge(&digest->reasons[reason].measure, &measure);
-        digest->counts[reason * guests + place] += measure.count;
-        digest->beat_counts[guests + reason] += measure.count;
-        digest->beat_counts[place] += measure.count;
-        measure.count = 0;
         struct share *share = &digest->shares[place];
         measure_merge(is_halt ? &share->halts : &share->work, &measure);
     }
@@ -153,7 +155,7 @@ static bool take_gauge(struct making *making, const struct gauge *gauge)
         return false;
     struct gauge_reading *readings[] = {&digest->gauges[gauge->kind], NULL};
     if (gauge->guest != NONE)
-        readings[1] = &digest_readings(digest, gauge->kind)[making->places[gauge->guest]];
+        readings[1] = &digest_readings(digest, gauge->kind)[making->cast->places[gauge->guest]];
     for (size_t index = 0; index < LENGTH(readings) && readings[index]; index++)
         *readings[index] =
             (struct gauge_reading){saturating_add(readings[index]->value, gauge->value),
@@ -162,7 +164,7 @@ static bool take_gauge(struct making *making, const struct gauge *gauge)
     if (readings[1] && gauge->kind == GAUGE_RESIDENT_BYTES) {
         double byte_ns = (double)gauge->value * (double)interval_covered_ns(making->interval);
         digest->resident_byte_ns += byte_ns;
-        digest->shares[making->places[gauge->guest]].resident_byte_ns += byte_ns;
+        digest->shares[making->cast->places[gauge->guest]].resident_byte_ns += byte_ns;
     }
     return true;
 }
@@ -227,12 +229,16 @@ struct digest *digest_new(const struct interval *interval, const struct contents
     if (interval->rolled.tier || interval->rolled.further || !lists_whole_stays(contents->vcpus))
         return NULL;
     struct cast *cast = cast_new(interval, contents->vcpus, last);
+    SCOPED(scoped_free) uint32_t *places = memory_zeroed(interval->guest_count + 1, sizeof *places);
+    for (size_t index = 0; index < interval->guest_count; index++)
+        places[index] =
+            member_vcpu_count(cast->members[cast->places[index]]) ? cast->places[index] : NONE;
     struct making making = {
         .interval = interval,
         .contents = contents,
         .cast = cast,
         .shape = {interval->guest_count, .beats = 1, .gaps = interval->gap_count},
-        .places = cast->places};
+        .places = places};
     if (!take_event(&making, EVENT_VMEXIT, size_up_exits)) {
         cast_release(making.cast);
         return NULL;

@@ -10,7 +10,7 @@
 #include "common/stream/reader.h"
 
 enum {
-    COMPRESSION_LEVEL = 1,
+    COMPRESSION_LEVEL = -1, /* most of a block is compressed already */
     /* A block is read whole, and lost whole. */
     FULL_BYTES = 1 << 20,
     FULL_INTERVALS = 64,

@@ -177,7 +177,8 @@ char *events_describe(uint32_t events)
 enum state state_named(const char *key)
 {
     enum state state = 0;
-    while (state < STATE_COUNT && strcmp(key, state_names[state]) != 0)
+    while (state < STATE_COUNT &&
+           (*key != *state_names[state] || strcmp(key, state_names[state]) != 0))
         state++;
     return state;
 }

@@ -30,13 +30,8 @@ void measure_merge(struct measure *into, const struct measure *from)
     into->cpu_ns = saturating_add(into->cpu_ns, from->cpu_ns);
     into->completed = saturating_add(into->completed, from->completed);
     into->completed_ns = saturating_add(into->completed_ns, from->completed_ns);
-    histogram_merge(&into->histogram, &from->histogram);
-}
-
-bool measure_is_empty(const struct measure *measure)
-{
-    return !measure->count && !measure->time_ns && !measure->completed &&
-           !measure->histogram.length;
+    if (from->histogram.length)
+        histogram_merge(&into->histogram, &from->histogram);
 }
 
 bool measure_percentile(const struct measure *measure, unsigned percent, uint64_t *value_ns)

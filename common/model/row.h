@@ -63,7 +63,13 @@ static inline struct measure measure_only(const struct measure *measure, unsigne
 /* Notes the end of a span. It leaves count, time_ns and cpu_ns alone. */
 void measure_complete(struct measure *measure, uint64_t length_ns);
 void measure_merge(struct measure *into, const struct measure *from);
-bool measure_is_empty(const struct measure *measure);
+
+static inline bool measure_is_empty(const struct measure *measure)
+{
+    return !measure->count && !measure->time_ns && !measure->completed &&
+           !measure->histogram.length;
+}
+
 /* Returns false if it is not known. The result lies between min_ns and max_ns. */
 bool measure_percentile(const struct measure *measure, unsigned percent, uint64_t *value_ns);
 void measure_clear(struct measure *measure);
