@@ -56,6 +56,7 @@ struct agent_presence {
 
 struct connection {
     LIST_ENTRY(connection) siblings;
+    TAILQ_ENTRY(connection) in_line;
     struct server *server;
     struct link *link;
     struct session session; /* its peer is NULL until it is welcomed */
@@ -66,6 +67,7 @@ struct connection {
     bool asking;
     bool paused;
     bool is_held_up; /* it is paused until a commit makes room */
+    bool is_in_line; /* or until its turn comes */
     bool refused;
     bool served; /* it has what it came for, and its end is no news */
 };
@@ -87,6 +89,8 @@ struct server {
     struct admission admission;
     uv_timer_t throttle;
     bool any_paused;
+    TAILQ_HEAD(, connection) line;
+    uv_timer_t line_timer;
     struct registry *registry; /* the queue's to use */
     struct registry_queue *registry_queue;
     struct registrar registrar; /* it only reads */
@@ -149,6 +153,10 @@ void throttle_enter(struct connection *connection);
 /* Counts it against its identity, and returns whether it may go on. */
 bool throttle_identify(struct connection *connection);
 void throttle_charge(struct connection *connection, uint64_t work_bytes);
+/* All agents send at the same moment. Once a turn of the loop has grown long, this puts one in line
+ * for a later turn, so that screens are heard and answered in between. */
+void throttle_defer(struct connection *connection);
+void throttle_leave(struct connection *connection);
 /* Stops or resumes reading it. */
 void throttle_regulate(struct connection *connection);
 /* Does that for all that are stopped. The context is the server. */

@@ -249,6 +249,8 @@ static void on_received(void *context, size_t bytes, size_t frames)
     if (connection->ticket.account == &connection->server->admission.strangers)
         return;
     throttle_charge(connection, RECEIVED_BYTE_WORK_BYTES * bytes + FRAME_WORK_BYTES * frames);
+    if (bytes)
+        throttle_defer(connection);
     throttle_regulate(connection);
 }
 
@@ -296,7 +298,7 @@ static void on_closed(void *context, enum link_end end, const char *reason)
     if (connection->session.peer)
         session_end(&connection->session);
     LIST_REMOVE(connection, siblings);
-    admission_leave(&server->admission, &connection->ticket);
+    throttle_leave(connection);
     if (server->query_pool) {
         log_end(connection, end, reason);
         server->refusals[REFUSAL_SESSION] += connection->refused;
@@ -370,7 +372,10 @@ struct server *server_new(uv_loop_t *loop, struct store *store, struct registry 
     uv_tcp_init(loop, &server->listener);
     uv_timer_init(loop, &server->sweeper);
     uv_timer_init(loop, &server->throttle);
-    server->listener.data = server->sweeper.data = server->throttle.data = server;
+    uv_timer_init(loop, &server->line_timer);
+    TAILQ_INIT(&server->line);
+    server->listener.data = server->sweeper.data = server->throttle.data = server->line_timer.data =
+        server;
     uv_timer_start(&server->sweeper, on_sweep, SWEEP_MS, SWEEP_MS);
     return server;
 }
@@ -447,6 +452,7 @@ void server_stop(struct server *server)
     findings_job_close(server->findings);
     server->findings = NULL;
     uv_close((uv_handle_t *)&server->throttle, NULL);
+    uv_close((uv_handle_t *)&server->line_timer, NULL);
     query_pool_close(server->query_pool);
     server->query_pool = NULL;
     peers_close(server->peers);

@@ -6,7 +6,7 @@
 
 /* A peer that does not read what it is sent is not read either. */
 enum { UNSENT_BYTES = 1 << 20 };
-enum { REVIEW_MS = 20 };
+enum { REVIEW_MS = 20, LONG_TURN_MS = 10, AGENTS_A_TURN = 32 };
 
 void throttle_enter(struct connection *connection)
 {
@@ -59,7 +59,8 @@ void throttle_regulate(struct connection *connection)
     /* Whoever only asks is served even while the disk is full. */
     bool writes = (session->peer && session->peer->role == ROLE_AGENT) || session->import;
     connection->is_held_up = writes && !intake_has_room(&server->intake, &session->sender);
-    connection->paused = is_overdrawn || connection->is_held_up || connection->registry_job ||
+    connection->paused = is_overdrawn || connection->is_held_up || connection->is_in_line ||
+                         connection->registry_job ||
                          link_queued_bytes(connection->link) > UNSENT_BYTES;
     server->any_paused |= connection->paused;
     if (connection->paused)
@@ -75,6 +76,44 @@ void throttle_review(void *context)
         return;
     server->any_paused = false;
     connections_each(each, server) if (each->paused) throttle_regulate(each);
+}
+
+static void leave_line(struct connection *connection)
+{
+    if (connection->is_in_line)
+        TAILQ_REMOVE(&connection->server->line, connection, in_line);
+    connection->is_in_line = false;
+}
+
+static void on_next_turn(uv_timer_t *timer)
+{
+    struct server *server = timer->data;
+    for (int left = AGENTS_A_TURN; left && !TAILQ_EMPTY(&server->line); left--) {
+        struct connection *first = TAILQ_FIRST(&server->line);
+        leave_line(first);
+        throttle_regulate(first);
+    }
+    if (TAILQ_EMPTY(&server->line))
+        uv_timer_stop(timer);
+}
+
+void throttle_defer(struct connection *connection)
+{
+    struct server *server = connection->server;
+    const struct subject *peer = connection->session.peer;
+    if (!peer || peer->role != ROLE_AGENT || connection->is_in_line ||
+        uv_hrtime() - turn_ns(server) < LONG_TURN_MS * NS_PER_MS)
+        return;
+    if (TAILQ_EMPTY(&server->line))
+        uv_timer_start(&server->line_timer, on_next_turn, 1, 1);
+    TAILQ_INSERT_TAIL(&server->line, connection, in_line);
+    connection->is_in_line = true;
+}
+
+void throttle_leave(struct connection *connection)
+{
+    leave_line(connection);
+    admission_leave(&connection->server->admission, &connection->ticket);
 }
 
 bool throttle_may_answer(struct connection *connection)
