@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/roster.h"
+#include "common/base/repeats.h"
 #include "common/model/row.h"
 
 /* The source of a migration lingers, paused, and two hosts' clocks differ. */
@@ -72,13 +73,12 @@ static void attach(struct sighting *sightings, struct sighting ***ends, struct s
 /* Most guests have their UUID to themselves, and need not be sorted. */
 static struct sighting **find_kin(struct sighting *sightings, size_t count)
 {
-    size_t places = 16 * count + 1;
-    SCOPED(scoped_free) uint8_t *uses = memory_zeroed(places, 1);
+    SCOPED(repeats_clear) struct repeats repeats = repeats_new(count);
     for (struct sighting *each = sightings; each < sightings + count; each++)
-        uses[each->uuid_hash % places] += uses[each->uuid_hash % places] < 2;
+        repeats_add(&repeats, each->uuid_hash);
     struct sighting **kin = NULL;
     for (struct sighting *each = sightings; each < sightings + count; each++)
-        if (each->uuid_hash && uses[each->uuid_hash % places] > 1)
+        if (each->uuid_hash && repeats_may_have(&repeats, each->uuid_hash))
             arrput(kin, each);
     return kin;
 }

@@ -13,11 +13,6 @@ static char *copy_known(const char *text)
     return text && *text ? text_copy(text) : NULL;
 }
 
-static const char *text_of(const struct table *table, uint32_t number)
-{
-    return number == NONE ? NULL : intern_table_key(&table->roster->texts, number);
-}
-
 void row_set_origin(Wire__Row *row, unsigned traits)
 {
     if (traits & REPLAYED)
@@ -107,7 +102,7 @@ static void name_scope(const struct table *table, uint32_t number, Wire__Row *ro
 {
     const struct scope_key *key = intern_table_key(&table->scope_keys, number);
     for (size_t index = 0; index < arrlenu(table->labels); index++)
-        add_label(row, table->labels[index], text_of(table, key->labels[index]));
+        add_label(row, table->labels[index], roster_text_of(table->roster, key->labels[index]));
     row->has_vcpu = key->vcpu != NONE;
     row->vcpu = key->vcpu;
     if (key->host == NONE)
@@ -150,9 +145,10 @@ void table_name_row(const struct table *table, uint32_t group, Wire__Row *row)
     name_scope(table, key->scope, row);
     row_set_origin(row, traits);
 
-    row->key = copy_known(text_of(table, key->key));
-    row->parent = copy_known(text_of(table, key->parent));
-    row->leading_key = copy_known(text_of(table, table->whole.groups[group].leading_key));
+    row->key = copy_known(roster_text_of(table->roster, key->key));
+    row->parent = copy_known(roster_text_of(table->roster, key->parent));
+    row->leading_key =
+        copy_known(roster_text_of(table->roster, table->whole.groups[group].leading_key));
     if (row->key && !(traits & NOT_X86))
         row->meaning = copy_known(meaning_of(table->selection->event, row->key));
     if (key->row_class != NONE)

@@ -1,4 +1,5 @@
 #include "aggregator/query/pool.h"
+#include "common/base/repeats.h"
 
 #include <string.h>
 
@@ -124,12 +125,6 @@ void pooling_sweep_if_due(struct pooling *pooling, struct roster *roster, struct
     pooling->guests_left = arrlenu(roster->guests);
 }
 
-static int compare_identities(const void *left, const void *right)
-{
-    return (*(const uint64_t *)left > *(const uint64_t *)right) -
-           (*(const uint64_t *)left < *(const uint64_t *)right);
-}
-
 bool pooling_settle(struct pooling *pooling, struct roster *roster, struct table *tables)
 {
     if (!pooling->identities)
@@ -138,19 +133,26 @@ bool pooling_settle(struct pooling *pooling, struct roster *roster, struct table
     /* Those that have stayed for their rank would have another, if they had a history. */
     SCOPED(scoped_free) bool *is_ranked = memory_zeroed(arrlenu(roster->guests), sizeof(bool));
     find_needless(pooling, roster, tables, is_ranked);
+    SCOPED(repeats_clear)
+    struct repeats repeats = repeats_new(arrlenu(pooling->identities) + arrlenu(roster->guests));
     array_each(guest, roster->guests)
         if (is_ranked[guest - roster->guests])
             arrput(pooling->identities, identity_of(guest));
-    uint64_t *pooled = pooling->identities;
-    size_t count = arrlenu(pooled);
-    qsort(pooled, count, sizeof *pooled, compare_identities);
-    for (size_t index = 1; index < count; index++)
-        if (pooled[index] == pooled[index - 1])
-            spare(pooling, pooled[index]);
+        else
+            repeats_add(&repeats, identity_of(guest));
+    array_each(identity, pooling->identities)
+        repeats_add(&repeats, *identity);
+    SCOPED(intern_table_clear) struct intern_table pooled = {0};
+    array_each(identity, pooling->identities) {
+        uint32_t fresh = intern_table_size(&pooled);
+        if (repeats_may_have(&repeats, *identity) &&
+            intern_table_add(&pooled, identity, sizeof *identity) != fresh)
+            spare(pooling, *identity);
+    }
     array_each(guest, roster->guests) {
         uint64_t identity = identity_of(guest);
         if (!guest->is_pool && !is_ranked[guest - roster->guests] &&
-            bsearch(&identity, pooled, count, sizeof *pooled, compare_identities))
+            intern_table_find(&pooled, &identity, sizeof identity) != INTERN_TABLE_MISSING)
             spare(pooling, identity);
     }
     return !pooling->has_spared;

@@ -99,6 +99,9 @@ static bool prepare(struct query *query, int64_t now_ns, struct error *error)
     for (size_t index = 0; index < request->n_tables; index++)
         if (!add_table(query, request->tables[index], error))
             return false;
+    query->roster.keeps_only_names = !request->marks;
+    array_each(table, query->tables)
+        query->roster.keeps_only_names &= !table->wants_facts;
     wire__selection__init(&query->totals);
     query->totals.ledger = true;
     return !request->totals || add_table(query, &query->totals, error);

@@ -45,12 +45,16 @@ static bool same_tuning(const Wire__Tuning *left, const Wire__Tuning *right)
            strcmp(left->apicv_inhibits, right->apicv_inhibits) == 0;
 }
 
-static bool same_guest(const Wire__Guest *left, const Wire__Guest *right)
+static bool same_guest(const struct roster *roster, const Wire__Guest *left,
+                       const Wire__Guest *right)
 {
-    return strcmp(left->name, right->name) == 0 && strcmp(left->uuid, right->uuid) == 0 &&
-           left->idles_in_guest == right->idles_in_guest && same_setup(left->setup, right->setup) &&
-           same_tuning(left->tuning, right->tuning) && left->n_labels == right->n_labels &&
-           same_labels(left->labels, right->labels, left->n_labels);
+    if (strcmp(left->name, right->name) != 0 || strcmp(left->uuid, right->uuid) != 0)
+        return false;
+    return roster->keeps_only_names ||
+           (left->idles_in_guest == right->idles_in_guest &&
+            same_setup(left->setup, right->setup) && same_tuning(left->tuning, right->tuning) &&
+            left->n_labels == right->n_labels &&
+            same_labels(left->labels, right->labels, left->n_labels));
 }
 
 void *roster_keep_facts(struct roster *roster, void *former, const void *facts)
@@ -75,6 +79,36 @@ uint32_t roster_host(struct roster *roster, const Wire__Host *facts, int64_t cas
     return number;
 }
 
+static size_t names_bytes(const Wire__Guest *facts)
+{
+    return sizeof *facts + strlen(facts->name) + strlen(facts->uuid) + 2;
+}
+
+/* A long window meets very many guests, and a whole message is slow to copy and to free. */
+static Wire__Guest *keep_guest(struct roster *roster, const Wire__Guest *facts)
+{
+    if (!roster->keeps_only_names)
+        return roster_keep_facts(roster, NULL, facts);
+    size_t bytes = names_bytes(facts);
+    roster->held_bytes += bytes;
+    Wire__Guest *copy = memory_resize(NULL, bytes);
+    *copy = (Wire__Guest)WIRE__GUEST__INIT;
+    copy->pid = facts->pid;
+    copy->name = (char *)(copy + 1);
+    copy->uuid = stpcpy(copy->name, facts->name) + 1;
+    stpcpy(copy->uuid, facts->uuid);
+    return copy;
+}
+
+static void drop_facts(struct roster *roster, const struct guest *guest)
+{
+    if (guest->is_borrowed)
+        return;
+    bool is_bare = roster->keeps_only_names;
+    roster->held_bytes -= is_bare ? names_bytes(guest->facts) : message_footprint(guest->facts);
+    (is_bare ? free : message_free)(guest->facts);
+}
+
 static uint32_t number_guest(struct roster *roster, uint32_t host, const struct interval *interval,
                              uint64_t boot_hash, const Wire__Guest *facts, bool borrows)
 {
@@ -83,7 +117,7 @@ static uint32_t number_guest(struct roster *roster, uint32_t host, const struct 
     uint64_t identity[] = {host, hash};
     uint32_t number = intern_table_add(&roster->incarnations, identity, sizeof identity);
     if (number == arrlenu(roster->guests)) {
-        Wire__Guest *copy = borrows ? (Wire__Guest *)facts : roster_keep_facts(roster, NULL, facts);
+        Wire__Guest *copy = borrows ? (Wire__Guest *)facts : keep_guest(roster, facts);
         struct guest fresh = {hash,
                               guest_uuid_hash(facts->uuid),
                               copy,
@@ -92,14 +126,18 @@ static uint32_t number_guest(struct roster *roster, uint32_t host, const struct 
                               borrows,
                               .host = host,
                               .cluster = NONE,
+                              .namespace = NONE,
                               .seen.start_ns = INT64_MAX};
         fresh.is_outranked =
             ranking_is_made(&roster->ranking) && !ranking_has(&roster->ranking, hash);
         arrput(roster->guests, fresh);
     }
     struct guest *guest = &roster->guests[number];
-    if (guest->cluster == NONE && *facts->uuid)
+    if (guest->cluster == NONE && *facts->uuid) {
         guest->cluster = roster_text(roster, label_value(interval->host, facts, "cluster") ?: "");
+        guest->namespace =
+            roster_text(roster, label_find(facts->labels, facts->n_labels, "namespace"));
+    }
     return number;
 }
 
@@ -111,8 +149,10 @@ static void note_guest(struct roster *roster, struct guest *guest, const struct 
     guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval_longest_ns(interval));
     if (interval->start_ns <= guest->facts_ns)
         return;
-    if (!interval_has_cast(interval, guest->facts_cast) && !same_guest(guest->facts, facts)) {
-        guest->facts = roster_keep_facts(roster, guest->is_borrowed ? NULL : guest->facts, facts);
+    if (!interval_has_cast(interval, guest->facts_cast) &&
+        !same_guest(roster, guest->facts, facts)) {
+        drop_facts(roster, guest);
+        guest->facts = keep_guest(roster, facts);
         guest->uuid_hash = guest_uuid_hash(facts->uuid);
         guest->is_borrowed = false;
     }
@@ -133,6 +173,7 @@ uint32_t roster_pool(struct roster *roster, uint32_t host, struct span seen)
                                                .is_pool = true,
                                                .host = host,
                                                .cluster = NONE,
+                                               .namespace = NONE,
                                                .seen = seen}));
     return number;
 }
@@ -173,10 +214,7 @@ static uint32_t add_to_pool(struct roster *roster, const struct guest *guest)
     *seen = (struct span){MAX(seen->start_ns, guest->seen.start_ns),
                           MIN(seen->end_ns, guest->seen.end_ns)};
     roster->guests[number].unranked = MAX(roster->guests[number].unranked, guest->unranked);
-    if (!guest->is_borrowed) {
-        roster->held_bytes -= message_footprint(guest->facts);
-        message_free(guest->facts);
-    }
+    drop_facts(roster, guest);
     return number;
 }
 
@@ -211,19 +249,23 @@ uint32_t roster_text(struct roster *roster, const char *text)
     return number;
 }
 
+const char *roster_text_of(const struct roster *roster, uint32_t number)
+{
+    return number == NONE ? NULL : intern_table_key(&roster->texts, number);
+}
+
 void roster_link(struct roster *roster)
 {
     SCOPED(scoped_array) struct sighting *sightings = NULL;
     array_each(guest, roster->guests) {
         const Wire__Guest *facts = guest->facts;
-        struct sighting sighting = {
-            facts->uuid,
-            guest->uuid_hash,
-            guest->cluster == NONE ? NULL : intern_table_key(&roster->texts, guest->cluster),
-            label_find(facts->labels, facts->n_labels, "namespace"),
-            facts->name,
-            guest->seen,
-            .blur_ns = guest->longest_ns};
+        struct sighting sighting = {facts->uuid,
+                                    guest->uuid_hash,
+                                    roster_text_of(roster, guest->cluster),
+                                    roster_text_of(roster, guest->namespace),
+                                    facts->name,
+                                    guest->seen,
+                                    .blur_ns = guest->longest_ns};
         arrput(sightings, sighting);
     }
     lineage_link(sightings, arrlenu(sightings));
@@ -258,8 +300,7 @@ void roster_clear(struct roster *roster)
     array_each(host, roster->hosts)
         host_clear(host);
     array_each(guest, roster->guests)
-        if (!guest->is_borrowed)
-            message_free(guest->facts);
+        drop_facts(roster, guest);
     arrfree(roster->hosts);
     arrfree(roster->guests);
     intern_table_clear(&roster->host_names);

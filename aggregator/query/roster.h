@@ -66,7 +66,8 @@ struct guest {
     bool is_pool;      /* see pool.h; it is `seen` from its last arrival to its first departure */
     bool is_outranked; /* its rows go to the pool; see shortlist.h */
     uint32_t host;
-    uint32_t cluster;   /* a text, or NONE */
+    uint32_t cluster; /* these two labels are texts, or NONE */
+    uint32_t namespace;
     struct span seen;   /* in the window */
     int64_t longest_ns; /* of its intervals */
     int64_t ranked_ns;  /* the end of `seen` when its rank kept it from the pool, or zero */
@@ -101,6 +102,7 @@ struct roster {
     struct steps steps;
     int64_t now_ns;
     bool is_redacted;      /* the query has a redaction or a scope */
+    bool keeps_only_names; /* of the guests' facts, with their UUIDs and pids */
     bool has_skipped_part; /* of a rollup that overlaps other intervals */
     struct ranking ranking;
     struct intern_table host_names;
@@ -128,6 +130,7 @@ uint32_t roster_pool(struct roster *roster, uint32_t host, struct span seen);
 uint32_t *roster_pool_guests(struct roster *roster, const bool *goes);
 /* NULL is NONE. */
 uint32_t roster_text(struct roster *roster, const char *text);
+const char *roster_text_of(const struct roster *roster, uint32_t number);
 /* Joins incarnations into histories. */
 void roster_link(struct roster *roster);
 void roster_clear(struct roster *roster);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/order.h"
+#include "common/base/repeats.h"
 
 bool ranking_has(const struct ranking *ranking, uint64_t incarnation)
 {
@@ -87,21 +88,34 @@ void contest_end_host(struct contest *contest)
     intern_table_clear(&contest->of_host);
 }
 
-/* Gives each the sum of its identity. Returns the identities' ranks, as a growable array. */
+static int compare_identities(const void *left, const void *right)
+{
+    return COMPARE((*(struct contender *const *)left)->identity,
+                   (*(struct contender *const *)right)->identity);
+}
+
+/* Gives each the sum of its identity. Returns a growable array with each identity's rank once. */
 static double *join_identities(struct contender *contenders)
 {
-    SCOPED(intern_table_clear) struct intern_table identities = {0};
-    SCOPED(scoped_array) uint32_t *numbers = NULL;
-    SCOPED(scoped_free) uint64_t *sums = memory_zeroed(arrlenu(contenders) + 1, sizeof *sums);
-    array_each(each, contenders) {
-        arrput(numbers, intern_table_add(&identities, &each->identity, sizeof each->identity));
-        sums[arrlast(numbers)] = saturating_add(sums[arrlast(numbers)], each->sum);
-    }
-    array_each(number, numbers)
-        contenders[number - numbers].sum = sums[*number];
+    SCOPED(repeats_clear) struct repeats repeats = repeats_new(arrlenu(contenders));
+    array_each(each, contenders)
+        repeats_add(&repeats, each->identity);
+    SCOPED(scoped_array) struct contender **kin = NULL;
     double *ranks = NULL;
-    for (size_t number = 0; number < intern_table_size(&identities); number++)
-        arrput(ranks, -(double)sums[number]);
+    array_each(each, contenders)
+        if (repeats_may_have(&repeats, each->identity))
+            arrput(kin, each);
+        else
+            arrput(ranks, -(double)each->sum);
+    array_sort(kin, compare_identities);
+    for (size_t first = 0, end = 0; first < arrlenu(kin);) {
+        uint64_t sum = 0;
+        for (; end < arrlenu(kin) && kin[end]->identity == kin[first]->identity; end++)
+            sum = saturating_add(sum, kin[end]->sum);
+        while (first < end)
+            kin[first++]->sum = sum;
+        arrput(ranks, -(double)sum);
+    }
     return ranks;
 }
 
