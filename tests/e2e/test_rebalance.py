@@ -210,6 +210,38 @@ def test_a_drain_says_what_does_not_fit_and_whom_it_burdens(plan):
                                                        "csv", status=1).stderr
 
 
+def changing(name, cores):
+    """A host on which a guest came and another went."""
+    return week(name, Load(f"{name}-old", cores, cores, steps=range(14)),
+                Load(f"{name}-new", cores, cores, steps=range(14, 28)))
+
+
+@pytest.mark.parametrize("best, peak", [
+    (week("best", Load("gone", 9, 9, steps=range(26)), Load("small", 1, 1)), 0.1),
+    (week("best", Load("owl", 1, 2, steps=range(27, 28)))
+     + week("left", Load("owl", 1, 2, steps=range(27)), vendor="amd"), 0.2)],
+    ids=["emptied", "arrival"])
+def test_a_drain_finds_the_best_of_more_hosts_than_it_reads(plan, best, peak):
+    """Each `taken` looks idle, but has just got a large guest."""
+    fleet = week("old", Load("batch", 1, 1)) + best
+    for number in range(70):
+        fleet += changing(f"usual-{number}", 3)
+        fleet += week(f"taken-{number}", Load(f"large-{number}", 8, 8, steps=range(26, 28)))
+    move, = plan(fleet, "--drain", "old")["rows"]
+    assert (move["to"], move["to_peak_before"]) == ("best", pytest.approx(peak))
+
+
+def test_a_drain_reads_more_hosts_where_the_estimates_misled_it(plan):
+    """The guest of each `peaky` came at an hour at which it has no work."""
+    fleet = week("old", Load("batch", 4, 1)) + changing("steady", 3)
+    for number in range(70):
+        fleet += week(f"peaky-{number}", Load(f"lark-{number}", 8, 0.1, steps=range(27, 28)))
+        fleet += week(f"left-{number}", Load(f"lark-{number}", 8, 0.1, steps=range(27)),
+                      vendor="amd")
+    answer = plan(fleet, "--drain", "old")
+    assert (moves(answer), outcomes(answer)) == ([("batch", "old", "steady")], {"old": "drained"})
+
+
 def test_a_drain_packs_tightly_where_spreading_leaves_a_guest_over(plan):
     guests = Load("a", 1, 1, gib=30), Load("b", 1, 1, gib=20), Load("c", 1, 1, gib=20)
     fleet = week("old", *guests, gib=128) + week("wide", gib=40) + week("narrow", IDLE, gib=38)

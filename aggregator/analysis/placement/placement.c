@@ -1,8 +1,10 @@
 #include "aggregator/analysis/placement/placement.h"
 
+#include <float.h>
 #include <math.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/levels.h"
 #include "common/base/intern_table.h"
 #include "common/base/memory.h"
 #include "common/base/order.h"
@@ -18,6 +20,8 @@
 
 #define DOUBLE_COST_BYTES 0x1p38 /* a guest of 256 GiB must gain twice as much as a tiny one */
 #define BLAME_WEIGHT 0.25
+
+enum { SHORTLIST_HOSTS = 64 };
 
 #define OWN_MODEL INTERN_TABLE_MISSING
 
@@ -137,7 +141,7 @@ static enum obstacle check_host(const struct planner *planner, size_t number, si
     const struct placement *placement = planner->placement;
     const struct placement_guest *guest = &placement->guests[number];
     const struct placement_host *host = &placement->hosts[target];
-    if (target == guest->host || host->is_closed || host->is_drained ||
+    if (target == guest->host || host->is_closed || host->is_drained || host->is_shortlisted ||
         (double)host->measured.known_steps < LEAST_COVERAGE * (double)placement->step_count)
         return OBSTACLE_NO_HOST;
     if (!has_cpu_for(planner, number, &planner->sites[target]))
@@ -204,7 +208,9 @@ static struct offer find_host(const struct planner *planner, size_t number, doub
     for (size_t host = 0; host < arrlenu(planner->placement->hosts); host++) {
         if (planner->sites[host].reviewed_at <= stuck_at)
             continue;
-        struct offer offer = {.host = host};
+        bool is_last_choice =
+            planner->placement->has_read_shortlist && planner->placement->hosts[host].is_estimated;
+        struct offer offer = {host, .peak = is_last_choice ? DBL_MAX : 0};
         enum obstacle obstacle = check_host(planner, number, offer.host);
         if (!obstacle && takes(planner, guest->demand, most_added, &offer, &best))
             best = offer;
@@ -413,6 +419,40 @@ static void pack(struct planner *planner, const struct candidate *leavers)
     }
 }
 
+static bool uses_estimate(const struct planner *planner)
+{
+    array_each(move, planner->moves)
+        if (planner->placement->hosts[move->to.host].is_estimated)
+            return true;
+    return false;
+}
+
+/* The hosts of the plan, then those of the best plan without them, and so on. */
+static void shortlist(struct planner *planner, const struct candidate *leavers)
+{
+    for (size_t count = 0; arrlen(planner->moves);) {
+        array_each(move, planner->moves) {
+            count += !planner->placement->hosts[move->to.host].is_shortlisted;
+            planner->placement->hosts[move->to.host].is_shortlisted = true;
+        }
+        take_back_moves(planner);
+        if (count < SHORTLIST_HOSTS)
+            spread(planner, leavers);
+    }
+}
+
+/* It errs on the low side, since a host that looks too busy is never read. So guests that have left
+ * take their part of the peaks with them, and new ones fill the quiet steps first. */
+void placement_estimate_load(double *demand, size_t step_count, double change)
+{
+    struct levels levels = levels_of(demand, step_count);
+    double factor = fmax(1 + change / levels.mean, 0);
+    double peak = fmax(levels.peak, levels.mean + change);
+    for (size_t step = 0; step < step_count; step++)
+        if (!isnan(demand[step]))
+            demand[step] = change < 0 ? factor * demand[step] : fmin(demand[step] + change, peak);
+}
+
 struct move *placement_drain(struct placement *placement)
 {
     SCOPED(planner_clear) struct planner planner = planner_of(placement);
@@ -427,5 +467,7 @@ struct move *placement_drain(struct placement *placement)
         take_back_moves(&planner);
         spread(&planner, leavers);
     }
+    if (uses_estimate(&planner))
+        shortlist(&planner, leavers);
     return planner.moves;
 }

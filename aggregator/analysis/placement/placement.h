@@ -3,7 +3,11 @@
  * To rebalance, it takes the hosts with sustained overload in turn, worst first, and makes the best
  * move off each until no host has one left. So it finds nothing in the placement that it ends with.
  * To drain, it gives each guest, largest first, the host that it overloads least. If one is left
- * over, it tries the tightest packing instead. docs/reference/rebalance.md gives the rules. */
+ * over, it tries the tightest packing instead. docs/reference/rebalance.md gives the rules.
+ *
+ * A host's exact load is slow to read once guests have come or gone, and a drain uses few hosts.
+ * So it takes estimates too. Where its plan would use one, it makes no move and gives a shortlist
+ * of hosts, which the caller reads before it asks again. */
 #pragma once
 
 #include "aggregator/analysis/fit.h"
@@ -49,8 +53,10 @@ struct placement_host {
     bool is_closed;       /* it neither takes nor gives guests */
     const double *demand; /* as measured; NaN is a gap */
     const double *steal;
-    double *load; /* its demand with the guests that it has now. Moves change it */
+    double *load;      /* its demand with the guests that it has now. Moves change it */
+    bool is_estimated; /* that load */
 
+    bool is_shortlisted; /* a result of a drain */
     /* Results: as measured, and with the guests that it has before and after the moves. */
     struct strain measured;
     struct strain before;
@@ -74,6 +80,7 @@ struct placement_guest {
 struct placement {
     struct placement_rules rules;
     size_t step_count;
+    bool has_read_shortlist; /* so an estimate wins only by less overload, not by a lower peak */
     struct placement_host *hosts; /* growable arrays */
     struct placement_guest *guests;
 };
@@ -87,6 +94,10 @@ struct move {
         struct strain after;
     } from, to;
 };
+
+/* Turns a host's demand into an estimate of its load, where the guests that came and went change
+ * its mean by `change`. */
+void placement_estimate_load(double *demand, size_t step_count, double change);
 
 /* Each returns a growable array of moves, in the order in which to make them. */
 struct move *placement_rebalance(struct placement *placement);

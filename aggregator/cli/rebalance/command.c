@@ -19,24 +19,18 @@ static void host_clear(struct plan_host *host)
     arrfree(host->stays);
     free(host->demand);
     free(host->steal);
-    free(host->used_bytes);
-    free(host->load);
+    free(host->measured_bytes);
 }
 
 static void plan_clear(struct rebalance_plan *plan)
 {
+    rebalance_start_over(plan);
     array_each(host, plan->hosts)
         host_clear(host);
-    array_each(guest, plan->guests) {
-        free(guest->demand);
-        arrfree(guest->apart);
-    }
     array_each(answer, plan->answers)
         message_free(*answer);
     arrfree(plan->hosts);
-    arrfree(plan->guests);
     arrfree(plan->answers);
-    arrfree(plan->moves);
     arrfree(plan->gaps.gaps);
     arrfree(plan->drain);
     arrfree(plan->keep);
@@ -90,10 +84,8 @@ bool rebalance_command(int argc, char **argv, struct error *error)
         return false;
     if (plan.options.parsed.answered)
         return true;
-    if (!check(&plan, error) || !rebalance_survey(&plan, error) ||
-        !rebalance_follow_guests(&plan, error))
+    if (!check(&plan, error) || !rebalance_survey(&plan, error))
         return false;
-    rebalance_choose_moves(&plan);
     rebalance_print(&plan);
     array_each(host, plan.hosts)
         if (host->is_drained && host->guests_left)

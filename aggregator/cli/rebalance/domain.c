@@ -30,7 +30,8 @@ static void add_host(const struct rebalance_plan *plan, struct domain *domain,
         .is_closed = host->is_silent,
         .demand = host->demand,
         .steal = host->steal,
-        .load = host->load};
+        .load = host->load,
+        .is_estimated = host->is_estimated};
     arrput(domain->placement.hosts, planned);
     arrput(domain->hosts, host);
 }
@@ -83,6 +84,7 @@ static void plan_domain(struct rebalance_plan *plan, struct domain *domain)
     struct placement *placement = &domain->placement;
     placement->rules = plan->rules;
     placement->step_count = plan->step_count;
+    placement->has_read_shortlist = plan->has_read_shortlist;
     SCOPED(scoped_array)
     struct move *moves = plan->drain ? placement_drain(placement) : placement_rebalance(placement);
     array_each(move, moves) {

@@ -128,6 +128,7 @@ static void follow_moves(struct rebalance_plan *plan)
                 identity ? intern_table_find(&identities, identity, strlen(identity)) : NONE;
             if (owner < arrlenu(owners)) {
                 add_demand(plan, owners[owner], stay);
+                arrput(owners[owner]->host->origins, host);
                 if (owners[owner]->hold <= OBSTACLE_NEW)
                     owners[owner]->hold = OBSTACLE_MOVED_LATELY;
             }
@@ -237,12 +238,52 @@ static bool apply_options(struct rebalance_plan *plan, struct error *error)
     return true;
 }
 
+/* What the guests that came and went change of the host's mean demand. */
+static double change_of_mean(const struct plan_host *host)
+{
+    double change = 0;
+    array_each(stay, host->stays) {
+        const Wire__Row *row = stay->row;
+        double mean = row->guest_cores + row->cores + row->wait_cores;
+        if (stay->is_current && row_is_partial(row))
+            change += mean / row->presence - mean;
+        else if (!stay->is_current && !row->is_pool && row->presence >= SHORT_LIFE)
+            change -= mean;
+    }
+    return change;
+}
+
+static double *copy_series(const struct rebalance_plan *plan, const double *series)
+{
+    size_t size = plan->step_count * sizeof *series;
+    return memcpy(memory_resize(NULL, size), series, size);
+}
+
+void rebalance_start_over(struct rebalance_plan *plan)
+{
+    array_each(guest, plan->guests) {
+        free(guest->demand);
+        arrfree(guest->apart);
+    }
+    arrfree(plan->guests);
+    arrfree(plan->moves);
+    array_each(host, plan->hosts) {
+        free(host->load);
+        free(host->used_bytes);
+        arrfree(host->origins);
+        host->load = host->used_bytes = NULL;
+        host->moves_off = host->guests_left = 0;
+    }
+}
+
 bool rebalance_follow_guests(struct rebalance_plan *plan, struct error *error)
 {
     array_each(host, plan->hosts) {
         leave_out_throttling(plan, host);
-        host->load = memory_zeroed(plan->step_count, sizeof *host->load);
-        memcpy(host->load, host->demand, plan->step_count * sizeof *host->load);
+        host->load = copy_series(plan, host->demand);
+        host->used_bytes = copy_series(plan, host->measured_bytes);
+        if (host->is_estimated && !host->has_series)
+            placement_estimate_load(host->load, plan->step_count, change_of_mean(host));
         add_guests(plan, host);
     }
     follow_moves(plan);

@@ -30,11 +30,15 @@ struct plan_host {
     bool is_crowded;   /* by its own figures, before its guests are looked at */
     bool has_steal;    /* sustained, whatever the cause */
     bool needs_series; /* of its guests */
+    bool has_series;
+    bool is_estimated; /* its load, in a drain: guests came or went, and are not all read */
     double *demand;
     double *steal;
-    double *used_bytes; /* only its last two steps count */
-    double *load;
-    struct stay *stays; /* a growable array */
+    double *measured_bytes;
+    double *load;               /* these two are with the guests that it has now */
+    double *used_bytes;         /* only its last two steps count */
+    struct plan_host **origins; /* a growable array: where those guests ran before */
+    struct stay *stays;         /* a growable array */
 
     struct placement_host planned;
     size_t moves_off;
@@ -70,6 +74,7 @@ struct rebalance_plan {
     int64_t first_step_ns;
     int64_t step_ns;
     size_t step_count;
+    bool has_read_shortlist;
     struct intern_table domains; /* their names */
     Wire__Answer *window;        /* one of the answers */
     Wire__Table gaps;            /* of all hosts, with no rows */
@@ -93,10 +98,12 @@ static inline double stay_used_bytes(const struct stay *stay)
                                          : stay_memory_bytes(stay);
 }
 
-/* In this order: survey.c, guests.c and domain.c. */
+/* survey.c. It calls the next two, of guests.c and domain.c. */
 bool rebalance_survey(struct rebalance_plan *plan, struct error *error);
 bool rebalance_follow_guests(struct rebalance_plan *plan, struct error *error);
 void rebalance_choose_moves(struct rebalance_plan *plan);
+/* guests.c. It forgets what those two have worked out. */
+void rebalance_start_over(struct rebalance_plan *plan);
 
 /* print.c. The check needs only the options. */
 bool rebalance_check_columns(const struct rebalance_plan *plan, struct error *error);

@@ -214,11 +214,11 @@ static void take_load(struct survey *survey, const Wire__Answer *answer, struct 
         return;
     free(host->demand);
     free(host->steal);
-    free(host->used_bytes);
+    free(host->measured_bytes);
     host->row = row;
     host->demand = series_of(plan, answer, row->load[LOAD_BUSY_CORES], row->load[LOAD_WAIT_CORES]);
     host->steal = series_of(plan, answer, row->load[LOAD_WAIT_CORES], NULL);
-    host->used_bytes = series_of(plan, answer, row->load[LOAD_MEMORY_USED_BYTES], NULL);
+    host->measured_bytes = series_of(plan, answer, row->load[LOAD_MEMORY_USED_BYTES], NULL);
     while (row->n_load)
         message_free(row->load[--row->n_load]);
 }
@@ -330,14 +330,15 @@ static void take_guest(struct survey *survey, const Wire__Answer *answer, struct
     survey->guests_end_ns = MAX(survey->guests_end_ns, answer->end_ns);
     struct stay stay = {.row = row,
                         .is_current = row->current_vcpus && !row->is_pool && !host->is_silent};
-    host->needs_series |=
-        survey->needs_moves[host->domain] && (row_is_partial(row) || !stay.is_current);
+    if (survey->needs_moves[host->domain] && (row_is_partial(row) || !stay.is_current))
+        *(survey->plan->drain ? &host->is_estimated : &host->needs_series) = true;
     arrput(host->stays, stay);
 }
 
 static size_t weigh_series(const struct survey *survey, const struct plan_host *host)
 {
-    return host->needs_series * arrlenu(host->stays) * survey->plan->step_count;
+    return (host->needs_series && !host->has_series) * arrlenu(host->stays) *
+           survey->plan->step_count;
 }
 
 static struct stay *stay_of(const struct plan_host *host, const Wire__Row *row)
@@ -353,6 +354,7 @@ static void take_series(struct survey *survey, const Wire__Answer *answer, struc
 {
     struct stay *stay = stay_of(host, row);
     Wire__History **histories = row->histories;
+    host->has_series = true;
     if (stay && !stay->running && row->n_histories == METRIC_COUNT) {
         stay->running =
             series_of(survey->plan, answer, histories[METRIC_GUEST], histories[METRIC_EXITS]);
@@ -403,11 +405,43 @@ static void take_wait(struct survey *survey, const Wire__Answer *answer, struct 
     }
 }
 
+/* A host's load is exact once it is read, and the hosts that its guests came from. Returns whether
+ * there is any such host to read. */
+static bool want_shortlist(struct rebalance_plan *plan)
+{
+    bool is_wanted = false;
+    array_each(host, plan->hosts) {
+        if (!host->is_estimated || !(host->is_drained || host->planned.is_shortlisted))
+            continue;
+        array_each(origin, host->origins)
+            (*origin)->needs_series |= (*origin)->is_estimated;
+        host->is_estimated = false;
+        host->needs_series = is_wanted = true;
+    }
+    return is_wanted;
+}
+
+static bool choose_moves(struct survey *survey, const struct question *series, struct error *error)
+{
+    struct rebalance_plan *plan = survey->plan;
+    while (rebalance_follow_guests(plan, error)) {
+        rebalance_choose_moves(plan);
+        if (!want_shortlist(plan))
+            return true;
+        rebalance_start_over(plan);
+        if (!ask_in_batches(survey, series, series->until, error))
+            return false;
+        plan->has_read_shortlist = true;
+    }
+    return false;
+}
+
 static bool survey_guests(struct survey *survey, struct error *error)
 {
     struct question questions[] = {{selection_by(1), false, 0.4, weigh_guests, take_guest},
                                    {selection_by(1), true, 0.9, weigh_series, take_series},
                                    {selection_by(2), false, 1, weigh_waits, take_wait}};
+    questions[0].selection.ledger = survey->plan->drain != NULL;
     Wire__Selection *series = &questions[1].selection;
     series->metrics = (char *[METRIC_COUNT]){"guest_cores", "cores", "wait_cores"};
     series->n_metrics = METRIC_COUNT;
@@ -423,7 +457,7 @@ static bool survey_guests(struct survey *survey, struct error *error)
     SCOPED(scoped_free) char *end = cell_of_moment(end_ns);
     if (end_ns > survey->plan->window->end_ns + survey->plan->step_ns)
         log_warning("the guests are where they were at %s; --resolution 1h is more exact", end);
-    return true;
+    return choose_moves(survey, &questions[1], error);
 }
 
 bool rebalance_survey(struct rebalance_plan *plan, struct error *error)
