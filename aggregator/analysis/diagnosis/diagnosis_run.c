@@ -80,11 +80,9 @@ void diagnosis_run_free(struct diagnosis_run *run)
     survey_clear(&run->screening);
     survey_clear(&run->served);
     survey_clear(&run->sharers);
-    arrfree(run->baselines);
-    arrfree(run->past_wanted);
-    arrfree(run->past_asked);
-    arrfree(run->closer_wanted);
-    arrfree(run->closer_asked);
+    arrfree(run->screened);
+    arrfree(run->wanted);
+    arrfree(run->asked);
     free(run);
 }
 
@@ -155,19 +153,15 @@ struct diagnosis diagnosis_run_finish(struct diagnosis_run *run)
             "the past of some guests could not be read";
     rules_each(rule) {
         struct check *check = &diagnosis.checks[rule - rules];
-        if (!rule_is_of_services(rule) || rule_has_signals(rule) || check->why_not)
-            continue;
-        check->coverage *= (double)run->reported[rule - rules] / (double)MAX(run->screened, 1);
-        if (!run->reported[rule - rules])
-            check->why_not = "no agent reported those figures of memory";
-    }
-    rules_each(rule)
-        if (!diagnosis.checks[rule - rules].why_not && is_unmeasured(run, &diagnosis, rule))
-            diagnosis.checks[rule - rules] =
-                (struct check){"it cannot be measured for these guests", 0};
-    rules_each(rule)
+        size_t reported = run->reported[rule - rules];
+        if (rule_is_of_services(rule) && !rule_has_signals(rule) && !check->why_not) {
+            check->coverage *= (double)reported / (double)MAX(run->screened_guests, 1);
+            check->why_not = reported ? NULL : "no agent reported those figures of memory";
+        }
+        if (!check->why_not && is_unmeasured(run, &diagnosis, rule))
+            *check = (struct check){"it cannot be measured for these guests", 0};
         if (diagnosis.lapses && !rule_is_of_hosts(rule))
-            diagnosis.checks[rule - rules].coverage *=
-                1 - (double)arrlenu(diagnosis.lapses) / (double)diagnosis.hosts;
+            check->coverage *= 1 - (double)arrlenu(diagnosis.lapses) / (double)diagnosis.hosts;
+    }
     return diagnosis;
 }

@@ -15,6 +15,12 @@ struct lineup {
     size_t count;
 };
 
+static struct lineup lineup_of(const struct examination *examination)
+{
+    return (struct lineup){examination->thresholds,
+                           .accounts = accounts_new(examination->survey, examination->guest)};
+}
+
 static struct meter *lineup_next(struct lineup *lineup, const struct rule *rule, double baseline)
 {
     struct meter *meter = &lineup->meters[lineup->count];
@@ -35,23 +41,25 @@ static void lineup_clear(struct lineup *lineup)
 static bool is_checked(const struct examination *examination, const struct rule *rule)
 {
     return !rule_is_of_hosts(rule) && !examination->diagnosis->checks[rule - rules].why_not &&
-           rule_is_of_services(rule) == examination->is_of_services &&
            !(rule_has_baseline(rule) && isnan(examination->baseline)) &&
            (!examination->is_of_losses || harm_is_loss(rule->harm));
 }
 
-bool examination_suspects(const struct examination *examination, const struct rule *only,
-                          double part)
+struct suspicion examination_screen(const struct examination *examination, double part,
+                                    double part_for_services)
 {
-    SCOPED(lineup_clear)
-    struct lineup lineup = {examination->thresholds,
-                            .accounts = accounts_new(examination->survey, examination->guest)};
-    rules_each(rule)
-        if ((!only || rule == only) && is_checked(examination, rule) &&
-            meter_may_fire(lineup_next(&lineup, rule, examination->baseline),
-                           examination->thresholds, part))
-            return true;
-    return false;
+    SCOPED(lineup_clear) struct lineup lineup = lineup_of(examination);
+    struct suspicion suspicion = {0};
+    rules_each(rule) {
+        bool *is_suspect = rule_is_of_services(rule) ? &suspicion.of_services
+                           : rule_has_baseline(rule) ? &suspicion.of_past
+                                                     : &suspicion.of_vcpus;
+        if (!*is_suspect && is_checked(examination, rule))
+            *is_suspect = meter_may_fire(lineup_next(&lineup, rule, examination->baseline),
+                                         examination->thresholds,
+                                         rule_is_of_services(rule) ? part_for_services : part);
+    }
+    return suspicion;
 }
 
 static bool fires(const struct examination *examination, const struct meter *meter,
@@ -132,9 +140,7 @@ bool examination_run(const struct examination *examination, const struct survey 
 {
     const struct thresholds *thresholds = examination->thresholds;
     size_t first = arrlenu(examination->diagnosis->symptoms);
-    SCOPED(lineup_clear)
-    struct lineup lineup = {thresholds,
-                            .accounts = accounts_new(examination->survey, examination->guest)};
+    SCOPED(lineup_clear) struct lineup lineup = lineup_of(examination);
     unsigned unexplained = take_turns(examination, hosts, &lineup, 0);
     if (unexplained) {
         symptoms_drop_from(&examination->diagnosis->symptoms, first);
@@ -151,9 +157,7 @@ bool examination_run(const struct examination *examination, const struct survey 
 
 void examination_run_services(const struct examination *examination, const struct survey *hosts)
 {
-    SCOPED(lineup_clear)
-    struct lineup lineup = {examination->thresholds,
-                            .accounts = accounts_new(examination->survey, examination->guest)};
+    SCOPED(lineup_clear) struct lineup lineup = lineup_of(examination);
     take_turns(examination, hosts, &lineup, 0);
 }
 

@@ -16,10 +16,16 @@ struct examination {
     bool is_of_services; /* and not of its vCPUs */
 };
 
-/* Whether any rule, or else `only` that one, may fire in steps that make up this part of the
- * window. The survey is a screening. */
-bool examination_suspects(const struct examination *examination, const struct rule *only,
-                          double part);
+/* The kinds of rules that may fire on a guest. */
+struct suspicion {
+    bool of_vcpus;
+    bool of_past;
+    bool of_services;
+};
+
+/* The survey is a screening. A rule must fire in steps that make up that part of the window. */
+struct suspicion examination_screen(const struct examination *examination, double part,
+                                    double part_for_services);
 /* `hosts` is a survey of the same window. Returns whether steps of `closer_ns`, unless that is
  * zero, may show a graver loss. */
 bool examination_run(const struct examination *examination, const struct survey *hosts,

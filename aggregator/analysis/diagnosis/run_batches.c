@@ -9,7 +9,6 @@
 #include "aggregator/analysis/diagnosis/baseline.h"
 #include "aggregator/analysis/diagnosis/course.h"
 #include "aggregator/analysis/diagnosis/culprits.h"
-#include "aggregator/analysis/diagnosis/examination.h"
 #include "aggregator/analysis/diagnosis/presence.h"
 #include "aggregator/analysis/diagnosis/run_state.h"
 #include "common/base/clock.h"
@@ -21,18 +20,21 @@ enum { BATCH_GUESTS = 200, BATCH_VCPUS = 1000 };
 /* A week of a host holds every guest that it ran, so the past is read a few hosts at a time. */
 enum { PAST_HOSTS = 16 };
 
-static struct examination examination_of(struct diagnosis_run *run,
-                                         const struct subject_guest *screened)
+struct examination batches_examination(struct diagnosis_run *run, const struct survey *survey,
+                                       const struct screened *screened)
 {
-    return (struct examination){run->options.thresholds, &run->diagnosis, &run->screening, screened,
-                                .baseline = run->baselines[screened - run->screening.subjects]};
+    return (struct examination){run->options.thresholds, &run->diagnosis, survey,
+                                survey_find(survey, screened->guest->row),
+                                .baseline = screened->baseline};
 }
 
-static bool is_suspect(const struct diagnosis_run *run, const struct examination *examination,
-                       const struct rule *only)
+static struct suspicion screen(struct diagnosis_run *run, const struct screened *screened)
 {
-    return examination_suspects(
-        examination, only, course_least_part(run->options.thresholds, run->window, run->step_ns));
+    const struct thresholds *thresholds = run->options.thresholds;
+    struct examination examination = batches_examination(run, &run->screening, screened);
+    return examination_screen(&examination,
+                              course_least_part(thresholds, run->window, run->step_ns),
+                              course_least_part(thresholds, run->window, services_step_ns(run)));
 }
 
 static void note_lapse(struct diagnosis_run *run)
@@ -59,26 +61,18 @@ void batches_take_failure(struct diagnosis_run *run)
     run->skip = NULL;
 }
 
+/* Without anyone to ask about, only the onsets are left. */
 static void ask_in_steps(struct diagnosis_run *run, const struct party *party, int64_t step_ns,
                          next_step *take, next_step *skip)
 {
-    Wire__Filter filter = run_filter(run, party);
-    run_ask(run,
-            (struct survey_plan){.tells_vcpus_apart = true,
-                                 .events = run->events & ~SERVICE_EVENTS,
-                                 .step_ns = step_ns,
-                                 .filter = &filter},
-            take, skip);
-}
-
-/* By the latest answer, in which the guest may be missing. */
-static struct examination examination_in_steps(struct diagnosis_run *run,
-                                               const struct subject_guest *screened)
-{
-    struct examination examination = examination_of(run, screened);
-    examination.survey = &run->latest;
-    examination.guest = survey_find(&run->latest, screened->row);
-    return examination;
+    struct survey_plan plan = {.tells_vcpus_apart = true,
+                               .events = run->events & ~SERVICE_EVENTS,
+                               .step_ns = step_ns,
+                               .filter = run_filter(run, party)};
+    if (party->hosts)
+        run_ask(run, plan, take, skip);
+    else
+        onsets_trace(run);
 }
 
 static void look_closer(struct diagnosis_run *run);
@@ -88,9 +82,8 @@ static void take_closer_look(struct diagnosis_run *run)
     culprits_identify(&run->latest, &run->screening, &run->hosts);
     bool is_closer =
         run_choose_step((struct span){0}, run->latest.answer->resolution_ns) <= run->closer_step_ns;
-    array_each(place, run->closer_asked) {
-        struct examination examination =
-            examination_in_steps(run, &run->screening.subjects[*place]);
+    array_each(asked, run->asked) {
+        struct examination examination = batches_examination(run, &run->latest, *asked);
         if (examination.guest && is_closer)
             examination_look_closer(&examination, &run->hosts);
     }
@@ -100,19 +93,16 @@ static void take_closer_look(struct diagnosis_run *run)
 static void look_closer(struct diagnosis_run *run)
 {
     SCOPED(party_clear) struct party party = {0};
-    array_reset(run->closer_asked);
+    array_reset(run->asked);
     uint64_t vcpus = 0;
-    while (arrlen(run->closer_wanted) && arrlen(party.pids) < BATCH_GUESTS / CLOSER &&
+    while (arrlen(run->wanted) && arrlen(party.pids) < BATCH_GUESTS / CLOSER &&
            vcpus < BATCH_VCPUS / CLOSER) {
-        size_t place = arrpop(run->closer_wanted);
-        party_add(&party, run->screening.subjects[place].row);
-        vcpus += run->screening.subjects[place].row->vcpus;
-        arrput(run->closer_asked, place);
+        struct screened *next = arrpop(run->wanted);
+        party_add(&party, next->guest->row);
+        vcpus += next->guest->row->vcpus;
+        arrput(run->asked, next);
     }
-    if (party.hosts)
-        ask_in_steps(run, &party, run->closer_step_ns, take_closer_look, look_closer);
-    else
-        onsets_trace(run);
+    ask_in_steps(run, &party, run->closer_step_ns, take_closer_look, look_closer);
 }
 
 /* The answer may also have a guest of another host that shares a suspect's pid, and does not pass
@@ -120,10 +110,10 @@ static void look_closer(struct diagnosis_run *run)
 static void take_steps(struct diagnosis_run *run)
 {
     culprits_identify(&run->latest, &run->screening, &run->hosts);
-    array_each(screened, run->screening.subjects) {
-        struct examination examination = examination_in_steps(run, screened);
+    array_each(screened, run->screened) {
+        struct examination examination = batches_examination(run, &run->latest, screened);
         if (examination.guest && examination_run(&examination, &run->hosts, run->closer_step_ns))
-            arrput(run->closer_wanted, screened - run->screening.subjects);
+            arrput(run->wanted, screened);
     }
     look_closer(run);
 }
@@ -137,24 +127,20 @@ next_step *batches_failure_step(const struct diagnosis_run *run)
 void batches_examine_vcpus(struct diagnosis_run *run)
 {
     SCOPED(party_clear) struct party party = {0};
-    array_each(guest, run->screening.subjects) {
-        struct examination examination = examination_of(run, guest);
-        if (is_suspect(run, &examination, NULL))
-            party_add(&party, guest->row);
-    }
-    if (party.hosts)
-        ask_in_steps(run, &party, run->step_ns, take_steps, batches_failure_step(run));
-    else
-        onsets_trace(run);
+    array_each(screened, run->screened)
+        if (screened->suspicion.of_vcpus)
+            party_add(&party, screened->guest->row);
+    ask_in_steps(run, &party, run->step_ns, take_steps, batches_failure_step(run));
 }
 
 static void ask_for_past(struct diagnosis_run *run);
 
 static void take_past(struct diagnosis_run *run)
 {
-    array_each(place, run->past_asked)
-        run->baselines[*place] =
-            baseline_of_guest(&run->latest, run->screening.subjects[*place].row);
+    array_each(asked, run->asked) {
+        (*asked)->baseline = baseline_of_guest(&run->latest, (*asked)->guest->row);
+        (*asked)->suspicion.of_vcpus |= screen(run, *asked).of_past;
+    }
     ask_for_past(run);
 }
 
@@ -168,22 +154,21 @@ static void skip_past(struct diagnosis_run *run)
 static void ask_for_past(struct diagnosis_run *run)
 {
     SCOPED(party_clear) struct party party = {0};
-    array_reset(run->past_asked);
-    for (ptrdiff_t index = arrlen(run->past_wanted) - 1;
-         index >= 0 && arrlen(party.hosts) < PAST_HOSTS; index--) {
-        const Wire__Row *guest = run->screening.subjects[run->past_wanted[index]].row;
+    array_reset(run->asked);
+    for (ptrdiff_t index = arrlen(run->wanted) - 1; index >= 0 && arrlen(party.hosts) < PAST_HOSTS;
+         index--) {
+        const Wire__Row *guest = run->wanted[index]->guest->row;
         if (guest->uuid ? party.pids != NULL : party.uuids != NULL)
             continue;
         (guest->uuid ? party_add_all_runs : party_add)(&party, guest);
-        arrput(run->past_asked, run->past_wanted[index]);
-        arrdelswap(run->past_wanted, index);
+        arrput(run->asked, run->wanted[index]);
+        arrdelswap(run->wanted, index);
     }
-    Wire__Filter filter = party_filter(&party, NULL);
     if (party.hosts)
         run_ask(run,
                 (struct survey_plan){.window = baseline_past_window(run->window),
                                      .step_ns = NS_PER_HOUR,
-                                     .filter = &filter},
+                                     .filter = party_filter(&party, NULL)},
                 take_past, skip_past);
     else
         services_examine(run);
@@ -193,17 +178,18 @@ static void take_screening(struct diagnosis_run *run)
 {
     run_keep_latest(run, &run->screening);
     culprits_identify(&run->screening, &run->screening, &run->hosts);
-    array_reset(run->baselines);
+    array_reset(run->screened);
     array_each(guest, run->screening.subjects) {
         run->diagnosis.booting_guests +=
             presence_is_boot(run->options.thresholds, guest->row, run->window.end_ns);
-        arrput(run->baselines, NAN);
-        struct examination examination = examination_of(run, guest);
-        examination.baseline = 0;
-        if (baseline_may_exist(guest->row, baseline_past_window(run->window)) &&
-            is_suspect(run, &examination, rule_against_past()))
-            arrput(run->past_wanted, guest - run->screening.subjects);
+        /* One that passes against no exits at all needs no past. */
+        struct suspicion suspicion = screen(run, &(struct screened){guest, .baseline = 0});
+        arrput(run->screened, ((struct screened){guest, NAN, suspicion}));
     }
+    array_each(screened, run->screened)
+        if (screened->suspicion.of_past &&
+            baseline_may_exist(screened->guest->row, baseline_past_window(run->window)))
+            arrput(run->wanted, screened);
     ask_for_past(run);
 }
 
@@ -240,6 +226,6 @@ void batches_go_on(struct diagnosis_run *run)
                 (struct survey_plan){.is_screening = true,
                                      .events = run->events,
                                      .step_ns = run->step_ns,
-                                     .filter = &filter},
+                                     .filter = filter},
                 take_screening, batches_failure_step(run));
 }

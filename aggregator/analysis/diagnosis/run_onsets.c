@@ -2,7 +2,6 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/culprits.h"
-#include "aggregator/analysis/diagnosis/examination.h"
 #include "aggregator/analysis/diagnosis/run_state.h"
 #include "aggregator/analysis/diagnosis/sharers.h"
 #include "common/base/clock.h"
@@ -37,14 +36,13 @@ void onsets_trace(struct diagnosis_run *run)
     }
     int64_t start_ns = MAX((run->traced_to_ns / step_ns - STEPS_BACK) * step_ns,
                            MAX(earliest_ns / step_ns * step_ns, run->diagnosis.scope->earliest_ns));
-    Wire__Filter filter = run_filter(run, &party);
     run_ask(run,
             (struct survey_plan){.of_hosts = !party.pids,
                                  .of_services = has_services,
                                  .events = party.events,
                                  .window = {start_ns, run->traced_to_ns},
                                  .step_ns = step_ns,
-                                 .filter = &filter},
+                                 .filter = run_filter(run, &party)},
             take_trace, batches_go_on);
     run->tracing_to_ns = start_ns;
 }

@@ -150,8 +150,9 @@ void scope_take(struct diagnosis_run *run, const Wire__Query *question, Wire__An
         return;
     }
     /* Without a filter, since a host's peers are all over the fleet. */
-    Wire__Filter filter = run_filter(run, &party);
-    run_ask(run, (struct survey_plan){.of_hosts = true, .step_ns = run->step_ns, .filter = &filter},
+    run_ask(run,
+            (struct survey_plan){
+                .of_hosts = true, .step_ns = run->step_ns, .filter = run_filter(run, &party)},
             take_hosts, skip_hosts);
 }
 

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "aggregator/analysis/diagnosis/course.h"
-#include "aggregator/analysis/diagnosis/examination.h"
 #include "aggregator/analysis/diagnosis/run_state.h"
 #include "aggregator/analysis/diagnosis/services.h"
 #include "aggregator/analysis/diagnosis/sharers.h"
@@ -13,15 +11,8 @@
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
-static struct examination examination_of(struct diagnosis_run *run, const struct survey *survey,
-                                         const struct subject_guest *guest)
-{
-    return (struct examination){run->options.thresholds, &run->diagnosis,       survey, guest,
-                                .baseline = NAN,         .is_of_services = true};
-}
-
 /* They come with the detail intervals, so shorter steps would be empty. */
-static int64_t step_ns_of(const struct diagnosis_run *run)
+int64_t services_step_ns(const struct diagnosis_run *run)
 {
     return MAX(run->step_ns,
                run_choose_step((struct span){0}, run->screening.answer->detail_resolution_ns));
@@ -30,9 +21,9 @@ static int64_t step_ns_of(const struct diagnosis_run *run)
 static void examine_suspects(struct diagnosis_run *run)
 {
     sharers_identify(&run->served, &run->sharers);
-    array_each(screened, run->screening.subjects) {
-        struct examination examination =
-            examination_of(run, &run->served, survey_find(&run->served, screened->row));
+    array_each(screened, run->screened) {
+        struct examination examination = batches_examination(run, &run->served, screened);
+        examination.is_of_services = true;
         if (examination.guest)
             examination_run_services(&examination, &run->hosts);
     }
@@ -66,19 +57,18 @@ static void take_steps(struct diagnosis_run *run)
     array_each(guest, run->served.subjects)
         if (has_slow_device(run, guest))
             party_add(&party, guest->row);
-    Wire__Filter filter = party_filter(&(struct party){.hosts = party.hosts}, NULL);
+    struct survey_plan plan = {.events = 1U << EVENT_BLOCK,
+                               .step_ns = services_step_ns(run),
+                               .filter = party_filter(&(struct party){.hosts = party.hosts}, NULL)};
     if (party.hosts)
-        run_ask(run,
-                (struct survey_plan){
-                    .events = 1U << EVENT_BLOCK, .step_ns = step_ns_of(run), .filter = &filter},
-                take_sharers, examine_suspects);
+        run_ask(run, plan, take_sharers, examine_suspects);
     else
         examine_suspects(run);
 }
 
 static void count_reports(struct diagnosis_run *run)
 {
-    run->screened += arrlenu(run->screening.subjects);
+    run->screened_guests += arrlenu(run->screening.subjects);
     for (enum event event = 0; event < EVENT_COUNT; event++) {
         const Wire__Table *table = run->screening.tables[event];
         if (table && table->total->vcpu_seconds > 0)
@@ -98,19 +88,15 @@ void services_examine(struct diagnosis_run *run)
     survey_clear(&run->sharers);
     count_reports(run);
     SCOPED(party_clear) struct party party = {0};
-    double part = course_least_part(run->options.thresholds, run->window, step_ns_of(run));
-    array_each(guest, run->screening.subjects) {
-        struct examination examination = examination_of(run, &run->screening, guest);
-        if (examination_suspects(&examination, NULL, part))
-            party_add(&party, guest->row);
-    }
-    Wire__Filter filter = run_filter(run, &party);
+    array_each(screened, run->screened)
+        if (screened->suspicion.of_services)
+            party_add(&party, screened->guest->row);
     if (party.hosts)
         run_ask(run,
                 (struct survey_plan){.of_services = true,
                                      .events = run->events & (SERVICE_EVENTS | 1U << EVENT_LIFE),
-                                     .step_ns = step_ns_of(run),
-                                     .filter = &filter},
+                                     .step_ns = services_step_ns(run),
+                                     .filter = run_filter(run, &party)},
                 take_steps, batches_failure_step(run));
     else
         batches_examine_vcpus(run);

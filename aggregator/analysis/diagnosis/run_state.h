@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregator/analysis/diagnosis/diagnosis_run.h"
+#include "aggregator/analysis/diagnosis/examination.h"
 #include "aggregator/analysis/diagnosis/party.h"
 
 enum { MINUTE = 60, HOUR = 3600, DAY = 86400 };
@@ -10,6 +11,13 @@ enum { MINUTE = 60, HOUR = 3600, DAY = 86400 };
 enum { CLOSER = 12 };
 
 typedef void next_step(struct diagnosis_run *run);
+
+/* A guest of the screening. */
+struct screened {
+    const struct subject_guest *guest;
+    double baseline; /* by its past, or NaN */
+    struct suspicion suspicion;
+};
 
 struct diagnosis_run {
     struct diagnosis_run_options options;
@@ -27,17 +35,16 @@ struct diagnosis_run {
     struct survey latest;
     struct survey hosts;
     struct survey screening;
-    struct survey served;        /* the services of the suspects */
-    struct survey sharers;       /* the devices of all guests of some of their hosts */
-    uint32_t measured_events;    /* those that some guest had */
-    size_t screened;             /* guests */
+    struct survey served;     /* the services of the suspects */
+    struct survey sharers;    /* the devices of all guests of some of their hosts */
+    uint32_t measured_events; /* those that some guest had */
+    size_t screened_guests;
     size_t reported[MOST_RULES]; /* those that had the figure of a rule without signals */
-    double *baselines;           /* beside the subjects of the screening */
-    size_t *past_wanted;         /* places among these, of those whose past is still to be read */
-    size_t *past_asked;
     bool lacks_past;
-    size_t *closer_wanted; /* the same for a closer look */
-    size_t *closer_asked;
+    struct screened *screened;
+    /* Those whose past or closer look is still to come, and those of the open question. */
+    struct screened **wanted;
+    struct screened **asked;
 
     size_t hosts_done; /* rows of the scope */
     size_t batch_start;
@@ -65,9 +72,14 @@ void batches_go_on(struct diagnosis_run *run);
 next_step batches_take_failure;
 /* NULL if there is no other host to go on with, or if the hosts must be asked about together. */
 next_step *batches_failure_step(const struct diagnosis_run *run);
+/* By a survey in which the guest may be missing. */
+struct examination batches_examination(struct diagnosis_run *run, const struct survey *survey,
+                                       const struct screened *screened);
 void batches_examine_vcpus(struct diagnosis_run *run);
 
-/* run_services.c. It goes on to the vCPUs. */
+/* run_services.c */
+int64_t services_step_ns(const struct diagnosis_run *run);
+/* It goes on to the vCPUs. */
 void services_examine(struct diagnosis_run *run);
 
 /* run_onsets.c. The symptoms that are found after a reset are traced, and the batches go on. */

@@ -7,7 +7,6 @@
 
 #include "aggregator/analysis/diagnosis/machine.h"
 #include "aggregator/analysis/question.h"
-#include "aggregator/query/column.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -30,13 +29,41 @@ static size_t place_of(enum figure figure)
                                           : figure;
 }
 
-static const char *figure_name(enum figure figure)
-{
-    char *const *list = figure >= FIGURE_MEAN_NS       ? of_service_key
-                        : figure >= FIGURE_GUEST_CORES ? of_served_guest
-                                                       : of_host;
-    return list[place_of(figure)];
-}
+#define FIELD(name)                                                                                \
+    {                                                                                              \
+        offsetof(Wire__Row, has_##name), offsetof(Wire__Row, name),                                \
+            _Generic(((Wire__Row *)NULL)->name, double                                             \
+                     : true, uint64_t                                                              \
+                     : false)                                                                      \
+    }
+
+/* Where a row has each figure of the whole window. A screening reads too many to go by name. */
+static const struct field {
+    size_t has_offset;
+    size_t offset;
+    bool is_real;
+} fields[FIGURES] = {
+    [FIGURE_COUNT] = FIELD(count),
+    [FIGURE_TIME_NS] = FIELD(time_ns),
+    [FIGURE_CPU_NS] = FIELD(cpu_ns),
+    [FIGURE_VCPU_SECONDS] = FIELD(vcpu_seconds),
+    [FIGURE_VCPUS] = FIELD(vcpus),
+    [FIGURE_POLL_SHARE] = FIELD(poll_share),
+    [FIGURE_WAIT_SHARE] = FIELD(wait_share),
+    [FIGURE_BLOCKED_SHARE] = FIELD(blocked_share),
+    [FIGURE_CORES] = FIELD(cores),
+    [FIGURE_RATE] = FIELD(rate),
+    [FIGURE_MEMORY_PRESSURE] = FIELD(memory_pressure),
+    [FIGURE_IO_PRESSURE] = FIELD(io_pressure),
+    [FIGURE_GUEST_CORES] = FIELD(guest_cores),
+    [FIGURE_MEMORY_STALL] = FIELD(memory_stall_cores),
+    [FIGURE_SWAPPED_BYTES] = FIELD(swapped_bytes),
+    [FIGURE_MAJOR_FAULTS] = FIELD(major_faults),
+    [FIGURE_LOCAL_SHARE] = FIELD(local_share),
+    [FIGURE_MEAN_NS] = FIELD(mean_ns),
+    [FIGURE_BYTES] = FIELD(bytes),
+    [FIGURE_DROPS] = FIELD(drops),
+};
 
 static Wire__Selection select_figures(const struct survey_plan *plan, char *const *names,
                                       size_t count)
@@ -111,7 +138,7 @@ Wire__Query *survey_question(const struct survey_plan *plan)
 
     return message_copy(&QUERY(.since = MOMENT_AT(plan->window.start_ns),
                                .until = MOMENT_AT(plan->window.end_ns),
-                               .filter = (Wire__Filter *)plan->filter, .tables = tables,
+                               .filter = (Wire__Filter *)&plan->filter, .tables = tables,
                                .n_tables = arrlenu(tables), .step_ns = plan->step_ns,
                                .waits_for_detail = true, .resolution_ns = plan->resolution_ns));
 }
@@ -288,8 +315,12 @@ double row_figure(const Wire__Row *row, enum figure figure, int step)
 {
     if (step != WHOLE_WINDOW)
         return history_at(row, place_of(figure), step);
-    struct value value = column_value(column_named(figure_name(figure)), row);
-    return value.kind == VALUE_NULL ? NAN : value.real;
+    const struct field *field = &fields[figure];
+    const void *value = (const char *)row + field->offset;
+    if (!*(const protobuf_c_boolean *)((const char *)row + field->has_offset))
+        return NAN;
+    double real = field->is_real ? *(const double *)value : (double)*(const uint64_t *)value;
+    return isfinite(real) ? real : NAN;
 }
 
 void vcpu_ledger(const Wire__Row *vcpu, int step, double seconds[STATE_COUNT])

@@ -48,7 +48,7 @@ struct survey_plan {
     struct span window;
     int64_t step_ns; /* zero for no steps */
     uint64_t resolution_ns;
-    const Wire__Filter *filter;
+    Wire__Filter filter;
 };
 
 /* What ran while a vCPU waited, or keeps a device busy. */
