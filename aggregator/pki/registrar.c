@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "aggregator/pki/registrar_parts.h"
+#include "common/base/message_literal.h"
 #include "common/model/message.h"
 
 const char *const key_state_names[KEY_STATES] = {
@@ -22,8 +23,8 @@ static bool is_entry_of(const struct key_entry *entry, const char *name,
            (!key || memcmp(&entry->subject.key, key, sizeof *key) == 0);
 }
 
-static bool find_entry(struct registry *registry, const struct subject *subject,
-                       const struct fingerprint *key, struct key_entry *found)
+bool registrar_find_key(struct registry *registry, const struct subject *subject,
+                        const struct fingerprint *key, struct key_entry *found)
 {
     SCOPED(scoped_array)
     struct key_entry *entries = registry_keys(registry, subject->role, subject->name);
@@ -38,8 +39,8 @@ static bool find_entry(struct registry *registry, const struct subject *subject,
 enum key_state registrar_state(struct registry *registry, const struct subject *subject)
 {
     struct key_entry entry;
-    return find_entry(registry, subject, &subject->key, &entry) ||
-                   find_entry(registry, subject, &other_keys, &entry)
+    return registrar_find_key(registry, subject, &subject->key, &entry) ||
+                   registrar_find_key(registry, subject, &other_keys, &entry)
                ? entry.state
                : KEY_VALID;
 }
@@ -116,7 +117,8 @@ bool registrar_close_name(struct registry *registry, const struct subject *subje
 void registrar_let_in(struct registry *registry, const struct subject *subject, bool has_enrolled)
 {
     struct key_entry others;
-    if (find_entry(registry, subject, &other_keys, &others) && others.state == KEY_FORGOTTEN)
+    if (registrar_find_key(registry, subject, &other_keys, &others) &&
+        others.state == KEY_FORGOTTEN)
         put_other_keys(registry, subject, KEY_REPLACED);
     registry_put_key(registry, &(struct key_entry){*subject, KEY_VALID, has_enrolled});
 }
@@ -165,7 +167,7 @@ static bool is_news(struct registry *registry, const struct subject *peer)
 {
     struct key_entry entry;
     return registrar_state(registry, peer) == KEY_VALID &&
-           (!find_entry(registry, peer, &peer->key, &entry) || entry.is_awaited ||
+           (!registrar_find_key(registry, peer, &peer->key, &entry) || entry.is_awaited ||
             entry.subject.expires_ns != peer->expires_ns ||
             (*peer->scope && strcmp(entry.subject.scope, peer->scope) != 0));
 }
@@ -287,14 +289,12 @@ static void list_keys(struct registry *registry, enum role role, int64_t now_ns,
     array_each(each, entries) {
         SCOPED(scoped_free) char *id = fingerprint_id(&each->subject.key);
         bool has_expired = each->state == KEY_VALID && each->subject.expires_ns <= now_ns;
-        Wire__RegistryEntry entry = WIRE__REGISTRY_ENTRY__INIT;
-        entry.kind = (char *)role_names[role];
-        entry.name = each->subject.name;
-        entry.scope = each->subject.scope;
-        entry.state = has_expired ? "expired" : (char *)key_state_names[each->state];
-        entry.expires_ns = each->subject.expires_ns;
-        entry.id = is_entry_of(each, entry.name, &other_keys) ? "" : id;
-        registrar_add_entry(reply, &entry);
+        registrar_add_entry(
+            reply, MESSAGE(RegistryEntry, registry_entry, .kind = (char *)role_names[role],
+                           .name = each->subject.name, .scope = each->subject.scope,
+                           .state = has_expired ? "expired" : (char *)key_state_names[each->state],
+                           .expires_ns = each->subject.expires_ns,
+                           .id = is_entry_of(each, each->subject.name, &other_keys) ? "" : id));
     }
 }
 

@@ -6,6 +6,9 @@
 /* registrar.c */
 extern const char *const key_state_names[KEY_STATES];
 
+/* Finds the entry of that key under the subject's role and name. */
+bool registrar_find_key(struct registry *registry, const struct subject *subject,
+                        const struct fingerprint *key, struct key_entry *found);
 enum key_state registrar_state(struct registry *registry, const struct subject *subject);
 /* Finds the host that has the name, or else one that has it in other letter case. A forgotten host
  * has none. */

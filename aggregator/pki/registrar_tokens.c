@@ -7,6 +7,7 @@
 #include "aggregator/pki/authority.h"
 #include "aggregator/pki/registrar_parts.h"
 #include "common/base/clock.h"
+#include "common/base/message_literal.h"
 #include "common/model/message.h"
 #include "common/net/token.h"
 
@@ -100,16 +101,12 @@ void tokens_list(struct registry *registry, int64_t now_ns, Wire__RegistryReply 
         if (token->expires_ns <= now_ns || !token->uses_left)
             continue;
         SCOPED(scoped_free) char *id = fingerprint_id(&token->fingerprint);
-        Wire__RegistryEntry entry = WIRE__REGISTRY_ENTRY__INIT;
-        entry.kind = "token";
-        entry.name = token->replaces;
-        entry.id = id;
-        entry.state =
-            (char *)key_state_names[is_revoked(registry, token) ? KEY_REVOKED : KEY_VALID];
-        entry.expires_ns = token->expires_ns;
-        entry.uses_left = token->uses_left;
-        entry.maker = token->maker.name;
-        registrar_add_entry(reply, &entry);
+        enum key_state state = is_revoked(registry, token) ? KEY_REVOKED : KEY_VALID;
+        registrar_add_entry(
+            reply, MESSAGE(RegistryEntry, registry_entry, .kind = "token", .name = token->replaces,
+                           .id = id, .state = (char *)key_state_names[state],
+                           .expires_ns = token->expires_ns, .uses_left = token->uses_left,
+                           .maker = token->maker.name));
     }
 }
 
@@ -143,10 +140,9 @@ static Wire__Certificates *certify(const struct registrar *registrar, const char
     pem_append_all(&authorities, registrar->aggregator->authorities);
     bool is_read = subject_read(certificate, certified, error);
     X509_free(certificate);
-    Wire__Certificates message = WIRE__CERTIFICATES__INIT;
-    message.chain = as_text(&chain);
-    message.authorities = as_text(&authorities);
-    return is_read ? message_copy(&message) : NULL;
+    Wire__Certificates *message = MESSAGE(Certificates, certificates, .chain = as_text(&chain),
+                                          .authorities = as_text(&authorities));
+    return is_read ? message_copy(message) : NULL;
 }
 
 Wire__Certificates *registrar_renew(struct registrar *registrar, const struct subject *agent,
@@ -214,14 +210,9 @@ static EVP_PKEY *proven_key(const Wire__Enrolment *request, struct error *error)
  * into a new certificate, after its own has expired or its issuer was revoked. */
 static bool is_repeat(struct registry *registry, const struct subject *subject)
 {
-    SCOPED(scoped_array)
-    struct key_entry *entries = registry_keys(registry, ROLE_AGENT, subject->name);
-    array_each(entry, entries)
-        if (entry->state == KEY_VALID && entry->is_awaited &&
-            strcmp(entry->subject.name, subject->name) == 0 &&
-            memcmp(&entry->subject.key, &subject->key, sizeof subject->key) == 0)
-            return true;
-    return false;
+    struct key_entry entry;
+    return registrar_find_key(registry, subject, &subject->key, &entry) &&
+           entry.state == KEY_VALID && entry.is_awaited;
 }
 
 static bool claim_name(struct registry *registry, struct token_entry *token,

@@ -25,7 +25,8 @@ void journal_open(struct journal *journal, struct registry *registry, bool waits
 /* Returns whether the copy may keep its changes. */
 bool journal_close(struct journal *journal, bool keep, struct error *error);
 
-void journal_note_key(struct journal *journal, const struct key_entry *entry);
-void journal_note_token(struct journal *journal, const struct token_entry *entry);
-void journal_note_drop(struct journal *journal, int64_t expired_before_ns);
-void journal_note_stray(struct journal *journal, const char *host, uint64_t number);
+void journal_note(struct journal *journal, const Wire__RegistryChange *change);
+
+/* The registry's one way to write. It notes the change, and leaves out one that it does not know.
+ */
+void registry_apply(struct registry *registry, const Wire__RegistryChange *change);

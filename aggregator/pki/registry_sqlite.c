@@ -8,7 +8,9 @@
 #include "aggregator/pki/registry_journal.h"
 #include "aggregator/store/sqlite/database.h"
 #include "common/base/file.h"
+#include "common/base/message_literal.h"
 #include "common/base/text.h"
+#include "common/model/message.h"
 
 #define REGISTRY_NAME "registry.db"
 
@@ -215,24 +217,6 @@ struct key_entry *registry_keys(struct registry *registry, enum role role, const
     return found;
 }
 
-void registry_put_key(struct registry *registry, const struct key_entry *entry)
-{
-    journal_note_key(&registry->journal, entry);
-    sqlite3_stmt *put =
-        DATABASE_PREPARE(&registry->database, "REPLACE INTO keys VALUES(?4, ?5, ?6, ?1, ?2, ?3)",
-                         entry->subject.expires_ns, entry->state, entry->is_awaited);
-    bind_text(put, 4, role_names[entry->subject.role]);
-    bind_text(put, 5, entry->subject.name);
-    bind_fingerprint(put, 6, &entry->subject.key);
-    database_run(&registry->database, put);
-    if (!*entry->subject.scope)
-        return;
-    put = database_prepare(&registry->database, "REPLACE INTO scopes VALUES(?1, ?2)", NULL, 0);
-    bind_fingerprint(put, 1, &entry->subject.key);
-    bind_text(put, 2, entry->subject.scope);
-    database_run(&registry->database, put);
-}
-
 struct token_entry *registry_tokens(struct registry *registry, const struct fingerprint *wanted)
 {
     sqlite3_stmt *rows = database_prepare(&registry->database,
@@ -256,26 +240,6 @@ struct token_entry *registry_tokens(struct registry *registry, const struct fing
     return found;
 }
 
-void registry_put_token(struct registry *registry, const struct token_entry *entry)
-{
-    journal_note_token(&registry->journal, entry);
-    sqlite3_stmt *put = DATABASE_PREPARE(&registry->database,
-                                         "REPLACE INTO tokens VALUES(?4, ?1, ?2, ?3, ?5, ?6, ?7)",
-                                         entry->expires_ns, entry->uses_left, entry->is_revoked);
-    bind_fingerprint(put, 4, &entry->fingerprint);
-    bind_text(put, 5, entry->replaces);
-    bind_text(put, 6, entry->maker.name);
-    bind_fingerprint(put, 7, &entry->maker.key);
-    database_run(&registry->database, put);
-}
-
-void registry_drop_tokens(struct registry *registry, int64_t expired_before_ns)
-{
-    journal_note_drop(&registry->journal, expired_before_ns);
-    DATABASE_RUN(&registry->database, "DELETE FROM tokens WHERE expires_ns < ?1",
-                 expired_before_ns);
-}
-
 uint64_t *registry_strays(struct registry *registry, const char *host)
 {
     sqlite3_stmt *rows =
@@ -287,23 +251,92 @@ uint64_t *registry_strays(struct registry *registry, const char *host)
     return found;
 }
 
+/* One of the wrong length is zeros. */
+static struct fingerprint fingerprint_in(ProtobufCBinaryData bytes)
+{
+    struct fingerprint fingerprint = {0};
+    if (bytes.len == sizeof fingerprint.bytes)
+        memcpy(fingerprint.bytes, bytes.data, bytes.len);
+    return fingerprint;
+}
+
+#define KIND(name) WIRE__REGISTRY_CHANGE__KIND__##name
+
+/* The parameters are the fields of the change. */
+static const char *const writes[][2] = {
+    [KIND(KEY)] = {"REPLACE INTO keys VALUES(:role, :name, :key, :expires_ns, :state, :is_awaited)",
+                   "REPLACE INTO scopes SELECT :key, :scope WHERE :scope != ''"},
+    [KIND(TOKEN)] = {"REPLACE INTO tokens"
+                     " VALUES(:fingerprint, :expires_ns, :number, :state, :replaces, :name, :key)"},
+    [KIND(DROP_TOKENS)] = {"DELETE FROM tokens WHERE expires_ns < :expires_ns"},
+    [KIND(STRAY)] = {"INSERT OR IGNORE INTO strays(number, host) VALUES(:number, :name)",
+                     "DELETE FROM strays WHERE id = (SELECT min(id) FROM strays"
+                     " WHERE host = :name HAVING count(*) > :strays_kept)"},
+};
+
+/* SQLite ignores a parameter that the statement lacks. */
+static void write_change(struct database *database, const char *sql,
+                         const Wire__RegistryChange *change)
+{
+#define NAMED(name) statement, sqlite3_bind_parameter_index(statement, name)
+    sqlite3_stmt *statement = database_prepare(database, sql, NULL, 0);
+    struct fingerprint key = fingerprint_in(change->key);
+    struct fingerprint token = fingerprint_in(change->fingerprint);
+    bind_fingerprint(NAMED(":key"), &key);
+    bind_fingerprint(NAMED(":fingerprint"), &token);
+    bind_text(NAMED(":role"), change->role);
+    bind_text(NAMED(":name"), change->name);
+    bind_text(NAMED(":scope"), change->scope);
+    bind_text(NAMED(":replaces"), change->replaces);
+    sqlite3_bind_int64(NAMED(":expires_ns"), change->expires_ns);
+    sqlite3_bind_int64(NAMED(":state"), change->state);
+    sqlite3_bind_int64(NAMED(":is_awaited"), change->is_awaited);
+    sqlite3_bind_int64(NAMED(":number"), (int64_t)change->number);
+    sqlite3_bind_int64(NAMED(":strays_kept"), STRAYS_KEPT);
+    database_run(database, statement);
+}
+
+void registry_apply(struct registry *registry, const Wire__RegistryChange *change)
+{
+    bool has_role = change->kind == KIND(KEY) || change->kind == KIND(TOKEN);
+    if ((size_t)change->kind >= LENGTH(writes) ||
+        (has_role && role_find(change->role) == ROLE_COUNT))
+        return;
+    journal_note(&registry->journal, change);
+    for (size_t index = 0; index < LENGTH(writes[0]) && writes[change->kind][index]; index++)
+        write_change(&registry->database, writes[change->kind][index], change);
+}
+
+#define CHANGE(name, ...) MESSAGE(RegistryChange, registry_change, .kind = KIND(name), __VA_ARGS__)
+#define BYTES(of) message_bytes((struct bytes){(of).bytes, sizeof(of).bytes})
+#define HOLDER(subject)                                                                            \
+    .role = (char *)role_names[(subject).role], .name = (char *)(subject).name,                    \
+    .key = BYTES((subject).key)
+
+void registry_put_key(struct registry *registry, const struct key_entry *entry)
+{
+    registry_apply(registry,
+                   CHANGE(KEY, HOLDER(entry->subject), .expires_ns = entry->subject.expires_ns,
+                          .state = entry->state, .is_awaited = entry->is_awaited,
+                          .scope = (char *)entry->subject.scope));
+}
+
+void registry_put_token(struct registry *registry, const struct token_entry *entry)
+{
+    registry_apply(registry,
+                   CHANGE(TOKEN, HOLDER(entry->maker), .expires_ns = entry->expires_ns,
+                          .state = entry->is_revoked, .fingerprint = BYTES(entry->fingerprint),
+                          .number = entry->uses_left, .replaces = (char *)entry->replaces));
+}
+
+void registry_drop_tokens(struct registry *registry, int64_t expired_before_ns)
+{
+    registry_apply(registry, CHANGE(DROP_TOKENS, .expires_ns = expired_before_ns));
+}
+
 void registry_put_stray(struct registry *registry, const char *host, uint64_t number)
 {
-    journal_note_stray(&registry->journal, host, number);
-    struct database *database = &registry->database;
-    sqlite3_stmt *put = DATABASE_PREPARE(
-        database, "INSERT OR IGNORE INTO strays(number, host) VALUES(?1, ?2)", (int64_t)number);
-    bind_text(put, 2, host);
-    database_run(database, put);
-    if (!sqlite3_changes(database->connection))
-        return;
-    sqlite3_stmt *trim =
-        DATABASE_PREPARE(database,
-                         "DELETE FROM strays WHERE id = (SELECT min(id) FROM strays"
-                         " WHERE host = ?2 HAVING count(*) > ?1)",
-                         STRAYS_KEPT);
-    bind_text(trim, 2, host);
-    database_run(database, trim);
+    registry_apply(registry, CHANGE(STRAY, .name = (char *)host, .number = number));
 }
 
 bool registry_back_up(const char *from, const char *to, struct error *error)
