@@ -109,7 +109,9 @@ static void put_entity(struct exposition *exposition, const struct entity *entit
             continue;
         char label[64] = "";
         if (dimension) /* its words are our own: short, and with nothing to escape */
-            stpcpy(stpcpy(stpcpy(stpcpy(label, dimension->label), "=\""), dimension->value(index)),
+            stpcpy(stpcpy(stpcpy(stpcpy(label, dimension->label), "=\""),
+                          dimension->words ? dimension->words[index]
+                                           : dimension->word(dimension->first + index)),
                    "\"");
         put_series(exposition, entity->labels, label, figures[index]);
     }

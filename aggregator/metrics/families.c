@@ -1,47 +1,28 @@
 #include "aggregator/metrics/families.h"
 
-static const char *state_name(uint32_t index)
-{
-    return state_names[index];
-}
+#define WORDS(count, ...)                                                                          \
+    count, .words = (const char *const[count])                                                     \
+    {                                                                                              \
+        __VA_ARGS__                                                                                \
+    }
 
-static const char *arrival_name(uint32_t index)
-{
-    return (const char *[ARRIVAL_COUNT]){"live", "late", "repeated"}[index];
-}
-
-static const char *interval_loss_name(uint32_t index)
-{
-    return (const char *[INTERVAL_LOSSES]){"spool-dropped", "rejected"}[index];
-}
-
-static const char *event_loss_name(uint32_t index)
-{
-    return (const char *[EVENT_LOSSES]){"lost-events", "table-full"}[index];
-}
-
-static const char *refusal_name(uint32_t index)
-{
-    return (const char *[REFUSALS]){"handshake", "session"}[index];
-}
-
-static const char *life_name(uint32_t index)
-{
-    return life_names[index];
-}
-
-static const struct dimension by_class = {"class", CLASS_COUNT, row_class_name};
-static const struct dimension by_state = {"state", STATE_COUNT, state_name};
-static const struct dimension by_arrival = {"arrival", ARRIVAL_COUNT, arrival_name};
-static const struct dimension by_interval_loss = {"reason", INTERVAL_LOSSES, interval_loss_name};
-static const struct dimension by_event_loss = {"reason", EVENT_LOSSES, event_loss_name};
-static const struct dimension by_refusal = {"stage", REFUSALS, refusal_name};
-static const struct dimension by_role = {"role", THREAD_ROLES, thread_role_name};
-static const struct dimension by_request = {"class", REQUEST_CLASSES, request_class_name};
-static const struct dimension by_direction = {"class", DIRECTIONS, direction_name};
-static const struct dimension by_event = {"event", DETAIL_EVENTS, detail_event_name};
-static const struct dimension by_life = {"event", LIFE_KINDS, life_name};
-static const struct dimension by_life_state = {"state", LIFE_STATES, life_state_name};
+static const struct dimension by_class = {"class", CLASS_COUNT, .word = row_class_name};
+static const struct dimension by_state = {"state", STATE_COUNT, .words = state_names};
+static const struct dimension by_arrival = {"arrival",
+                                            WORDS(ARRIVAL_COUNT, "live", "late", "repeated")};
+static const struct dimension by_interval_loss = {
+    "reason", WORDS(INTERVAL_LOSSES, "spool-dropped", "rejected")};
+static const struct dimension by_event_loss = {"reason",
+                                               WORDS(EVENT_LOSSES, "lost-events", "table-full")};
+static const struct dimension by_refusal = {"stage", WORDS(REFUSALS, "handshake", "session")};
+static const struct dimension by_role = {"role", THREAD_ROLES, .words = thread_role_names};
+static const struct dimension by_request = {"class", REQUEST_CLASSES, .word = row_class_name,
+                                            .first = CLASS_READ};
+static const struct dimension by_direction = {"class", DIRECTIONS, .word = row_class_name,
+                                              .first = CLASS_RECEIVE};
+static const struct dimension by_event = {"event", DETAIL_EVENTS, .word = detail_event_name};
+static const struct dimension by_life = {"event", LIFE_KINDS, .words = life_names};
+static const struct dimension by_life_state = {"state", LIFE_STATES, .word = life_state_name};
 
 #define AGGREGATOR(field) OF_AGGREGATOR, .offset = offsetof(struct aggregator_figures, field)
 #define HOST(field) OF_HOST, .offset = offsetof(struct host_figures, field)

@@ -8,7 +8,9 @@
 struct dimension {
     const char *label;
     size_t count;
-    const char *(*value)(uint32_t index);
+    const char *const *words; /* its values; without these, they are word(first) and onwards */
+    const char *(*word)(uint32_t index);
+    uint32_t first;
 };
 
 /* The name gives the type: one that ends in _total is a counter, and any other a gauge. One that

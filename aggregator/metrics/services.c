@@ -7,8 +7,8 @@
 
 _Static_assert(GAUGE_COUNT <= 32, "a set of gauges is a uint32_t");
 
-static const char *const roles[THREAD_ROLES] = {"vcpu",  "main",      "io",     "worker",
-                                                "vhost", "migration", KEY_OTHER};
+const char *const thread_role_names[THREAD_ROLES] = {"vcpu",  "main",      "io",     "worker",
+                                                     "vhost", "migration", KEY_OTHER};
 static const enum life_kind life_states[LIFE_STATES] = {LIFE_PAUSED, LIFE_MIGRATING};
 
 #define AT(field) offsetof(struct service_figures, field) / sizeof(double)
@@ -24,21 +24,6 @@ static const struct place {
               {EVENT_BLOCK, PLACE(block)},
               {EVENT_NET, PLACE(net)},
               {EVENT_LIFE, PLACE(life)}};
-
-const char *thread_role_name(uint32_t index)
-{
-    return roles[index];
-}
-
-const char *request_class_name(uint32_t index)
-{
-    return row_class_name(CLASS_READ + index);
-}
-
-const char *direction_name(uint32_t index)
-{
-    return row_class_name(CLASS_RECEIVE + index);
-}
 
 const char *detail_event_name(uint32_t index)
 {
@@ -67,7 +52,7 @@ static double seconds(uint64_t time_ns)
 static void add_thread(struct service_figures *figures, const char *key, const struct measure *time)
 {
     size_t role = 0;
-    while (role < THREAD_ROLES - 1 && strcmp(key, roles[role]) != 0)
+    while (role < THREAD_ROLES - 1 && strcmp(key, thread_role_names[role]) != 0)
         role++;
     figures->threads.cpu_seconds[role] += seconds(time->cpu_ns);
     figures->threads.wait_seconds[role] += fmax(seconds(time->time_ns) - seconds(time->cpu_ns), 0);

@@ -8,9 +8,7 @@
 enum { THREAD_ROLES = 7, REQUEST_CLASSES = 3, DIRECTIONS = 2, DETAIL_EVENTS = 4, LIFE_STATES = 2 };
 
 /* The labels of those. */
-const char *thread_role_name(uint32_t index);
-const char *request_class_name(uint32_t index);
-const char *direction_name(uint32_t index);
+extern const char *const thread_role_names[THREAD_ROLES];
 const char *detail_event_name(uint32_t index);
 const char *life_state_name(uint32_t index);
 

@@ -5,6 +5,7 @@
 
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
+#include "common/base/message_literal.h"
 #include "common/base/text.h"
 #include "common/model/interval.h"
 #include "common/model/message.h"
@@ -48,10 +49,9 @@ static bool parse_guests(const char *text, void *field, struct error *error)
     if (arrlen(choice->labels) == LIMIT_LABELS)
         return FAIL_WRONG_CALL(error, "the limit is %d labels", LIMIT_LABELS);
     SCOPED(scoped_free) char *name = text_lower(text, length);
-    Wire__Label label = WIRE__LABEL__INIT;
-    label.name = name;
-    label.value = (char *)value + strspn(value, " ");
-    arrput(choice->labels, message_copy(&label));
+    value += strspn(value, " ");
+    arrput(choice->labels,
+           message_copy(MESSAGE(Label, label, .name = name, .value = (char *)value)));
     return true;
 }
 

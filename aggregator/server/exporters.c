@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "aggregator/store/sharing.h"
+#include "common/base/message_literal.h"
 #include "common/model/message.h"
 
 /* When a host last left this aggregator, and any other. Zero is never. */
@@ -32,17 +33,14 @@ void exporters_tell(const struct exporters *exporters, uint8_t **peer_status)
 {
     if (!exporters->own)
         return;
-    Wire__PeerStatus told = WIRE__PEER_STATUS__INIT;
-    told.exporter = exporters->own;
-    message_pack(&told, peer_status);
+    message_pack(MESSAGE(PeerStatus, peer_status, .exporter = exporters->own), peer_status);
     array_each(departure, exporters->departures) {
-        Wire__Departure left = WIRE__DEPARTURE__INIT;
-        left.host = (char *)intern_table_key(&exporters->hosts, departure - exporters->departures);
-        left.time_ns = departure->own_ns;
-        Wire__PeerStatus one = WIRE__PEER_STATUS__INIT;
-        one.departures = (Wire__Departure *[]){&left};
-        one.n_departures = departure->own_ns > departure->others_ns;
-        message_pack(&one, peer_status);
+        char *host = (char *)intern_table_key(&exporters->hosts, departure - exporters->departures);
+        Wire__Departure *left =
+            MESSAGE(Departure, departure, .host = host, .time_ns = departure->own_ns);
+        if (departure->own_ns > departure->others_ns)
+            message_pack(MESSAGE(PeerStatus, peer_status, .departures = &left, .n_departures = 1),
+                         peer_status);
     }
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 #define AGREEMENT_NS (2 * NS_PER_SECOND)
@@ -23,9 +23,7 @@ static bool agree(int64_t one_ns, int64_t other_ns)
 
 static int compare_epochs(const void *left, const void *right)
 {
-    int64_t one = *(const int64_t *)left;
-    int64_t other = *(const int64_t *)right;
-    return (one > other) - (one < other);
+    return COMPARE(*(const int64_t *)left, *(const int64_t *)right);
 }
 
 /* The vote with which most agree. NULL if one that contradicts it has as many, or if it is alone.

@@ -6,6 +6,7 @@
 #include "aggregator/server/exporters.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
+#include "common/base/message_literal.h"
 #include "common/model/message.h"
 #include "common/net/subject.h"
 #include "common/service/job.h"
@@ -91,21 +92,17 @@ static void write_peer_status(struct peers *peers)
 {
     SCOPED(host_statuses_clear) struct host_statuses own = {0};
     peers->owner.survey(peers->owner.context, &own);
-    Wire__PeerStatus peer_status = WIRE__PEER_STATUS__INIT;
-    peer_status.time_ns = clock_wall_ns();
     array_reset(peers->peer_status);
     /* Messages that follow each other merge, and their lists add up. */
-    message_pack(&peer_status, &peers->peer_status);
+    message_pack(MESSAGE(PeerStatus, peer_status, .time_ns = clock_wall_ns()), &peers->peer_status);
     exporters_tell(&peers->exporters, &peers->peer_status);
     array_each(status, own.all) {
-        Wire__HostStatus host = WIRE__HOST_STATUS__INIT;
-        host.host = (char *)intern_table_key(&own.names, status - own.all);
-        host.clone_address = status->clone_address;
-        COPY_HOST_STATUS(&host, status);
-        Wire__PeerStatus one = WIRE__PEER_STATUS__INIT;
-        one.hosts = (Wire__HostStatus *[]){&host};
-        one.n_hosts = 1;
-        message_pack(&one, &peers->peer_status);
+        Wire__HostStatus *host =
+            MESSAGE(HostStatus, host_status, .clone_address = status->clone_address);
+        host->host = (char *)intern_table_key(&own.names, status - own.all);
+        COPY_HOST_STATUS(host, status);
+        message_pack(MESSAGE(PeerStatus, peer_status, .hosts = &host, .n_hosts = 1),
+                     &peers->peer_status);
     }
 }
 
@@ -185,11 +182,11 @@ static void start_trace(struct peers *peers, uint64_t member,
                        : relay_request(relay, channel, request.asker ? request.asker : "",
                                        "another aggregator", &request, &error);
     peers->is_answering = false;
-    Wire__TraceReport report = WIRE__TRACE_REPORT__INIT;
-    report.state = WIRE__TRACE_REPORT__STATE__FAILED;
-    report.note = error.message;
+    Wire__TraceReport *report =
+        MESSAGE(TraceReport, trace_report, .state = WIRE__TRACE_REPORT__STATE__FAILED,
+                .note = error.message);
     if (!started)
-        peers_send(peers, channel, WIRE_RECORD(TRACE_REPORT, trace_report, &report));
+        peers_send(peers, channel, WIRE_RECORD(TRACE_REPORT, trace_report, report));
 }
 
 static void read_peer_message(struct peers *peers, const struct peer_message *sealed)
@@ -376,12 +373,10 @@ bool peers_send(struct peers *peers, const void *party, const Wire__Record *reco
         channel->leg = record->trace_request->id;
     if (record->kind_case == WIRE__RECORD__KIND_TRACE_REPORT)
         channel->is_over = record->trace_report->state != WIRE__TRACE_REPORT__STATE__RUNNING;
-    Wire__TraceMessage content = WIRE__TRACE_MESSAGE__INIT;
-    content.leg = channel->leg;
-    content.host = channel->host;
-    content.record = (Wire__Record *)record;
     struct peer_message peer_message = {channel->member, .number = ++peers->last_peer_message};
-    message_pack(&content, &peer_message.content);
+    message_pack(MESSAGE(TraceMessage, trace_message, .leg = channel->leg, .host = channel->host,
+                         .record = (Wire__Record *)record),
+                 &peer_message.content);
     peers->unposted_bytes += arrlenu(peer_message.content);
     arrput(peers->unposted, peer_message);
     return true;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "common/base/log.h"
+#include "common/base/message_literal.h"
 #include "common/model/trace_request.h"
 #include "common/net/identity.h"
 #include "common/stream/writer.h"
@@ -38,23 +39,19 @@ static void pass_back(struct relay *relay, struct leg *leg, Wire__TraceReport re
 
 static void fail_leg(struct relay *relay, struct leg *leg, const char *reason)
 {
-    Wire__TraceReport report = WIRE__TRACE_REPORT__INIT;
-    report.state = WIRE__TRACE_REPORT__STATE__FAILED;
-    report.note = (char *)reason;
-    pass_back(relay, leg, report);
+    pass_back(relay, leg,
+              *MESSAGE(TraceReport, trace_report, .state = WIRE__TRACE_REPORT__STATE__FAILED,
+                       .note = (char *)reason));
 }
 
 /* Only what is known goes on, since an agent closes its connection at a large frame. */
 static void pass_on(struct relay *relay, struct leg *leg, const Wire__TraceRequest *original)
 {
-    Wire__TraceRequest request = WIRE__TRACE_REQUEST__INIT;
-    request.has_id = request.has_probes = true;
-    request.id = leg->id;
-    request.asker = leg->asker;
-    request.duration_ns = original->duration_ns;
-    request.probes = original->probes;
-    request.single_events = original->single_events;
-    relay->send(relay->context, leg->agent, WIRE_RECORD(TRACE_REQUEST, trace_request, &request));
+    Wire__TraceRequest *request =
+        MESSAGE(TraceRequest, trace_request, .has_id = true, .id = leg->id, .asker = leg->asker,
+                .duration_ns = original->duration_ns, .has_probes = true,
+                .probes = original->probes, .single_events = original->single_events);
+    relay->send(relay->context, leg->agent, WIRE_RECORD(TRACE_REQUEST, trace_request, request));
 }
 
 static bool check(const struct relay *relay, const void *caller, const Wire__TraceRequest *request,
@@ -104,10 +101,8 @@ void relay_stop(struct relay *relay, const void *caller)
         if (leg->caller != caller || leg->is_stopping)
             continue;
         leg->is_stopping = true;
-        Wire__TraceStop stop = WIRE__TRACE_STOP__INIT;
-        stop.has_id = true;
-        stop.id = leg->id;
-        relay->send(relay->context, leg->agent, WIRE_RECORD(TRACE_STOP, trace_stop, &stop));
+        Wire__TraceStop *stop = MESSAGE(TraceStop, trace_stop, .has_id = true, .id = leg->id);
+        relay->send(relay->context, leg->agent, WIRE_RECORD(TRACE_STOP, trace_stop, stop));
     }
 }
 

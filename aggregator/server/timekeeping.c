@@ -4,6 +4,7 @@
 
 #include "aggregator/server/connection.h"
 #include "common/base/log.h"
+#include "common/base/message_literal.h"
 #include "common/base/text.h"
 
 #define LIMIT_ROUND_TRIP_NS NS_PER_SECOND
@@ -69,10 +70,9 @@ static int64_t disputed_lead_ns(const struct connection *connection)
 
 static void tell_time(struct connection *connection, const Wire__Status *status)
 {
-    Wire__FleetTime message = WIRE__FLEET_TIME__INIT;
-    message.uptime_ns = status->uptime_ns;
-    message.time_ns = timekeeping_now(connection->server);
-    link_send_record(connection->link, WIRE_RECORD(FLEET_TIME, fleet_time, &message));
+    Wire__FleetTime *message = MESSAGE(FleetTime, fleet_time, .uptime_ns = status->uptime_ns,
+                                       .time_ns = timekeeping_now(connection->server));
+    link_send_record(connection->link, WIRE_RECORD(FLEET_TIME, fleet_time, message));
 }
 
 /* An agent waits if its intervals would have no place, or if it may soon date them better. */
