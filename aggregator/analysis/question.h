@@ -3,19 +3,17 @@
 #pragma once
 
 #include "common/base/memory.h"
+#include "common/base/message_literal.h"
 #include "proto/query.pb-c.h"
 
 /* For example QUERY(.since = MOMENT_AT(start_ns), .totals = true). */
-#define QUERY(...) ((Wire__Query){PROTOBUF_C_MESSAGE_INIT(&wire__query__descriptor), __VA_ARGS__})
+#define QUERY(...) (*MESSAGE(Query, query, __VA_ARGS__))
 
-#define MOMENT_AT(time_ns)                                                                         \
-    (&(Wire__Moment){PROTOBUF_C_MESSAGE_INIT(&wire__moment__descriptor), .ns = (time_ns)})
+#define MOMENT_AT(time_ns) MESSAGE(Moment, moment, .ns = (time_ns))
 /* By the clock of whoever holds the data. */
-#define MOMENT_NOW                                                                                 \
-    (&(Wire__Moment){PROTOBUF_C_MESSAGE_INIT(&wire__moment__descriptor), .relative = true})
+#define MOMENT_NOW MESSAGE(Moment, moment, .relative = true)
 
 /* For example SELECTION("count", BY("host", "guest"), .limit = 3). An empty sort is the default. */
 #define SELECTION(sort_column, ...)                                                                \
-    ((Wire__Selection){PROTOBUF_C_MESSAGE_INIT(&wire__selection__descriptor),                      \
-                       .sort = (sort_column), __VA_ARGS__})
+    (*MESSAGE(Selection, selection, .sort = (sort_column), __VA_ARGS__))
 #define BY(...) .by = (char *[]){__VA_ARGS__}, .n_by = LENGTH(((char *[]){__VA_ARGS__}))

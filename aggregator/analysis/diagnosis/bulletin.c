@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/base/message_literal.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -25,44 +26,27 @@ static Wire__Symptom *write_symptom(const struct symptom *symptom)
 {
     Wire__Reading reading = WIRE__READING__INIT;
     COPY_READING(&reading, &symptom->while_fired);
-    Wire__Symptom message = WIRE__SYMPTOM__INIT;
-    COPY_FIGURES(&message, symptom);
-    message.rule = (char *)symptom->rule->name;
-    message.subject = symptom->subject;
-    message.while_fired = &reading;
-    message.peer = symptom->peer;
-    message.severity = symptom->severity;
-    message.confidence = symptom->confidence;
-    message.onset = symptom->onset;
-    SCOPED(scoped_free)
-    Wire__Clue *clues = memory_zeroed(arrlenu(symptom->clues) + 1, sizeof *clues);
-    SCOPED(scoped_array) Wire__Clue **list = NULL;
-    array_each(clue, symptom->clues) {
-        Wire__Clue *written = &clues[arrlenu(list)];
-        wire__clue__init(written);
-        written->event = clue->event;
-        written->key = clue->key;
-        written->meaning = clue->meaning;
-        written->figure = clue->figure;
-        written->is_doubtful = clue->is_doubtful;
-        arrput(list, written);
-    }
-    message.clues = list;
-    message.n_clues = arrlenu(list);
-    return message_copy(&message);
+    SCOPED(scoped_array) Wire__Clue **clues = NULL;
+    array_each(clue, symptom->clues)
+        arrput(clues, clue);
+    Wire__Symptom *message =
+        MESSAGE(Symptom, symptom, .rule = (char *)symptom->rule->name, .subject = symptom->subject,
+                .while_fired = &reading, .peer = symptom->peer, .severity = symptom->severity,
+                .confidence = symptom->confidence, .onset = symptom->onset, .clues = clues,
+                .n_clues = arrlenu(clues));
+    COPY_FIGURES(message, symptom);
+    return message_copy(message);
 }
 
 Wire__Answer *bulletin_write(const struct diagnosis *diagnosis)
 {
-    Wire__Answer *answer = NEW(Wire__Answer);
-    wire__answer__init(answer);
-    answer->has_start_ns = answer->has_end_ns = diagnosis->scope->has_end_ns;
-    answer->start_ns = diagnosis->scope->start_ns;
-    answer->end_ns = diagnosis->scope->end_ns;
-    Wire__Bulletin *bulletin = answer->bulletin = NEW(Wire__Bulletin);
-    wire__bulletin__init(bulletin);
-    bulletin->is_ready = true;
-    bulletin->symptoms = memory_zeroed(arrlenu(diagnosis->symptoms) + 1, sizeof(Wire__Symptom *));
+    const Wire__Answer *scope = diagnosis->scope;
+    Wire__Answer *answer = message_copy(
+        MESSAGE(Answer, answer, .has_start_ns = scope->has_end_ns, .has_end_ns = scope->has_end_ns,
+                .start_ns = scope->start_ns, .end_ns = scope->end_ns,
+                .bulletin = MESSAGE(Bulletin, bulletin, .is_ready = true)));
+    Wire__Bulletin *bulletin = answer->bulletin;
+    bulletin->symptoms = memory_zeroed(arrlenu(diagnosis->symptoms), sizeof(Wire__Symptom *));
     array_each(symptom, diagnosis->symptoms)
         bulletin->symptoms[bulletin->n_symptoms++] = write_symptom(symptom);
     return answer;
@@ -81,9 +65,9 @@ static struct symptom read_symptom(const Wire__Symptom *message, const struct ru
     for (size_t index = 0; index < message->n_clues; index++) {
         const Wire__Clue *clue = message->clues[index];
         if (clue->event < EVENT_COUNT)
-            arrput(symptom.clues, ((struct clue){clue->event, text_copy(clue->key),
-                                                 clue->meaning ? text_copy(clue->meaning) : NULL,
-                                                 clue->figure, clue->is_doubtful}));
+            arrput(symptom.clues, *MESSAGE(Clue, clue, clue->event, text_copy(clue->key),
+                                           clue->meaning ? text_copy(clue->meaning) : NULL,
+                                           clue->figure, clue->is_doubtful));
     }
     symptom.advice = symptom_advise(&symptom);
     return symptom;

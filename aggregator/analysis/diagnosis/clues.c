@@ -2,6 +2,7 @@
 
 #include "aggregator/analysis/diagnosis/services.h"
 #include "common/base/memory.h"
+#include "common/base/message_literal.h"
 #include "common/base/order.h"
 #include "common/base/text.h"
 
@@ -32,15 +33,16 @@ static char *describe_device(const struct key *device)
                        device->sharers == 1 ? "" : "s");
 }
 
-static struct clue describe(const struct candidate *candidate)
+static Wire__Clue describe(const struct candidate *candidate)
 {
     const struct key *key = candidate->taken->key;
+    Wire__Clue clue =
+        *MESSAGE(Clue, clue, .event = key->event, .figure = candidate->figure,
+                 .is_doubtful = key->is_guessed || candidate->taken->signal->is_doubtful);
+    clue.key = text_copy(key->owner && key->event != EVENT_BLOCK ? key->owner : key->text);
     if (key->event == EVENT_BLOCK)
-        return (struct clue){key->event, text_copy(key->text), describe_device(key),
-                             .figure = candidate->figure};
-    struct clue clue = {key->event, text_copy(key->owner ?: key->text), NULL, candidate->figure,
-                        key->is_guessed || candidate->taken->signal->is_doubtful};
-    if (key->owner)
+        clue.meaning = describe_device(key);
+    else if (key->owner)
         clue.meaning = text_format("its thread %s", key->text);
     else if (key->event == EVENT_WAIT && key->is_guessed)
         clue.meaning = text_copy("not identified");
@@ -52,7 +54,7 @@ static struct clue describe(const struct candidate *candidate)
 }
 
 static void add_largest(const struct meter *meter, const struct candidate *sorted, bool of_exits,
-                        struct clue **clues)
+                        Wire__Clue **clues)
 {
     size_t count = 0;
     double least = meter->rule->turn == TURN_SPECIFIC ? 0 : LEAST_PART * sorted[0].figure;
@@ -62,7 +64,7 @@ static void add_largest(const struct meter *meter, const struct candidate *sorte
             arrput(*clues, describe(candidate));
 }
 
-struct clue *clues_gather(const struct meter *meter, const int *steps, double extent)
+Wire__Clue *clues_gather(const struct meter *meter, const int *steps, double extent)
 {
     SCOPED(scoped_array) struct candidate *candidates = NULL;
     array_each(taken, meter->keys) {
@@ -82,13 +84,13 @@ struct clue *clues_gather(const struct meter *meter, const int *steps, double ex
     bool exits_lead =
         first->event == EVENT_VMEXIT &&
         !account_at(meter->accounts, WHOLE_WINDOW)->classes[first->row_class].accesses;
-    struct clue *clues = NULL;
+    Wire__Clue *clues = NULL;
     add_largest(meter, candidates, exits_lead, &clues);
     add_largest(meter, candidates, !exits_lead, &clues);
     return clues;
 }
 
-void clues_free(struct clue *clues)
+void clues_free(Wire__Clue *clues)
 {
     array_each(clue, clues) {
         free(clue->key);

@@ -43,39 +43,28 @@ static void identify(const struct subject_guest *guest, const struct survey *nei
  * to be like the tasks that are known, if those are mostly of one kind. */
 static enum culprit guess_the_rest(const struct subject_guest *guest)
 {
-    double by_neighbours = 0;
-    double by_host = 0;
-    double by_itself = 0;
-    double by_others = 0;
-    array_each(key, guest->keys) {
-        double time_ns = key->event == EVENT_WAIT ? (double)key->row->time_ns : 0;
-        by_neighbours += key->culprit == CULPRIT_NEIGHBOUR ? time_ns : 0;
-        by_host += key->culprit == CULPRIT_HOST_TASK ? time_ns : 0;
-        by_itself += key->culprit == CULPRIT_ITSELF ? time_ns : 0;
-        by_others += key->culprit == CULPRIT_UNKNOWN ? time_ns : 0;
-    }
+    double by[CULPRIT_COUNT] = {0};
+    array_each(key, guest->keys)
+        by[key->culprit] += key->event == EVENT_WAIT ? (double)key->row->time_ns : 0;
+    double known = by[CULPRIT_NEIGHBOUR] + by[CULPRIT_HOST_TASK] + by[CULPRIT_ITSELF];
     /* A few known stretches say nothing about a hundred times as much. */
-    if (100 * (by_neighbours + by_host + by_itself) < by_others)
+    if (100 * known < by[CULPRIT_UNKNOWN])
         return CULPRIT_UNKNOWN;
-    if (by_neighbours > 2 * (by_host + by_itself))
+    if (3 * by[CULPRIT_NEIGHBOUR] > 2 * known)
         return CULPRIT_NEIGHBOUR;
-    return by_host > 2 * (by_neighbours + by_itself) ? CULPRIT_HOST_TASK : CULPRIT_UNKNOWN;
-}
-
-static void identify_all(const struct subject_guest *guest, const struct survey *neighbours,
-                         struct key *keys)
-{
-    array_each(key, keys)
-        if (key->event == EVENT_WAIT)
-            identify(guest, neighbours, key);
+    return 3 * by[CULPRIT_HOST_TASK] > 2 * known ? CULPRIT_HOST_TASK : CULPRIT_UNKNOWN;
 }
 
 /* A thread that works for some guest works for the only one that there is. */
-static void claim_threads(struct key *keys)
+static void identify_all(const struct subject_guest *guest, const struct survey *neighbours,
+                         bool is_alone, struct key *keys)
 {
-    array_each(key, keys)
-        if (key->culprit == CULPRIT_NEIGHBOUR && key->is_guessed)
+    array_each(key, keys) {
+        if (key->event == EVENT_WAIT)
+            identify(guest, neighbours, key);
+        if (is_alone && key->culprit == CULPRIT_NEIGHBOUR && key->is_guessed)
             key->culprit = CULPRIT_ITSELF;
+    }
 }
 
 static void blame_the_rest(struct key *keys, enum culprit culprit)
@@ -91,13 +80,10 @@ void culprits_identify(struct survey *survey, const struct survey *neighbours,
                        const struct survey *hosts)
 {
     array_each(guest, survey->subjects) {
-        identify_all(guest, neighbours, guest->keys);
-        identify_all(guest, neighbours, guest->keys_of_vcpus);
         const struct subject_guest *host = survey_find_host(hosts, guest->row);
-        if (host && host->row->guests == 1) {
-            claim_threads(guest->keys);
-            claim_threads(guest->keys_of_vcpus);
-        }
+        bool is_alone = host && host->row->guests == 1;
+        identify_all(guest, neighbours, is_alone, guest->keys);
+        identify_all(guest, neighbours, is_alone, guest->keys_of_vcpus);
         enum culprit rest = guess_the_rest(guest);
         blame_the_rest(guest->keys, rest);
         blame_the_rest(guest->keys_of_vcpus, rest);

@@ -85,7 +85,7 @@ static bool is_silenced(const struct meter *meter)
     if (rule_is_of_services(rule))
         return true; /* the others ask in each step whether it applies */
     struct reading reading = meter_read(meter, WHOLE_WINDOW);
-    return !rule->applies || rule->applies(meter, &reading, WHOLE_WINDOW);
+    return meter_passes(meter, rule->applies, &reading, WHOLE_WINDOW);
 }
 
 /* `lasting` has a bit for each harm whose rules need less time. Returns one for each harm of which

@@ -4,6 +4,7 @@
 
 #include "aggregator/query/filter.h"
 #include "common/base/memory.h"
+#include "common/base/message_literal.h"
 
 static void add_host(struct party *party, char *name)
 {
@@ -35,13 +36,10 @@ void party_clear(struct party *party)
 
 Wire__Filter party_filter(const struct party *party, const Wire__Filter *user)
 {
-    Wire__Filter filter = WIRE__FILTER__INIT;
-    filter.hosts = party->hosts;
-    filter.n_hosts = arrlenu(party->hosts);
-    filter.pids = party->pids;
-    filter.n_pids = arrlenu(party->pids);
-    filter.guests = party->uuids;
-    filter.n_guests = arrlenu(party->uuids);
+    Wire__Filter filter =
+        *MESSAGE(Filter, filter, .hosts = party->hosts, .n_hosts = arrlenu(party->hosts),
+                 .pids = party->pids, .n_pids = arrlenu(party->pids), .guests = party->uuids,
+                 .n_guests = arrlenu(party->uuids));
     if (user && party->pids) {
         filter.vcpus = user->vcpus;
         filter.n_vcpus = user->n_vcpus;

@@ -77,7 +77,7 @@ static struct worst_vcpu find_worst(const struct meter *meter)
     SCOPED(intern_table_clear) struct intern_table vcpus = {0};
     SCOPED(scoped_array) double *sums = NULL;
     array_each(key, guest->keys_of_vcpus) {
-        const struct signal *signal = rule_signal_for(rule, guest->row, key);
+        const struct signal *signal = rule_signal_for(rule, key);
         if (!signal || signal->is_side_cost)
             continue;
         uint32_t place = intern_table_add(&vcpus, &key->row->vcpu, sizeof key->row->vcpu);
@@ -104,7 +104,7 @@ static void take_keys(struct meter *meter, bool of_side_costs)
 {
     const struct subject_guest *subject = meter->accounts->subject;
     array_each(key, subject->keys) {
-        const struct signal *signal = rule_signal_for(meter->rule, subject->row, key);
+        const struct signal *signal = rule_signal_for(meter->rule, key);
         if (signal && signal->is_side_cost == of_side_costs && !is_taken(meter, key) &&
             (!of_side_costs || is_accounted_for(meter, key)))
             arrput(meter->keys, ((struct taken_key){key, signal}));
@@ -442,13 +442,21 @@ static bool is_part_of_total(const struct meter *meter, const struct reading *re
            reaches_threshold(&total, &all, thresholds);
 }
 
+bool meter_passes(const struct meter *meter, step_test *test, const struct reading *reading,
+                  int step)
+{
+    const struct accounts *accounts = meter->accounts;
+    return !test || test(&(struct look){meter, reading, step, accounts->subject,
+                                        account_at(accounts, step)});
+}
+
 bool meter_fires(const struct meter *meter, const struct reading *reading, int step,
                  const struct thresholds *thresholds)
 {
     return has_real_cost(meter, reading, thresholds) &&
            (reaches_threshold(meter, reading, thresholds) ||
             is_part_of_total(meter, reading, step, thresholds)) &&
-           (!meter->rule->applies || meter->rule->applies(meter, reading, step));
+           meter_passes(meter, meter->rule->applies, reading, step);
 }
 
 /* No rule fires in a step in which the whole harm is below this. */

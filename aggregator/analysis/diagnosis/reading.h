@@ -67,6 +67,9 @@ struct reading meter_read(const struct meter *meter, int step);
 /* One key's part of a reading's amount, and of its cost. */
 double meter_amount_of(const struct meter *meter, const struct key *key, int step);
 double meter_cost_of(const struct meter *meter, const struct key *key, int step);
+/* Without a test, it does. */
+bool meter_passes(const struct meter *meter, step_test *test, const struct reading *reading,
+                  int step);
 /* Whether the step is known, reaches the threshold at a real cost, and meets the rule's other
  * conditions. */
 bool meter_fires(const struct meter *meter, const struct reading *reading, int step,

@@ -2,7 +2,6 @@
 
 #include <fnmatch.h>
 
-#include "aggregator/analysis/diagnosis/service_signs.h"
 #include "aggregator/analysis/diagnosis/signs.h"
 #include "common/base/memory.h"
 
@@ -484,20 +483,19 @@ uint32_t rule_events(const struct rule *rule)
     return events;
 }
 
-static bool signal_takes(const struct signal *signal, const Wire__Row *guest, const struct key *key)
+static bool signal_takes(const struct signal *signal, const struct key *key)
 {
     return signal->event == key->event && (!signal->device || signal->device == key->device) &&
            (!signal->row_class || signal->row_class == key->row_class) &&
            (!signal->culprit || signal->culprit == key->culprit) &&
            (!signal->keys || fnmatch(signal->keys, key->text, FNM_EXTMATCH) == 0) &&
-           (!signal->takes || signal->takes(guest, key));
+           (!signal->takes || signal->takes(key));
 }
 
-const struct signal *rule_signal_for(const struct rule *rule, const Wire__Row *guest,
-                                     const struct key *key)
+const struct signal *rule_signal_for(const struct rule *rule, const struct key *key)
 {
     for (size_t index = 0; index < MOST_SIGNALS && signal_is_set(&rule->signals[index]); index++)
-        if (signal_takes(&rule->signals[index], guest, key))
+        if (signal_takes(&rule->signals[index], key))
             return &rule->signals[index];
     return NULL;
 }

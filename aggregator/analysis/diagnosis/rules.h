@@ -58,11 +58,17 @@ enum turn {
 
 enum confidence { CONFIDENCE_POSSIBLE, CONFIDENCE_LIKELY, CONFIDENCE_CERTAIN };
 
-struct meter;
-struct reading;
+/* What a rule's meter has read in one step. */
+struct look {
+    const struct meter *meter;
+    const struct reading *reading;
+    int step;
+    const struct subject_guest *guest;
+    const struct step_account *account;
+};
 
-typedef bool key_test(const Wire__Row *guest, const struct key *key);
-typedef bool step_test(const struct meter *meter, const struct reading *reading, int step);
+typedef bool key_test(const struct key *key);
+typedef bool step_test(const struct look *look);
 
 /* The keys of an event that pass each test that is set. */
 struct signal {
@@ -173,6 +179,5 @@ uint32_t rule_events(const struct rule *rule);
 /* The one without which it cannot be checked. */
 enum event rule_main_event(const struct rule *rule);
 /* The first of the rule's signals that takes the key, or NULL. */
-const struct signal *rule_signal_for(const struct rule *rule, const Wire__Row *guest,
-                                     const struct key *key);
+const struct signal *rule_signal_for(const struct rule *rule, const struct key *key);
 const char *confidence_name(enum confidence confidence);

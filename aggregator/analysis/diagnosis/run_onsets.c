@@ -3,7 +3,6 @@
 
 #include "aggregator/analysis/diagnosis/culprits.h"
 #include "aggregator/analysis/diagnosis/run_state.h"
-#include "aggregator/analysis/diagnosis/sharers.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 
@@ -69,7 +68,7 @@ static void take_trace(struct diagnosis_run *run)
     run->step_back_ns = step_back_of_at_least(run->step_back_ns + 1);
     run->traced_to_ns = run->tracing_to_ns;
     culprits_identify(&run->latest, &run->screening, &run->hosts);
-    sharers_copy(&run->latest, &run->served);
+    culprits_copy_sharers(&run->latest, &run->served);
     struct symptom *symptoms = run->diagnosis.symptoms;
     for (size_t index = run->first_symptom; index < arrlenu(symptoms); index++)
         examination_trace_back(&symptoms[index], &run->latest, run->options.thresholds);

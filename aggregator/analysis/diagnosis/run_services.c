@@ -4,9 +4,9 @@
 #include <math.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/diagnosis/culprits.h"
 #include "aggregator/analysis/diagnosis/run_state.h"
 #include "aggregator/analysis/diagnosis/services.h"
-#include "aggregator/analysis/diagnosis/sharers.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -20,7 +20,7 @@ int64_t services_step_ns(const struct diagnosis_run *run)
 
 static void examine_suspects(struct diagnosis_run *run)
 {
-    sharers_identify(&run->served, &run->sharers);
+    culprits_identify_sharers(&run->served, &run->sharers);
     array_each(screened, run->screened) {
         struct examination examination = batches_examination(run, &run->served, screened);
         examination.is_of_services = true;

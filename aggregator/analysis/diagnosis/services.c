@@ -37,7 +37,7 @@ double key_bytes(const struct key *key, int step)
     return known(key, FIGURE_BYTES, step);
 }
 
-double key_drops(const struct key *key, int step)
+static double key_drops(const struct key *key, int step)
 {
     return known(key, FIGURE_DROPS, step);
 }
@@ -235,7 +235,7 @@ static bool is_explained(const struct meter *meter, int step)
             continue;
         struct reading reading = meter_read(rival, step);
         if (reading.amount > 0 && (!rival->is_raised || figure_of(&reading) >= rule->threshold) &&
-            (!rule->applies || rule->applies(rival, &reading, step)))
+            meter_passes(rival, rule->applies, &reading, step))
             return true;
     }
     return false;

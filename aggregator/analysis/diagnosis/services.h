@@ -15,7 +15,6 @@ bool services_are_reported(const struct rule *rule, const Wire__Row *guest);
 
 /* Of a disk, a device or an interface. */
 double key_bytes(const struct key *key, int step);
-double key_drops(const struct key *key, int step);
 /* The time that its threads waited for a CPU. */
 double key_waited(const struct key *key, int step);
 /* How long its event was watched. */

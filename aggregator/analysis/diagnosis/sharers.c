@@ -1,8 +1,8 @@
-#include "aggregator/analysis/diagnosis/sharers.h"
-
+/* Who keeps each of the host's devices busy while it is slow. */
 #include <math.h>
 #include <string.h>
 
+#include "aggregator/analysis/diagnosis/culprits.h"
 #include "aggregator/analysis/diagnosis/services.h"
 #include "common/base/memory.h"
 
@@ -75,7 +75,7 @@ static void identify(const struct survey *survey, const Wire__Row *guest, struct
     }
 }
 
-void sharers_identify(struct survey *survey, const struct survey *sharers)
+void culprits_identify_sharers(struct survey *survey, const struct survey *sharers)
 {
     array_each(guest, survey->subjects)
         array_each(key, guest->keys)
@@ -83,7 +83,7 @@ void sharers_identify(struct survey *survey, const struct survey *sharers)
                 identify(survey, guest->row, key, sharers);
 }
 
-void sharers_copy(struct survey *earlier, const struct survey *identified)
+void culprits_copy_sharers(struct survey *earlier, const struct survey *identified)
 {
     array_each(guest, earlier->subjects) {
         const struct subject_guest *now = survey_find(identified, guest->row);

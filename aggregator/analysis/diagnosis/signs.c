@@ -3,16 +3,15 @@
 #include <math.h>
 #include <string.h>
 
-#include "aggregator/analysis/diagnosis/machine.h"
 #include "aggregator/analysis/diagnosis/reading.h"
 #include "aggregator/analysis/remedies/room.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 
 /* Emulated cards and controllers have their registers below 4 GiB. */
-static bool may_be_emulated(const Wire__Row *guest, const struct key *key)
+static bool may_be_emulated(const struct key *key)
 {
-    return row_is_on_x86(guest) && key_is_in_bar(key) && key->number <= UINT32_MAX;
+    return row_is_on_x86(key->guest) && key_is_in_bar(key) && key->number <= UINT32_MAX;
 }
 
 /* The interrupt status, or one of a port's registers from its own interrupt status on. */
@@ -41,10 +40,11 @@ static bool may_have_built_in_card(const Wire__Row *guest)
 
 /* Virtio is driven by writes, while emulated hardware has status registers to read. Many guests
  * have a SATA disk that they hardly use, so there the register must fit too. */
-bool is_emulated_register(const Wire__Row *guest, const struct key *key)
+bool is_emulated_register(const struct key *key)
 {
+    const Wire__Row *guest = key->guest;
     const Wire__Setup *setup = guest_setup(guest);
-    if (key->is_write || !may_be_emulated(guest, key))
+    if (key->is_write || !may_be_emulated(key))
         return false;
     bool has_card = *setup->networks && room_for_virtio_network(guest) == ROOM_THERE;
     bool has_disk = room_for_virtio_disk(guest) == ROOM_THERE;
@@ -62,9 +62,9 @@ bool is_emulated_register(const Wire__Row *guest, const struct key *key)
                      (has_other_card || (has_disk && !has_sata));
 }
 
-bool is_other_device_write(const Wire__Row *guest, const struct key *key)
+bool is_other_device_write(const struct key *key)
 {
-    return key->is_write && may_be_emulated(guest, key);
+    return key->is_write && may_be_emulated(key);
 }
 
 /* Accesses must be to one device. A BAR is aligned to its size: 256 ports at most, 4 KiB for AHCI
@@ -80,43 +80,41 @@ bool may_lead_to(const struct key *own, const struct key *side)
 }
 
 /* On arm64, QEMU has PCI devices between the board's own and memory, and again above 256 GiB. */
-bool may_be_passed_through(const Wire__Row *guest, const struct key *key)
+bool may_be_passed_through(const struct key *key)
 {
     uint64_t at = key->number;
-    bool is_pci =
-        row_is_on_arm(guest) ? (at >= 0x10000000 && at < 0x40000000) || at >> 38 : at >= 0x40000000;
-    return key_is_in_bar(key) && is_pci && guest_setup(guest)->passthrough != WIRE__SWITCH__OFF &&
-           strcmp(guest_setup(guest)->vmm, "firecracker") != 0;
+    bool is_pci = row_is_on_arm(key->guest) ? (at >= 0x10000000 && at < 0x40000000) || at >> 38
+                                            : at >= 0x40000000;
+    return key_is_in_bar(key) && is_pci &&
+           guest_setup(key->guest)->passthrough != WIRE__SWITCH__OFF &&
+           strcmp(guest_setup(key->guest)->vmm, "firecracker") != 0;
 }
 
-bool is_on_arm(const Wire__Row *guest, const struct key *key)
+bool is_on_arm(const struct key *key)
 {
-    (void)key;
-    return row_is_on_arm(guest);
+    return row_is_on_arm(key->guest);
 }
 
-bool is_on_qemu_virt(const Wire__Row *guest, const struct key *key)
+bool is_on_qemu_virt(const struct key *key)
 {
-    return is_on_arm(guest, key) && guest_is_qemu(guest);
+    return is_on_arm(key) && guest_is_qemu(key->guest);
 }
 
-bool is_no_halt(const Wire__Row *guest, const struct key *key)
+bool is_no_halt(const struct key *key)
 {
-    (void)guest;
     return key->row_class != CLASS_HALT;
 }
 
 /* These machines may have no other way to reset or power off. */
-bool is_no_way_to_shut_down(const Wire__Row *guest, const struct key *key)
+bool is_no_way_to_shut_down(const struct key *key)
 {
-    (void)key;
-    return !guest_is_microvm(guest) && strcmp(guest_setup(guest)->vmm, "firecracker") != 0;
+    return !guest_is_microvm(key->guest) &&
+           strcmp(guest_setup(key->guest)->vmm, "firecracker") != 0;
 }
 
-bool waits_for_cpu(const struct meter *meter, const struct reading *reading, int step)
+bool waits_for_cpu(const struct look *look)
 {
-    (void)reading;
-    const struct step_account *account = account_at(meter->accounts, step);
+    const struct step_account *account = look->account;
     double waited = account->states[STATE_WAIT];
     return waited >= 0.05 * account->vcpu_seconds ||
            (waited > 0 && waited >= 0.1 * account->wanted);
@@ -124,43 +122,42 @@ bool waits_for_cpu(const struct meter *meter, const struct reading *reading, int
 
 /* It does not if it is told not to, or if the VMM handles halts. No wake-up that is worth polling
  * for comes within 3 us. */
-bool host_polls(const struct meter *meter, const struct reading *reading, int step)
+bool host_polls(const struct look *look)
 {
-    const Wire__Host *host = meter->accounts->subject->row->facts;
-    const struct step_account *account = account_at(meter->accounts, step);
+    const Wire__Host *host = look->guest->row->facts;
+    const struct step_account *account = look->account;
     double halts = account->classes[CLASS_HALT].exits;
-    (void)reading;
     return !(host->halt_polling_case && !host->halt_poll_ns) &&
            2 * account->halts_in_vmm <= halts && account->harms[HARM_HALTS] >= 3e-6 * halts;
 }
 
-bool halts_return_at_once(const struct meter *meter, const struct reading *reading, int step)
+bool halts_return_at_once(const struct look *look)
 {
-    const struct step_account *account = account_at(meter->accounts, step);
-    struct vcpu_account worst = accounts_vcpu(meter->accounts, HARM_HALTS, -1, step);
+    const struct step_account *account = look->account;
+    struct vcpu_account worst = accounts_vcpu(look->meter->accounts, HARM_HALTS, -1, look->step);
     if (worst.number < 0) {
         worst.harm = account->harms[HARM_HALTS];
         worst.idle = account->states[STATE_IDLE] - (account->vcpu_seconds - account->seconds);
     }
-    return !host_polls(meter, reading, step) && worst.idle < worst.harm;
+    return !host_polls(look) && worst.idle < worst.harm;
 }
 
 /* Linux ticks at up to 1,000 Hz, and an idle vCPU halts after each tick. */
-bool ticks_while_idle(const struct meter *meter, const struct reading *reading, int step)
+bool ticks_while_idle(const struct look *look)
 {
-    const struct step_account *account = account_at(meter->accounts, step);
+    const struct step_account *account = look->account;
     return account->has_ledger && account->running < 0.05 * account->vcpu_seconds &&
-           reading->amount < 1200 * account->vcpu_seconds &&
-           account->classes[CLASS_HALT].exits > 0.8 * reading->amount;
+           look->reading->amount < 1200 * account->vcpu_seconds &&
+           account->classes[CLASS_HALT].exits > 0.8 * look->reading->amount;
 }
 
 /* The kernel's penalty for a split lock is a sleep of 10 ms, and then a queue. */
-bool sleeps_at_each_exit(const struct meter *meter, const struct reading *reading, int step)
+bool sleeps_at_each_exit(const struct look *look)
 {
     double exits = 0;
-    array_each(taken, meter->keys)
-        exits += key_count(taken->key, step);
-    return exits >= reading->seconds && reading->cost_seconds >= 0.002 * exits;
+    array_each(taken, look->meter->keys)
+        exits += key_count(taken->key, look->step);
+    return exits >= look->reading->seconds && look->reading->cost_seconds >= 0.002 * exits;
 }
 
 static bool is_doorbell(const struct key *key)
@@ -169,118 +166,110 @@ static bool is_doorbell(const struct key *key)
 }
 
 /* The meter's key that makes up nine in ten of the guest's accesses, or NULL. */
-static const struct key *only_access(const struct meter *meter, int step)
+static const struct key *only_access(const struct look *look)
 {
-    const struct step_account *account = account_at(meter->accounts, step);
     double accesses = 0;
     for (enum row_class row_class = 0; row_class < CLASS_COUNT; row_class++)
-        accesses += account->classes[row_class].accesses;
-    array_each(taken, meter->keys)
-        if (key_is_access(taken->key) && key_count(taken->key, step) > 0.9 * accesses)
+        accesses += look->account->classes[row_class].accesses;
+    array_each(taken, look->meter->keys)
+        if (key_is_access(taken->key) && key_count(taken->key, look->step) > 0.9 * accesses)
             return taken->key;
     return NULL;
 }
 
 /* A guest that does work between its accesses spends less of its time on them. One that rings a
  * doorbell hands work over, and a driver that polls, as DPDK's do, never halts. */
-bool repeats_one_access(const struct meter *meter, const struct reading *reading, int step)
+bool repeats_one_access(const struct look *look)
 {
-    const struct step_account *account = account_at(meter->accounts, step);
-    bool is_tight = reading->worst_cost_seconds >= 0.2 * reading->seconds ||
-                    reading->cost_seconds >= 0.2 * account->running;
-    bool shows_halts = guest_setup(meter->accounts->subject->row)->cpu_pm != WIRE__SWITCH__ON;
-    const struct key *key = only_access(meter, step);
+    const struct step_account *account = look->account;
+    bool is_tight = look->reading->worst_cost_seconds >= 0.2 * look->reading->seconds ||
+                    look->reading->cost_seconds >= 0.2 * account->running;
+    bool shows_halts = guest_setup(look->guest->row)->cpu_pm != WIRE__SWITCH__ON;
+    const struct key *key = only_access(look);
     return account->has_ledger && shows_halts && is_tight && key && !is_doorbell(key) &&
-           account->classes[CLASS_HALT].exits < reading->amount / 1000;
+           account->classes[CLASS_HALT].exits < look->reading->amount / 1000;
 }
 
 /* A timer that has expired when it is set interrupts at once. */
-bool looks_stuck(const struct meter *meter, const struct reading *reading, int step)
+bool looks_stuck(const struct look *look)
 {
-    const struct key *key = only_access(meter, step);
-    double interrupts = account_at(meter->accounts, step)->classes[CLASS_INTERRUPT].exits;
-    return key && repeats_one_access(meter, reading, step) &&
-           (key->device != DEVICE_TIMER || 2 * interrupts >= key_count(key, step));
+    const struct key *key = only_access(look);
+    double interrupts = look->account->classes[CLASS_INTERRUPT].exits;
+    return key && repeats_one_access(look) &&
+           (key->device != DEVICE_TIMER || 2 * interrupts >= key_count(key, look->step));
 }
 
 /* Windows asks the RTC for at most 2,048 ticks a second, and each takes up to four accesses. */
-bool outruns_any_tick(const struct meter *meter, const struct reading *reading, int step)
+bool outruns_any_tick(const struct look *look)
 {
-    (void)meter;
-    (void)step;
-    return reading->amount > 10000 * reading->seconds;
+    return look->reading->amount > 10000 * look->reading->seconds;
 }
 
-bool uses_xapic(const struct meter *meter, const struct reading *reading, int step)
+bool uses_xapic(const struct look *look)
 {
     double writes = 0;
-    array_each(taken, meter->keys)
+    array_each(taken, look->meter->keys)
         if (taken->key->event == EVENT_MMIO && taken->key->device == DEVICE_IPI)
-            writes += key_count(taken->key, step);
-    return 2 * writes > reading->amount;
+            writes += key_count(taken->key, look->step);
+    return 2 * writes > look->reading->amount;
 }
 
-bool uses_gic(const struct meter *meter, const struct reading *reading, int step)
+bool uses_gic(const struct look *look)
 {
-    (void)reading;
-    (void)step;
-    return row_is_on_arm(meter->accounts->subject->row);
+    return row_is_on_arm(look->guest->row);
 }
 
-bool has_built_in_card(const struct meter *meter, const struct reading *reading, int step)
+bool has_built_in_card(const struct look *look)
 {
     double reads = 0;
-    array_each(taken, meter->keys)
+    array_each(taken, look->meter->keys)
         if (!taken->signal->is_side_cost && is_e1000_register(taken->key))
-            reads += key_count(taken->key, step);
-    return 2 * reads > reading->amount && may_have_built_in_card(meter->accounts->subject->row);
+            reads += key_count(taken->key, look->step);
+    return 2 * reads > look->reading->amount && may_have_built_in_card(look->guest->row);
 }
 
-bool waits_for_host_task(const struct meter *meter, const struct reading *reading, int step)
+bool waits_for_host_task(const struct look *look)
 {
     double waited = 0;
-    array_each(taken, meter->keys)
+    array_each(taken, look->meter->keys)
         if (taken->key->culprit == CULPRIT_HOST_TASK)
-            waited += meter_cost_of(meter, taken->key, step);
-    return 2 * waited > reading->cost_seconds;
+            waited += meter_cost_of(look->meter, taken->key, look->step);
+    return 2 * waited > look->reading->cost_seconds;
 }
 
-bool wait_has_not_ended(const struct meter *meter, const struct reading *reading, int step)
+bool wait_has_not_ended(const struct look *look)
 {
     double blamed = 0;
-    array_each(taken, meter->keys)
-        blamed += meter_cost_of(meter, taken->key, step);
-    return 2 * blamed < reading->cost_seconds;
+    array_each(taken, look->meter->keys)
+        blamed += meter_cost_of(look->meter, taken->key, look->step);
+    return 2 * blamed < look->reading->cost_seconds;
 }
 
-bool was_paused(const struct meter *meter, const struct reading *reading, int step)
+bool was_paused(const struct look *look)
 {
-    const struct step_account *account = account_at(meter->accounts, step);
-    return 2 * account->paused * account->vcpus >= reading->amount;
+    return 2 * look->account->paused * look->account->vcpus >= look->reading->amount;
 }
 
-bool was_migrating(const struct meter *meter, const struct reading *reading, int step)
+bool was_migrating(const struct look *look)
 {
-    const struct key *key = subject_key(meter->accounts->subject, EVENT_LIFE, "migrating");
-    return key && 2 * key_seconds(key, step) >= reading->seconds;
+    const struct key *key = subject_key(look->guest, EVENT_LIFE, "migrating");
+    return key && 2 * key_seconds(key, look->step) >= look->reading->seconds;
 }
 
-bool has_fewer_cpus_than_vcpus(const struct meter *meter, const struct reading *reading, int step)
+bool has_fewer_cpus_than_vcpus(const struct look *look)
 {
-    (void)reading;
-    double cpus = guest_pinned_cpus(meter->accounts->subject->row);
-    return cpus > 0 && cpus < account_at(meter->accounts, step)->vcpus;
+    double cpus = guest_pinned_cpus(look->guest->row);
+    return cpus > 0 && cpus < look->account->vcpus;
 }
 
-bool uses_up_quota(const struct meter *meter, const struct reading *reading, int step)
+bool uses_up_quota(const struct look *look)
 {
-    const struct subject_guest *guest = meter->accounts->subject;
-    double quota = guest_tuning(guest->row)->cpu_quota_millicores / 1000.0;
+    double quota = guest_tuning(look->guest->row)->cpu_quota_millicores / 1000.0;
     double used = 0;
-    array_each(key, guest->keys)
+    array_each(key, look->guest->keys)
         if (key->event == EVENT_THREAD)
-            used += fmax(row_figure(key->row, FIGURE_CPU_NS, step), 0) / NS_PER_SECOND;
-    return quota > 0 && used >= 0.9 * quota * reading->seconds;
+            used += fmax(row_figure(key->row, FIGURE_CPU_NS, look->step), 0) / NS_PER_SECOND;
+    return quota > 0 && used >= 0.9 * quota * look->reading->seconds;
 }
 
 /* Ticks, interrupts and the like come with any work. */

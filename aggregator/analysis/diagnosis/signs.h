@@ -29,6 +29,19 @@ step_test was_migrating;
 step_test has_fewer_cpus_than_vcpus;
 step_test uses_up_quota;
 
+/* service_signs.c */
+step_test is_held_before_device;
+step_test has_no_other_cause;
+step_test host_starves_network;
+step_test is_not_paused;
+step_test has_swapped_memory;
+step_test fails_to_converge;
+step_test lacks_disk_probes;
+step_test lacks_block_probes;
+step_test reaches_no_device;
+step_test vhost_is_saturated;
+step_test takes_no_packets;
+
 /* Whether the events of a rule's own key may bring those of another with them. */
 bool may_lead_to(const struct key *own, const struct key *side);
 

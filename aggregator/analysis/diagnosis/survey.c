@@ -5,7 +5,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "aggregator/analysis/diagnosis/machine.h"
 #include "aggregator/analysis/question.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -168,9 +167,32 @@ bool key_is_access(const struct key *key)
     return event_kinds[key->event].is_access;
 }
 
-bool row_is_on_arm(const Wire__Row *row)
+/* Firmware puts the BARs of PCI devices at or above these. */
+enum { FIRST_PCI_PORT = 0x1000, FIRST_PCI_ADDRESS = 0x8000000 };
+
+bool key_is_in_bar(const struct key *key)
 {
-    return strcmp(row->facts->architecture, "aarch64") == 0;
+    return key->device == DEVICE_UNKNOWN && key->event != EVENT_MSR &&
+           key->number >= (key->event == EVENT_IOPORT ? FIRST_PCI_PORT : FIRST_PCI_ADDRESS);
+}
+
+/* A queue's doorbell, or the interrupt status. A BAR is aligned to its size, so the low bits give
+ * the register: of legacy PCI, of QEMU's and Cloud Hypervisor's PCI, or of virtio-mmio. */
+static bool is_virtio(const struct key *key)
+{
+    const Wire__Row *guest = key->guest;
+    uint64_t at = key->number;
+    if (!key_is_in_bar(key))
+        return false;
+    if (key->event == EVENT_IOPORT)
+        return (at & 0x1f) == (key->is_write ? 0x10 : 0x13);
+    if (key->is_write ? (at & 0x3f03) == 0x3000 : (at & 0x3fff) == 0x1000)
+        return true;
+    if (guest_is_qemu(guest) && !guest_is_microvm(guest) && !row_is_on_arm(guest))
+        return false;
+    if (!key->is_write)
+        return (at & 0x7ffff) == 0x2000 || (at & 0x1ff) == 0x60;
+    return (at & 0x7ff03) == 0x6000 || (at & 0x1ff) == 0x50 || (at & 0x1ff) == 0x64;
 }
 
 /* The class of an access's exits has its event's name. */
@@ -184,7 +206,7 @@ static enum row_class class_named(const char *name)
 
 static struct key read_key(const Wire__Row *guest, enum event event, const Wire__Row *row)
 {
-    struct key key = {row, row->key ?: "", event, .row_class = class_named(row->row_class)};
+    struct key key = {row, guest, row->key ?: "", event, .row_class = class_named(row->row_class)};
     if (!key_is_access(&key))
         return key;
     char *direction;
@@ -192,7 +214,7 @@ static struct key read_key(const Wire__Row *guest, enum event event, const Wire_
     key.device = row_is_on_arm(guest) ? DEVICE_UNKNOWN : device_of(event, key.text);
     key.number = strtoull(key.text, &direction, 16);
     key.is_write = strcmp(direction, ":W") == 0 || strcmp(direction, ":POUT") == 0;
-    if (key_is_virtio(guest, &key))
+    if (is_virtio(&key))
         key.device = DEVICE_VIRTIO;
     return key;
 }
@@ -258,9 +280,7 @@ const struct subject_guest *survey_find(const struct survey *survey, const Wire_
 
 const struct subject_guest *survey_find_host(const struct survey *hosts, const Wire__Row *row)
 {
-    Wire__Row name = WIRE__ROW__INIT;
-    name.host = row->host;
-    return survey_find(hosts, &name);
+    return survey_find(hosts, MESSAGE(Row, row, .host = row->host));
 }
 
 int survey_steps(const struct survey *survey)

@@ -1,6 +1,7 @@
 /* One question about hosts or guests, and its answer sorted by whom each row is about. */
 #pragma once
 
+#include "aggregator/analysis/remedies/machine.h"
 #include "aggregator/query/meaning.h"
 #include "aggregator/query/query.h"
 #include "common/base/intern_table.h"
@@ -60,11 +61,13 @@ enum culprit {
     CULPRIT_QUOTA,
     CULPRIT_IDLE_CPU,
     CULPRIT_STORE, /* no one guest overloads the device */
+    CULPRIT_COUNT
 };
 
 /* One row of a guest, with what its key stands for. */
 struct key {
     const Wire__Row *row;
+    const Wire__Row *guest;
     const char *text; /* untrusted */
     enum event event;
     enum row_class row_class; /* of an exit, or of the exits that an access causes */
@@ -126,4 +129,5 @@ void vcpu_ledger(const Wire__Row *vcpu, int step, double seconds[STATE_COUNT]);
 const struct key *subject_key(const struct subject_guest *subject, enum event event,
                               const char *text);
 bool key_is_access(const struct key *key);
-bool row_is_on_arm(const Wire__Row *row);
+/* Whether an access is to a PCI device that is not known. */
+bool key_is_in_bar(const struct key *key);

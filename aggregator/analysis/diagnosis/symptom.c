@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/course.h"
-#include "aggregator/analysis/diagnosis/machine.h"
 #include "aggregator/analysis/diagnosis/presence.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
@@ -78,7 +77,7 @@ static unsigned take_notes(const struct meter *meter, int step)
     struct reading reading = meter_read(meter, step);
     unsigned taken = 0;
     for (enum note_id id = 0; id < NOTE_COUNT; id++)
-        if (meter->rule->notes >> id & 1 && notes[id].holds(meter, &reading, step))
+        if (meter->rule->notes >> id & 1 && meter_passes(meter, notes[id].holds, &reading, step))
             taken |= 1U << id;
     return taken;
 }

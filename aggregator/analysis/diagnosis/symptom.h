@@ -17,10 +17,10 @@ struct symptom {
     double figure;      /* while it fired; for a rule with a baseline, not yet divided by that */
     struct reading while_fired; /* its worst vCPU is known if it stands out, and is mostly one */
     double baseline;
-    Wire__Host *peer;   /* the host that is the baseline, or NULL */
-    struct clue *clues; /* the largest few */
-    unsigned notes;     /* a bit for each */
-    double cost;        /* seconds a second, over the whole window; NaN if not known */
+    Wire__Host *peer;  /* the host that is the baseline, or NULL */
+    Wire__Clue *clues; /* the largest few */
+    unsigned notes;    /* a bit for each */
+    double cost;       /* seconds a second, over the whole window; NaN if not known */
     bool cost_is_cpu;
     enum severity severity;
     enum confidence confidence;

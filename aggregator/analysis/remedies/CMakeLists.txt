@@ -1,2 +1,2 @@
-add_library(remedies STATIC flags.c platform.c remedies.c room.c table.c)
+add_library(remedies STATIC flags.c machine.c platform.c remedies.c room.c table.c)
 target_link_libraries(remedies PUBLIC query)

@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "aggregator/analysis/remedies/machine.h"
 #include "aggregator/query/label.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -26,66 +27,41 @@ static const char *own_label(const Wire__Row *guest, const char *name)
 }
 
 /* virsh would take a name of digits for a domain's number, and Nova's names are not unique. */
-static char *by_uuid(const Wire__Row *guest)
-{
-    return plain(guest->uuid) ? text_copy(guest->uuid) : NULL;
-}
+enum guest_id { ID_NONE, ID_UUID, ID_LABEL, ID_NAME_AND_LABEL };
 
-static char *by_vmid(const Wire__Row *guest)
-{
-    const char *vmid = own_label(guest, "vmid");
-    return vmid ? text_copy(vmid) : NULL;
-}
-
-static char *by_name_in(const Wire__Row *guest, const char *label)
-{
-    const char *owner = own_label(guest, label);
-    return owner && plain(guest->guest) ? text_format("%s --%s %s", guest->guest, label, owner)
-                                        : NULL;
-}
-
-static char *by_namespace(const Wire__Row *guest)
-{
-    return by_name_in(guest, "namespace");
-}
-
-static char *by_project(const Wire__Row *guest)
-{
-    return by_name_in(guest, "project");
-}
-
-static const struct {
+static const struct platform_kind {
     const char *name; /* as agents report it */
     const char *opening;
-    char *(*identify)(const Wire__Row *guest);
+    enum guest_id id;
+    const char *label;
     const char *migration; /* a live one, with the target's name between this and `ending` */
     const char *ending;
 } platforms[PLATFORM_COUNT] = {
-    [PLATFORM_LIBVIRT] = {"libvirt", "In libvirt", by_uuid,
+    [PLATFORM_LIBVIRT] = {"libvirt", "In libvirt", ID_UUID, NULL,
                           "virsh migrate --live --persistent --undefinesource {guest} qemu+ssh://",
                           "/system"},
-    [PLATFORM_PROXMOX] = {"proxmox", "In Proxmox", by_vmid, "qm migrate {guest} ", " --online"},
+    [PLATFORM_PROXMOX] = {"proxmox", "In Proxmox", ID_LABEL, "vmid", "qm migrate {guest} ",
+                          " --online"},
     [PLATFORM_OPENSTACK] =
-        {"openstack", "In OpenStack", by_uuid,
+        {"openstack", "In OpenStack", ID_UUID, NULL,
          "openstack --os-compute-api-version 2.30 server migrate --live-migration {guest} --host ",
          ""},
-    [PLATFORM_KUBEVIRT] = {"kubevirt", "In KubeVirt", by_namespace,
+    [PLATFORM_KUBEVIRT] = {"kubevirt", "In KubeVirt", ID_NAME_AND_LABEL, "namespace",
                            "virtctl migrate {guest} --addedNodeSelector kubernetes.io/hostname=",
                            ""},
-    [PLATFORM_INCUS] = {"incus", "In Incus", by_project, "incus move {guest} --target ", ""},
+    [PLATFORM_INCUS] = {"incus", "In Incus", ID_NAME_AND_LABEL, "project",
+                        "incus move {guest} --target ", ""},
     [PLATFORM_QEMU] = {.opening = "In QEMU"},
     [PLATFORM_PROCESS] = {.opening = "On the host"},
 };
 
 enum platform platform_of(const Wire__Row *guest)
 {
-    const Wire__Setup *setup = guest->setup;
-    if (!setup)
-        return PLATFORM_QEMU;
     for (enum platform platform = 0; platform < PLATFORM_COUNT; platform++)
-        if (platforms[platform].name && strcmp(platforms[platform].name, setup->platform) == 0)
+        if (platforms[platform].name &&
+            strcmp(platforms[platform].name, guest_setup(guest)->platform) == 0)
             return platform;
-    return *setup->vmm && strcmp(setup->vmm, "qemu") != 0 ? PLATFORM_PROCESS : PLATFORM_QEMU;
+    return guest_has_other_vmm(guest) ? PLATFORM_PROCESS : PLATFORM_QEMU;
 }
 
 const char *platform_opening(enum platform platform)
@@ -93,13 +69,25 @@ const char *platform_opening(enum platform platform)
     return platforms[platform].opening;
 }
 
+/* The caller frees it. NULL if a part of it is no plain word. */
+static char *id_of(const Wire__Row *guest)
+{
+    const struct platform_kind *kind = &platforms[platform_of(guest)];
+    const char *word = kind->id == ID_UUID ? plain(guest->uuid)
+                       : kind->label       ? own_label(guest, kind->label)
+                                           : NULL;
+    if (kind->id != ID_NAME_AND_LABEL)
+        return word ? text_copy(word) : NULL;
+    return word && plain(guest->guest) ? text_format("%s --%s %s", guest->guest, kind->label, word)
+                                       : NULL;
+}
+
 char *platform_command(const char *command, const Wire__Row *guest)
 {
     const char *place = strstr(command, PLACEHOLDER);
     if (!place)
         return text_copy(command);
-    char *(*identify)(const Wire__Row *) = platforms[platform_of(guest)].identify;
-    SCOPED(scoped_free) char *id = identify ? identify(guest) : NULL;
+    SCOPED(scoped_free) char *id = id_of(guest);
     if (!id)
         return NULL;
     return text_format("%.*s%s%s", (int)(place - command), command, id,

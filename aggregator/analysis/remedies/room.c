@@ -27,47 +27,24 @@ static bool list_has(const char *list, const char *item, bool prefix)
 
 static bool list_has_other(const char *list, const char *others)
 {
-    SCOPED(scoped_free) char *items = text_copy(list);
-    char *rest;
-    for (char *item = strtok_r(items, ",", &rest); item; item = strtok_r(NULL, ",", &rest))
-        if (!list_has(others, item, false))
+    SCOPED(text_free_all) char **items = text_split(list, ",");
+    array_each(item, items)
+        if (!list_has(others, *item, false))
             return true;
     return false;
-}
-
-static const Wire__Setup *setup_of(const Wire__Row *guest)
-{
-    static const Wire__Setup unknown = WIRE__SETUP__INIT;
-    return guest->setup ?: &unknown;
-}
-
-static const char *inhibits_of(const Wire__Row *guest)
-{
-    return guest->tuning ? guest->tuning->apicv_inhibits : "";
-}
-
-static bool has_other_vmm(const Wire__Row *guest)
-{
-    const char *vmm = setup_of(guest)->vmm;
-    return *vmm && strcmp(vmm, "qemu") != 0;
 }
 
 static bool flag_is(const Wire__Row *guest, const char *flag, const char *value)
 {
     SCOPED(scoped_free) char *item = text_format("%s=%s", flag, value);
-    return list_has(setup_of(guest)->vcpu_flags, item, !*value);
-}
-
-bool row_is_on_x86(const Wire__Row *row)
-{
-    return strcmp(row->facts->architecture, "x86_64") == 0;
+    return list_has(guest_setup(guest)->vcpu_flags, item, !*value);
 }
 
 /* QEMU gives every model kvmclock and the x2APIC, the models host and max all of KVM's features,
  * and none of them Hyper-V's. */
 static bool is_on_by_default(const Wire__Row *guest, const char *flag)
 {
-    const char *model = setup_of(guest)->vcpu_model;
+    const char *model = guest_setup(guest)->vcpu_model;
     if (strncmp(flag, "hv-", strlen("hv-")) == 0)
         return flag_is(guest, "hv-passthrough", "on");
     return strcmp(flag, "kvmclock") == 0 || strcmp(flag, "x2apic") == 0 ||
@@ -76,9 +53,9 @@ static bool is_on_by_default(const Wire__Row *guest, const char *flag)
 
 enum room room_for_flag(const Wire__Row *guest, const char *flag)
 {
-    if (!row_is_on_x86(guest) || has_other_vmm(guest))
+    if (!row_is_on_x86(guest) || guest_has_other_vmm(guest))
         return ROOM_NONE;
-    if (!*setup_of(guest)->vcpu_model)
+    if (!*guest_setup(guest)->vcpu_model)
         return ROOM_UNKNOWN;
     /* That number of spins means "never tell the host". */
     if (flag_is(guest, flag, "off") || flag_is(guest, flag, "0xffffffff"))
@@ -91,17 +68,16 @@ enum room room_in_linux(const Wire__Row *guest)
 {
     if (platform_of(guest) == PLATFORM_INCUS)
         return ROOM_THERE;
-    SCOPED(scoped_free) char *flags = text_copy(setup_of(guest)->vcpu_flags);
-    char *rest;
-    for (char *flag = strtok_r(flags, ",", &rest); flag; flag = strtok_r(NULL, ",", &rest))
-        if (strncmp(flag, "hv-", strlen("hv-")) == 0 && !strstr(flag, "=off"))
+    SCOPED(text_free_all) char **flags = text_split(guest_setup(guest)->vcpu_flags, ",");
+    array_each(flag, flags)
+        if (strncmp(*flag, "hv-", strlen("hv-")) == 0 && !strstr(*flag, "=off"))
             return ROOM_NONE;
     return ROOM_THERE;
 }
 
 enum room room_in_qemu(const Wire__Row *guest)
 {
-    return room_if(!has_other_vmm(guest));
+    return room_if(!guest_has_other_vmm(guest));
 }
 
 static bool has_hyperv(const Wire__Row *guest, const char *flag)
@@ -126,26 +102,27 @@ enum room room_to_remove_pmu(const Wire__Row *guest)
 
 enum room room_for_hyperv_avic(const Wire__Row *guest)
 {
-    return room_if(flag_is(guest, "hv-synic", "on") && strcmp(inhibits_of(guest), "none") != 0 &&
+    return room_if(flag_is(guest, "hv-synic", "on") &&
+                   strcmp(guest_tuning(guest)->apicv_inhibits, "none") != 0 &&
                    guest->facts->apic_virtualization == WIRE__SWITCH__ON);
 }
 
 enum room room_to_remove_hpet(const Wire__Row *guest)
 {
-    return room_if(!has_other_vmm(guest) && setup_of(guest)->hpet != WIRE__SWITCH__OFF);
+    return room_if(!guest_has_other_vmm(guest) && guest_setup(guest)->hpet != WIRE__SWITCH__OFF);
 }
 
 enum room room_for_virtio_console(const Wire__Row *guest)
 {
-    const char *serials = setup_of(guest)->serials;
-    if (has_other_vmm(guest) || list_has(serials, "virtio-console", false))
+    const char *serials = guest_setup(guest)->serials;
+    if (guest_has_other_vmm(guest) || list_has(serials, "virtio-console", false))
         return ROOM_NONE;
     return *serials ? ROOM_THERE : ROOM_UNKNOWN;
 }
 
 enum room room_for_virtio_disk(const Wire__Row *guest)
 {
-    const Wire__Setup *setup = setup_of(guest);
+    const Wire__Setup *setup = guest_setup(guest);
     if (!*setup->disks && !*setup->networks)
         return room_in_domain(guest);
     return room_if(list_has_other(setup->disks, "virtio-blk,virtio-scsi,ide-cd,floppy"));
@@ -155,17 +132,17 @@ enum room room_for_virtio_network(const Wire__Row *guest)
 {
     /* The card that arm64's machine has built in is virtio. */
     const char *virtio = row_is_on_x86(guest) ? "virtio-net" : "virtio-net,default";
-    return room_if(list_has_other(setup_of(guest)->networks, virtio));
+    return room_if(list_has_other(guest_setup(guest)->networks, virtio));
 }
 
 enum room room_for_scsi_cd(const Wire__Row *guest)
 {
-    return room_if(list_has(setup_of(guest)->disks, "ide-cd", false));
+    return room_if(list_has(guest_setup(guest)->disks, "ide-cd", false));
 }
 
 enum room room_in_domain(const Wire__Row *guest)
 {
-    return has_other_vmm(guest) ? ROOM_NONE : ROOM_UNKNOWN;
+    return guest_has_other_vmm(guest) ? ROOM_NONE : ROOM_UNKNOWN;
 }
 
 enum room room_for_huge_pages(const Wire__Row *guest)
@@ -181,7 +158,7 @@ enum room room_for_more_queues(const Wire__Row *guest)
 enum room room_to_stop_pit_replay(const Wire__Row *guest)
 {
     return room_if(guest->facts->apic_virtualization == WIRE__SWITCH__ON &&
-                   list_has(inhibits_of(guest), "pit", true));
+                   list_has(guest_tuning(guest)->apicv_inhibits, "pit", true));
 }
 
 enum room room_on_intel(const Wire__Row *row)

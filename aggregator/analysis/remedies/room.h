@@ -2,9 +2,7 @@
  * function takes a row with facts. */
 #pragma once
 
-#include <stdbool.h>
-
-#include "proto/answer.pb-c.h"
+#include "aggregator/analysis/remedies/machine.h"
 
 enum room { ROOM_NONE, ROOM_UNKNOWN, ROOM_THERE };
 
@@ -42,5 +40,3 @@ room_test room_to_stop_numa_balancing;
 room_test room_to_stop_ksm;
 room_test room_to_stop_nx_huge_pages;
 room_test room_to_poll_less;
-
-bool row_is_on_x86(const Wire__Row *row);

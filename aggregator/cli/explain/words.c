@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "aggregator/analysis/diagnosis/machine.h"
+#include "aggregator/analysis/remedies/machine.h"
 #include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/facts.h"

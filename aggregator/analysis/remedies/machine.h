@@ -1,7 +1,9 @@
-/* What a guest's virtual machine is, and where its devices are. */
+/* What a guest's virtual machine is, and what it runs on. */
 #pragma once
 
-#include "aggregator/analysis/diagnosis/survey.h"
+#include <stdbool.h>
+
+#include "proto/answer.pb-c.h"
 
 /* Never NULL. */
 const Wire__Setup *guest_setup(const Wire__Row *guest);
@@ -12,7 +14,7 @@ bool guest_is_qemu(const Wire__Row *guest);
 bool guest_is_microvm(const Wire__Row *guest);
 /* False for other VMMs than QEMU, for perf.data, and with older agents. */
 bool guest_has_known_machine(const Wire__Row *guest);
-
-/* Whether an access is to a PCI device that is not known. */
-bool key_is_in_bar(const struct key *key);
-bool key_is_virtio(const Wire__Row *guest, const struct key *key);
+/* One that is known, and is not QEMU. */
+bool guest_has_other_vmm(const Wire__Row *guest);
+bool row_is_on_x86(const Wire__Row *row);
+bool row_is_on_arm(const Wire__Row *row);

@@ -1,11 +1,8 @@
-#include "aggregator/analysis/diagnosis/machine.h"
+#include "aggregator/analysis/remedies/machine.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-
-/* Firmware puts the BARs of PCI devices at or above these. */
-enum { FIRST_PCI_PORT = 0x1000, FIRST_PCI_ADDRESS = 0x8000000 };
 
 const Wire__Setup *guest_setup(const Wire__Row *guest)
 {
@@ -47,26 +44,17 @@ bool guest_has_known_machine(const Wire__Row *guest)
     return *guest_setup(guest)->machine || guest_setup(guest)->passthrough;
 }
 
-bool key_is_in_bar(const struct key *key)
+bool guest_has_other_vmm(const Wire__Row *guest)
 {
-    return key->device == DEVICE_UNKNOWN && key->event != EVENT_MSR &&
-           key->number >= (key->event == EVENT_IOPORT ? FIRST_PCI_PORT : FIRST_PCI_ADDRESS);
+    return *guest_setup(guest)->vmm && !guest_is_qemu(guest);
 }
 
-/* A queue's doorbell, or the interrupt status. A BAR is aligned to its size, so the low bits give
- * the register: of legacy PCI, of QEMU's and Cloud Hypervisor's PCI, or of virtio-mmio. */
-bool key_is_virtio(const Wire__Row *guest, const struct key *key)
+bool row_is_on_x86(const Wire__Row *row)
 {
-    uint64_t at = key->number;
-    if (!key_is_in_bar(key))
-        return false;
-    if (key->event == EVENT_IOPORT)
-        return (at & 0x1f) == (key->is_write ? 0x10 : 0x13);
-    if (key->is_write ? (at & 0x3f03) == 0x3000 : (at & 0x3fff) == 0x1000)
-        return true;
-    if (guest_is_qemu(guest) && !guest_is_microvm(guest) && !row_is_on_arm(guest))
-        return false;
-    if (!key->is_write)
-        return (at & 0x7ffff) == 0x2000 || (at & 0x1ff) == 0x60;
-    return (at & 0x7ff03) == 0x6000 || (at & 0x1ff) == 0x50 || (at & 0x1ff) == 0x64;
+    return strcmp(row->facts->architecture, "x86_64") == 0;
+}
+
+bool row_is_on_arm(const Wire__Row *row)
+{
+    return strcmp(row->facts->architecture, "aarch64") == 0;
 }
