@@ -36,8 +36,8 @@ enum level {
 struct level_kind {
     const char *suffix;          /* of its threshold: "", "%", "x" or "ms" */
     const char *threshold_words; /* what follows that in the list of rules */
+    const char *figure_words;    /* what follows a figure in a finding */
     enum unit figure_unit;
-    const char *figure_words; /* what follows a figure in a finding */
     bool is_of_hosts;
     bool is_of_services; /* see services.h */
     bool has_baseline;

@@ -1,13 +1,11 @@
 #include "aggregator/analysis/diagnosis/survey.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
 #include "common/model/message.h"
 
 /* A row's histories are those of one of these lists, in which a figure always has the same place.
@@ -142,15 +140,13 @@ Wire__Query *survey_question(const struct survey_plan *plan)
                                .waits_for_detail = true, .resolution_ns = plan->resolution_ns));
 }
 
-static char *name_of(const Wire__Row *row)
-{
-    return text_format("%" PRIx64 " %s", row->incarnation, row->host);
-}
-
 static uint32_t number_of(const struct survey *survey, const Wire__Row *row)
 {
-    SCOPED(scoped_free) char *name = row->host ? name_of(row) : text_copy("");
-    return intern_table_find(&survey->names, name, strlen(name));
+    if (!row->host)
+        return INTERN_TABLE_MISSING;
+    uint64_t name[] = {intern_table_find(&survey->hosts, row->host, strlen(row->host)),
+                       row->incarnation};
+    return intern_table_find(&survey->names, name, sizeof name);
 }
 
 const struct key *subject_key(const struct subject_guest *subject, enum event event,
@@ -251,8 +247,10 @@ void survey_take(struct survey *survey, const Wire__Query *question, Wire__Answe
     const Wire__Table *subjects = answer->tables[0];
     for (size_t index = 0; index < subjects->n_rows; index++) {
         const Wire__Row *row = subjects->rows[index];
-        SCOPED(scoped_free) char *name = row->host && row->facts ? name_of(row) : NULL;
-        if (name && intern_table_add_text(&survey->names, name) == arrlenu(survey->subjects))
+        if (!row->host || !row->facts)
+            continue;
+        uint64_t name[] = {intern_table_add_text(&survey->hosts, row->host), row->incarnation};
+        if (intern_table_add(&survey->names, name, sizeof name) == arrlenu(survey->subjects))
             arrput(survey->subjects, ((struct subject_guest){.row = row}));
     }
     for (size_t place = 1; place < question->n_tables; place++)
@@ -267,6 +265,7 @@ void survey_clear(struct survey *survey)
         arrfree(subject->keys_of_vcpus);
     }
     arrfree(survey->subjects);
+    intern_table_clear(&survey->hosts);
     intern_table_clear(&survey->names);
     message_free(survey->answer);
     *survey = (struct survey){0};

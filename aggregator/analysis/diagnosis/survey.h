@@ -99,7 +99,8 @@ struct survey {
     bool is_screening;
     const Wire__Table *tables[EVENT_COUNT];
     struct subject_guest *subjects;
-    struct intern_table names;
+    struct intern_table hosts;
+    struct intern_table names; /* of the subjects: a number of those, and an incarnation */
 };
 
 /* Free it with message_free(). */
