@@ -30,7 +30,7 @@ def test_it_loads(name):
 @pytest.mark.parametrize("command, last_figure", [
     ("archive --trial", "history --guest"),
     ("archive --year 1", "capacity --by cluster"),
-    ("archive --year 1 --clickhouse", "capacity --by cluster"),
+    ("archive --year 1 --clickhouse", "--by host --resolution 1d"),
     ("scrape --hosts 2", "--metrics-guests all"),
     ("perf_report 100", "perf kvm stat report"),
     ("shapes --trial --minutes 1", "2 guests of 1"),
