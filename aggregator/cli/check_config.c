@@ -17,10 +17,8 @@ static bool check_server(const char *text, void *field, struct error *error)
 static bool check_threshold(const char *text, void *field, struct error *error)
 {
     (void)field;
-    SCOPED(scoped_array) const char **texts = NULL;
-    arrput(texts, text);
-    struct thresholds thresholds;
-    return thresholds_parse(&thresholds, texts, error);
+    struct thresholds thresholds = thresholds_default();
+    return thresholds_change(text, &thresholds, error);
 }
 
 bool check_config_command(int argc, char **argv, struct error *error)

@@ -11,6 +11,7 @@
 #include "aggregator/cli/moment.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/query_options.h"
+#include "aggregator/cli/registry_call.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -251,15 +252,8 @@ bool import_command(int argc, char **argv, struct error *error)
         return true;
     if (!options.operand_count)
         return FAIL_WRONG_CALL(error, "name a recording to import, or - for standard input");
-    if (!settings.source.server || !settings.source.identity.path)
-        return FAIL_WRONG_CALL(error, "give --server HOST:PORT and an operator's --identity FILE");
-
     struct address server;
-    if (!address_parse(settings.source.server, &server, error))
-        return FAIL_CONTEXT(error, "--server");
-    struct identity *identity =
-        identity_open(&settings.source.identity, ROLE_BIT(ROLE_OPERATOR), error);
-    bool imported = identity && import_files(identity, &server, options.operands, &settings, error);
-    identity_close(identity);
-    return imported;
+    SCOPED(scoped_identity)
+    struct identity *identity = operator_identity_open(&settings.source, &server, error);
+    return identity && import_files(identity, &server, options.operands, &settings, error);
 }

@@ -11,29 +11,6 @@
 #include "common/model/message.h"
 #include "common/samples/kallsyms.h"
 
-/* Owns what the query points to. */
-struct typed_options {
-    const char **hosts;
-    const char **guests;
-    uint32_t *pids;
-    uint32_t *vcpus;
-    Wire__Label **labels;
-    const char *key;
-    struct typed_moment since;
-    struct typed_moment until;
-    struct typed_moment at;
-    uint64_t resolution_ns;
-    uint32_t event;
-    char **by;
-    const char *sort;
-    bool reverse;
-    bool redact;
-    uint32_t limit;
-    enum format format;
-    char *settings_path;
-    Wire__Selection *tables[1];
-};
-
 bool option_words(const char *text, void *field, struct error *error)
 {
     SCOPED(scoped_array) char **words = text_split(text, ", ");
@@ -148,7 +125,8 @@ bool option_kallsyms(const char *text, void *field, struct error *error)
 }
 
 #define SOURCE(field) .offset = offsetof(struct source_options, field)
-#define TYPED(field) .offset = offsetof(struct typed_options, field)
+#define OPTIONS(field) .offset = offsetof(struct query_options, field)
+#define TYPED(field) OPTIONS(typed.field)
 
 const struct option_row aggregator_rows[] = {
     {"server", "HOST:PORT", "the aggregator", option_text, SOURCE(server),
@@ -162,7 +140,7 @@ const struct option_row aggregator_rows[] = {
 
 static const struct option_row threshold_rows[] = {
     {"threshold", "NAME=VALUE", "when a rule fires; see `kvmfleet explain --rules`; repeatable",
-     option_texts, .offset = offsetof(struct query_options, thresholds)},
+     option_texts, OPTIONS(thresholds)},
     {0},
 };
 
@@ -192,7 +170,7 @@ static const struct option_row filter_rows[] = {
     {"vcpu", "N,...", "only these vCPUs", parse_numbers, TYPED(vcpus)},
     {"label", "NAME=VALUE", "only hosts or guests with this label; repeatable", option_label,
      TYPED(labels)},
-    {"key", "REGEX", "only keys that match", option_text, TYPED(key)},
+    {"key", "REGEX", "only keys that match", option_text, OPTIONS(filter.key_pattern)},
     {0},
 };
 
@@ -201,16 +179,16 @@ static const struct option_row time_rows[] = {
     {"until", "TIME", "the end of the window (now)", option_moment, TYPED(until)},
     {"at", "TIME", "look at one moment", option_moment, TYPED(at)},
     {"resolution", "TIME", "read the archive by 1s, 1m, 1h or 1d (as suits the window)",
-     option_duration, TYPED(resolution_ns)},
+     option_duration, OPTIONS(query.resolution_ns)},
     {0},
 };
 
 static const struct option_row output_rows[] = {
-    {"sort", "COLUMN", "see `kvmfleet columns`", option_text, TYPED(sort)},
+    {"sort", "COLUMN", "see `kvmfleet columns`", option_text, OPTIONS(selection.sort)},
     {"reverse", NULL, "turn the order round", option_switch, TYPED(reverse)},
     {"limit", "N", "at most this many rows; 0 is all", option_number, TYPED(limit)},
     {"format", "FORMAT", "table, json or csv; some commands have more", parse_format,
-     TYPED(format)},
+     OPTIONS(format)},
     {"redact", NULL, "hide the guests that the filter leaves out, and the hosts' own figures",
      option_switch, TYPED(redact)},
     {0},
@@ -218,13 +196,13 @@ static const struct option_row output_rows[] = {
 
 static const struct option_row column_rows[] = {
     {"columns", "COLUMN,...", "show only these; +COLUMN adds to the usual ones",
-     column_choice_parse, .offset = offsetof(struct query_options, columns)},
+     column_choice_parse, OPTIONS(columns)},
     {0},
 };
 
 static const struct option_row choice_rows[] = {
     {"event", "EVENT", "what to count (vmexit); see `kvmfleet columns`", option_event,
-     TYPED(event)},
+     OPTIONS(selection.event)},
     {"by", "COLUMN,...", "key, class, host, guest, pid, vcpu, cpu or a label", option_words,
      TYPED(by)},
     {0},
@@ -252,9 +230,8 @@ static Wire__Moment *given_moment(struct typed_moment *typed)
 
 static void build_query(struct query_options *options)
 {
-    struct typed_options *typed = options->typed;
+    struct typed_options *typed = &options->typed;
     Wire__Filter *filter = &options->filter;
-    wire__filter__init(filter);
     filter->hosts = (char **)typed->hosts;
     filter->n_hosts = arrlenu(typed->hosts);
     filter->guests = (char **)typed->guests;
@@ -265,27 +242,20 @@ static void build_query(struct query_options *options)
     filter->n_vcpus = arrlenu(typed->vcpus);
     filter->labels = typed->labels;
     filter->n_labels = arrlenu(typed->labels);
-    filter->key_pattern = (char *)typed->key;
 
     Wire__Selection *selection = typed->tables[0] = &options->selection;
-    wire__selection__init(selection);
-    selection->event = typed->event;
     selection->by = typed->by;
     selection->n_by = arrlenu(typed->by);
-    selection->sort = (char *)typed->sort;
     selection->reverse = typed->reverse;
     options->has_limit = typed->limit != UINT32_MAX;
     selection->limit = options->has_limit ? typed->limit : 0;
 
-    wire__query__init(&options->query);
     options->query.since = given_moment(&typed->since);
     options->query.until = given_moment(&typed->until);
     options->query.at = given_moment(&typed->at);
-    options->query.resolution_ns = typed->resolution_ns;
     options->query.filter = filter;
     options->query.tables = typed->tables;
     options->query.n_tables = 1;
-    options->format = typed->format;
 
     wire__redaction__init(&options->redaction);
     options->redaction.guests = filter;
@@ -346,21 +316,23 @@ static bool check(struct query_options *options, const struct query_command *com
 bool query_options_parse(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error)
 {
-    struct typed_options *typed = options->typed = NEW(struct typed_options);
-    typed->key = typed->sort = "";
+    wire__query__init(&options->query);
+    wire__filter__init(&options->filter);
+    wire__selection__init(&options->selection);
+    struct typed_options *typed = &options->typed;
     typed->limit = UINT32_MAX;
     typed->settings_path = query_options_settings_path();
     const struct option_group groups[] = {
         {"Options", command->rows ? command->rows : choice_rows, command->target,
          command->rows ? IN_FLAGS : 0},
-        {"Rows", choice_rows, typed, command->chooses_rows ? IN_FLAGS : 0},
+        {"Rows", choice_rows, options, command->chooses_rows ? IN_FLAGS : 0},
         {"Columns", column_rows, options, command->columns == COLUMNS_NONE ? 0 : IN_FLAGS},
         {"Findings", threshold_rows, options, command->diagnoses ? IN_BOTH : IN_SETTINGS},
         {"Source: an aggregator", aggregator_rows, &options->source, IN_BOTH},
         {"Source: recordings or this host", input_rows, &options->source, IN_FLAGS},
-        {"Filter", filter_rows, typed, IN_FLAGS},
-        {"Time", time_rows, typed, IN_FLAGS},
-        {"Output", output_rows, typed, IN_FLAGS},
+        {"Filter", filter_rows, options, IN_FLAGS},
+        {"Time", time_rows, options, IN_FLAGS},
+        {"Output", output_rows, options, IN_FLAGS},
         {0},
     };
     options->parsed = (struct options){
@@ -373,9 +345,7 @@ bool query_options_parse(struct query_options *options, const struct query_comma
 
 void query_options_clear(struct query_options *options)
 {
-    struct typed_options *typed = options->typed;
-    if (!typed)
-        return;
+    struct typed_options *typed = &options->typed;
     option_free_labels(&typed->labels);
     arrfree(typed->hosts);
     arrfree(typed->guests);
@@ -383,7 +353,6 @@ void query_options_clear(struct query_options *options)
     arrfree(typed->vcpus);
     text_free_all(&typed->by);
     free(typed->settings_path);
-    free(typed);
     column_choice_clear(&options->columns);
     arrfree(options->thresholds);
     arrfree(options->source.inputs);

@@ -12,6 +12,29 @@
 #include "aggregator/cli/source/source.h"
 #include "common/base/options.h"
 
+struct typed_moment {
+    bool given;
+    Wire__Moment moment;
+};
+
+/* Private to query_options.c. It owns what the query points to. */
+struct typed_options {
+    const char **hosts;
+    const char **guests;
+    uint32_t *pids;
+    uint32_t *vcpus;
+    Wire__Label **labels;
+    struct typed_moment since;
+    struct typed_moment until;
+    struct typed_moment at;
+    char **by;
+    bool reverse;
+    bool redact;
+    uint32_t limit;
+    char *settings_path;
+    Wire__Selection *tables[1];
+};
+
 /* Starts as zeros. It points into itself, so it must not be copied. */
 struct query_options {
     struct source_options source;
@@ -29,7 +52,7 @@ struct query_options {
     Wire__Redaction redaction; /* the source points to it if it is in use */
 
     struct options parsed; /* has the operands, and whether --help was answered */
-    struct typed_options *typed;
+    struct typed_options typed;
 };
 
 struct query_command {
@@ -68,11 +91,6 @@ void option_free_labels(Wire__Label ***labels);
 option_parser option_share;  /* a double above 0 and up to 1, from 70% or 0.7 */
 option_parser option_span;   /* uint64_t nanoseconds, not zero */
 option_parser option_moment; /* a struct typed_moment */
-
-struct typed_moment {
-    bool given;
-    Wire__Moment moment;
-};
 
 /* The user's settings file if there is one, or else the machine's. The caller frees the path. */
 char *query_options_settings_path(void);

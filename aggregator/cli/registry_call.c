@@ -31,30 +31,28 @@ void registry_options_clear(struct registry_options *options)
     free(options->settings_path);
 }
 
-static Wire__RegistryReply *call_server(const struct source_options *source,
-                                        const struct address *server,
-                                        const Wire__RegistryRequest *request, struct error *error)
+struct identity *operator_identity_open(const struct source_options *source, struct address *server,
+                                        struct error *error)
 {
-    SCOPED(scoped_identity)
-    struct identity *identity = identity_open(&source->identity, ROLE_BIT(ROLE_OPERATOR), error);
-    SCOPED(call_clear)
-    struct call call = {identity, server, .reply_kind = WIRE__RECORD__KIND_REGISTRY_REPLY};
-    return identity &&
-                   call_make(&call, WIRE_RECORD(REGISTRY_REQUEST, registry_request, request), error)
-               ? message_copy(call.reply->registry_reply)
-               : NULL;
+    if (!source->server || !source->identity.path)
+        error_set_wrong_call(error, "give --server HOST:PORT and an operator's --identity FILE");
+    else if (!address_parse(source->server, server, error))
+        error_add_context(error, "--server");
+    else
+        return identity_open(&source->identity, ROLE_BIT(ROLE_OPERATOR), error);
+    return NULL;
 }
 
 Wire__RegistryReply *registry_call(const struct registry_options *options,
                                    const Wire__RegistryRequest *request, struct error *error)
 {
-    const struct source_options *source = &options->source;
     struct address server;
-    if (!source->server || !source->identity.path)
-        error_set_wrong_call(error, "give --server HOST:PORT and an operator's --identity FILE");
-    else if (!address_parse(source->server, &server, error))
-        error_add_context(error, "--server");
-    else
-        return call_server(source, &server, request, error);
-    return NULL;
+    SCOPED(scoped_identity)
+    struct identity *identity = operator_identity_open(&options->source, &server, error);
+    SCOPED(call_clear)
+    struct call call = {identity, &server, .reply_kind = WIRE__RECORD__KIND_REGISTRY_REPLY};
+    if (!identity ||
+        !call_make(&call, WIRE_RECORD(REGISTRY_REQUEST, registry_request, request), error))
+        return NULL;
+    return message_copy(call.reply->registry_reply);
 }

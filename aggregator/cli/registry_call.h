@@ -5,6 +5,8 @@
 
 #include "aggregator/cli/source/source.h"
 #include "common/base/options.h"
+#include "common/net/address.h"
+#include "common/net/identity.h"
 #include "proto/registry.pb-c.h"
 
 struct registry_options {
@@ -20,6 +22,10 @@ bool registry_options_parse(struct registry_options *options, const char *usage,
                             const struct option_row *rows, void *target, int least, int most,
                             int argc, char **argv, struct error *error);
 void registry_options_clear(struct registry_options *options);
+
+/* Also reads the address of its aggregator. */
+struct identity *operator_identity_open(const struct source_options *source, struct address *server,
+                                        struct error *error);
 
 /* Free the reply with message_free(). */
 Wire__RegistryReply *registry_call(const struct registry_options *options,

@@ -6,6 +6,7 @@
 
 #include "aggregator/cli/explain/verdict.h"
 #include "aggregator/cli/explain/words.h"
+#include "aggregator/cli/output/cell.h"
 #include "common/base/text.h"
 
 enum { MOST_NAMED = 3 };
@@ -75,7 +76,7 @@ void verdict_print_check(const struct verdict *verdict)
     }
     if (arrlen(verdict->findings) > MOST_NAMED)
         text_append(&text, "; and %zu more", arrlenu(verdict->findings) - MOST_NAMED);
-    double percent = floor(1000 * coverage_of(verdict) + 1e-9) / 10;
+    double percent = cell_coverage_percent(coverage_of(verdict));
     if (!text)
         text = text_format("nothing found, with data for %.1f%% of the window", percent);
     const struct lapse *lapses = verdict->diagnosis->lapses;

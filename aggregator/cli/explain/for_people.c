@@ -35,23 +35,18 @@ static void print_finding(const struct verdict *verdict, size_t index)
     putchar('\n');
 }
 
-/* Rounded down, so that a gap never reads as 100%. */
-static double percent(double share)
-{
-    return floor(1000 * share + 1e-9) / 10;
-}
-
 static void print_checked(FILE *out, const struct diagnosis *diagnosis)
 {
-    double coverage = diagnosis->scope->tables[0]->coverage;
+    double overall = cell_coverage_percent(diagnosis->scope->tables[0]->coverage);
     SCOPED(scoped_free) char *text = NULL;
     for (size_t index = 0; index < rule_count; index++) {
         const struct check *check = &diagnosis->checks[index];
         if (check->why_not)
             continue;
         text_join(&text, ", ", "%s", rules[index].name);
-        if (percent(check->coverage) < percent(coverage))
-            text_append(&text, " (data for %.1f%%)", percent(check->coverage));
+        double own = cell_coverage_percent(check->coverage);
+        if (own < overall)
+            text_append(&text, " (data for %.1f%%)", own);
     }
     if (text)
         print_paragraph(out, "Rules", text, false);
@@ -101,7 +96,7 @@ void verdict_print_scope(FILE *out, const struct diagnosis *diagnosis)
     paragraph_print(out, 2, "Checked %zu guest%s on %zu host%s, with data for %.1f%% of the window",
                     diagnosis->guests, diagnosis->guests == 1 ? "" : "s", diagnosis->hosts,
                     diagnosis->hosts == 1 ? "" : "s",
-                    percent(diagnosis->scope->tables[0]->coverage));
+                    cell_coverage_percent(diagnosis->scope->tables[0]->coverage));
     print_checked(out, diagnosis);
     print_skipped(out, diagnosis);
     SCOPED(scoped_free) char *blind = NULL;

@@ -193,6 +193,11 @@ char *cell_of_window(const Wire__Answer *answer)
                        answer->is_widened ? ", widened" : "");
 }
 
+double cell_coverage_percent(double coverage)
+{
+    return floor(1000 * coverage + 1e-9) / 10;
+}
+
 char *cell_of_gaps(const Wire__Table *table)
 {
     if (!table->gap_count)
@@ -207,8 +212,7 @@ char *cell_of_gaps(const Wire__Table *table)
         text_append(&line, "%s%s", number ? ", " : "",
                     (const char *)intern_table_key(&kinds, number));
     text_append(&line, ")");
-    /* Rounded down, so that a gap never reads as 100%. */
     if (table->has_coverage)
-        text_append(&line, "; coverage %.1f%%", floor(1000 * table->coverage + 1e-9) / 10);
+        text_append(&line, "; coverage %.1f%%", cell_coverage_percent(table->coverage));
     return text_printable(line, text_locale_repertoire());
 }

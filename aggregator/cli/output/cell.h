@@ -18,5 +18,7 @@ char *cell_rfc3339(int64_t time_ns);
 /* A length of time on the clock: "250ms", "32.8s", "5m", "1h30m", "7d". */
 char *cell_of_window(const Wire__Answer *answer);
 char *cell_of_duration(int64_t duration_ns);
+/* In percent, rounded down to a tenth, so that a gap never reads as 100%. */
+double cell_coverage_percent(double coverage);
 /* One line that sums up a table's gaps and coverage, or NULL if it has no gaps. */
 char *cell_of_gaps(const Wire__Table *table);

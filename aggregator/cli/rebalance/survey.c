@@ -127,14 +127,6 @@ static bool find_hosts(struct survey *survey, struct error *error)
     return add_hosts(survey, arrlast(plan->answers)->tables[0], error);
 }
 
-static void set_steps(struct survey *survey, int64_t step_ns)
-{
-    struct rebalance_plan *plan = survey->plan;
-    plan->step_ns = step_ns;
-    plan->first_step_ns = survey->fleet.window.start_ns - survey->fleet.window.start_ns % step_ns;
-    plan->step_count = (survey->fleet.window.end_ns - 1 - plan->first_step_ns) / step_ns + 1;
-}
-
 static bool ask_of_hosts(struct survey *survey, const struct question *question, char **names,
                          struct error *error)
 {
@@ -241,11 +233,14 @@ static bool survey_load(struct survey *survey, struct error *error)
     struct rebalance_plan *plan = survey->plan;
     struct question question = {selection_by(0), true, 0.2, weigh_load, take_load};
     question.selection.load = true;
-    int64_t step_ns = step_for_load(survey->fleet.window.end_ns - survey->fleet.window.start_ns);
+    struct span window = survey->fleet.window;
+    int64_t step_ns = step_for_load(window.end_ns - window.start_ns);
     size_t first;
     uint64_t resolution_ns;
     do {
-        set_steps(survey, step_ns);
+        plan->step_ns = step_ns;
+        plan->first_step_ns = window.start_ns - window.start_ns % step_ns;
+        plan->step_count = (window.end_ns - 1 - plan->first_step_ns) / step_ns + 1;
         first = arrlenu(plan->answers);
         if (!ask_in_batches(survey, &question, 0, error))
             return false;
@@ -273,7 +268,6 @@ static void judge_hosts(struct survey *survey)
     struct rebalance_plan *plan = survey->plan;
     struct plan_host *judged = NULL;
     intern_table_clear(&survey->names);
-    survey->names = (struct intern_table){0};
     survey->needs_moves = memory_zeroed(arrlenu(plan->hosts), sizeof(bool));
     array_each(host, plan->hosts) {
         if (!host->demand)

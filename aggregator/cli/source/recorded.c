@@ -172,8 +172,7 @@ static void drop_pipe_readers(struct recorded *recorded)
         pipe_reader_clear(reader);
     arrfree(recorded->pipe_readers);
     local_agent_finish(&recorded->agent, true, &recorded->agent_said, &ignored);
-    free(recorded->agent_said);
-    recorded->agent_said = NULL;
+    text_replace(&recorded->agent_said, NULL);
 }
 
 static void release(struct recorded *recorded)

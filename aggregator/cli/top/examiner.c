@@ -5,6 +5,7 @@
 
 #include "aggregator/analysis/diagnosis/bulletin.h"
 #include "aggregator/analysis/question.h"
+#include "aggregator/cli/top/view.h"
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -21,19 +22,12 @@ static void forget(struct examiner *examiner)
     examiner->diagnosis_run = NULL;
     examiner->wants_bulletin = false;
     diagnosis_clear(&examiner->diagnosis);
-    free(examiner->failure);
-    examiner->failure = NULL;
+    text_replace(&examiner->failure, NULL);
 }
 
 void examiner_aim(struct examiner *examiner, const Wire__Query *request)
 {
-    SCOPED(scoped_array) uint8_t *former = NULL;
-    SCOPED(scoped_array) uint8_t *wanted = NULL;
-    message_pack(request, &wanted);
-    if (examiner->request)
-        message_pack(examiner->request, &former);
-    if (former && arrlenu(former) == arrlenu(wanted) &&
-        memcmp(former, wanted, arrlenu(wanted)) == 0)
+    if (examiner->request && questions_are_equal(examiner->request, request))
         return;
     examiner_clear(examiner);
     examiner->request = message_copy(request);

@@ -1,7 +1,6 @@
 #include "aggregator/cli/top/header.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -93,14 +92,13 @@ static void write_phrases(struct pen *pen, const struct phrase *phrases)
     }
 }
 
-/* Coverage is rounded down, so that a gap never reads as 100%. */
 static void write_coverage(struct pen pens[SUMMARY_LINES], const Wire__Table *table)
 {
     enum style style = table->gap_count ? STYLE_WARNING : STYLE_STRONG;
     if (table->has_coverage &&
         pen_room(&pens[SUMMARY_HOSTS]) >= (int)strlen("   Coverage 100.0%")) {
         pen_write(&pens[SUMMARY_HOSTS], STYLE_PLAIN, "   Coverage ");
-        pen_write(&pens[SUMMARY_HOSTS], style, "%.4g%%", floor(1000 * table->coverage + 1e-9) / 10);
+        pen_write(&pens[SUMMARY_HOSTS], style, "%.4g%%", cell_coverage_percent(table->coverage));
     }
     SCOPED(scoped_free) char *count = text_format("%" PRIu64, table->gap_count);
     struct phrase *gaps = NULL;

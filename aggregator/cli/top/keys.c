@@ -47,8 +47,7 @@ static enum reaction enter(struct top *top, int unused)
 
 static void end_search(struct top *top)
 {
-    free(top_view(top)->search);
-    top_view(top)->search = NULL;
+    text_replace(&top_view(top)->search, NULL);
     top->is_searching = false;
     top_list_rows(top);
 }

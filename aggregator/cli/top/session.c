@@ -82,12 +82,9 @@ static bool fits(const Wire__Query *asked, const Wire__Answer *answer, Wire__Que
     uint32_t limit = wanted->tables[0]->limit;
     if (answer && answer->tables[0]->n_rows == answer->tables[0]->row_count)
         wanted->tables[0]->limit = asked->tables[0]->limit;
-    SCOPED(scoped_array) uint8_t *one = NULL;
-    SCOPED(scoped_array) uint8_t *other = NULL;
-    message_pack(asked, &one);
-    message_pack(wanted, &other);
+    bool is_equal = questions_are_equal(asked, wanted);
     wanted->tables[0]->limit = limit;
-    return arrlenu(one) == arrlenu(other) && memcmp(one, other, arrlenu(one)) == 0;
+    return is_equal;
 }
 
 static source_callback on_answer;
@@ -150,8 +147,7 @@ static void act_on_keys(struct session *session)
         }
         if (reaction == REACTION_ASK) {
             top_set_answer(top, NULL, NULL);
-            free(top->failure);
-            top->failure = NULL;
+            text_replace(&top->failure, NULL);
             uv_timer_start(&session->patience, on_patience_over, PATIENCE_MS, 0);
         }
     }

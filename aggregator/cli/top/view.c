@@ -288,3 +288,13 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
     query.live = period_is_live(period) && period_is_momentary(period) && !query.until && !query.at;
     return message_copy(&query);
 }
+
+bool questions_are_equal(const Wire__Query *one, const Wire__Query *other)
+{
+    SCOPED(scoped_array) uint8_t *first = NULL;
+    SCOPED(scoped_array) uint8_t *second = NULL;
+    message_pack(one, &first);
+    message_pack(other, &second);
+    return arrlenu(first) == arrlenu(second) &&
+           (!first || memcmp(first, second, arrlenu(first)) == 0);
+}

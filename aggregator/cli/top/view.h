@@ -40,6 +40,8 @@ enum audience { FOR_SCRIPTS, FOR_PRINT, FOR_SCREEN };
 Wire__Query *view_question(const struct view *view, const struct period *period,
                            enum audience audience);
 
+bool questions_are_equal(const Wire__Query *one, const Wire__Query *other);
+
 enum { MOST_SUFFERINGS = 2 };
 /* Returns how many there are. */
 size_t view_sufferings(const struct view *view,

@@ -36,21 +36,13 @@ static int compare_runs(const void *left, const void *right)
     return COMPARE(other->run_ns + 1, one->run_ns + 1) ?: compare_starts(left, right);
 }
 
-static const struct order {
-    const char *name;
-    int (*compare)(const void *left, const void *right);
-} orders[] = {
-    {"", compare_starts},      {"start", compare_starts},    {"start_ns", compare_starts},
-    {"delay", compare_delays}, {"delay_ns", compare_delays}, {"run", compare_runs},
-    {"run_ns", compare_runs},
-};
-
-static const struct order *order_named(const char *name)
+static comparison_fn_t order_named(const char *name)
 {
-    for (const struct order *order = orders; order < orders + LENGTH(orders); order++)
-        if (strcasecmp(order->name, name) == 0)
-            return order;
-    return NULL;
+    if (!*name || strcasecmp(name, "start") == 0 || strcasecmp(name, "start_ns") == 0)
+        return compare_starts;
+    if (strcasecmp(name, "delay") == 0 || strcasecmp(name, "delay_ns") == 0)
+        return compare_delays;
+    return strcasecmp(name, "run") == 0 || strcasecmp(name, "run_ns") == 0 ? compare_runs : NULL;
 }
 
 bool timeline_open(struct timeline *timeline, const struct query_options *options,
@@ -164,12 +156,7 @@ static void arrange(struct timeline *timeline)
         if (in_window(timeline, entry->start_ns))
             entries[count++] = *entry;
     arrsetlen(timeline->entries, count);
-    qsort(entries, count, sizeof *entries, order_named(timeline->options->selection.sort)->compare);
-    for (size_t index = 0; timeline->options->selection.reverse && index < count / 2; index++) {
-        struct entry first = entries[index];
-        entries[index] = entries[count - 1 - index];
-        entries[count - 1 - index] = first;
-    }
+    qsort(entries, count, sizeof *entries, order_named(timeline->options->selection.sort));
 }
 
 bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,

@@ -32,7 +32,9 @@ static void fill(const struct sheet *sheet, size_t row, struct line *line)
 {
     static const struct entry blank = {.host = NONE, .key = NONE, .guest = NONE};
     const struct timeline *timeline = sheet->context;
-    const struct entry *entry = row == SHEET_BLANK ? &blank : &timeline->entries[row];
+    size_t place =
+        timeline->options->selection.reverse ? arrlenu(timeline->entries) - 1 - row : row;
+    const struct entry *entry = row == SHEET_BLANK ? &blank : &timeline->entries[place];
     struct field *start = line_add_integer(line, "start", UNIT_MOMENT, true, entry->start_ns);
     start->style = FIELD_KEY;
     if (sheet->format == FORMAT_TABLE)
