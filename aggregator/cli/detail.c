@@ -1,6 +1,5 @@
 #include "aggregator/cli/detail.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "aggregator/cli/commands.h"
@@ -259,9 +258,9 @@ static void print_text(FILE *out, const struct detail_query *query, const Wire__
     for (size_t index = 1; index < query->count; index++)
         print_section(out, query, index, !is_host && subjects->n_rows == 1);
     marks_print(out, answer);
-    for (size_t index = 0; index < subjects->n_rows; index++) {
+    repeated_each(row, subjects, rows) {
         fputs("\nFacts\n", out);
-        output_facts(out, subjects->rows[index], query->columns[0]);
+        output_facts(out, row, query->columns[0]);
     }
     output_gaps(out, answer->tables[1]);
 }
@@ -296,9 +295,9 @@ void detail_print_tables(const struct detail_page *page)
     const Wire__Table *guests = page->answer->tables[0];
     for (size_t index = 1; index < page->query->count; index++)
         print_table(page->query, index, guests->n_rows == 1);
-    for (size_t index = 0; index < guests->n_rows; index++) {
+    repeated_each(row, guests, rows) {
         struct html_lines lines;
-        output_facts(html_lines_open(&lines), guests->rows[index], page->query->columns[0]);
+        output_facts(html_lines_open(&lines), row, page->query->columns[0]);
         html_lines_print(&lines, "Facts");
     }
 }

@@ -8,7 +8,6 @@
 
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/query_options.h"

@@ -41,8 +41,8 @@ bool fleet_window_open(struct fleet_window *fleet, const struct source_options *
     if (!fleet->hosts)
         return false;
     const Wire__Table *hosts = fleet->hosts->tables[0];
-    for (size_t index = 0; index < hosts->n_rows; index++)
-        with_data->end_ns = MAX(with_data->end_ns, (int64_t)hosts->rows[index]->last_report_ns);
+    repeated_each(row, hosts, rows)
+        with_data->end_ns = MAX(with_data->end_ns, (int64_t)row->last_report_ns);
     fleet->asked_end_ns = asked.end_ns;
     fleet->window = (struct span){MAX(asked.start_ns, with_data->start_ns),
                                   MIN(asked.end_ns, with_data->end_ns)};

@@ -1,6 +1,5 @@
 /* `kvmfleet generate` writes a made-up fleet's history to standard output, as a recording. It
  * refuses a terminal and a time outside 1970 to now, and stops at the first write that fails. */
-#include <stdio.h>
 #include <unistd.h>
 
 #include "aggregator/cli/commands.h"

@@ -193,13 +193,11 @@ static bool send_all(struct import *import, char **paths, struct error *error)
 
 static void print_result(const Wire__Imported *result)
 {
-    for (size_t index = 0; index < result->n_hosts; index++) {
-        const Wire__ImportedHost *host = result->hosts[index];
+    repeated_each(host, result, hosts) {
         SCOPED(scoped_free) char *name = text_printable(host->name, text_locale_repertoire());
-        SCOPED(scoped_free) char *start = cell_of_moment(host->start_ns);
-        SCOPED(scoped_free) char *end = cell_of_moment(host->end_ns);
-        printf("%s: %s to %s: %" PRIu64 " new interval%s, %" PRIu64 " already there\n", name, start,
-               end, host->added, host->added == 1 ? "" : "s", host->known);
+        printf("%s: %s to %s: %" PRIu64 " new interval%s, %" PRIu64 " already there\n", name,
+               MOMENT_TEXT(host->start_ns), MOMENT_TEXT(host->end_ns), host->added,
+               PLURAL(host->added), host->known);
     }
 }
 

@@ -51,8 +51,8 @@ bool names_command(int argc, char **argv, struct error *error)
     if (!table->n_rows && options.filter.n_labels)
         log_warning("no %s has these labels in this window; values must match exactly", column);
     const char *previous = "";
-    for (size_t index = 0; index < table->n_rows; index++) {
-        const char *name = of_hosts ? table->rows[index]->host : table->rows[index]->guest;
+    repeated_each(row, table, rows) {
+        const char *name = of_hosts ? row->host : row->guest;
         if (name && *name && strcmp(name, previous) != 0 && is_plain(name))
             puts(previous = name);
     }

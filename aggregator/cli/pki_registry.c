@@ -49,7 +49,7 @@ bool pki_token(const char *usage, int argc, char **argv, struct error *error)
         log_line("token %s replaces %s, until %s", reply->token_id, order.replaces, moment);
     else
         log_line("token %s enrols %u host%s, until %s", reply->token_id, order.uses,
-                 order.uses == 1 ? "" : "s", moment);
+                 PLURAL(order.uses), moment);
     SCOPED(scoped_free) char *token = printable(reply->token);
     puts(token);
     return true;
@@ -110,7 +110,7 @@ static bool revoke_holder(const struct registry_options *options, Wire__Holder *
                     holder->role, holder->name);
     printf("revoked %s of %s %s, and cut %u connection%s\n",
            holder->key.len ? "this key" : "every key", holder->role, holder->name,
-           reply->connections_cut, reply->connections_cut == 1 ? "" : "s");
+           reply->connections_cut, PLURAL(reply->connections_cut));
     return true;
 }
 

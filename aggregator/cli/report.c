@@ -14,8 +14,8 @@
 
 bool report_groups_by(const Wire__Selection *selection, const char *name)
 {
-    for (size_t index = 0; index < selection->n_by; index++)
-        if (strcasecmp(selection->by[index], name) == 0)
+    repeated_each(by, selection, by)
+        if (strcasecmp(by, name) == 0)
             return true;
     return false;
 }
@@ -102,12 +102,12 @@ static void print_with_header(const Wire__Answer *answer, const struct listing *
 {
     const Wire__Table *hosts = answer->tables[1];
     json_t *facts = json_array();
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        if (!hosts->rows[index]->facts)
+    repeated_each(row, hosts, rows) {
+        if (!row->facts)
             continue;
-        json_array_append_new(facts, output_json_facts(hosts->rows[index]->facts));
+        json_array_append_new(facts, output_json_facts(row->facts));
         if (format == FORMAT_TABLE) {
-            output_facts(stdout, hosts->rows[index], "");
+            output_facts(stdout, row, "");
             putchar('\n');
         }
     }

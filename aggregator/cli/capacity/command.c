@@ -110,9 +110,8 @@ static bool find_last_day(struct call *call, struct error *error)
     const Wire__Moment *end = &call->plan_end.moment;
     double days = (double)(end->relative ? end->ns : end->ns - terms_day_ns(terms, 0)) / DAY_NS;
     call->plan.last_day = (int)ceil(days);
-    SCOPED(scoped_free) char *today = wording_day(terms, 0);
-    return days > 0 ||
-           FAIL_WRONG_CALL(error, "--plan needs a date after the data ends, on %s", today);
+    return days > 0 || FAIL_WRONG_CALL(error, "--plan needs a date after the data ends, on %s",
+                                       DAY_TEXT(terms, 0));
 }
 
 static bool look_ahead(struct call *call, struct error *error)

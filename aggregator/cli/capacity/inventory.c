@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "aggregator/cli/repeated.h"
 #include "common/base/memory.h"
 
 static struct machine *machine_named(struct inventory *inventory, const char *name)
@@ -26,8 +27,7 @@ void inventory_take(struct inventory *inventory, const Wire__Table *hosts,
         if (hosts->rows[index]->host && hosts->rows[index]->has_current_guests)
             machine_named(inventory, hosts->rows[index]->host)->fit.allocated =
                 (struct fit_size){0};
-    for (size_t index = 0; index < guests->n_rows; index++) {
-        const Wire__Row *row = guests->rows[index];
+    repeated_each(row, guests, rows) {
         if (!row->host || !row->current_guests)
             continue;
         struct machine *machine = machine_named(inventory, row->host);

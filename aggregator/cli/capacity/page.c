@@ -87,9 +87,8 @@ static void print_key(void)
 static void print_group(const struct capacity_plan *plan, const struct place *group)
 {
     SCOPED(scoped_free)
-    char *title =
-        text_format("%s: %u host%s%s%s", group->group, group->hosts, group->hosts == 1 ? "" : "s",
-                    group->origin ? ", " : "", group->origin ?: "");
+    char *title = text_format("%s: %u host%s%s%s", group->group, group->hosts, PLURAL(group->hosts),
+                              group->origin ? ", " : "", group->origin ?: "");
     fputs("<section>", stdout);
     html_print_element("h2", title);
     SCOPED(text_free_all) char **losses = wording_losses(plan, group);

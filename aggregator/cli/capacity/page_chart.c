@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "aggregator/cli/history/time_axis.h"
-#include "common/base/memory.h"
 
 enum { WIDTH = 440, HEIGHT = 200, LEFT = 38, RIGHT = 432, TOP = 8, BOTTOM = 178 };
 

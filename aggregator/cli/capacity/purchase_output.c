@@ -1,6 +1,5 @@
 #include "aggregator/cli/capacity/purchase_output.h"
 
-#include <math.h>
 #include <sys/param.h>
 
 #include "aggregator/cli/capacity/wording.h"
@@ -15,8 +14,7 @@ static int order_day(const struct capacity_plan *plan, const struct order *order
 static char *deadline_text(const struct capacity_plan *plan, const struct order *order)
 {
     int day = order_day(plan, order);
-    SCOPED(scoped_free) char *date = wording_day(&plan->terms, day);
-    return day > 0 ? text_format("by %s", date) : text_copy("now");
+    return day > 0 ? text_format("by %s", DAY_TEXT(&plan->terms, day)) : text_copy("now");
 }
 
 /* All that are overdue, or else those of the first order. */
@@ -32,24 +30,24 @@ static char *orders_text(const struct capacity_plan *plan, const struct place *g
 {
     const struct purchase *purchase = group->purchase;
     const double *hosts = purchase->hosts;
-    SCOPED(scoped_free) char *date = wording_day(&plan->terms, purchase->last_day);
-    char *text =
-        purchase->last_day ? text_format("To last until %s, ", date) : text_copy("For today, ");
+    char *text = purchase->last_day
+                     ? text_format("To last until %s, ", DAY_TEXT(&plan->terms, purchase->last_day))
+                     : text_copy("For today, ");
     if (!purchase->orders) {
         text_append(&text, "it needs no more hosts.");
         return text;
     }
     SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, group->new_host.fit.size);
-    SCOPED(scoped_free) char *deadline = deadline_text(plan, purchase->orders);
     bool is_likely = hosts[EDGE_MIDDLE] > 0;
     double count = hosts[is_likely ? EDGE_MIDDLE : EDGE_HIGH];
     text_append(&text, "it %s %.0f more host%s of %s",
-                is_likely ? "needs" : "probably has enough, but could need", count,
-                count == 1 ? "" : "s", size);
+                is_likely ? "needs" : "probably has enough, but could need", count, PLURAL(count),
+                size);
     if (is_likely && hosts[EDGE_LOW] < hosts[EDGE_HIGH])
         text_append(&text, " (range: %.0f to %.0f)", hosts[EDGE_LOW], hosts[EDGE_HIGH]);
     text_append(&text, ". %s %.0f %s.", is_likely ? "Order" : "To be safe, order",
-                hosts_due_first(plan, purchase->orders), deadline);
+                hosts_due_first(plan, purchase->orders),
+                BRIEF(deadline_text(plan, purchase->orders)));
     return text;
 }
 

@@ -1,6 +1,5 @@
 /* The questions of a capacity plan: the window, which hosts there are, their summaries step by
  * step, the guests that they have in the end, and those of the last week. */
-#include <math.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
@@ -60,8 +59,8 @@ const char *plan_label_value(const Wire__Row *row, const char *by)
 
 static bool has_label(const Wire__Table *table, const char *name)
 {
-    for (size_t index = 0; index < table->n_rows; index++)
-        if (plan_label_value(table->rows[index], name))
+    repeated_each(row, table, rows)
+        if (plan_label_value(row, name))
             return true;
     return !table->n_rows;
 }
@@ -102,12 +101,10 @@ static bool find_hosts(struct survey *survey, struct error *error)
                       fleet->asked_end_ns - fleet->with_data.end_ns < OPEN_WITHIN_NS;
     const Wire__Table *hosts = fleet->hosts->tables[0];
     const struct span *window = &fleet->window;
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        const Wire__Row *row = hosts->rows[index];
+    repeated_each(row, hosts, rows)
         if (row->host &&
             ((int64_t)row->last_report_ns > window->start_ns || !is_long_silent(survey, row)))
             arrput(survey->names, row->host);
-    }
     survey->plan->terms.step_ns = step_for_load(window->end_ns - window->start_ns);
     return true;
 }
@@ -116,8 +113,7 @@ static bool find_hosts(struct survey *survey, struct error *error)
 static bool has_moved(const struct survey *survey, const Wire__Row *row)
 {
     const struct query_options *options = &survey->plan->options;
-    for (size_t index = 0; index < options->selection.n_by; index++) {
-        const char *by = options->selection.by[index];
+    repeated_each(by, &options->selection, by) {
         const char *latest = label_value(row->facts, NULL, label_name(by));
         if (strcasecmp(by, "host") != 0 && latest &&
             strcmp(plan_label_value(row, by) ?: "", latest) != 0)
@@ -163,8 +159,7 @@ static size_t count_silent_steps(const struct terms *terms, const Wire__Table *t
                                  const Wire__Row *row)
 {
     /* The gaps are in order of time. */
-    for (size_t index = 0; index < table->n_gaps; index++) {
-        const Wire__Hole *gap = table->gaps[index];
+    repeated_each(gap, table, gaps) {
         if (gap->start_ns >= terms->first_step_ns + terms->step_ns)
             break;
         if (gap->end_ns > terms->first_step_ns && strcmp(gap->host, row->host) == 0)
@@ -216,8 +211,7 @@ static bool add_hosts(struct survey *survey, Wire__Answer *answer, struct error 
     plan->answers[0]->has_resolution_ns |= answer->has_resolution_ns;
     plan->answers[0]->resolution_ns = MAX(plan->answers[0]->resolution_ns, answer->resolution_ns);
     Wire__Table *table = answer->tables[0];
-    for (size_t index = 0; index < table->n_rows; index++) {
-        Wire__Row *row = table->rows[index];
+    repeated_each(row, table, rows) {
         if (!row->host || !row->facts || row->n_load < LOAD_COUNT)
             return FAIL(error, "the aggregator's answer has no load; upgrade it");
         struct member member = {
@@ -344,8 +338,8 @@ static bool survey_guests(struct survey *survey, struct error *error)
     if (!answer)
         return false;
     plan->guests_window = window;
-    for (size_t index = 0; index < answer->tables[0]->n_rows; index++)
-        weigh_guest(plan, answer->tables[0]->rows[index]);
+    repeated_each(row, answer->tables[0], rows)
+        weigh_guest(plan, row);
     return true;
 }
 
@@ -398,8 +392,7 @@ static bool survey_usage(struct survey *survey, struct error *error)
     /* Labels that first appear in the day under way have guests, and no history. */
     const Wire__Table *tables[] = {answer->tables[0], plan->inventory.guests};
     for (size_t table = 0; table < LENGTH(tables); table++)
-        for (size_t index = 0; index < tables[table]->n_rows; index++) {
-            const Wire__Row *row = tables[table]->rows[index];
+        repeated_each(row, tables[table], rows) {
             const struct place *group = find_group(survey, row);
             bool is_guest = tables[table] == plan->inventory.guests;
             if (!group || !(is_guest ? row->current_guests : row->guests))

@@ -308,19 +308,17 @@ static struct section make_notable_hosts(const struct capacity_plan *plan)
 
 static struct section make_oversized(const struct capacity_plan *plan)
 {
-    SCOPED(scoped_free) char *start = cell_of_moment(plan->guests_window.start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(plan->guests_window.end_ns);
     struct sheet sheet = oversized_sheet(plan);
     sheet.columns = text_copy(
         "guest=Guest,host=Host,vcpus=vCPUs,cores_mean=Mean cores,cores_worst_second=Peak cores");
     return (struct section){"Guests with far more vCPUs than they use",
-                            text_format("From %s to %s.", start, end),
+                            text_format("From %s to %s.", MOMENT_TEXT(plan->guests_window.start_ns),
+                                        MOMENT_TEXT(plan->guests_window.end_ns)),
                             arrlenu(plan->oversized) - sheet.row_count, .sheet = sheet};
 }
 
 static struct section make_orders(const struct capacity_plan *plan)
 {
-    SCOPED(scoped_free) char *lead_time = cell_of_duration((int64_t)plan->lead_time_ns);
     struct section section = {"Hosts to order", .sheet = purchase_sheet(plan), .leads = true};
     section.sheet.columns =
         text_copy("group=Group,hosts=Hosts,threads=Threads,memory_bytes=RAM,order_by=Order by,"
@@ -328,7 +326,7 @@ static struct section make_orders(const struct capacity_plan *plan)
     section.note = text_format("They hold every limit with one host lost. Each order is due at the "
                                "earliest need, less %s%s.",
                                plan->lead_time_ns ? "the lead time of " : "any --lead-time",
-                               plan->lead_time_ns ? lead_time : "");
+                               plan->lead_time_ns ? DURATION_TEXT(plan->lead_time_ns) : "");
     return section;
 }
 

@@ -2,18 +2,13 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <time.h>
 
 #include "aggregator/cli/output/cell.h"
 #include "common/base/text.h"
 
 char *wording_day(const struct terms *terms, int day)
 {
-    struct tm fields;
-    char text[64];
-    localtime_r(&(time_t){terms_day_ns(terms, day) / NS_PER_SECOND}, &fields);
-    strftime(text, sizeof text, "%F", &fields);
-    return text_copy(text);
+    return cell_of_time("%F", terms_day_ns(terms, day));
 }
 
 char *wording_number(enum unit unit, double value)
@@ -42,20 +37,17 @@ static char *wording_amount(enum resource resource, double value)
 
 char *wording_size(enum resource cpu, struct fit_size size)
 {
-    SCOPED(scoped_free) char *cpus = wording_number(UNIT_COUNT, size.cpus);
     SCOPED(scoped_free) char *memory = wording_amount(RESOURCE_MEMORY, size.memory_bytes);
-    return text_format("%s %s%s and %s", cpus, cpu == RESOURCE_CPU ? "thread" : "vCPU",
-                       size.cpus == 1 ? "" : "s", memory);
+    return text_format("%s %s%s and %s", BRIEF(wording_number(UNIT_COUNT, size.cpus)),
+                       cpu == RESOURCE_CPU ? "thread" : "vCPU", PLURAL(size.cpus), memory);
 }
 
 char *wording_terms(const struct capacity_plan *plan)
 {
     const Wire__Answer *answer = plan->answers[0];
-    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
-    SCOPED(scoped_free) char *length = cell_of_duration(answer->end_ns - answer->start_ns);
-    SCOPED(scoped_free) char *step = cell_of_duration(plan->terms.step_ns);
-    return text_format("%s to %s (%s, in steps of %s)", start, end, length, step);
+    return text_format(
+        "%s to %s (%s, in steps of %s)", MOMENT_TEXT(answer->start_ns), MOMENT_TEXT(answer->end_ns),
+        DURATION_TEXT(answer->end_ns - answer->start_ns), DURATION_TEXT(plan->terms.step_ns));
 }
 
 char *wording_what_if(const struct capacity_plan *plan)
@@ -67,14 +59,14 @@ char *wording_what_if(const struct capacity_plan *plan)
     if (what_if->added_hosts) {
         SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, what_if->host_size);
         text_append(&text, "; each group with %u more host%s of %s", what_if->added_hosts,
-                    what_if->added_hosts == 1 ? "" : "s",
+                    PLURAL(what_if->added_hosts),
                     what_if->host_size.cpus > 0 ? size : "its usual size");
     }
     const struct added_guests *guests = &what_if->added_guests;
     if (guests->count) {
         SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU_ALLOCATION, guests->size);
         text_append(&text, "; each group with %u more guest%s of %s", guests->count,
-                    guests->count == 1 ? "" : "s", size);
+                    PLURAL(guests->count), size);
     }
     if (what_if->growth.typed)
         text_append(&text, "; demand grows by %s", what_if->growth.typed);
@@ -110,7 +102,6 @@ static void append_forecast(char **text, const struct capacity_plan *plan,
     char *horizon = wording_day(&plan->terms, (int)group->forecasts[resource]->days);
     SCOPED(scoped_free) char *earliest = wording_day(&plan->terms, days[EDGE_HIGH]);
     SCOPED(scoped_free) char *likely = wording_day(&plan->terms, days[EDGE_MIDDLE]);
-    SCOPED(scoped_free) char *latest = wording_day(&plan->terms, days[EDGE_LOW]);
     if (days[EDGE_HIGH] < 0)
         text_append(text, "stays under %s until %s, as far as the forecast goes", limit, horizon);
     else if (days[EDGE_MIDDLE] < 0)
@@ -120,7 +111,8 @@ static void append_forecast(char **text, const struct capacity_plan *plan,
         text_append(text, "reaches %s around %s", limit, likely);
     else
         text_append(text, "reaches %s around %s (range: %s to %s%s)", limit, likely, earliest,
-                    days[EDGE_LOW] < 0 ? "beyond " : "", days[EDGE_LOW] < 0 ? horizon : latest);
+                    days[EDGE_LOW] < 0 ? "beyond " : "",
+                    days[EDGE_LOW] < 0 ? horizon : DAY_TEXT(&plan->terms, days[EDGE_LOW]));
 }
 
 static void append_level(char **text, const struct terms *terms, const struct place *group,
@@ -154,8 +146,8 @@ char *wording_outlook(const struct capacity_plan *plan, const struct place *grou
     }
     append_level(&text, &plan->terms, group, resource);
     if (outlook->state == OUTLOOK_REACHED) {
-        SCOPED(scoped_free) char *limit = limit_text(&plan->terms, resource);
-        text_append(&text, ", and has reached %s already", limit);
+        text_append(&text, ", and has reached %s already",
+                    BRIEF(limit_text(&plan->terms, resource)));
     } else if (outlook->state == OUTLOOK_FORECAST) {
         text_append(&text, " and ");
         append_forecast(&text, plan, group, resource, LOSS_NONE);
@@ -190,10 +182,9 @@ char **wording_losses(const struct capacity_plan *plan, const struct place *grou
         if (!is_reached && (outlook->state != OUTLOOK_FORECAST || outlook->days[EDGE_HIGH] < 0))
             continue;
         char *text = text_format("Without its largest host, %s ", resource_kinds[resource].title);
-        SCOPED(scoped_free) char *limit = limit_text(&plan->terms, resource);
         SCOPED(scoped_free) char *excess = wording_amount(resource, fabs(outlook->headroom));
         if (is_reached)
-            text_append(&text, "is %s over %s", excess, limit);
+            text_append(&text, "is %s over %s", excess, BRIEF(limit_text(&plan->terms, resource)));
         else
             append_forecast(&text, plan, group, resource, LOSS_LARGEST);
         text_append(&text, ".");

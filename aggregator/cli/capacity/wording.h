@@ -3,8 +3,10 @@
 #pragma once
 
 #include "aggregator/cli/capacity/plan.h"
+#include "aggregator/cli/output/cell.h"
 
 /* The local date of a forecast's day. */
+#define DAY_TEXT(terms, day) BRIEF(wording_day(terms, day))
 char *wording_day(const struct terms *terms, int day);
 /* A share is in percent, without the sign. NaN is "-". */
 char *wording_number(enum unit unit, double value);

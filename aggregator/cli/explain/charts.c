@@ -147,11 +147,11 @@ void charts_print(const struct charts *charts)
     const Wire__Answer *answer = charts->answer;
     if (!answer || !answer->step_count || !answer->tables[0]->n_rows)
         return;
-    SCOPED(scoped_free) char *step = cell_of_duration((int64_t)charts->question->step_ns);
     SCOPED(scoped_free)
     char *key =
         text_format("Each bar is the mean of %s. A pale bar lacks some data, and grey has none.%s",
-                    step, answer->n_marks ? " A dashed line is one of the changes below." : "");
+                    DURATION_TEXT(charts->question->step_ns),
+                    answer->n_marks ? " A dashed line is one of the changes below." : "");
     html_print_element("h2", "Over time");
     html_print_element("p class=\"note\"", key);
     for (size_t index = 0; index < answer->n_tables; index++) {

@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "aggregator/analysis/diagnosis/diagnosis_run.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/explain/overview.h"

@@ -94,8 +94,8 @@ static void print_skipped(FILE *out, const struct diagnosis *diagnosis)
 void verdict_print_scope(FILE *out, const struct diagnosis *diagnosis)
 {
     paragraph_print(out, 2, "Checked %zu guest%s on %zu host%s, with data for %.1f%% of the window",
-                    diagnosis->guests, diagnosis->guests == 1 ? "" : "s", diagnosis->hosts,
-                    diagnosis->hosts == 1 ? "" : "s",
+                    diagnosis->guests, PLURAL(diagnosis->guests), diagnosis->hosts,
+                    PLURAL(diagnosis->hosts),
                     cell_coverage_percent(diagnosis->scope->tables[0]->coverage));
     print_checked(out, diagnosis);
     print_skipped(out, diagnosis);

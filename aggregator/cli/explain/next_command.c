@@ -25,8 +25,7 @@ static void add_flag(char **line, const char *flag, const char *value)
 
 static void add_moment(char **line, const char *flag, int64_t time_ns)
 {
-    SCOPED(scoped_free) char *text = cell_rfc3339(time_ns);
-    add_flag(line, flag, text);
+    add_flag(line, flag, BRIEF(cell_rfc3339(time_ns)));
 }
 
 char *next_command_flags(const struct source_options *source, char **argv,

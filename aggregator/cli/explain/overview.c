@@ -76,10 +76,9 @@ static char *describe_cpu(const Wire__Answer *answer, const Wire__Row *guest)
 {
     char *line = NULL;
     const Wire__Table *life = answer->tables[LIFE];
-    for (size_t index = 0; index < life->n_rows; index++)
-        if (life->rows[index]->time_ns) {
-            SCOPED(scoped_free) char *span = cell_of_duration((int64_t)life->rows[index]->time_ns);
-            text_join(&line, "; ", "%s for %s", life->rows[index]->key ?: "", span);
+    repeated_each(row, life, rows)
+        if (row->time_ns) {
+            text_join(&line, "; ", "%s for %s", row->key ?: "", DURATION_TEXT(row->time_ns));
         }
     if (!add(&line, "{cpu_cores} cores in all", guest))
         add(&line, "{guest_cores} cores running guest code", guest);

@@ -11,7 +11,6 @@
 #include "aggregator/cli/output/facts.h"
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
 
 enum { DEFAULT_CPU_WEIGHT = 100 };
 
@@ -48,7 +47,7 @@ char *words_figure(const struct rule *rule, double figure)
     if (rule->level == LEVEL_LATENCY)
         figure *= NS_PER_MS;
     if (rule->level == LEVEL_COUNT)
-        return text_format("%.0f time%s", figure, figure == 1 ? "" : "s");
+        return text_format("%.0f time%s", figure, PLURAL(figure));
     char *text = cell_of_real(kind->figure_unit, figure);
     text_append(&text, "%s", kind->figure_words);
     return text;
@@ -56,13 +55,11 @@ char *words_figure(const struct rule *rule, double figure)
 
 char *words_cost(const struct rule *rule, double cpu_cost, double lost_cost)
 {
-    SCOPED(scoped_free) char *cores = cell_of_real(UNIT_CORES, cpu_cost);
-    SCOPED(scoped_free) char *lost = cell_of_real(UNIT_CORES, lost_cost);
     char *text = NULL;
     if (!isnan(cpu_cost))
-        text_append(&text, "%s cores", cores);
+        text_append(&text, "%s cores", FIGURE_TEXT(UNIT_CORES, cpu_cost));
     if (!isnan(lost_cost))
-        text_join(&text, " and ", "%s vCPUs %s", lost,
+        text_join(&text, " and ", "%s vCPUs %s", FIGURE_TEXT(UNIT_CORES, lost_cost),
                   rule->harm == HARM_WAIT ? "of steal" : "lost");
     return text;
 }
@@ -96,7 +93,7 @@ char *words_who(const struct finding *finding)
     size_t subjects = count_subjects(finding);
     if (subjects < arrlenu(finding->symptoms))
         return text_format("%zu runs of %zu guest%s", arrlenu(finding->symptoms), subjects,
-                           subjects == 1 ? "" : "s");
+                           PLURAL(subjects));
     return text_format("%zu %s", subjects, rule_is_of_hosts(finding->rule) ? "hosts" : "guests");
 }
 
@@ -184,18 +181,16 @@ char *words_evidence(const struct symptom *symptom)
 
 static char *describe_time(const struct symptom *symptom)
 {
-    SCOPED(scoped_free) char *began = cell_of_moment(symptom->began_ns);
-    SCOPED(scoped_free) char *blur = cell_of_duration(symptom->blur_ns);
-    SCOPED(scoped_free) char *ended = cell_of_moment(symptom->ended_ns);
-    char *text = text_format("%s %s", symptom->ended_ns ? "from" : "since", began);
+    char *text =
+        text_format("%s %s", symptom->ended_ns ? "from" : "since", MOMENT_TEXT(symptom->began_ns));
     if (symptom->onset == ONSET_OR_EARLIER)
         text_append(&text, " or earlier");
     else if (symptom->onset == ONSET_WITH_GUEST)
         text_append(&text, ", when the guest started");
     else if (symptom->blur_ns > NS_PER_SECOND)
-        text_append(&text, ", give or take %s", blur);
+        text_append(&text, ", give or take %s", DURATION_TEXT(symptom->blur_ns));
     if (symptom->ended_ns)
-        text_append(&text, ", until %s", ended);
+        text_append(&text, ", until %s", MOMENT_TEXT(symptom->ended_ns));
     return text;
 }
 
@@ -226,7 +221,6 @@ char *words_summary(const struct symptom *symptom)
     const struct reading *sum = &symptom->while_fired;
     SCOPED(scoped_free) char *figure = words_figure(rule, symptom->figure);
     SCOPED(scoped_free) char *cost = cell_of_real(UNIT_CORES, sum->cost_seconds / sum->seconds);
-    SCOPED(scoped_free) char *time = describe_time(symptom);
     char *text = name_subject(symptom->subject);
     if (!rule_is_fault(rule))
         text_append(&text, " %s", symptom->notes >> NOTE_PAUSED & 1 ? "was paused" : rule->what);
@@ -239,7 +233,7 @@ char *words_summary(const struct symptom *symptom)
     else
         text_append(&text, " spent %s %s %s", cost, sum->cost_is_cpu ? "cores" : "vCPUs",
                     rule->what);
-    text_append(&text, ", %s.", time);
+    text_append(&text, ", %s.", BRIEF(describe_time(symptom)));
     return text;
 }
 

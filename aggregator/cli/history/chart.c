@@ -10,7 +10,6 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/paragraph.h"
-#include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
@@ -101,11 +100,11 @@ static void print_title(const struct chart *chart, const Wire__Row *row,
                     text);
         joint = ", ";
     }
-    SCOPED(scoped_free) char *peak = figure_text(metric, highest);
     SCOPED(scoped_free) char *whole = cell_text(metric, row);
     if (row->origin)
         text_append(&title, " (%s)", row->origin);
-    text_append(&title, ": %s over the window, %s in the highest step", whole, peak);
+    text_append(&title, ": %s over the window, %s in the highest step", whole,
+                BRIEF(figure_text(metric, highest)));
     paragraph_print(stdout, 2, "%s", title);
 }
 
@@ -174,8 +173,7 @@ static void print_axis(const struct chart *chart)
         for (size_t at = 0; text[at] && cell + strlen(text) <= chart_capacity(); at++)
             labels[cell + at] = text[at];
     }
-    for (size_t index = 0; index < series->answer->n_marks; index++) {
-        const Wire__Mark *mark = series->answer->marks[index];
+    repeated_each(mark, series->answer, marks) {
         char *cell = &axis[cell_at(chart, mark->time_ns)];
         /* The rarer change wins a place that several want. */
         static const char ranks[] = "-+*LUPmTSERMBACK";
@@ -188,8 +186,8 @@ static void print_axis(const struct chart *chart)
 
 static void print_legend(const struct chart *chart)
 {
-    SCOPED(scoped_free) char *step = cell_of_duration(chart->series->step_ns);
-    SCOPED(scoped_free) char *legend = text_format("Steps of %s", step);
+    SCOPED(scoped_free)
+    char *legend = text_format("Steps of %s", DURATION_TEXT(chart->series->step_ns));
     if (chart->steps_per_bar > 1)
         text_append(&legend, "; each bar is the highest of %zu", chart->steps_per_bar);
     text_append(&legend, "%s%s.", chart->has_gaps ? "; / is a gap" : "",
@@ -209,9 +207,9 @@ void chart_print(const struct series *series)
     chart.steps_per_bar = (series->step_count + chart_capacity() - 1) / chart_capacity();
     chart.bar_count = (series->step_count + chart.steps_per_bar - 1) / chart.steps_per_bar;
     chart.bar_width = MIN(chart_capacity() / chart.bar_count, WIDEST_BAR);
-    for (size_t index = 0; index < table->n_rows; index++)
+    repeated_each(row, table, rows)
         for (size_t metric = 0; metric < metrics; metric++)
-            print_bars(&chart, table->rows[index], metric);
+            print_bars(&chart, row, metric);
     print_axis(&chart);
     print_legend(&chart);
     if (table->row_count > table->n_rows)

@@ -91,9 +91,9 @@ static bool find_windows_around(struct call *call, int64_t now_ns, struct error 
 {
     int64_t length_ns = call->window_ns ? (int64_t)call->window_ns : DEFAULT_WINDOW_NS;
     int64_t middle_ns = resolve(&call->around, now_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(now_ns);
     if (middle_ns >= now_ns)
-        return FAIL(error, "nothing comes after --around: the data ends at %s", end);
+        return FAIL(error, "nothing comes after --around: the data ends at %s",
+                    MOMENT_TEXT(now_ns));
     int64_t passed_ns = MIN(length_ns, now_ns - middle_ns);
     call->windows[PHASE_BEFORE] = (struct span){middle_ns - length_ns, middle_ns};
     call->windows[PHASE_AFTER] = (struct span){middle_ns, middle_ns + passed_ns};

@@ -11,7 +11,6 @@
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
-#include "common/model/tier.h"
 
 #define LEAST_COVERAGE 0.5
 #define LEAST_MATCHED 0.5
@@ -61,10 +60,10 @@ void diff_find_only_guest(struct diff *diff)
         return;
     SCOPED(intern_table_clear) struct intern_table identities = {0};
     const Wire__Table *guests = diff->answers[PHASE_AFTER]->tables[DIFF_GUESTS];
-    for (size_t index = 0; index < guests->n_rows; index++) {
-        if (!guests->rows[index]->host || !guests->rows[index]->guest)
+    repeated_each(row, guests, rows) {
+        if (!row->host || !row->guest)
             continue;
-        SCOPED(scoped_free) char *identity = identity_of(guests->rows[index]);
+        SCOPED(scoped_free) char *identity = identity_of(row);
         intern_table_add_text(&identities, identity);
     }
     if (intern_table_size(&identities) == 1)
@@ -197,8 +196,7 @@ static void add_answer(struct diff *diff, enum phase phase, const struct column 
     SCOPED(intern_table_clear) struct intern_table incarnations = {0};
     SCOPED(text_free_all) char **identities = NULL;
     struct stay stay = {.phase = phase};
-    for (size_t index = 0; index < guests->n_rows; index++) {
-        const Wire__Row *row = guests->rows[index];
+    repeated_each(row, guests, rows) {
         if (!find_stay(diff, row, &stay) || !is_compared(diff, row))
             continue;
         uint32_t number =
@@ -215,8 +213,7 @@ static void add_answer(struct diff *diff, enum phase phase, const struct column 
                           quantity_of(row, row->blocked_share, DIFF_BLOCKED_SHARE));
         }
     }
-    for (size_t index = 0; index < amounts->n_rows; index++) {
-        const Wire__Row *row = amounts->rows[index];
+    repeated_each(row, amounts, rows) {
         uint32_t number =
             intern_table_find(&incarnations, &row->incarnation, sizeof row->incarnation);
         if (number >= arrlenu(identities) || !find_stay(diff, row, &stay))
@@ -240,8 +237,7 @@ static void warn_of_several(struct diff *diff, const struct intern_table *values
 /* A row has its host's latest facts, and the marks tell of earlier ones. */
 static void note_earlier_captures(struct conditions *conditions, const Wire__Answer *answer)
 {
-    for (size_t index = 0; index < answer->n_marks; index++) {
-        const Wire__Mark *mark = answer->marks[index];
+    repeated_each(mark, answer, marks) {
         if (strcmp(mark->kind, "capture") != 0 ||
             intern_table_find(&conditions->hosts, mark->host, strlen(mark->host)) ==
                 INTERN_TABLE_MISSING)
@@ -258,14 +254,14 @@ static void warn_of_conditions(struct diff *diff)
     SCOPED(intern_table_clear) struct intern_table compared = {0};
     for (int phase = PHASE_AFTER; phase >= PHASE_BEFORE && diff->answers[phase]; phase--) {
         const Wire__Table *guests = diff->answers[phase]->tables[DIFF_GUESTS];
-        for (size_t index = 0; index < guests->n_rows; index++) {
-            if (!find_stay(diff, guests->rows[index], &(struct stay){.phase = phase}))
+        repeated_each(row, guests, rows) {
+            if (!find_stay(diff, row, &(struct stay){.phase = phase}))
                 continue;
-            SCOPED(scoped_free) char *identity = identity_of(guests->rows[index]);
+            SCOPED(scoped_free) char *identity = identity_of(row);
             if (phase == PHASE_AFTER)
                 intern_table_add_text(&compared, identity);
             if (intern_table_find(&compared, identity, strlen(identity)) != INTERN_TABLE_MISSING)
-                note_conditions(&conditions, guests->rows[index]);
+                note_conditions(&conditions, row);
         }
         note_earlier_captures(&conditions, diff->answers[phase]);
     }
@@ -313,12 +309,10 @@ static void warn_of_lengths(struct diff *diff)
         arrput(diff->warnings, text_copy("the earlier window has no data; choose a later time"));
         return;
     }
-    SCOPED(scoped_free) char *before = cell_of_duration(before_ns);
-    SCOPED(scoped_free) char *after = cell_of_duration(after_ns);
     arrput(diff->warnings,
            text_format("there is data for %s before and %s after, so the time of day may explain "
                        "a difference",
-                       before, after));
+                       DURATION_TEXT(before_ns), DURATION_TEXT(after_ns)));
 }
 
 static void warn_of_other(struct diff *diff)
@@ -336,8 +330,8 @@ static void warn_of_pools(struct diff *diff)
     bool has_pools[PHASE_COUNT] = {0};
     for (size_t phase = 0; phase < PHASE_COUNT; phase++) {
         const Wire__Table *guests = diff->answers[phase]->tables[DIFF_GUESTS];
-        for (size_t index = 0; index < guests->n_rows; index++)
-            has_pools[phase] |= guests->rows[index]->is_pool;
+        repeated_each(row, guests, rows)
+            has_pools[phase] |= row->is_pool;
     }
     if (has_pools[PHASE_BEFORE] || has_pools[PHASE_AFTER])
         arrput(diff->warnings, text_copy("very many guests came and went within a window, and "
@@ -348,12 +342,11 @@ static bool check_groups(const struct diff *diff, struct error *error)
 {
     const Wire__Table *guests = diff->answers[PHASE_AFTER]->tables[DIFF_GUESTS];
     bool has_members[SIDE_COUNT] = {0};
-    for (size_t index = 0; index < guests->n_rows; index++) {
-        bool is_in_a = is_in_group(diff->groups[SIDE_A], guests->rows[index]);
-        bool is_in_b = is_in_group(diff->groups[SIDE_B], guests->rows[index]);
+    repeated_each(row, guests, rows) {
+        bool is_in_a = is_in_group(diff->groups[SIDE_A], row);
+        bool is_in_b = is_in_group(diff->groups[SIDE_B], row);
         if (is_in_a && is_in_b)
-            return FAIL_WRONG_CALL(error, "host '%s' is in both --a and --b",
-                                   guests->rows[index]->host ?: "");
+            return FAIL_WRONG_CALL(error, "host '%s' is in both --a and --b", row->host ?: "");
         has_members[SIDE_A] |= is_in_a;
         has_members[SIDE_B] |= is_in_b;
     }

@@ -86,8 +86,11 @@ static char *change_text(const struct finding *finding, double change, double ba
     double percent = round(100 * change / baseline);
     if (isfinite(percent))
         return percent == 0 ? text_copy("0%") : text_format("%+.0f%%", percent);
-    SCOPED(scoped_free) char *level = level_text(finding, change);
-    return text_format("%s%s", change > 0 ? "+" : change < 0 ? "-" : "", level);
+    return text_format("%s%s",
+                       change > 0   ? "+"
+                       : change < 0 ? "-"
+                                    : "",
+                       BRIEF(level_text(finding, change)));
 }
 
 /* It takes both texts over. */
@@ -205,13 +208,12 @@ static void print_heading(const struct diff *diff)
 {
     bool has_periods = diff->has_periods;
     for (size_t phase = !has_periods; phase < PHASE_COUNT; phase++) {
-        SCOPED(scoped_free) char *start = cell_of_moment(diff->answers[phase]->start_ns);
-        SCOPED(scoped_free) char *end = cell_of_moment(diff->answers[phase]->end_ns);
         paragraph_print(stdout, 2, "%-7s %s to %s",
                         !has_periods ? "Window"
                         : phase      ? "After"
                                      : "Before",
-                        start, end);
+                        MOMENT_TEXT(diff->answers[phase]->start_ns),
+                        MOMENT_TEXT(diff->answers[phase]->end_ns));
     }
     if (diff->only_guest)
         paragraph_print(stdout, 2, "Guest   one, held against its own variation over time");

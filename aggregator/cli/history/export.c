@@ -114,11 +114,9 @@ static void tell(const struct export_call *call, const struct query_options *opt
     if (options->format == FORMAT_RECORDING && chooses_guests(&options->filter) &&
         !answer->is_redacted)
         log_warning("the recording holds every guest of the hosts that passed the filter");
-    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
-    SCOPED(scoped_free) char *resolution = cell_of_duration((int64_t)answer->resolution_ns);
     if (call->path)
-        log_line("wrote %s: %s to %s, resolution %s", call->path, start, end, resolution);
+        log_line("wrote %s: %s to %s, resolution %s", call->path, MOMENT_TEXT(answer->start_ns),
+                 MOMENT_TEXT(answer->end_ns), DURATION_TEXT(answer->resolution_ns));
 }
 
 bool export_command(int argc, char **argv, struct error *error)

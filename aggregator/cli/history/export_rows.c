@@ -180,8 +180,7 @@ static bool print_interval(struct printer *printer, const struct interval *inter
 
 void printer_add_gaps(struct printer *printer, const Wire__Table *table)
 {
-    for (size_t index = 0; index < table->n_gaps; index++) {
-        const Wire__Hole *gap = table->gaps[index];
+    repeated_each(gap, table, gaps) {
         struct entry entry = {gap->start_ns, gap->end_ns - gap->start_ns, "gap", WIRE__ROW__INIT,
                               gap->has_count ? &gap->count : NULL};
         entry.row.host = gap->host;

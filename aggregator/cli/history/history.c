@@ -7,7 +7,6 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
@@ -101,8 +100,8 @@ static void choose_rows(struct history *history)
     /* One guest is followed from host to host, and two that share its name stay apart. */
     if (history->options.filter.n_guests == 1)
         arrput(history->by, "guest");
-    for (size_t index = 0; index < selection->n_by; index++)
-        arrput(history->by, selection->by[index]);
+    repeated_each(by, selection, by)
+        arrput(history->by, by);
     if (!selection->n_by && !history->typed_metrics && selection->event == EVENT_STATE)
         arrput(history->by, "key");
     selection->by = history->by;
@@ -149,9 +148,8 @@ static bool quicken_step(struct history *history, struct span window, struct err
         return false;
     if (hosts * (length_ns / tier_kinds[next - 1].length_ns) <= QUICK_ROLLUPS)
         return true;
-    SCOPED(scoped_free) char *step = cell_of_duration(step_ns);
     log_line("for speed with %zu hosts, each step is one %s; --step %s takes longer", hosts,
-             tier_kinds[next].name, step);
+             tier_kinds[next].name, DURATION_TEXT(step_ns));
     set_step(history, longer_ns);
     return true;
 }
@@ -186,9 +184,9 @@ static Wire__Answer *ask(struct history *history, struct error *error)
     if (!step_ns)
         return answer;
     set_step(history, step_ns);
-    SCOPED(scoped_free) char *step = cell_of_duration((int64_t)query->step_ns);
     if (history->typed_step_ns)
-        log_warning("this window is not kept as finely as --step asks, so the steps are %s", step);
+        log_warning("this window is not kept as finely as --step asks, so the steps are %s",
+                    DURATION_TEXT(query->step_ns));
     message_free(answer);
     return conversation_ask(history->conversation, query, error);
 }

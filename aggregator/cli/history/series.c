@@ -1,6 +1,5 @@
 #include "aggregator/cli/history/series.h"
 
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -66,8 +65,7 @@ bool *series_incomplete(const struct series *series, const Wire__Row *row)
     for (size_t step = 0; step < series->step_count; step++)
         incomplete[step] = coverage->values[step] < least;
     SCOPED(scoped_array) const Wire__Mark **moves = find_moves(series->answer, row);
-    for (size_t index = 0; index < series->table->n_gaps; index++) {
-        const Wire__Hole *gap = series->table->gaps[index];
+    repeated_each(gap, series->table, gaps) {
         int64_t fringe_ns = MIN(FRINGE_NS, (gap->end_ns - gap->start_ns) / 2);
         int64_t first = (gap->start_ns + fringe_ns - series_time_ns(series, 0)) / series->step_ns;
         int64_t last = (gap->end_ns - fringe_ns - series_time_ns(series, 0)) / series->step_ns;
@@ -120,10 +118,10 @@ void series_print(const struct series *series, enum format format)
     const Wire__Table *table = series->table;
     SCOPED(sheet_clear) struct sheet names = series_names(series, format);
     struct steps steps = {.names = names.shown};
-    for (size_t index = 0; index < series->selection->n_metrics; index++)
-        arrput(steps.metrics, column_named(series->selection->metrics[index]));
-    for (size_t index = 0; index < table->n_rows; index++)
-        arrput(steps.incomplete, series_incomplete(series, table->rows[index]));
+    repeated_each(metric, series->selection, metrics)
+        arrput(steps.metrics, column_named(metric));
+    repeated_each(row, table, rows)
+        arrput(steps.incomplete, series_incomplete(series, row));
     SCOPED(sheet_clear)
     struct sheet sheet = {fill, series, &steps, .row_count = series->step_count * table->n_rows};
     if (format == FORMAT_CSV) {

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <math.h>
-#include <string.h>
+#include <stdio.h>
 #include <time.h>
 
 #include "common/base/clock.h"
@@ -33,13 +33,28 @@ static char *scaled(double value, const struct scale *scale)
     return text_format("%.*f%s", value < 9.995 ? 2 : value < 99.95, value, scale->suffix);
 }
 
-char *cell_of_moment(int64_t time_ns)
+const char *cell_move(char buffer[BRIEF_BYTES], char *text)
+{
+    snprintf(buffer, BRIEF_BYTES, "%s", text);
+    free(text);
+    return buffer;
+}
+
+char *cell_of_time(const char *format, int64_t time_ns)
 {
     struct tm fields;
-    char text[64];
+    char text[64] = "";
     localtime_r(&(time_t){time_ns / NS_PER_SECOND}, &fields);
-    strftime(text, sizeof text, "%F %T %Z", &fields);
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wformat-nonliteral" /* each caller's is checked */
+    strftime(text, sizeof text, format, &fields);
+#pragma GCC diagnostic pop
     return text_printable(text, text_locale_repertoire());
+}
+
+char *cell_of_moment(int64_t time_ns)
+{
+    return cell_of_time("%F %T %Z", time_ns);
 }
 
 char *cell_rfc3339(int64_t time_ns)
@@ -87,12 +102,6 @@ char *cell_of_duration(int64_t duration_ns)
     return text;
 }
 
-static char *signed_duration(double duration_ns)
-{
-    SCOPED(scoped_free) char *length = cell_of_duration((int64_t)fmin(fabs(duration_ns), 0x1p62));
-    return text_format("%c%s", duration_ns < 0 ? '-' : '+', length);
-}
-
 static char *figure_text(enum unit unit, struct value value)
 {
     switch (unit) {
@@ -101,7 +110,8 @@ static char *figure_text(enum unit unit, struct value value)
     case UNIT_SPAN:
         return cell_of_duration((int64_t)value.integer);
     case UNIT_OFFSET:
-        return signed_duration(value.real);
+        return text_format("%c%s", value.real < 0 ? '-' : '+',
+                           DURATION_TEXT(fmin(fabs(value.real), 0x1p62)));
     case UNIT_BYTES:
     case UNIT_BYTE_RATE:
         return value.real < 1e3 ? text_format("%.0fB", value.real)
@@ -131,8 +141,7 @@ char *cell_of_value(enum unit unit, struct value value)
     if (value.real >= 0 || unit_kinds[unit].is_signed)
         return figure_text(unit, value);
     value.real = -value.real;
-    SCOPED(scoped_free) char *size = figure_text(unit, value);
-    return text_format("-%s", size);
+    return text_format("-%s", BRIEF(figure_text(unit, value)));
 }
 
 char *cell_of_real(enum unit unit, double real)
@@ -168,29 +177,21 @@ char *cell_shorten(const char *printable, size_t width, const char *mark, bool k
     return text_format("%.*s%s%s", head, printable, mark, tail);
 }
 
-static char *describe_detail(const Wire__Answer *answer)
-{
-    SCOPED(scoped_free) char *every = cell_of_duration((int64_t)answer->detail_resolution_ns);
-    SCOPED(scoped_free) char *lacking = cell_of_duration(answer->end_ns - answer->detail_end_ns);
-    char *text = text_copy("");
-    if (answer->detail_resolution_ns > answer->resolution_ns)
-        text_append(&text, ", detail every %s", every);
-    if (answer->has_detail_end_ns)
-        text_append(&text, ", %sfor the last %s", *text ? "none yet " : "no detail yet ", lacking);
-    return text;
-}
-
 char *cell_of_window(const Wire__Answer *answer)
 {
-    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
-    SCOPED(scoped_free) char *length = cell_of_duration(answer->end_ns - answer->start_ns);
-    SCOPED(scoped_free) char *resolution = cell_of_duration((int64_t)answer->resolution_ns);
-    bool is_coarse = answer->resolution_ns >= 2 * NS_PER_SECOND;
-    SCOPED(scoped_free) char *detail = describe_detail(answer);
-    return text_format("%s to %s (%s%s%s%s)%s", start, end, length,
-                       is_coarse ? ", resolution " : "", is_coarse ? resolution : "", detail,
-                       answer->is_widened ? ", widened" : "");
+    char *text =
+        text_format("%s to %s (%s", MOMENT_TEXT(answer->start_ns), MOMENT_TEXT(answer->end_ns),
+                    DURATION_TEXT(answer->end_ns - answer->start_ns));
+    bool has_coarse_detail = answer->detail_resolution_ns > answer->resolution_ns;
+    if (answer->resolution_ns >= 2 * NS_PER_SECOND)
+        text_append(&text, ", resolution %s", DURATION_TEXT(answer->resolution_ns));
+    if (has_coarse_detail)
+        text_append(&text, ", detail every %s", DURATION_TEXT(answer->detail_resolution_ns));
+    if (answer->has_detail_end_ns)
+        text_append(&text, ", %s yet for the last %s", has_coarse_detail ? "none" : "no detail",
+                    DURATION_TEXT(answer->end_ns - answer->detail_end_ns));
+    text_append(&text, ")%s", answer->is_widened ? ", widened" : "");
+    return text;
 }
 
 double cell_coverage_percent(double coverage)
@@ -203,11 +204,10 @@ char *cell_of_gaps(const Wire__Table *table)
     if (!table->gap_count)
         return NULL;
     SCOPED(intern_table_clear) struct intern_table kinds = {0};
-    for (size_t index = 0; index < table->n_gaps; index++)
-        intern_table_add_text(&kinds, table->gaps[index]->kind);
+    repeated_each(gap, table, gaps)
+        intern_table_add_text(&kinds, gap->kind);
     SCOPED(scoped_free)
-    char *line =
-        text_format("%" PRIu64 " gap%s (", table->gap_count, table->gap_count == 1 ? "" : "s");
+    char *line = text_format("%" PRIu64 " gap%s (", table->gap_count, PLURAL(table->gap_count));
     for (uint32_t number = 0; number < intern_table_size(&kinds); number++)
         text_append(&line, "%s%s", number ? ", " : "",
                     (const char *)intern_table_key(&kinds, number));

@@ -1,5 +1,7 @@
 #include "aggregator/cli/output/facts.h"
 
+#include <string.h>
+
 #include "common/base/memory.h"
 
 /* Each is the name of a field. A number is a count, unless its name ends in a unit. */

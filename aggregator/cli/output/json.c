@@ -59,8 +59,7 @@ json_t *output_json_rows(const struct listing *listing)
 static json_t *of_gaps(const Wire__Table *table)
 {
     json_t *gaps = json_array();
-    for (size_t index = 0; index < table->n_gaps; index++) {
-        const Wire__Hole *gap = table->gaps[index];
+    repeated_each(gap, table, gaps) {
         struct value count = {gap->has_count ? VALUE_INTEGER : VALUE_NULL, NULL, gap->count,
                               (double)gap->count};
         json_array_append_new(

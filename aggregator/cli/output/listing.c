@@ -39,16 +39,16 @@ static const char *naming_of(const Wire__Selection *selection, const char *by, e
 
 static bool has_values(const struct column *column, const Wire__Table *table)
 {
-    for (size_t index = 0; index < table->n_rows; index++)
-        if (column_value(column, table->rows[index]).kind != VALUE_NULL)
+    repeated_each(row, table, rows)
+        if (column_value(column, row).kind != VALUE_NULL)
             return true;
     return false;
 }
 
 static bool has_partial_row(const Wire__Table *table)
 {
-    for (size_t index = 0; index < table->n_rows; index++)
-        if (row_is_partial(table->rows[index]))
+    repeated_each(row, table, rows)
+        if (row_is_partial(row))
             return true;
     return false;
 }
@@ -98,9 +98,9 @@ static void offer_columns(const struct sheet *sheet, struct line *line)
 {
     const struct listing *listing = sheet->context;
     const Wire__Selection *selection = listing->selection;
-    for (size_t index = 0; index < selection->n_by; index++) {
+    repeated_each(by, selection, by) {
         SCOPED(text_free_all)
-        char **names = text_split(naming_of(selection, selection->by[index], sheet->format), ",");
+        char **names = text_split(naming_of(selection, by, sheet->format), ",");
         array_each(name, names)
             offer(line, *name, FIELD_KEY);
     }

@@ -1,7 +1,6 @@
 #include "aggregator/cli/output/marks.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"
@@ -29,12 +28,12 @@ char mark_letter(const Wire__Mark *mark)
 
 char *mark_remark(const Wire__Mark *mark)
 {
-    SCOPED(scoped_free) char *length = cell_of_duration((int64_t)mark->duration_ns);
     char *text = mark->detail ? text_copy(mark->detail) : NULL;
     if (mark->count > 1)
         text_join(&text, ", ", "%" PRIu64 " times", mark->count);
     if (mark->has_duration_ns)
-        text_join(&text, ", ", "for %s%s", length, mark->is_ongoing ? " so far" : "");
+        text_join(&text, ", ", "for %s%s", DURATION_TEXT(mark->duration_ns),
+                  mark->is_ongoing ? " so far" : "");
     if (mark->has_count && !mark->count)
         text_join(&text, ", ", "began earlier");
     return text;
@@ -47,9 +46,8 @@ void marks_print_state(FILE *out, const Wire__Answer *answer, const Wire__Row *g
         if (!mark->is_ongoing || mark->pid != guest->pid ||
             strcmp(mark->host, guest->host ?: "") != 0)
             continue;
-        SCOPED(scoped_free) char *time = cell_of_moment(mark->time_ns);
         paragraph_print(out, TOPIC_WIDTH, "%-*s%s since %s%s", TOPIC_WIDTH, "State", mark->kind,
-                        mark->count ? "" : "before ", time);
+                        mark->count ? "" : "before ", MOMENT_TEXT(mark->time_ns));
     }
 }
 
@@ -63,7 +61,6 @@ void marks_print(FILE *out, const Wire__Answer *answer)
         fprintf(out, "  (%zu earlier; --format json lists them)\n", first);
     for (size_t index = first; index < answer->n_marks; index++) {
         const Wire__Mark *mark = answer->marks[index];
-        SCOPED(scoped_free) char *time = cell_of_moment(mark->time_ns);
         SCOPED(scoped_free)
         char *what = text_format("%s: %s", mark->guest ?: mark->host, mark->kind);
         if (mark->before && mark->after)
@@ -73,15 +70,14 @@ void marks_print(FILE *out, const Wire__Answer *answer)
         SCOPED(scoped_free) char *remark = mark_remark(mark);
         if (remark)
             text_append(&what, " (%s)", remark);
-        paragraph_print(out, 4, "  %c %s  %s", mark_letter(mark), time, what);
+        paragraph_print(out, 4, "  %c %s  %s", mark_letter(mark), MOMENT_TEXT(mark->time_ns), what);
     }
 }
 
 json_t *marks_json(const Wire__Answer *answer)
 {
     json_t *marks = json_array();
-    for (size_t index = 0; index < answer->n_marks; index++) {
-        const Wire__Mark *mark = answer->marks[index];
+    repeated_each(mark, answer, marks) {
         SCOPED(line_clear) struct line line = {0};
         line_add_integer(&line, "time", UNIT_MOMENT, true, mark->time_ns);
         line_add_text(&line, "kind", mark->kind);

@@ -6,14 +6,13 @@
 #include "aggregator/cli/output/stacks.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
-#include "common/base/text.h"
 #include "common/model/event.h"
 
 void output_warnings(const Wire__Answer *answer, const Wire__Table *table)
 {
-    SCOPED(scoped_free) char *window = cell_of_window(answer);
     if (answer->is_widened)
-        log_warning("the data cannot be cut at the window's edges, so this is %s", window);
+        log_warning("the data cannot be cut at the window's edges, so this is %s",
+                    BRIEF(cell_of_window(answer)));
     SCOPED(scoped_free) char *gaps = cell_of_gaps(table);
     if (gaps)
         log_warning("the data is incomplete: %s", gaps);
@@ -21,8 +20,8 @@ void output_warnings(const Wire__Answer *answer, const Wire__Table *table)
 
 void output_notices(const Wire__Answer *answer)
 {
-    for (size_t index = 0; index < answer->n_notices; index++)
-        log_warning("%s", answer->notices[index]);
+    repeated_each(notice, answer, notices)
+        log_warning("%s", notice);
 }
 
 void output_sheet_csv(const Wire__Answer *answer, const Wire__Table *table, struct sheet *sheet)
@@ -49,8 +48,8 @@ void output_csv(const Wire__Answer *answer, const struct listing *listing)
 static void warn_of_addresses(const struct listing *listing)
 {
     uint32_t event = listing->selection->event;
-    for (size_t index = 0; index < listing->table->n_rows; index++) {
-        const char *key = listing->table->rows[index]->key;
+    repeated_each(row, listing->table, rows) {
+        const char *key = row->key;
         if ((event == EVENT_SLEEP || event == EVENT_WORKQUEUE) && key &&
             strncmp(key, "0x", 2) == 0) {
             log_warning("functions show as addresses%s; give the recording's --kallsyms FILE",
@@ -67,8 +66,8 @@ static void explain_emptiness(const Wire__Answer *answer, const struct listing *
     if (!table->has_coverage && !table->n_rows && !answer->n_notices)
         log_warning("there is no data for this time and these filters");
     bool was_off = false;
-    for (size_t index = 0; index < table->n_gaps; index++)
-        was_off |= strcmp(table->gaps[index]->kind, "probes-off") == 0;
+    repeated_each(gap, table, gaps)
+        was_off |= strcmp(gap->kind, "probes-off") == 0;
     if (!was_off || table->coverage > 0)
         return;
     SCOPED(scoped_free) char *probes = probes_describe(kind->counted_by);

@@ -113,7 +113,7 @@ char *output_fill_in(const char *part, const Wire__Row *row)
             return NULL;
         }
         SCOPED(scoped_free)
-        char *words = column ? cell_text(column, row) : text_copy(value.real == 1 ? "" : "s");
+        char *words = column ? cell_text(column, row) : text_copy(PLURAL(value.real));
         text_append(&text, "%.*s%s", (int)(open - part), part, words);
     }
     text_append(&text, "%s", part);

@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "common/base/memory.h"
-#include "common/base/text.h"
 
 enum { NARROWEST_ROOM = 40, NARROWEST_LINE = 2 /* the widest character */ };
 

@@ -13,6 +13,7 @@
 
 #include "aggregator/cli/output/column_choice.h"
 #include "aggregator/cli/output/format.h"
+#include "aggregator/cli/repeated.h"
 
 enum field_style {
     FIELD_KEY = 1 << 0,       /* it says what the row is, and stays before any choice */

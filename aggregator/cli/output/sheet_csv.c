@@ -30,8 +30,7 @@ static void print_value(enum unit unit, struct value value)
     } else if (value.kind == VALUE_REAL) {
         printf("%.15g", value.real);
     } else if (value.kind == VALUE_INTEGER && unit_kinds[unit].is_moment) {
-        SCOPED(scoped_free) char *text = cell_rfc3339((int64_t)value.integer);
-        fputs(text, stdout);
+        fputs(BRIEF(cell_rfc3339((int64_t)value.integer)), stdout);
     } else if (value.kind == VALUE_INTEGER) {
         printf("%" PRIu64, value.integer);
     }

@@ -17,8 +17,7 @@ json_t *value_json(enum unit unit, struct value value)
     if (value.kind == VALUE_TEXT)
         return text_json(value.text);
     if (unit_kinds[unit].is_moment) {
-        SCOPED(scoped_free) char *text = cell_rfc3339((int64_t)value.integer);
-        return json_string(text);
+        return json_string(BRIEF(cell_rfc3339((int64_t)value.integer)));
     }
     if (value.kind == VALUE_INTEGER && value.integer <= INT64_MAX)
         return json_integer((json_int_t)value.integer);

@@ -24,8 +24,7 @@ static char *grouping_frame(const struct column *column, const Wire__Row *row)
 char **stacks_frames(const struct listing *listing, const Wire__Row *row)
 {
     char **frames = NULL;
-    for (size_t index = 0; index < listing->selection->n_by; index++) {
-        const char *name = listing->selection->by[index];
+    repeated_each(name, listing->selection, by) {
         const struct column *known = column_named(name);
         struct column column = known ? *known : column_of_label(name);
         if (known != column_named("key"))
@@ -42,8 +41,7 @@ char **stacks_frames(const struct listing *listing, const Wire__Row *row)
 void stacks_print_folded(const struct listing *listing)
 {
     bool is_timed = event_kinds[listing->selection->event].timed_by;
-    for (size_t index = 0; index < listing->table->n_rows; index++) {
-        const Wire__Row *row = listing->table->rows[index];
+    repeated_each(row, listing->table, rows) {
         uint64_t weight = is_timed ? row->has_time_ns * row->time_ns : row->has_count * row->count;
         if (!weight || row->parent)
             continue;

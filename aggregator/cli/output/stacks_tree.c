@@ -1,6 +1,7 @@
 /* The call tree. A frame whose figures are those of its caller stands below it, without them. */
 #include <inttypes.h>
 #include <math.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/cli/output/cell.h"
@@ -75,13 +76,12 @@ static void add_row(struct tree *tree, const struct listing *listing, const Wire
 
 static void print_figures(FILE *out, const struct node *node, uint64_t whole_ns)
 {
-    SCOPED(scoped_free) char *time = cell_of_real(UNIT_NS, (double)node->time_ns);
     SCOPED(scoped_free)
     char *share = cell_of_real(UNIT_SHARE, (double)node->time_ns / (double)whole_ns);
     SCOPED(scoped_free) char *count = text_format("%" PRIu64, node->count);
     SCOPED(scoped_free)
     char *longest = cell_of_real(UNIT_NS, node->max_ns ? (double)node->max_ns : NAN);
-    fprintf(out, FIGURES, time, share, count, longest);
+    fprintf(out, FIGURES, FIGURE_TEXT(UNIT_NS, (double)node->time_ns), share, count, longest);
 }
 
 static int compare_nodes(const void *left_place, const void *right_place)
@@ -109,8 +109,8 @@ static void push_children(struct branch **pending, const struct node *node, cons
 void stacks_print_tree(FILE *out, const struct listing *listing)
 {
     SCOPED(tree_clear) struct tree tree = {0};
-    for (size_t index = 0; index < listing->table->n_rows; index++)
-        add_row(&tree, listing, listing->table->rows[index]);
+    repeated_each(row, listing->table, rows)
+        add_row(&tree, listing, row);
 
     fprintf(out, FIGURES "%s\n", "TIME", "TIME%", "SLEEPS", "MAX", "CALL CHAIN");
     SCOPED(scoped_array) struct branch *pending = NULL;

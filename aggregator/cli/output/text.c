@@ -9,7 +9,6 @@
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/output/stacks.h"
-#include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
@@ -26,12 +25,10 @@ void output_window(FILE *out, const Wire__Answer *answer)
 {
     if (!answer->has_start_ns)
         return;
-    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
-    SCOPED(scoped_free) char *window = cell_of_window(answer);
     if (is_moment(answer->start_ns, answer->end_ns))
-        paragraph_print(out, 2, "At %s", start);
+        paragraph_print(out, 2, "At %s", MOMENT_TEXT(answer->start_ns));
     else
-        paragraph_print(out, 2, "%s", window);
+        paragraph_print(out, 2, "%s", BRIEF(cell_of_window(answer)));
     fputc('\n', out);
 }
 
@@ -64,12 +61,10 @@ static void print_total(FILE *out, const Wire__Row *total)
 static void print_fallbacks(FILE *out, const Wire__Table *table)
 {
     size_t count = 0;
-    for (size_t index = 0; index < table->n_rows; index++) {
-        const Wire__Row *row = table->rows[index];
+    repeated_each(row, table, rows)
         if (row->fallback_reason && count++ < SHOWN_FALLBACKS)
             paragraph_print(out, 2, "%s fell back to %s: %s", row->host ?: "-", row->capture ?: "-",
                             row->fallback_reason);
-    }
     if (count > SHOWN_FALLBACKS)
         fputs("--format json gives the reasons of the others\n", out);
 }
@@ -81,9 +76,8 @@ static void print_columns(FILE *out, const struct listing *listing)
     sheet_print_text(out, &sheet);
     const struct field *fields = sheet_row(&sheet, SHEET_BLANK);
     array_each(field, fields) {
-        SCOPED(scoped_free) char *legend = ledger_bar_legend();
         if (strcmp(field->column.name, LEDGER_BAR) == 0)
-            paragraph_print(out, 0, "%s", legend);
+            paragraph_print(out, 0, "%s", BRIEF(ledger_bar_legend()));
         if (strcmp(field->column.name, "capture") == 0)
             print_fallbacks(out, table);
         if (strcmp(field->column.name, "p99_ns") == 0 && table->percentiles_lack)
@@ -118,12 +112,11 @@ void output_gaps(FILE *out, const Wire__Table *table)
     for (size_t index = 0; index < MIN(table->n_gaps, SHOWN_GAPS); index++) {
         const Wire__Hole *gap = table->gaps[index];
         SCOPED(scoped_free) char *start = cell_of_moment(gap->start_ns);
-        SCOPED(scoped_free) char *length = cell_of_duration(gap->end_ns - gap->start_ns);
         SCOPED(scoped_free)
-        char *line =
-            is_moment(gap->start_ns, gap->end_ns)
-                ? text_format("  %s: %s at %s", gap->host, gap->kind, start)
-                : text_format("  %s: %s for %s from %s", gap->host, gap->kind, length, start);
+        char *line = is_moment(gap->start_ns, gap->end_ns)
+                         ? text_format("  %s: %s at %s", gap->host, gap->kind, start)
+                         : text_format("  %s: %s for %s from %s", gap->host, gap->kind,
+                                       DURATION_TEXT(gap->end_ns - gap->start_ns), start);
         if (gap->has_count)
             text_append(&line, ", count %" PRIu64, gap->count);
         paragraph_print(out, 4, "%s", line);

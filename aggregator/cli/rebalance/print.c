@@ -1,5 +1,4 @@
 /* A plan for people and for scripts: what becomes of each host, the moves, and their commands. */
-#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/analysis/levels.h"
@@ -95,7 +94,7 @@ static char *summary_of(const struct rebalance_plan *plan, const struct plan_hos
     SCOPED(scoped_free)
     char *harm = text_format("%s was overloaded for %s, with steal over %g%% of its demand.", name,
                              measured, 100 * plan->rules.steal);
-    SCOPED(scoped_free) char *count = text_format("%zu move%s", moves, moves == 1 ? "" : "s");
+    SCOPED(scoped_free) char *count = text_format("%zu move%s", moves, PLURAL(moves));
     switch (outcome_of(plan, host)) {
     case OUTCOME_RELIEVED:
         if (!host->planned.after.overloaded_steps)
@@ -246,7 +245,7 @@ static void print_hosts(const struct rebalance_plan *plan)
         paragraph_print(stdout, 2,
                         "No move is needed: on %zu host%s, steal was never over %g%% of the "
                         "demand for long.",
-                        judged, judged == 1 ? "" : "s", 100 * plan->rules.steal);
+                        judged, PLURAL(judged), 100 * plan->rules.steal);
 }
 
 /* Untrusted names stay off the lines of commands, which get pasted into a shell. */

@@ -70,9 +70,8 @@ static struct plan_host *host_named(const struct survey *survey, const char *nam
 
 static bool check_label(const Wire__Table *hosts, const char *name, struct error *error)
 {
-    for (size_t index = 0; index < hosts->n_rows; index++)
-        if (hosts->rows[index]->facts &&
-            label_value(hosts->rows[index]->facts, NULL, label_name(name)))
+    repeated_each(row, hosts, rows)
+        if (row->facts && label_value(row->facts, NULL, label_name(name)))
             return true;
     return FAIL_WRONG_CALL(error,
                            "rebalance goes by the labels of hosts, and none has '%s'; "
@@ -95,19 +94,17 @@ static bool add_hosts(struct survey *survey, const Wire__Table *hosts, struct er
     array_each(by, plan->by)
         if (!check_label(hosts, *by, error))
             return false;
-    for (size_t index = 0; index < plan->options.filter.n_labels; index++)
-        if (!check_label(hosts, plan->options.filter.labels[index]->name, error))
+    repeated_each(label, &plan->options.filter, labels)
+        if (!check_label(hosts, label->name, error))
             return false;
     if (!plan->by)
         arrput(plan->by, text_copy(DEFAULT_DOMAIN));
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        const Wire__Row *row = hosts->rows[index];
+    repeated_each(row, hosts, rows)
         if (row->host && row->facts &&
             (int64_t)row->last_report_ns > survey->fleet.window.start_ns &&
             filter_passes_guest(survey->fleet.filter, row->facts, NULL) &&
             intern_table_add_text(&survey->names, row->host) == arrlenu(plan->hosts))
             arrput(plan->hosts, ((struct plan_host){.row = row}));
-    }
     return true;
 }
 
@@ -143,8 +140,7 @@ static bool ask_of_hosts(struct survey *survey, const struct question *question,
         return false;
     arrput(survey->plan->answers, answer);
     conversation_tell_notices(survey->fleet.conversation, answer);
-    for (size_t index = 0; index < answer->tables[0]->n_rows; index++) {
-        Wire__Row *row = answer->tables[0]->rows[index];
+    repeated_each(row, answer->tables[0], rows) {
         struct plan_host *host = host_named(survey, row->host);
         if (host && (row->facts || !question->selection.facts))
             question->take(survey, answer, host, row);
@@ -414,9 +410,9 @@ static bool survey_guests(struct survey *survey, struct error *error)
                             error))
             return false;
     int64_t end_ns = MIN(survey->guests_end_ns, survey->fleet.with_data.end_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(end_ns);
     if (end_ns > survey->plan->window->end_ns + survey->plan->step_ns)
-        log_warning("the guests are where they were at %s; --resolution 1h is more exact", end);
+        log_warning("the guests are where they were at %s; --resolution 1h is more exact",
+                    MOMENT_TEXT(end_ns));
     return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <curses.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/param.h>
 
 #include "aggregator/cli/screen/pen.h"

@@ -1,6 +1,8 @@
 #include "aggregator/cli/screen/pen.h"
 
 #include <curses.h>
+#include <stdarg.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 

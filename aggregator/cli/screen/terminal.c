@@ -1,6 +1,7 @@
 #include "aggregator/cli/screen/terminal.h"
 
 #include <curses.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <unistd.h>

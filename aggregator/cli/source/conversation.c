@@ -134,17 +134,17 @@ bool conversation_find_window(struct conversation *conversation, const Wire__Que
 
 void conversation_tell_notices(struct conversation *conversation, const Wire__Answer *answer)
 {
-    for (size_t index = 0; index < answer->n_notices; index++) {
+    repeated_each(notice, answer, notices) {
         uint32_t fresh = intern_table_size(&conversation->notices);
-        if (intern_table_add_text(&conversation->notices, answer->notices[index]) == fresh)
-            log_warning("%s", answer->notices[index]);
+        if (intern_table_add_text(&conversation->notices, notice) == fresh)
+            log_warning("%s", notice);
     }
 }
 
 void conversation_add_gaps(Wire__Table *sum, size_t *covered_rows, const Wire__Table *table)
 {
-    for (size_t index = 0; index < table->n_gaps; index++)
-        arrput(sum->gaps, table->gaps[index]);
+    repeated_each(gap, table, gaps)
+        arrput(sum->gaps, gap);
     sum->n_gaps = arrlenu(sum->gaps);
     sum->gap_count += table->gap_count;
     if (!table->has_coverage || !table->n_rows)

@@ -265,9 +265,9 @@ static void on_news(uv_async_t *news)
 static uint32_t probes_needed(const Wire__Query *query)
 {
     uint32_t probes = PROBES_DEFAULT;
-    for (size_t index = 0; index < query->n_tables; index++)
-        if (query->tables[index]->event < EVENT_COUNT)
-            probes |= event_kinds[query->tables[index]->event].counted_by;
+    repeated_each(table, query, tables)
+        if (table->event < EVENT_COUNT)
+            probes |= event_kinds[table->event].counted_by;
     return probes;
 }
 

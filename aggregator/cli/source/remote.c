@@ -1,6 +1,7 @@
 /* An aggregator as a source. A question connects if need be, waits for the Welcome, is sent, and
  * is answered. If the link closes or stays quiet for too long, the question fails, and the next
  * one connects again. */
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/source/kind.h"
 #include "aggregator/query/answer.h"
 #include "common/base/text.h"

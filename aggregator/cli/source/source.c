@@ -1,6 +1,5 @@
 #include "aggregator/cli/source/kind.h"
 
-#include "common/base/memory.h"
 #include "common/model/message.h"
 
 struct source *source_open(uv_loop_t *loop, const struct source_options *options,

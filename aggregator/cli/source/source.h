@@ -4,6 +4,7 @@
 
 #include <uv.h>
 
+#include "aggregator/cli/repeated.h"
 #include "aggregator/query/query.h"
 #include "common/net/identity_files.h"
 #include "proto/answer.pb-c.h"

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/base/clock.h"
 #include "common/model/message.h"
 #include "common/model/trace_request.h"
 #include "common/net/link.h"
@@ -131,8 +130,8 @@ struct trace_call *trace_call_open(uv_loop_t *loop, const struct source_options 
                                 .request = message_copy(request),
                                 .address = address,
                                 .users = 3};
-    for (size_t index = 0; index < request->n_hosts; index++)
-        intern_table_add_text(&call->hosts, request->hosts[index]);
+    repeated_each(host, request, hosts)
+        intern_table_add_text(&call->hosts, host);
     call->running = intern_table_size(&call->hosts);
     call->progress = memory_zeroed(MAX(call->running, 1), sizeof *call->progress);
     call->link = link_connect(loop, identity, &call->address, &link_events, call);

@@ -6,24 +6,16 @@
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
+#include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/stat/sampler.h"
 #include "common/base/file.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
 enum { LINES_PER_HEADER = 20 };
-
-static char *timestamp_of(int64_t time_ns)
-{
-    time_t seconds = time_ns / NS_PER_SECOND;
-    struct tm local;
-    char text[64];
-    strftime(text, sizeof text, "%Y-%m-%d %H:%M:%S", localtime_r(&seconds, &local));
-    return text_copy(text);
-}
+#define TIMESTAMP "%F %T"
 
 static bool write_text(const struct logbook *logbook, const char *text, struct error *error)
 {
@@ -104,9 +96,9 @@ static bool set_aside(struct logbook *logbook, struct error *error)
     if (!starts_with(path, "timestamp,"))
         return FAIL(error, "%s is not a CSV log of kvm_stat; move it away", path);
     SCOPED(scoped_free) char *real = realpath(path, NULL);
-    SCOPED(scoped_free) char *now = timestamp_of(clock_wall_ns());
-    now[strcspn(now, " ")] = 'T';
-    SCOPED(scoped_free) char *kept = text_format("%s.%s", real ? real : path, now);
+    SCOPED(scoped_free)
+    char *kept =
+        text_format("%s.%s", real ? real : path, BRIEF(cell_of_time("%FT%T", clock_wall_ns())));
     if (!real || renameat2(AT_FDCWD, real, AT_FDCWD, kept, RENAME_NOREPLACE) != 0)
         return FAIL_ERRNO(error, "%s has other columns than this log, and cannot be renamed", path);
     log_warning("%s had other columns than this log, and is now %s", path, kept);
@@ -206,7 +198,7 @@ bool logbook_add(struct logbook *logbook, const Wire__Answer *answer, struct err
     if (!logbook->fields)
         return begin(logbook, answer, error);
 
-    SCOPED(scoped_free) char *line = timestamp_of(answer->end_ns);
+    SCOPED(scoped_free) char *line = cell_of_time(TIMESTAMP, answer->end_ns);
     SCOPED(scoped_free) char *gaps = sample_gaps(answer);
     if (gaps && !logbook->in_gap)
         log_warning("the counts from the line of %s on are not known: %s", line, gaps);
@@ -218,7 +210,7 @@ bool logbook_add(struct logbook *logbook, const Wire__Answer *answer, struct err
 
 bool logbook_skip(struct logbook *logbook, const char *reason, struct error *error)
 {
-    SCOPED(scoped_free) char *line = timestamp_of(clock_wall_ns());
+    SCOPED(scoped_free) char *line = cell_of_time(TIMESTAMP, clock_wall_ns());
     log_warning("the counts of the line of %s are not known: %s", line, reason);
     for (size_t index = 0; index < arrlenu(logbook->fields); index++)
         append_unknown(logbook, &line);

@@ -7,7 +7,6 @@
 #include "aggregator/cli/stat/monitor.h"
 #include "common/base/memory.h"
 #include "common/base/order.h"
-#include "common/base/text.h"
 
 enum { NAME_WIDTH = 40, FIRST_ROW = 3 };
 

@@ -8,7 +8,6 @@
 
 #include "common/base/clock.h"
 #include "common/base/file.h"
-#include "common/base/text.h"
 
 #define FOLDER "/sys/kernel/debug/kvm"
 

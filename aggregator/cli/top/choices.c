@@ -1,6 +1,7 @@
 #include "aggregator/cli/top/choices.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "aggregator/cli/report.h"
 #include "aggregator/query/label.h"

@@ -126,10 +126,9 @@ bool examiner_row_has(const void *context, const struct symptom *symptom)
         return row->incarnation == subject->incarnation;
     if (row->host && strcmp(row->host, subject->host) != 0)
         return false;
-    for (size_t index = 0; index < row->n_labels; index++) {
-        const char *value =
-            label_find(subject->labels, subject->n_labels, row->labels[index]->name);
-        if (!value || strcmp(value, row->labels[index]->value) != 0)
+    repeated_each(label, row, labels) {
+        const char *value = label_find(subject->labels, subject->n_labels, label->name);
+        if (!value || strcmp(value, label->value) != 0)
             return false;
     }
     return true;

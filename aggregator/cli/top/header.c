@@ -52,9 +52,9 @@ static char *window_text(const struct top *top)
     if (!top->answer || !top->answer->has_end_ns)
         return text_copy("");
     SCOPED(scoped_free) char *span = header_span_text(top->answer->end_ns - top->answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(top->answer->end_ns);
     return text_format(" %s%s to %s", period_is_whole(&top->period) ? "all " : "", span,
-                       end + (period_is_live(&top->period) ? DATE_LENGTH : 0));
+                       MOMENT_TEXT(top->answer->end_ns) +
+                           (period_is_live(&top->period) ? DATE_LENGTH : 0));
 }
 
 /* What says whether to trust the figures comes first, so that it is the last to be cut off. */
@@ -114,9 +114,8 @@ void header_draw_summary(const struct top *top, const int lines[SUMMARY_LINES])
     for (size_t line = 0; line < SUMMARY_LINES; line++)
         pens[line] = pen_on_line(lines[line]);
     if (top->stale_ns) {
-        SCOPED(scoped_free) char *age = header_span_text(top->stale_ns);
         pen_write(&pens[SUMMARY_HOSTS], STYLE_WARNING, "No news from %s for %s.",
-                  source_name(top->source), age);
+                  source_name(top->source), BRIEF(header_span_text(top->stale_ns)));
         pen_write(&pens[SUMMARY_EXITS], STYLE_PLAIN, "The rows below are old.");
     } else if (top->answer) {
         SCOPED(summary_clear)

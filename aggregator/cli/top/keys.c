@@ -1,7 +1,6 @@
 #include "aggregator/cli/top/keys.h"
 
 #include <curses.h>
-#include <string.h>
 
 #include "aggregator/cli/screen/pager.h"
 #include "aggregator/cli/screen/terminal.h"

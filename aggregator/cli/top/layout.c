@@ -187,8 +187,8 @@ static struct slot measure(const struct column *column, const Wire__Table *table
         MAX(title_width,
             column_is_figure(column) && !unit_kinds[column->unit].is_exact ? FIGURE_WIDTH : 0);
     bool is_name = column_is_text(column);
-    for (size_t index = 0; index < table->n_rows; index++) {
-        SCOPED(scoped_free) char *text = layout_cell(column, table->rows[index]);
+    repeated_each(row, table, rows) {
+        SCOPED(scoped_free) char *text = layout_cell(column, row);
         width = MAX(width, text_width(text));
     }
     bool is_long = strcmp(column->name, "key") == 0 || strcmp(column->name, "meaning") == 0;

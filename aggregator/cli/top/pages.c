@@ -5,10 +5,10 @@
 #include "aggregator/cli/detail.h"
 #include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/explain/words.h"
+#include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/ledger_bar.h"
 #include "aggregator/cli/screen/pager.h"
 #include "aggregator/cli/top/keys.h"
-#include "common/base/text.h"
 
 enum { HELP_LABEL_WIDTH = 18, MOST_LISTED = 20 };
 
@@ -20,14 +20,13 @@ static void add_help(struct pager *pager, const struct top *top)
         if (binding->help)
             pager_add(pager, label, STYLE_PLAIN, binding->help);
     }
-    SCOPED(scoped_free) char *legend = ledger_bar_legend();
     const char *const signs[][2] = {
         {"", ""},
         {"! by a row", "it has a finding, which w opens"},
         {"R or G by a row", "replayed or generated data"},
         {"- in a cell", "not known, which is not zero"},
         {"LAST", "the rate, from zero to the row's peak; a blank is a gap"},
-        {"VCPU-TIME", legend},
+        {"VCPU-TIME", BRIEF(ledger_bar_legend())},
     };
     for (size_t index = 0; index < LENGTH(signs); index++)
         pager_add(pager, signs[index][0], STYLE_PLAIN, signs[index][1]);
@@ -73,8 +72,8 @@ static void add_detail(struct pager *pager, const struct top *top)
     }
     if (top->stale_ns)
         pager_add(pager, NULL, STYLE_ALARM, "STALE: the source has fallen silent.");
-    for (size_t index = 0; index < top->answer->n_notices; index++)
-        pager_add(pager, NULL, STYLE_WARNING, top->answer->notices[index]);
+    repeated_each(notice, top->answer, notices)
+        pager_add(pager, NULL, STYLE_WARNING, notice);
     SCOPED(scoped_free) char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);

@@ -2,7 +2,6 @@
 
 #include <sys/param.h>
 
-#include "common/base/clock.h"
 #include "common/base/memory.h"
 
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, STEPS_IN_A_WINDOW = 60 };

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/source/trace_call.h"
 #include "common/base/intern_table.h"
 #include "common/base/text.h"
@@ -30,8 +31,7 @@ static const char **find_hosts(const struct top *top)
         heard_ns = MIN(heard_ns, top->answer->detail_end_ns);
     SCOPED(intern_table_clear) struct intern_table seen = {0};
     const char **hosts = NULL;
-    for (size_t index = 0; index < table->n_gaps; index++) {
-        const Wire__Hole *gap = table->gaps[index];
+    repeated_each(gap, table, gaps) {
         bool is_recent =
             !period_is_live(&top->period) || gap->end_ns > heard_ns - NS_PER_SECOND / 2;
         if (strcmp(gap->kind, "probes-off") == 0 && is_recent &&
@@ -91,9 +91,9 @@ char *probes_notice(const struct top *top)
 static void tell_outcome(struct top *top, size_t started, const struct error *refusal)
 {
     SCOPED(scoped_free)
-    char *text =
-        started ? text_format("Started the probes on %zu host%s.", started, started == 1 ? "" : "s")
-                : text_copy("The probes did not start:");
+    char *text = started
+                     ? text_format("Started the probes on %zu host%s.", started, PLURAL(started))
+                     : text_copy("The probes did not start:");
     if (refusal)
         text_append(&text, " %s%s", started ? "Not on all: " : "", refusal->message);
     top_say(top, text);

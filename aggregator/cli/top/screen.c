@@ -1,11 +1,12 @@
 #include "aggregator/cli/top/screen.h"
+
+#include <curses.h>
+#include <sys/param.h>
+
 #include "aggregator/cli/top/footer.h"
 #include "aggregator/cli/top/header.h"
 #include "aggregator/cli/top/pages.h"
 #include "aggregator/cli/top/rows.h"
-
-#include <curses.h>
-#include <sys/param.h>
 
 enum part {
     PART_TITLE,

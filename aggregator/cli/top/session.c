@@ -10,7 +10,6 @@
  * asks only while the screen has nothing to ask. */
 #include "aggregator/cli/top/session.h"
 
-#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/cli/screen/terminal.h"

@@ -3,8 +3,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "common/base/memory.h"
-
 enum { HIGHEST = 6 };
 
 /* Only zero has the lowest bar. The full block is left out, or it would join the row above. */

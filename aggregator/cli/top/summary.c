@@ -44,10 +44,11 @@ static void add_sufferers(struct phrase **phrases, const struct suffering *suffe
         arrput(*phrases, ((struct phrase){named ? ", " : suffering->title,
                                           text_format("%s %s", name, figure), "", true}));
     }
-    SCOPED(scoped_free) char *least = cell_of_real(column->unit, suffering->least);
     if (!named)
-        arrput(*phrases,
-               ((struct phrase){suffering->title, text_format("none over %s", least), "", false}));
+        arrput(*phrases, ((struct phrase){suffering->title,
+                                          text_format("none over %s",
+                                                      FIGURE_TEXT(column->unit, suffering->least)),
+                                          "", false}));
 }
 
 struct summary summary_of(const struct view *view, const Wire__Answer *answer, bool is_momentary)

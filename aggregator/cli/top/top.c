@@ -1,6 +1,7 @@
 #include "aggregator/cli/top/top.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "aggregator/cli/detail.h"
 #include "common/base/text.h"
@@ -71,9 +72,9 @@ void top_list_rows(struct top *top)
     if (!top->answer || top_shows_detail(top))
         return;
     const Wire__Table *table = top->answer->tables[0];
-    for (size_t index = 0; index < table->n_rows; index++)
-        if (is_listed(top, table->rows[index]))
-            arrput(top->rows, table->rows[index]);
+    repeated_each(row, table, rows)
+        if (is_listed(top, row))
+            arrput(top->rows, row);
     cursor_follow(&top_view(top)->cursor, top->question->tables[0], top->rows, top->page);
 }
 

@@ -182,9 +182,9 @@ bool view_enter(const struct view *view, const Wire__Row *row, struct view *inne
                            .path = text_copy(view->path)};
     Wire__Selection selection = *view->selection;
     bool is_exact = !report_groups_by(&selection, "cpu");
-    for (size_t index = 0; index < selection.n_by; index++)
-        if (!column_named(selection.by[index]))
-            is_exact &= narrow_by_label(inner, label_name(selection.by[index]), row);
+    repeated_each(by, &selection, by)
+        if (!column_named(by))
+            is_exact &= narrow_by_label(inner, label_name(by), row);
     size_t length_with_labels = strlen(inner->path);
 
     Wire__Pin pin = *selection.pin;

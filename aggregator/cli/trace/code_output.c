@@ -3,7 +3,6 @@
 #include <math.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/trace/code.h"
 #include "common/base/text.h"
 

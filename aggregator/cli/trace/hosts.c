@@ -68,8 +68,7 @@ bool hosts_choose(const struct query_options *options, struct intern_table *chos
     if (!answer)
         return false;
     const Wire__Table *hosts = answer->tables[HOSTS];
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        const Wire__Row *row = hosts->rows[index];
+    repeated_each(row, hosts, rows) {
         if (!row->host || (!options->filter.n_hosts && !runs_a_wanted_guest(answer, row->host)))
             continue;
         char *obstacle = find_obstacle(row);
@@ -86,8 +85,7 @@ bool hosts_choose(const struct query_options *options, struct intern_table *chos
 /* Returns a host whose last interval is missing, or NULL. */
 static const char *find_straggler(const Wire__Table *hosts, const struct outcome *outcome)
 {
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        const Wire__Row *row = hosts->rows[index];
+    repeated_each(row, hosts, rows) {
         uint32_t number = row->host
                               ? intern_table_find(&outcome->hosts, row->host, strlen(row->host))
                               : INTERN_TABLE_MISSING;

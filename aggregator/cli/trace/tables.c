@@ -1,8 +1,6 @@
 #include "aggregator/cli/trace/tables.h"
 
 #include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/output/cell.h"
@@ -132,11 +130,10 @@ bool tables_show_archived(const struct tables *tables, struct outcome *outcome, 
         print(tables, answer, outcome);
         return true;
     }
-    SCOPED(scoped_free) char *start = cell_rfc3339(window.start_ns);
     return FAIL_CONTEXT(error,
                         "what was measured will be in the archive, for `kvmfleet report "
                         "--since %s --event EVENT`; it cannot be read now",
-                        start);
+                        BRIEF(cell_rfc3339(window.start_ns)));
 }
 
 struct question {

@@ -9,7 +9,6 @@
 #include "common/base/text.h"
 #include "common/model/gap.h"
 #include "common/model/message.h"
-#include "common/model/trace_request.h"
 #include "common/samples/observer.h"
 
 enum { LIMIT_ENTRIES = 5000000, LIMIT_TEXTS_BYTES = 64 << 20, LIMIT_GAPS = 10000 };

@@ -1,8 +1,8 @@
 /* Single events as a sheet. */
 #include <inttypes.h>
 #include <sys/param.h>
-#include <time.h>
 
+#include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/trace/timeline.h"
@@ -22,10 +22,9 @@ const char *timeline_text(const struct timeline *timeline, uint32_t number)
 /* The date stands above the table. */
 static char *time_of_day(int64_t time_ns)
 {
-    struct tm clock;
-    localtime_r(&(time_t){time_ns / NS_PER_SECOND}, &clock);
-    return text_format("%02d:%02d:%02d.%06" PRId64, clock.tm_hour, clock.tm_min, clock.tm_sec,
-                       time_ns % NS_PER_SECOND / 1000);
+    char *text = cell_of_time("%T", time_ns);
+    text_append(&text, ".%06" PRId64, time_ns % NS_PER_SECOND / 1000);
+    return text;
 }
 
 static void fill(const struct sheet *sheet, size_t row, struct line *line)

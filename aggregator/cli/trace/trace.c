@@ -170,9 +170,9 @@ static bool choose_this_host(const Wire__Filter *filter, struct intern_table *ch
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, sizeof name - 1);
     intern_table_add_text(chosen, name);
-    for (size_t index = 0; index < filter->n_hosts; index++)
-        if (strcmp(filter->hosts[index], name) != 0)
-            return FAIL(error, "unknown host '%s'; this is '%s'", filter->hosts[index], name);
+    repeated_each(host, filter, hosts)
+        if (strcmp(host, name) != 0)
+            return FAIL(error, "unknown host '%s'; this is '%s'", host, name);
     return true;
 }
 
