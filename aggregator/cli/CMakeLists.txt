@@ -6,12 +6,10 @@ add_library(cli STATIC
     detail.c
     events.c
     fleet_window.c
-    hosts.c
     moment.c
     names.c
     preset.c
     query_options.c
-    registry_call.c
     report.c)
 target_link_libraries(cli PUBLIC output source PRIVATE m)
 
@@ -23,6 +21,7 @@ add_subdirectory(stat)
 add_subdirectory(top)
 add_subdirectory(trace)
 
-add_executable(kvmfleet backup.c check_config.c generate.c import.c main.c pki.c pki_registry.c)
+add_executable(kvmfleet backup.c check_config.c generate.c hosts.c import.c main.c pki.c
+                        pki_registry.c)
 target_link_libraries(kvmfleet PRIVATE capacity cli explain generated history pki rebalance sqlite_store
                                        stat top trace_command)

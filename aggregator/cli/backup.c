@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/query_options.h"
 #include "aggregator/pki/registry.h"
 #include "aggregator/store/sqlite/sqlite.h"
 #include "common/base/options.h"
@@ -60,17 +61,13 @@ static bool back_up(const char *from, const char *to, struct error *error)
 
 bool backup_command(int argc, char **argv, struct error *error)
 {
-    SCOPED(options_clear)
-    struct options options = {
-        .usage =
-            "usage: kvmfleet backup DATA_DIR NEW_DIR\n\n"
-            "Copies the archive, the enrolments and the revocations in an aggregator's --data\n"
-            "folder, while it goes on. To restore it, start one with --data NEW_DIR.",
-        .groups = &(struct option_group){0}};
-    if (!options_parse(&options, argc, argv, error))
-        return false;
-    if (options.answered)
-        return true;
+    static const char usage[] =
+        "usage: kvmfleet backup DATA_DIR NEW_DIR\n\n"
+        "Copies the archive, the enrolments and the revocations in an aggregator's --data\n"
+        "folder, while it goes on. To restore it, start one with --data NEW_DIR.";
+    SCOPED(options_clear) struct options options = {0};
+    if (!command_start(&options, usage, &(struct option_group){0}, argc, argv, error))
+        return options.answered;
     if (options.operand_count != 2)
         return FAIL_WRONG_CALL(error, "name the aggregator's --data folder, and a new folder for "
                                       "the copy");

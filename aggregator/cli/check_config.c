@@ -1,7 +1,5 @@
 /* `kvmfleet --check-config` reads the settings file and checks every value, where a command
- * checks only those that it needs. It fails on a setting that is wrong.
- *
- * A command looks at a setting only when it needs it. This looks at all, as each line is read. */
+ * checks only those that it needs. It fails on the first setting that is wrong. */
 #include "aggregator/analysis/diagnosis/thresholds.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/query_options.h"
@@ -29,21 +27,17 @@ bool check_config_command(int argc, char **argv, struct error *error)
         {"threshold", "NAME=VALUE", .parse = check_threshold},
         {0}};
     struct source_options source = {0};
-    SCOPED(scoped_free) char *path = query_options_settings_path();
     const struct option_group groups[] = {
         {"Checked", strict_rows, &source, IN_SETTINGS},
         {"Source", aggregator_rows, &source, IN_SETTINGS},
         {0},
     };
-    SCOPED(options_clear)
-    struct options options = {.usage = "usage: kvmfleet --check-config [--config FILE]",
-                              .groups = groups,
-                              .settings_path = path,
-                              .offers_check = true};
-    if (!options_parse(&options, argc, argv, error))
-        return false;
+    SCOPED(options_clear) struct options options = {.offers_check = true};
+    if (!command_start(&options, "usage: kvmfleet --check-config [--config FILE]", groups, argc,
+                       argv, error))
+        return options.answered;
     if (options.operand_count)
         return FAIL_WRONG_CALL(error, "unexpected '%s'; name a file with --config",
                                options.operands[0]);
-    return options.answered || options_confirm(&options);
+    return options_confirm(&options);
 }

@@ -9,12 +9,14 @@
 typedef bool command_function(int argc, char **argv, struct error *error);
 
 command_function backup_command;
+command_function capacity_command;
 command_function check_config_command;
 command_function columns_command;
 command_function diff_command;
 command_function events_command;
 command_function explain_command;
 command_function export_command;
+command_function forget_command;
 command_function generate_command;
 command_function guest_command;
 command_function history_command;

@@ -1,11 +1,12 @@
 #include "aggregator/cli/detail.h"
 
 #include <string.h>
+#include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
-#include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/preset.h"
@@ -28,7 +29,7 @@ struct section {
     const char *name; /* in JSON */
     const char *title;
     enum event event;
-    char *by[2];
+    const char *by;         /* with commas between */
     const char *for_people; /* those of `report`, if NULL */
     const char *for_scripts;
 };
@@ -47,33 +48,22 @@ static const struct detail host_detail = {
      .operand = "NAME"},
     true,
     {
-        {"host",
-         NULL,
-         EVENT_VMEXIT,
-         {"host"},
-         "state,connection,last_report,probes",
+        {"host", NULL, EVENT_VMEXIT, "host", "state,connection,last_report,probes",
          "state,connection,last_report,probes,guests,vcpus," ALL_COST_COLUMNS "," HOST_GAUGE_COLUMNS
          ",cpu_cores,swapped_bytes,memory_stall_cores" PEAK_COLUMNS
          ",peak_guest_cores,peak_cores,peak_busy_cores,peak_memory_used_bytes"},
-        {"guests",
-         "Guests",
-         EVENT_VMEXIT,
-         {"guest"},
+        {"guests", "Guests", EVENT_VMEXIT, "guest",
          "vcpus," COST_COLUMNS
          ",cpu_cores?,memory_bytes?,resident_bytes?,swapped_bytes?,major_faults?",
          ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS},
-        {"wait",
-         "Who waited for a CPU, and what ran instead",
-         EVENT_WAIT,
-         {"guest", "key"},
-         "guest=VICTIM," WAIT_COLUMNS,
-         NULL},
-        {"thread", "Guests' threads", EVENT_THREAD, {"key"}, NULL, NULL},
-        {"disk", "Guests' disks", EVENT_DISK, {"guest", "key"}, NULL, NULL},
-        {"block", "Guests' requests to its devices", EVENT_BLOCK, {"key", "class"}, NULL, NULL},
-        {"net", "Guests' network", EVENT_NET, {"guest", "class"}, NULL, NULL},
-        {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL, NULL},
-        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, {"key"}, NULL, NULL},
+        {"wait", "Who waited for a CPU, and what ran instead", EVENT_WAIT, "guest,key",
+         "guest=VICTIM," WAIT_COLUMNS, NULL},
+        {"thread", "Guests' threads", EVENT_THREAD, "key", NULL, NULL},
+        {"disk", "Guests' disks", EVENT_DISK, "guest,key", NULL, NULL},
+        {"block", "Guests' requests to its devices", EVENT_BLOCK, "key,class", NULL, NULL},
+        {"net", "Guests' network", EVENT_NET, "guest,class", NULL, NULL},
+        {"vmexit", "Exits", EVENT_VMEXIT, "key", NULL, NULL},
+        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, "key", NULL, NULL},
     },
 };
 
@@ -85,23 +75,19 @@ static const struct detail guest_detail = {
      .operand = "NAME or UUID"},
     false,
     {
-        {"guests",
-         NULL,
-         EVENT_VMEXIT,
-         {"guest"},
-         "guest,uuid,host,pid,origin",
+        {"guests", NULL, EVENT_VMEXIT, "guest", "guest,uuid,host,pid,origin",
          ALL_COST_COLUMNS ",vcpus," GUEST_GAUGE_COLUMNS PEAK_COLUMNS ",peak_guest_cores"},
-        {"vmexit", "Exits", EVENT_VMEXIT, {"key"}, NULL, NULL},
-        {"vcpus", "vCPUs", EVENT_VMEXIT, {"vcpu"}, COST_COLUMNS, ALL_COST_COLUMNS},
-        {"wait", "What ran while it waited for a CPU", EVENT_WAIT, {"key"}, WAIT_COLUMNS, NULL},
-        {"thread", "Threads", EVENT_THREAD, {"key"}, NULL, NULL},
-        {"disk", "Disks", EVENT_DISK, {"key", "class"}, NULL, NULL},
-        {"block", "Requests to the host's devices", EVENT_BLOCK, {"key", "class"}, NULL, NULL},
-        {"net", "Network", EVENT_NET, {"key", "class"}, NULL, NULL},
-        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, {"key"}, NULL, NULL},
-        {"ioport", "Ports", EVENT_IOPORT, {"key"}, NULL, NULL},
-        {"mmio", "MMIO", EVENT_MMIO, {"key"}, NULL, NULL},
-        {"msr", "MSRs", EVENT_MSR, {"key"}, NULL, NULL},
+        {"vmexit", "Exits", EVENT_VMEXIT, "key", NULL, NULL},
+        {"vcpus", "vCPUs", EVENT_VMEXIT, "vcpu", COST_COLUMNS, ALL_COST_COLUMNS},
+        {"wait", "What ran while it waited for a CPU", EVENT_WAIT, "key", WAIT_COLUMNS, NULL},
+        {"thread", "Threads", EVENT_THREAD, "key", NULL, NULL},
+        {"disk", "Disks", EVENT_DISK, "key,class", NULL, NULL},
+        {"block", "Requests to the host's devices", EVENT_BLOCK, "key,class", NULL, NULL},
+        {"net", "Network", EVENT_NET, "key,class", NULL, NULL},
+        {"userspace", "Exits that reach the VMM", EVENT_USERSPACE, "key", NULL, NULL},
+        {"ioport", "Ports", EVENT_IOPORT, "key", NULL, NULL},
+        {"mmio", "MMIO", EVENT_MMIO, "key", NULL, NULL},
+        {"msr", "MSRs", EVENT_MSR, "key", NULL, NULL},
     },
 };
 
@@ -112,7 +98,7 @@ struct detail_query {
     size_t count;
     Wire__Selection selections[MOST_SECTIONS];
     Wire__Selection *tables[MOST_SECTIONS];
-    char *by[MOST_SECTIONS][3];
+    char **by[MOST_SECTIONS];
     char *columns[MOST_SECTIONS];
     struct listing listings[MOST_SECTIONS];
     const struct column_choice *choice;
@@ -120,8 +106,10 @@ struct detail_query {
 
 static void detail_query_clear(struct detail_query *query)
 {
-    for (size_t index = 0; index < query->count; index++)
+    for (size_t index = 0; index < query->count; index++) {
+        text_free_all(&query->by[index]);
         free(query->columns[index]);
+    }
 }
 
 static void choose_order(Wire__Selection *selection, bool is_main, const Wire__Selection *typed)
@@ -146,16 +134,14 @@ static void add_selection(struct detail_query *query, const Wire__Selection *typ
     size_t index = query->count++;
     const struct section *section = &query->detail->sections[index];
     Wire__Selection *selection = query->tables[index] = &query->selections[index];
-    wire__selection__init(selection);
-    selection->event = section->event;
-    selection->by = query->by[index];
+    query->by[index] = text_split(section->by, ",");
     /* Guests that share a name stay apart in every table. */
-    if (!query->detail->is_host && strcmp(section->by[0], "key") == 0)
-        selection->by[selection->n_by++] = "guest";
-    for (size_t place = 0; place < LENGTH(section->by) && section->by[place]; place++)
-        selection->by[selection->n_by++] = section->by[place];
+    if (!query->detail->is_host && strcmp(query->by[index][0], "key") == 0)
+        arrins(query->by[index], 0, text_copy("guest"));
+    *selection = SELECTION("", .event = section->event, .by = query->by[index],
+                           .n_by = arrlenu(query->by[index]));
     selection->ledger = section->for_scripts != NULL;
-    selection->facts = selection->ledger && strcmp(section->by[0], "vcpu") != 0;
+    selection->facts = selection->ledger && strcmp(section->by, "vcpu") != 0;
     selection->peaks = index == 0;
     choose_order(selection, index == 1, typed);
     selection->limit = index ? typed->limit : 0;
@@ -208,7 +194,6 @@ static void print_json(const struct detail_query *query, const Wire__Answer *ans
     json_print(object);
 }
 
-/* The origin is stated at the top, but a table must bear it too, in case it is copied alone. */
 static void print_section(FILE *out, const struct detail_query *query, size_t index,
                           bool is_one_guest)
 {
@@ -221,9 +206,7 @@ static void print_section(FILE *out, const struct detail_query *query, size_t in
         fprintf(out, "\n%s: not measured\n", title);
         return;
     }
-    const char *origin = listing.table->total->origin;
-    fputc('\n', out);
-    paragraph_print(out, 2, "%s%s%s%s", title, origin ? " (" : "", origin ?: "", origin ? ")" : "");
+    output_title(out, title, listing.table->total->origin);
     SCOPED(scoped_free)
     char *columns = text_format("%s%s%s,-origin", is_one_guest ? "-guest,-host,-pid," : "",
                                 query->detail->is_host ? "-host," : "", listing.columns);
@@ -272,7 +255,7 @@ static void print_table(const struct detail_query *query, size_t index, bool is_
     SCOPED(scoped_free) char *gaps = cell_of_gaps(table);
     if (!table->n_rows && !gaps)
         return;
-    html_print_element("h2", query->detail->sections[index].title);
+    html_print("h2", "%s", query->detail->sections[index].title);
     SCOPED(scoped_free)
     char *columns = text_format("%s%s,-origin,-" LEDGER_BAR,
                                 is_one_guest ? "-guest,-host,-pid," : "", listing.columns);
@@ -280,14 +263,11 @@ static void print_table(const struct detail_query *query, size_t index, bool is_
     SCOPED(sheet_clear) struct sheet sheet = listing_sheet(&listing, FORMAT_TABLE);
     fputs("<div class=\"wide\">", stdout);
     if (table->n_rows)
-        sheet_print_html(&sheet);
+        html_print_sheet(&sheet);
     puts("</div>");
-    if (table->row_count > table->n_rows)
-        printf("<p class=\"note\">%zu more are left out.</p>\n",
-               (size_t)(table->row_count - table->n_rows));
-    SCOPED(scoped_free) char *incomplete = text_format("Incomplete: %s", gaps ?: "");
+    html_print_left_out(table->row_count - MIN(table->n_rows, table->row_count));
     if (gaps)
-        html_print_element("p class=\"note\"", incomplete);
+        html_print(HTML_NOTE, "Incomplete: %s", gaps);
 }
 
 void detail_print_tables(const struct detail_page *page)
@@ -306,10 +286,8 @@ static bool show(const struct detail *detail, detail_page_printer *print_page, i
                  char **argv, struct error *error)
 {
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &detail->command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &detail->command, argc, argv, error))
+        return options.parsed.answered;
     size_t *named = detail->is_host ? &options.filter.n_hosts : &options.filter.n_guests;
     if (*named)
         return FAIL_WRONG_CALL(error, "the %s is named twice; leave out --%s", argv[0], argv[0]);

@@ -4,11 +4,9 @@
  * A host whose agent did not watch is a gap, so an empty list is never taken for a quiet time. */
 #include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/query_options.h"
 #include "aggregator/cli/source/conversation.h"
@@ -45,11 +43,8 @@ static int compare(const void *left, const void *right, void *order)
 static void fill(const struct sheet *sheet, size_t row, struct line *line)
 {
     static const Wire__Mark blank = WIRE__MARK__INIT;
-    const struct query_options *options = sheet->context;
-    Wire__Mark **const *places = sheet->rows;
-    const Wire__Mark *mark =
-        row == SHEET_BLANK ? &blank
-                           : *places[options->selection.reverse ? arrlenu(places) - 1 - row : row];
+    Wire__Mark **const *places = sheet->context;
+    const Wire__Mark *mark = row == SHEET_BLANK ? &blank : *places[row];
     line_add_integer(line, "time", UNIT_MOMENT, true, mark->time_ns)->style = FIELD_KEY;
     line_add_text(line, "host", mark->host)->style = FIELD_KEY | FIELD_NAME;
     line_add_text(line, "guest", mark->guest)->style = FIELD_KEY | FIELD_NAME;
@@ -68,30 +63,10 @@ static void fill(const struct sheet *sheet, size_t row, struct line *line)
     line_add_integer(line, "within_ns", UNIT_NS, mark->has_within_ns, mark->within_ns);
 }
 
-static void print(const struct query_options *options, const Wire__Answer *answer,
-                  struct sheet *sheet)
+static struct sheet sheet_of(const struct query_options *options, Wire__Mark ***places)
 {
-    const Wire__Table *table = answer->tables[0];
-    size_t count = arrlenu((Wire__Mark ***)sheet->rows);
-    sheet->row_count = MIN(count, options->selection.limit ?: SIZE_MAX);
-    output_notices(answer);
-    if (options->format == FORMAT_JSON) {
-        json_t *head = output_json_window(answer, table);
-        json_object_set_new(head, "row_count", json_integer((json_int_t)count));
-        sheet_print_json(sheet, head);
-    } else if (options->format == FORMAT_CSV) {
-        output_sheet_csv(answer, table, sheet);
-    } else {
-        output_window(stdout, answer);
-        sheet_print_text(stdout, sheet);
-        if (!count)
-            puts(table->coverage > 0 ? "(no events)" : "(not measured)");
-        if (sheet->row_count < count)
-            printf("(%zu more)\n", count - sheet->row_count);
-        if (table->total->origin)
-            printf("(%s data)\n", table->total->origin);
-        output_gaps(stdout, table);
-    }
+    return query_options_sheet(options, fill, places, arrlenu(places), 0,
+                               "time,host,guest,pid,event,detail");
 }
 
 static bool check(const struct query_options *options, enum order *order, struct error *error)
@@ -116,16 +91,12 @@ bool events_command(int argc, char **argv, struct error *error)
             "and ended: over an aggregator's last hour, or a whole file. --key chooses events.",
         .columns = COLUMNS_OF_SHEET};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     enum order order = BY_TIME;
     SCOPED(sheet_clear)
-    struct sheet sheet = {fill, &options, .format = options.format, .choice = &options.columns};
-    if (options.format == FORMAT_TABLE)
-        sheet.columns = text_copy("time,host,guest,pid,event,detail");
-    if (!check(&options, &order, error) || !sheet_check(&sheet, error))
+    struct sheet blank = sheet_of(&options, NULL);
+    if (!check(&options, &order, error) || !sheet_check(&blank, error))
         return false;
 
     Wire__Selection coverage = SELECTION("", .event = EVENT_LIFE, .without_percentiles = true);
@@ -133,10 +104,8 @@ bool events_command(int argc, char **argv, struct error *error)
     query.tables = (Wire__Selection *[]){&coverage};
     query.marks = true;
     query.default_span_ns = DEFAULT_SPAN_NS;
-    SCOPED(scoped_conversation)
-    struct conversation *conversation = conversation_open(&options.source, SOURCE_ONCE, error);
     SCOPED(scoped_message)
-    Wire__Answer *answer = conversation ? conversation_ask(conversation, &query, error) : NULL;
+    Wire__Answer *answer = source_ask_once(&options.source, SOURCE_ONCE, &query, error);
     if (!answer)
         return false;
 
@@ -147,7 +116,10 @@ bool events_command(int argc, char **argv, struct error *error)
             arrput(places, &answer->marks[index]);
     if (places)
         qsort_r(places, arrlenu(places), sizeof *places, compare, &order);
-    sheet.rows = places;
-    print(&options, answer, &sheet);
+    SCOPED(sheet_clear) struct sheet sheet = sheet_of(&options, places);
+    const char *none = answer->tables[0]->coverage > 0 ? "(no events)" : "(not measured)";
+    output_notices(answer);
+    output_sheet(answer, answer->tables[0], &sheet,
+                 json_pack("{sI}", "row_count", (json_int_t)arrlen(places)), places ? NULL : none);
     return true;
 }

@@ -47,16 +47,13 @@ bool generate_command(int argc, char **argv, struct error *error)
 {
     struct settings settings = {.days = 42, .seed = 1};
     const struct option_group groups[] = {{"Options", rows, &settings, IN_FLAGS}, {0}};
-    SCOPED(options_clear)
-    struct options options = {
-        .usage = "usage: kvmfleet generate [OPTION...] >FILE\n\n"
-                 "Writes a recording of a made-up fleet's history, to try the other commands on.\n"
-                 "Every view of it is marked as generated.",
-        .groups = groups};
-    if (!options_parse(&options, argc, argv, error))
-        return false;
-    if (options.answered)
-        return true;
+    static const char usage[] =
+        "usage: kvmfleet generate [OPTION...] >FILE\n\n"
+        "Writes a recording of a made-up fleet's history, to try the other commands on.\n"
+        "Every view of it is marked as generated.";
+    SCOPED(options_clear) struct options options = {0};
+    if (!command_start(&options, usage, groups, argc, argv, error))
+        return options.answered;
     if (options.operand_count || isatty(STDOUT_FILENO))
         return FAIL_WRONG_CALL(error, "the recording goes to standard output; redirect it to a "
                                       "file, or pipe it into `kvmfleet import -`");

@@ -1,49 +1,25 @@
 /* `kvmfleet hosts` is a report by host, with each host's state and its agent's health. A silent
  * host is a row like any other, and no failure. `hosts forget` is a call on the registry, which
  * fails unless an operator makes it. */
-#include <stdio.h>
 #include <string.h>
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
-#include "aggregator/cli/registry_call.h"
 #include "aggregator/cli/report.h"
 #include "common/model/message.h"
-
-static bool forget(int argc, char **argv, struct error *error)
-{
-    static const char usage[] =
-        "usage: kvmfleet hosts forget HOST\n\n"
-        "Retires a host: it is no longer missed, its key is shut out and its name is free.\n"
-        "Its history stays.";
-    SCOPED(registry_options_clear) struct registry_options options = {0};
-    if (!registry_options_parse(&options, usage, NULL, NULL, 1, 1, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
-    char *host = options.parsed.operands[0];
-    SCOPED(scoped_message)
-    Wire__RegistryReply *reply =
-        registry_call(&options, REGISTRY_REQUEST(FORGET, forget, host), error);
-    if (reply)
-        printf("forgot %s: its key is shut out, its name is free, and its history stays\n", host);
-    return reply;
-}
 
 bool hosts_command(int argc, char **argv, struct error *error)
 {
     if (argc > 1 && strcmp(argv[1], "forget") == 0)
-        return forget(argc - 1, argv + 1, error);
+        return forget_command(argc - 1, argv + 1, error);
     static const struct query_command command = {
         .usage =
             "usage: kvmfleet hosts [OPTION...]\n"
             "       kvmfleet hosts forget HOST\n\n"
             "Lists the hosts: their state, their agents' health, their guests and exit rates."};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     options.selection.by = (char *[]){"host"};
     options.selection.n_by = 1;
     options.selection.facts = true;

@@ -10,8 +10,8 @@
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/moment.h"
 #include "aggregator/cli/output/cell.h"
+#include "aggregator/cli/pki.h"
 #include "aggregator/cli/query_options.h"
-#include "aggregator/cli/registry_call.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
@@ -182,15 +182,6 @@ static bool send_recording(struct import *import, const char *path, struct error
     }
 }
 
-static bool send_all(struct import *import, char **paths, struct error *error)
-{
-    for (char **path = paths; *path; path++)
-        if (!send_recording(import, *path, error))
-            return false;
-    link_send_record(import->link, WIRE_RECORD(END, end, &(Wire__End)WIRE__END__INIT));
-    return true;
-}
-
 static void print_result(const Wire__Imported *result)
 {
     repeated_each(host, result, hosts) {
@@ -206,12 +197,15 @@ static bool import_files(const struct identity *identity, const struct address *
 {
     static const struct link_events events = {.item = on_item, .closed = on_closed};
     struct import import = {.settings = settings};
-    int status = uv_loop_init(&import.loop);
-    if (status)
-        return FAIL(error, "cannot start the event loop: %s", uv_strerror(status));
+    if (!source_loop_open(&import.loop, error))
+        return false;
     import.link = link_connect(&import.loop, identity, server, &events, &import);
-    bool sent = send_all(&import, paths, error);
-    if (!sent)
+    bool sent = true;
+    for (char **path = paths; sent && *path; path++)
+        sent = send_recording(&import, *path, error);
+    if (sent)
+        link_send_record(import.link, WIRE_RECORD(END, end, &(Wire__End)WIRE__END__INIT));
+    else
         link_close(import.link);
     uv_run(&import.loop, UV_RUN_DEFAULT);
     uv_loop_close(&import.loop);
@@ -231,23 +225,17 @@ static bool import_files(const struct identity *identity, const struct address *
 bool import_command(int argc, char **argv, struct error *error)
 {
     SCOPED(settings_clear) struct settings settings = {0};
-    SCOPED(scoped_free) char *settings_path = query_options_settings_path();
     const struct option_group groups[] = {
         {"Options", import_rows, &settings, IN_FLAGS},
         {"Aggregator", aggregator_rows, &settings.source, IN_BOTH},
         {"", unused_settings_rows, &settings, IN_SETTINGS},
         {0}};
-    SCOPED(options_clear)
-    struct options options = {
-        .usage = "usage: kvmfleet import RECORDING... [--as HOST] [--start TIME]\n\n"
-                 "Puts recordings into the archive. Importing one again changes nothing.",
-        .groups = groups,
-        .settings_path = settings_path,
-    };
-    if (!options_parse(&options, argc, argv, error))
-        return false;
-    if (options.answered)
-        return true;
+    static const char usage[] =
+        "usage: kvmfleet import RECORDING... [--as HOST] [--start TIME]\n\n"
+        "Puts recordings into the archive. Importing one again changes nothing.";
+    SCOPED(options_clear) struct options options = {0};
+    if (!command_start(&options, usage, groups, argc, argv, error))
+        return options.answered;
     if (!options.operand_count)
         return FAIL_WRONG_CALL(error, "name a recording to import, or - for standard input");
     struct address server;

@@ -7,8 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "aggregator/cli/capacity/command.h"
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/query_options.h"
 #include "common/base/startup.h"
 #include "common/base/text.h"
 
@@ -66,13 +66,6 @@ static bool run_command(int argc, char **argv, struct error *error)
     return FAIL_WRONG_CALL(error, "unknown command '%s'; see --help", argv[0]);
 }
 
-static bool asks_for_check(char **argv)
-{
-    while (*argv && strcmp(*argv, "--check-config") != 0)
-        argv++;
-    return *argv;
-}
-
 static bool run(int argc, char **argv, struct error *error)
 {
     /* Through a link of that name, scripts and units that run kvm_stat need no change. */
@@ -82,7 +75,7 @@ static bool run(int argc, char **argv, struct error *error)
         print_usage(stderr);
         return FAIL_WRONG_CALL(error, "name a command");
     }
-    if (argv[1][0] == '-' && asks_for_check(argv))
+    if (argv[1][0] == '-' && command_mentions(argv, "--check-config"))
         return check_config_command(argc, argv, error);
     if (strcmp(argv[1], "--version") == 0)
         puts("kvmfleet " KVMFLEET_VERSION);

@@ -26,10 +26,8 @@ bool names_command(int argc, char **argv, struct error *error)
                  "A name with control characters is left out.",
         .operand = "hosts|guests"};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     const char *kind = options.parsed.operands[0];
     bool of_hosts = strcmp(kind, "hosts") == 0;
     if (!of_hosts && strcmp(kind, "guests") != 0)

@@ -1,56 +1,59 @@
-#include "aggregator/cli/pki_registry.h"
+#include "aggregator/cli/pki.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/sheet.h"
-#include "aggregator/cli/query_options.h"
-#include "aggregator/cli/registry_call.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
+#include "common/net/call.h"
 #include "common/net/subject.h"
 #include "common/net/token.h"
 
-static char *printable(const char *text)
+struct identity *operator_identity_open(const struct source_options *source, struct address *server,
+                                        struct error *error)
 {
-    return text_printable(text, text_locale_repertoire());
+    if (!source->server || !source->identity.path)
+        error_set_wrong_call(error, "give --server HOST:PORT and an operator's --identity FILE");
+    else if (!address_parse(source->server, server, error))
+        error_add_context(error, "--server");
+    else
+        return identity_open(&source->identity, ROLE_BIT(ROLE_OPERATOR), error);
+    return NULL;
 }
 
-bool pki_token(const char *usage, int argc, char **argv, struct error *error)
+/* For example REQUEST(FORGET, forget, name). */
+#define REQUEST(CASE, field, value)                                                                \
+    (&(Wire__RegistryRequest){PROTOBUF_C_MESSAGE_INIT(&wire__registry_request__descriptor),        \
+                              .kind_case = WIRE__REGISTRY_REQUEST__KIND_##CASE, .field = (value)})
+
+static bool ask(struct pki_call *call, const Wire__RegistryRequest *request, struct error *error)
 {
-    static const struct option_row rows[] = {
-        {"valid-for", "TIME", "how long the token lasts (1h)", option_span,
-         .offset = offsetof(Wire__TokenOrder, lifetime_ns)},
-        {"uses", "N", "how many hosts may enrol with it (1)", option_number,
-         .offset = offsetof(Wire__TokenOrder, uses)},
-        {"replace", "HOST",
-         "let a machine take this host's name and history, and shut its old key out", option_text,
-         .offset = offsetof(Wire__TokenOrder, replaces)},
-        {0},
-    };
-    Wire__TokenOrder order = WIRE__TOKEN_ORDER__INIT;
-    order.lifetime_ns = NS_PER_HOUR;
-    order.uses = 1;
-    SCOPED(registry_options_clear) struct registry_options options = {0};
-    if (!registry_options_parse(&options, usage, rows, &order, 0, 0, argc, argv, error))
+    struct address server;
+    SCOPED(scoped_identity)
+    struct identity *identity = operator_identity_open(&call->source, &server, error);
+    SCOPED(call_clear)
+    struct call made = {identity, &server, .reply_kind = WIRE__RECORD__KIND_REGISTRY_REPLY};
+    if (identity &&
+        call_make(&made, WIRE_RECORD(REGISTRY_REQUEST, registry_request, request), error))
+        call->reply = message_copy(made.reply->registry_reply);
+    return call->reply;
+}
+
+bool pki_token(struct pki_call *call, struct error *error)
+{
+    const Wire__TokenOrder *order = &call->order;
+    if (!ask(call, REQUEST(MAKE_TOKEN, make_token, &call->order), error))
         return false;
-    if (options.parsed.answered)
-        return true;
-    SCOPED(scoped_message)
-    Wire__RegistryReply *reply =
-        registry_call(&options, REGISTRY_REQUEST(MAKE_TOKEN, make_token, &order), error);
-    if (!reply)
-        return false;
-    SCOPED(scoped_free) char *moment = cell_of_moment(reply->expires_ns);
-    if (*order.replaces)
-        log_line("token %s replaces %s, until %s", reply->token_id, order.replaces, moment);
+    const char *moment = MOMENT_TEXT(call->reply->expires_ns);
+    if (*order->replaces)
+        log_line("token %s replaces %s, until %s", call->reply->token_id, order->replaces, moment);
     else
-        log_line("token %s enrols %u host%s, until %s", reply->token_id, order.uses,
-                 PLURAL(order.uses), moment);
-    SCOPED(scoped_free) char *token = printable(reply->token);
+        log_line("token %s enrols %u host%s, until %s", call->reply->token_id, order->uses,
+                 PLURAL(order->uses), moment);
+    SCOPED(scoped_free) char *token = text_printable(call->reply->token, text_locale_repertoire());
     puts(token);
     return true;
 }
@@ -79,8 +82,7 @@ static Wire__Holder holder_of(struct subject *subject)
     return holder;
 }
 
-static bool revoke_token(const struct registry_options *options, const char *typed,
-                         struct error *error)
+static bool revoke_token(struct pki_call *call, const char *typed, struct error *error)
 {
     struct token token;
     bool is_whole = token_parse(typed, &token, error);
@@ -88,22 +90,17 @@ static bool revoke_token(const struct registry_options *options, const char *typ
         return FAIL_WRONG_CALL(error, "give the whole token, or its id from 'kvmfleet pki list'");
     struct fingerprint fingerprint = is_whole ? token_fingerprint(&token) : (struct fingerprint){0};
     SCOPED(scoped_free) char *id = is_whole ? fingerprint_id(&fingerprint) : text_copy(typed);
-    SCOPED(scoped_message)
-    Wire__RegistryReply *reply =
-        registry_call(options, REGISTRY_REQUEST(REVOKE_TOKEN, revoke_token, id), error);
-    if (reply)
-        printf("revoked token %s; hosts that enrolled with it stay enrolled\n", id);
-    return reply;
+    if (!ask(call, REQUEST(REVOKE_TOKEN, revoke_token, id), error))
+        return false;
+    printf("revoked token %s; hosts that enrolled with it stay enrolled\n", id);
+    return true;
 }
 
-static bool revoke_holder(const struct registry_options *options, Wire__Holder *holder,
-                          struct error *error)
+static bool revoke_holder(struct pki_call *call, Wire__Holder *holder, struct error *error)
 {
-    SCOPED(scoped_message)
-    Wire__RegistryReply *reply =
-        registry_call(options, REGISTRY_REQUEST(REVOKE, revoke, holder), error);
-    if (!reply)
+    if (!ask(call, REQUEST(REVOKE, revoke, holder), error))
         return false;
+    const Wire__RegistryReply *reply = call->reply;
     if (reply->was_unknown)
         log_warning("no %s named %s has ever connected; check the spelling with 'kvmfleet pki "
                     "list'",
@@ -114,49 +111,37 @@ static bool revoke_holder(const struct registry_options *options, Wire__Holder *
     return true;
 }
 
-bool pki_revoke(const char *usage, int argc, char **argv, struct error *error)
+bool pki_revoke(struct pki_call *call, struct error *error)
 {
-    SCOPED(registry_options_clear) struct registry_options options = {0};
-    if (!registry_options_parse(&options, usage, NULL, NULL, 1, 2, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
-    char **operands = options.parsed.operands;
+    char **operands = call->operands;
     Wire__Holder holder = WIRE__HOLDER__INIT;
     struct subject subject;
     if (!operands[1]) {
         if (!read_subject(operands[0], &subject, error))
             return FAIL_CONTEXT(error, "give a role and a name, or a certificate's file");
         holder = holder_of(&subject);
-        return revoke_holder(&options, &holder, error);
+        return revoke_holder(call, &holder, error);
     }
     if (strcmp(operands[0], "token") == 0)
-        return revoke_token(&options, operands[1], error);
+        return revoke_token(call, operands[1], error);
     if (role_find(operands[0]) == ROLE_COUNT)
         return FAIL_WRONG_CALL(error, "'%s' is not agent, reader, operator, issuer or token",
                                operands[0]);
     holder.role = operands[0];
     holder.name = operands[1];
-    return subject_check_name(holder.name, error) && revoke_holder(&options, &holder, error);
+    return subject_check_name(holder.name, error) && revoke_holder(call, &holder, error);
 }
 
-bool pki_admit(const char *usage, int argc, char **argv, struct error *error)
+bool pki_admit(struct pki_call *call, struct error *error)
 {
-    SCOPED(registry_options_clear) struct registry_options options = {0};
-    if (!registry_options_parse(&options, usage, NULL, NULL, 1, 1, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
     struct subject subject;
-    if (!read_subject(options.parsed.operands[0], &subject, error))
+    if (!read_subject(call->operands[0], &subject, error))
         return false;
     Wire__Holder holder = holder_of(&subject);
-    SCOPED(scoped_message)
-    Wire__RegistryReply *reply =
-        registry_call(&options, REGISTRY_REQUEST(ADMIT, admit, &holder), error);
-    if (reply)
-        printf("admitted this key of %s %s\n", holder.role, holder.name);
-    return reply;
+    if (!ask(call, REQUEST(ADMIT, admit, &holder), error))
+        return false;
+    printf("admitted this key of %s %s\n", holder.role, holder.name);
+    return true;
 }
 
 static void fill_entry(const struct sheet *sheet, size_t row, struct line *line)
@@ -175,18 +160,21 @@ static void fill_entry(const struct sheet *sheet, size_t row, struct line *line)
     line_add_text(line, "note", line_keep(line, note));
 }
 
-bool pki_list(const char *usage, int argc, char **argv, struct error *error)
+bool pki_list(struct pki_call *call, struct error *error)
 {
-    SCOPED(registry_options_clear) struct registry_options options = {0};
-    if (!registry_options_parse(&options, usage, NULL, NULL, 0, 0, argc, argv, error))
+    if (!ask(call, REQUEST(LIST, list, true), error))
         return false;
-    if (options.parsed.answered)
-        return true;
-    SCOPED(scoped_message)
-    Wire__RegistryReply *reply = registry_call(&options, REGISTRY_REQUEST(LIST, list, true), error);
-    if (!reply)
-        return false;
-    SCOPED(sheet_clear) struct sheet sheet = {fill_entry, reply, .row_count = reply->n_entries};
+    SCOPED(sheet_clear)
+    struct sheet sheet = {fill_entry, call->reply, .row_count = call->reply->n_entries};
     sheet_print_text(stdout, &sheet);
+    return true;
+}
+
+bool pki_forget(struct pki_call *call, struct error *error)
+{
+    char *host = call->operands[0];
+    if (!ask(call, REQUEST(FORGET, forget, host), error))
+        return false;
+    printf("forgot %s: its key is shut out, its name is free, and its history stays\n", host);
     return true;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "aggregator/cli/moment.h"
@@ -208,7 +209,8 @@ static const struct option_row choice_rows[] = {
     {0},
 };
 
-char *query_options_settings_path(void)
+/* The user's settings file if there is one, or else the machine's. */
+static char *find_settings(void)
 {
     const char *folder = getenv("XDG_CONFIG_HOME");
     const char *home = getenv("HOME");
@@ -217,10 +219,30 @@ char *query_options_settings_path(void)
         path = text_format("%s/kvmfleet/kvmfleet.conf", folder);
     else if (home && *home)
         path = text_format("%s/.config/kvmfleet/kvmfleet.conf", home);
-    if (path && access(path, F_OK) == 0)
-        return path;
-    free(path);
-    return text_copy("/etc/kvmfleet/kvmfleet.conf");
+    if (!path || access(path, F_OK) != 0)
+        text_replace(&path, "/etc/kvmfleet/kvmfleet.conf");
+    return path;
+}
+
+bool command_start(struct options *parsed, const char *usage, const struct option_group *groups,
+                   int argc, char **argv, struct error *error)
+{
+    for (const struct option_group *group = groups; group->rows && !parsed->values; group++)
+        if (group->places & IN_SETTINGS)
+            arrput(parsed->values, find_settings());
+    parsed->settings_path = parsed->values ? parsed->values[0] : NULL;
+    parsed->usage = usage;
+    parsed->groups = groups;
+    bool is_valid = options_parse(parsed, argc, argv, error);
+    parsed->groups = NULL;
+    return is_valid && !parsed->answered;
+}
+
+bool command_mentions(char **argv, const char *flag)
+{
+    while (*argv && strcmp(*argv, flag) != 0)
+        argv++;
+    return *argv;
 }
 
 static Wire__Moment *given_moment(struct typed_moment *typed)
@@ -271,6 +293,27 @@ void query_options_hide_others(struct query_options *options, Wire__Filter *chos
     options->source.redaction = &options->redaction;
 }
 
+size_t query_options_limit(const struct query_options *options, size_t count, size_t usual)
+{
+    bool is_usual = !options->has_limit && options->format == FORMAT_TABLE;
+    return MIN(count, (is_usual ? usual : options->selection.limit) ?: SIZE_MAX);
+}
+
+struct sheet query_options_sheet(const struct query_options *options, sheet_filler *fill,
+                                 const void *context, size_t count, size_t usual,
+                                 const char *for_people)
+{
+    size_t shown = query_options_limit(options, count, usual);
+    return (struct sheet){fill,
+                          context,
+                          .row_count = shown,
+                          .format = options->format,
+                          .columns = options->format == FORMAT_TABLE ? text_copy(for_people) : NULL,
+                          .choice = &options->columns,
+                          .left_out = count - shown,
+                          .is_reversed = options->selection.reverse};
+}
+
 bool query_options_name_server(const struct source_options *source, char **argv)
 {
     for (char **word = argv; *word && source->server; word++)
@@ -313,15 +356,13 @@ static bool check(struct query_options *options, const struct query_command *com
     return true;
 }
 
-bool query_options_parse(struct query_options *options, const struct query_command *command,
+bool query_options_start(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error)
 {
     wire__query__init(&options->query);
     wire__filter__init(&options->filter);
     wire__selection__init(&options->selection);
-    struct typed_options *typed = &options->typed;
-    typed->limit = UINT32_MAX;
-    typed->settings_path = query_options_settings_path();
+    options->typed.limit = UINT32_MAX;
     const struct option_group groups[] = {
         {"Options", command->rows ? command->rows : choice_rows, command->target,
          command->rows ? IN_FLAGS : 0},
@@ -335,12 +376,10 @@ bool query_options_parse(struct query_options *options, const struct query_comma
         {"Output", output_rows, options, IN_FLAGS},
         {0},
     };
-    options->parsed = (struct options){
-        .usage = command->usage, .groups = groups, .settings_path = typed->settings_path};
-    bool parsed = options_parse(&options->parsed, argc, argv, error);
-    options->parsed.groups = NULL;
+    if (!command_start(&options->parsed, command->usage, groups, argc, argv, error))
+        return false;
     build_query(options);
-    return parsed && (options->parsed.answered || check(options, command, argv, error));
+    return check(options, command, argv, error);
 }
 
 void query_options_clear(struct query_options *options)
@@ -352,7 +391,6 @@ void query_options_clear(struct query_options *options)
     arrfree(typed->pids);
     arrfree(typed->vcpus);
     text_free_all(&typed->by);
-    free(typed->settings_path);
     column_choice_clear(&options->columns);
     arrfree(options->thresholds);
     arrfree(options->source.inputs);

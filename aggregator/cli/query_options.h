@@ -8,7 +8,7 @@
 #pragma once
 
 #include "aggregator/cli/output/column_choice.h"
-#include "aggregator/cli/output/format.h"
+#include "aggregator/cli/output/sheet.h"
 #include "aggregator/cli/source/source.h"
 #include "common/base/options.h"
 
@@ -31,7 +31,6 @@ struct typed_options {
     bool reverse;
     bool redact;
     uint32_t limit;
-    char *settings_path;
     Wire__Selection *tables[1];
 };
 
@@ -67,14 +66,27 @@ struct query_command {
     void *target;
 };
 
-/* Reads the settings file, the environment and the command line. If parsed.answered is then set,
- * the command has nothing left to do. */
-bool query_options_parse(struct query_options *options, const struct query_command *command,
+/* Reads the settings file, if a group has a place in it, the environment and the command line.
+ * Returns whether the command has work to do. If not, it has succeeded if `answered` is set, as by
+ * --help, and has otherwise failed. */
+bool command_start(struct options *parsed, const char *usage, const struct option_group *groups,
+                   int argc, char **argv, struct error *error);
+/* Even where parsing would fail before it came to the flag. */
+bool command_mentions(char **argv, const char *flag);
+
+/* command_start() for a query. */
+bool query_options_start(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error);
 /* Hides the guests that do not pass `chosen`, which must outlive the source, unless --redact hides
  * more. A host that passes as a whole stays whole. */
 void query_options_hide_others(struct query_options *options, Wire__Filter *chosen);
 void query_options_clear(struct query_options *options);
+/* How many of `count` rows to show. Without --limit, people get the `usual` number; zero is all. */
+size_t query_options_limit(const struct query_options *options, size_t count, size_t usual);
+/* A sheet of that many, as --format, --columns and --reverse want it. */
+struct sheet query_options_sheet(const struct query_options *options, sheet_filler *fill,
+                                 const void *context, size_t count, size_t usual,
+                                 const char *for_people);
 
 /* The flag that fills a `struct kallsyms *` at that offset, for kallsyms_free(). */
 #define KALLSYMS_OPTION(place)                                                                     \
@@ -91,9 +103,6 @@ void option_free_labels(Wire__Label ***labels);
 option_parser option_share;  /* a double above 0 and up to 1, from 70% or 0.7 */
 option_parser option_span;   /* uint64_t nanoseconds, not zero */
 option_parser option_moment; /* a struct typed_moment */
-
-/* The user's settings file if there is one, or else the machine's. The caller frees the path. */
-char *query_options_settings_path(void);
 
 /* --server and --identity, for a struct source_options. */
 extern const struct option_row aggregator_rows[];

@@ -97,29 +97,25 @@ Wire__Answer *report_ask(struct query_options *options, struct error *error)
     return source_ask_once(&options->source, SOURCE_ONCE, &options->query, error);
 }
 
-static void print_with_header(const Wire__Answer *answer, const struct listing *listing,
-                              enum format format)
+static void print_json_with_header(const Wire__Answer *answer, const struct listing *listing)
 {
-    const Wire__Table *hosts = answer->tables[1];
     json_t *facts = json_array();
-    repeated_each(row, hosts, rows) {
-        if (!row->facts)
-            continue;
-        json_array_append_new(facts, output_json_facts(row->facts));
-        if (format == FORMAT_TABLE) {
-            output_facts(stdout, row, "");
-            putchar('\n');
-        }
-    }
-    if (format == FORMAT_TABLE) {
-        json_decref(facts);
-        output_answer(answer, listing, format);
-        return;
-    }
+    repeated_each(host, answer->tables[1], rows)
+        if (host->facts)
+            json_array_append_new(facts, output_json_facts(host->facts));
     json_t *document = output_json_answer(answer, listing);
     json_object_set_new(document, "hosts", facts);
     output_notices(answer);
     json_print(document);
+}
+
+static void print_header(const Wire__Table *hosts)
+{
+    repeated_each(host, hosts, rows)
+        if (host->facts) {
+            output_facts(stdout, host, "");
+            putchar('\n');
+        }
 }
 
 bool report_command(int argc, char **argv, struct error *error)
@@ -139,10 +135,8 @@ bool report_command(int argc, char **argv, struct error *error)
         .rows = rows,
         .target = &with_header};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     if (with_header && options.format == FORMAT_CSV)
         return FAIL_WRONG_CALL(error, "CSV has no place for --header; use --format json");
     if (with_header && options.format == FORMAT_FOLDED)
@@ -161,8 +155,10 @@ bool report_command(int argc, char **argv, struct error *error)
     SCOPED(scoped_free) char *columns = report_columns(&options.selection, options.format);
     struct listing listing = {&options.selection, answer->tables[0], columns, true,
                               &options.columns};
-    if (with_header)
-        print_with_header(answer, &listing, options.format);
+    if (with_header && options.format == FORMAT_TABLE)
+        print_header(answer->tables[1]);
+    if (with_header && options.format == FORMAT_JSON)
+        print_json_with_header(answer, &listing);
     else
         output_answer(answer, &listing, options.format);
     return true;
@@ -170,14 +166,11 @@ bool report_command(int argc, char **argv, struct error *error)
 
 bool columns_command(int argc, char **argv, struct error *error)
 {
-    SCOPED(options_clear)
-    struct options options = {.usage = "usage: kvmfleet columns\n\nLists the events, and the "
-                                       "columns that --columns and --sort take.",
-                              .groups = &(struct option_group){0}};
-    if (!options_parse(&options, argc, argv, error))
-        return false;
-    if (options.answered)
-        return true;
+    static const char usage[] = "usage: kvmfleet columns\n\nLists the events, and the "
+                                "columns that --columns and --sort take.";
+    SCOPED(options_clear) struct options options = {0};
+    if (!command_start(&options, usage, &(struct option_group){0}, argc, argv, error))
+        return options.answered;
     if (options.operand_count)
         return FAIL_WRONG_CALL(error, "unexpected argument '%s'", options.operands[0]);
     puts("Events:");

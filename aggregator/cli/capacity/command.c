@@ -1,4 +1,12 @@
-#include "aggregator/cli/capacity/command.h"
+/* `kvmfleet capacity`. survey.c asks for each host's load by step, and for the guests of the
+ * last week and of now. place.c adds hosts up into groups. outlook.c forecasts for each, and has
+ * failover.c try the loss of each host, after what_if.c has made the operator's changes.
+ * purchase.c counts the hosts to buy, and usage.c adds guests up by their labels. tables.c
+ * describes the tables, which text.c and page.c put among the sentences of wording.c.
+ *
+ * It fails if the source does, or if no host has data in the window. A group with too little
+ * history gets no forecast, and says why. docs/reference/capacity.md describes the figures. */
+#include "aggregator/cli/commands.h"
 
 #include <math.h>
 #include <string.h>
@@ -242,10 +250,8 @@ bool capacity_command(int argc, char **argv, struct error *error)
         .columns = COLUMNS_OF_SHEET,
         .rows = rows,
         .target = &call};
-    if (!query_options_parse(options, &command, argc, argv, error))
-        return false;
-    if (options->parsed.answered)
-        return true;
+    if (!query_options_start(options, &command, argc, argv, error))
+        return options->parsed.answered;
     options->selection.by = call.plan.by;
     options->selection.n_by = arrlenu(call.plan.by);
     call.plan.last_day = call.plan_end.given; /* so that its fields are known to --columns */

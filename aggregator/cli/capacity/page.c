@@ -20,12 +20,12 @@ static void print_warnings(const struct capacity_plan *plan)
     char *origin = text_format("This report rests on %s data, not on a fleet as it was measured.",
                                plan->origin ?: "");
     if (plan->origin)
-        html_print_element("p class=\"warning\"", origin);
+        html_print(HTML_WARNING, "%s", origin);
     SCOPED(scoped_free) char *what_if = wording_what_if(plan);
     if (what_if)
-        html_print_element("p class=\"warning\"", what_if);
+        html_print(HTML_WARNING, "%s", what_if);
     if (gaps)
-        html_print_element("p class=\"note\"", incomplete);
+        html_print(HTML_NOTE, "%s", incomplete);
 }
 
 static char *date_text(const struct capacity_plan *plan, const struct place *group,
@@ -90,15 +90,15 @@ static void print_group(const struct capacity_plan *plan, const struct place *gr
     char *title = text_format("%s: %u host%s%s%s", group->group, group->hosts, PLURAL(group->hosts),
                               group->origin ? ", " : "", group->origin ?: "");
     fputs("<section>", stdout);
-    html_print_element("h2", title);
+    html_print("h2", "%s", title);
     SCOPED(text_free_all) char **losses = wording_losses(plan, group);
     array_each(loss, losses)
-        html_print_element("p", *loss);
+        html_print("p", "%s", *loss);
     puts("<div class=\"charts\">");
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         SCOPED(scoped_free) char *outlook = wording_outlook(plan, group, resource);
         fputs("<figure>", stdout);
-        html_print_element("figcaption", outlook);
+        html_print("figcaption", "%s", outlook);
         page_chart_print(&plan->terms, group, resource);
         puts("</figure>");
     }
@@ -110,9 +110,9 @@ static void print_section(struct section *section)
     /* A short table is not split between pages. */
     bool is_short = section->sheet.row_count < SHORT_TABLE_ROWS;
     fputs(is_short ? "<section>" : "<div>", stdout);
-    html_print_element("h2", section->title);
-    html_print_element("p class=\"note\"", section->note);
-    sheet_print_html(&section->sheet);
+    html_print("h2", "%s", section->title);
+    html_print(HTML_NOTE, "%s", section->note);
+    html_print_sheet(&section->sheet);
     if (section->left_out)
         printf("<p class=\"note\">%zu more are left out.</p>\n", section->left_out);
     puts(is_short ? "</section>" : "</div>");
@@ -124,7 +124,7 @@ static void print_purchases(const struct capacity_plan *plan)
         SCOPED(scoped_free) char *purchase = purchase_text(plan, group);
         SCOPED(scoped_free) char *text = text_format("%s: %s", group->group, purchase ?: "");
         if (purchase)
-            html_print_element("p", text);
+            html_print("p", "%s", text);
     }
 }
 
@@ -132,12 +132,12 @@ void plan_print_page(const struct capacity_plan *plan)
 {
     SCOPED(scoped_free) char *terms = wording_terms(plan);
     html_print_head("Capacity plan");
-    html_print_element("p class=\"note\"", terms);
+    html_print(HTML_NOTE, "%s", terms);
     print_warnings(plan);
     SCOPED(sheet_clear)
     struct sheet summary = {fill_summary, plan, .row_count = arrlenu(plan->groups)};
-    html_print_element("h2", "Summary");
-    sheet_print_html(&summary);
+    html_print("h2", "Summary");
+    html_print_sheet(&summary);
     print_purchases(plan);
     SCOPED(sections_free) struct section *sections = sections_make(plan);
     array_each(section, sections)

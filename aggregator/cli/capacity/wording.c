@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <math.h>
 
-#include "aggregator/cli/output/cell.h"
 #include "common/base/text.h"
 
 char *wording_day(const struct terms *terms, int day)

@@ -8,6 +8,7 @@
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/history/time_axis.h"
 #include "aggregator/cli/output/cell.h"
+#include "aggregator/cli/output/html.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -97,7 +98,7 @@ static void print_chart(const struct series *series, const Wire__Row *row, size_
         highest = fmax(highest, values[step]);
     highest = round_up(highest);
     fputs("<figure>", stdout);
-    html_print_element("figcaption", captions[metric]);
+    html_print("figcaption", "%s", captions[metric]);
     printf("<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"%s\">\n", WIDTH, HEIGHT,
            captions[metric]);
     for (int line = 0; line <= 2; line++) {
@@ -106,7 +107,7 @@ static void print_chart(const struct series *series, const Wire__Row *row, size_
         char *label = cell_of_real(column_named(metrics[metric])->unit, highest * line / 2);
         printf("<path class=\"grid\" d=\"M%d %dH%d\"/><g transform=\"translate(%d %d)\">", LEFT, y,
                RIGHT, LEFT - 4, y + 3);
-        html_print_element("text text-anchor=\"end\"", label);
+        html_print("text text-anchor=\"end\"", "%s", label);
         puts("</g>");
     }
     time_axis_print(&axis);
@@ -135,7 +136,7 @@ static void print_subject(const struct series *series, const Wire__Row *row)
     char *title = row->guest ? text_format("%s on %s", row->guest, row->host ?: "-")
                              : text_copy("All guests that were checked");
     fputs("<section>", stdout);
-    html_print_element("h3", title);
+    html_print("h3", "%s", title);
     puts("<div class=\"charts\">");
     for (size_t metric = 0; metric < LENGTH(captions); metric++)
         print_chart(series, row, metric);
@@ -152,8 +153,8 @@ void charts_print(const struct charts *charts)
         text_format("Each bar is the mean of %s. A pale bar lacks some data, and grey has none.%s",
                     DURATION_TEXT(charts->question->step_ns),
                     answer->n_marks ? " A dashed line is one of the changes below." : "");
-    html_print_element("h2", "Over time");
-    html_print_element("p class=\"note\"", key);
+    html_print("h2", "Over time");
+    html_print(HTML_NOTE, "%s", key);
     for (size_t index = 0; index < answer->n_tables; index++) {
         struct series series = {.answer = answer,
                                 .selection = charts->question->tables[index],

@@ -5,7 +5,6 @@
  * If a question fails and the run can do without it, the output says what was skipped. Any other
  * failure ends the command, and with --check gives the status UNKNOWN, so that it does not pass
  * for a fault of the fleet. */
-#include <string.h>
 #include <sys/param.h>
 
 #include "aggregator/cli/commands.h"
@@ -81,10 +80,8 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
         .rows = rows,
         .target = &wishes};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     struct thresholds thresholds;
     if (!check_options(&options, error) ||
         !thresholds_parse(&thresholds, options.thresholds, error))
@@ -119,20 +116,12 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
     return print(verdict, &options, wishes.check, conversation, error);
 }
 
-/* Parsing may have failed before it came to the flag. */
-static bool mentions_check(char **argv)
-{
-    while (*argv && strcmp(*argv, "--check") != 0)
-        argv++;
-    return *argv;
-}
-
 /* To a monitoring system, 1 and 2 would say that the fleet is at fault. */
 bool explain_command(int argc, char **argv, struct error *error)
 {
     enum check_status status = CHECK_OK;
     if (!explain(argc, argv, &status, error)) {
-        if (!mentions_check(argv))
+        if (!command_mentions(argv, "--check"))
             return false;
         check_print_failure(error);
         status = CHECK_UNKNOWN;

@@ -6,7 +6,6 @@
 #include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
-#include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/output.h"
 #include "common/base/text.h"
 
@@ -14,11 +13,11 @@ static void print_top(const char *title, const Wire__Answer *answer)
 {
     html_print_head(title);
     SCOPED(scoped_free) char *window = answer->has_start_ns ? cell_of_window(answer) : NULL;
-    html_print_element("p class=\"note\"", window ?: "");
+    html_print(HTML_NOTE, "%s", window ?: "");
     const char *origin = answer->tables[0]->total->origin;
     SCOPED(scoped_free) char *warning = text_format("This includes %s data.", origin ?: "");
     if (origin)
-        html_print_element("p class=\"warning\"", warning);
+        html_print(HTML_WARNING, "%s", warning);
 }
 
 static void print_finding(const struct finding *finding)
@@ -26,33 +25,33 @@ static void print_finding(const struct finding *finding)
     SCOPED(paragraphs_free) struct paragraph *paragraphs = NULL;
     words_add_finding(&paragraphs, finding, WORDS_MOST_LISTED, NULL);
     fputs("<section>", stdout);
-    html_print_element(finding->severity == SEVERITY_CRITICAL ? "h3 class=\"alarm\"" : "h3",
-                       paragraphs[0].text);
+    html_print(finding->severity == SEVERITY_CRITICAL ? "h3 class=\"alarm\"" : "h3", "%s",
+               paragraphs[0].text);
     puts("<table class=\"finding\">");
     array_each(paragraph, paragraphs) {
         if (!paragraph->label)
             continue;
         fputs("<tr>", stdout);
-        html_print_element("th", paragraph->label);
-        html_print_element(paragraph->is_command ? "td class=\"command\"" : "td", paragraph->text);
+        html_print("th", "%s", paragraph->label);
+        html_print(paragraph->is_command ? "td class=\"command\"" : "td", "%s", paragraph->text);
     }
     puts("</table></section>");
 }
 
 static void print_findings(const struct verdict *verdict)
 {
-    html_print_element("h2", "Findings");
+    html_print("h2", "Findings");
     if (verdict->table && verdict->shown)
-        sheet_print_html(verdict->table);
+        html_print_sheet(verdict->table);
     for (size_t index = 0; !verdict->table && index < verdict->shown; index++)
         print_finding(&verdict->findings[index]);
     if (verdict->shown < arrlenu(verdict->findings))
         printf("<p class=\"note\">%zu more are left out.</p>\n",
                arrlenu(verdict->findings) - verdict->shown);
     if (!verdict->diagnosis->hosts)
-        html_print_element("p", "There is no data in this window, so nothing was checked.");
+        html_print("p", "There is no data in this window, so nothing was checked.");
     else if (!verdict->findings)
-        html_print_element("p", "Nothing found.");
+        html_print("p", "Nothing found.");
 }
 
 static void print_course(const struct charts *charts)

@@ -8,7 +8,7 @@
 #include "aggregator/analysis/diagnosis/machine.h"
 #include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/output/cell.h"
-#include "aggregator/cli/output/facts.h"
+#include "aggregator/cli/output/output.h"
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
 

@@ -8,7 +8,7 @@
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"
-#include "aggregator/cli/output/marks.h"
+#include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"

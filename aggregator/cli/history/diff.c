@@ -268,10 +268,8 @@ bool diff_command(int argc, char **argv, struct error *error)
         .columns = COLUMNS_OF_SHEET,
         .rows = rows,
         .target = &call};
-    if (!query_options_parse(options, &command, argc, argv, error))
-        return false;
-    if (options->parsed.answered)
-        return true;
+    if (!query_options_start(options, &command, argc, argv, error))
+        return options->parsed.answered;
     if (!check(&call, error))
         return false;
     call.conversation = conversation_open(&options->source, SOURCE_KEPT, error);

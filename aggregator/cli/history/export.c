@@ -140,10 +140,8 @@ bool export_command(int argc, char **argv, struct error *error)
         .rows = rows,
         .target = &call};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     if (call.path && strcmp(call.path, "-") == 0)
         call.path = NULL;
     if (options.format == FORMAT_TABLE)

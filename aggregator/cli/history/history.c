@@ -13,7 +13,7 @@
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"
-#include "aggregator/cli/output/marks.h"
+#include "aggregator/cli/output/output.h"
 #include "aggregator/cli/preset.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
@@ -267,10 +267,8 @@ bool history_command(int argc, char **argv, struct error *error)
         .chooses_rows = true,
         .rows = rows,
         .target = &history};
-    if (!query_options_parse(options, &command, argc, argv, error))
-        return false;
-    if (options->parsed.answered)
-        return true;
+    if (!query_options_start(options, &command, argc, argv, error))
+        return options->parsed.answered;
     if (options->query.at)
         return FAIL_WRONG_CALL(error, "a history needs a window: use --since and --until");
     options->query.default_span_ns = DEFAULT_SPAN_NS;

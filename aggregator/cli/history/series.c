@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/report.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"

@@ -12,10 +12,8 @@ add_library(output STATIC
     paragraph.c
     sheet.c
     sheet_csv.c
-    sheet_html.c
     sheet_json.c
     sheet_text.c
     stacks.c
-    stacks_tree.c
     text.c)
 target_link_libraries(output PUBLIC query PkgConfig::jansson PRIVATE m)

@@ -1,6 +1,9 @@
 #include "aggregator/cli/output/html.h"
 
-#include "aggregator/cli/output/sheet.h"
+#include <stdarg.h>
+#include <string.h>
+
+#include "aggregator/cli/output/cell.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
@@ -41,11 +44,61 @@ static const char head[] =
     "@media print{body{margin:0;max-width:none;font-size:12px}table,figcaption{font-size:11px}}\n"
     "@page{margin:14mm}\n</style>";
 
+/* Control characters, and those that reorder text, become escapes. */
+void html_print(const char *tag, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    SCOPED(scoped_free) char *text = NULL;
+    if (vasprintf(&text, format, arguments) < 0)
+        abort();
+    va_end(arguments);
+    SCOPED(scoped_free) char *printable = text_printable(text, REPERTOIRE_UNICODE);
+    printf("<%s>", tag);
+    for (const char *letter = printable; *letter; letter++)
+        if (strchr("<>&\"'", *letter))
+            printf("&#%d;", *letter);
+        else
+            putchar(*letter);
+    printf("</%.*s>", (int)strcspn(tag, " "), tag);
+}
+
+void html_print_left_out(size_t count)
+{
+    if (count)
+        printf("<p class=\"note\">%zu more are left out.</p>\n", count);
+}
+
+static bool is_figure(const struct field *field)
+{
+    return field->style & FIELD_RIGHT || column_is_figure(&field->column);
+}
+
+void html_print_sheet(struct sheet *sheet)
+{
+    fputs("\n<table><thead>\n<tr>", stdout);
+    const struct field *fields = sheet_row(sheet, SHEET_BLANK);
+    array_each(field, fields)
+        html_print(is_figure(field) ? "th class=\"figure\"" : "th", "%s", field->column.title);
+    fputs("</thead>", stdout);
+    for (size_t row = 0; row < sheet->row_count; row++) {
+        fputs("\n<tr>", stdout);
+        fields = sheet_row(sheet, row);
+        array_each(field, fields) {
+            const char *tag = field->style & FIELD_ALARM ? "td class=\"alarm\"" : "td";
+            SCOPED(scoped_free) char *figure = cell_of_value(field->column.unit, field->value);
+            html_print(is_figure(field) ? "td class=\"figure\"" : tag, "%s", field->words ?: field->value.text ?: figure);
+        }
+    }
+    puts("\n</table>");
+    html_print_left_out(sheet->left_out);
+}
+
 void html_print_head(const char *title)
 {
     puts(head);
-    html_print_element("title", title);
-    html_print_element("h1", title);
+    html_print("title", "%s", title);
+    html_print("h1", "%s", title);
     putchar('\n');
 }
 
@@ -65,10 +118,10 @@ void html_lines_print(struct html_lines *lines, const char *heading)
     if (!texts)
         return;
     if (heading)
-        html_print_element("h2", heading);
+        html_print("h2", "%s", heading);
     puts("<pre>");
     array_each(text, texts) {
-        html_print_element("span", *text);
+        html_print("span", "%s", *text);
         putchar('\n');
     }
     puts("</pre>");

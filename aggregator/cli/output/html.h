@@ -4,6 +4,17 @@
 
 #include <stdio.h>
 
+#include "aggregator/cli/output/sheet.h"
+#include "common/base/error.h"
+
+/* `tag` may have attributes. */
+void html_print(const char *tag, const char *format, ...) PRINTF_LIKE(2);
+#define HTML_NOTE "p class=\"note\""
+#define HTML_WARNING "p class=\"warning\""
+/* It ends with a note of the rows that are left out. */
+void html_print_sheet(struct sheet *sheet);
+void html_print_left_out(size_t count);
+
 /* Up to and with the heading. */
 void html_print_head(const char *title);
 

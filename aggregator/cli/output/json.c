@@ -1,7 +1,6 @@
 /* Answers as JSON. */
 #include <math.h>
 
-#include "aggregator/cli/output/facts.h"
 #include "aggregator/cli/output/output.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
@@ -23,16 +22,18 @@ json_t *output_json_labels(Wire__Label *const *labels, size_t count)
     return object;
 }
 
-static json_t *of_facts(const ProtobufCMessage *facts)
+/* It takes NULL, since a message begins with its base. */
+static json_t *of_facts(const void *facts)
 {
     SCOPED(line_clear) struct line line = {0};
-    facts_add(&line, facts);
-    return fields_json(line.fields);
+    if (facts)
+        facts_add(&line, facts);
+    return facts ? fields_json(line.fields) : json_null();
 }
 
 json_t *output_json_facts(const Wire__Host *facts)
 {
-    json_t *object = of_facts(&facts->base);
+    json_t *object = of_facts(facts);
     json_object_set_new(object, "labels", output_json_labels(facts->labels, facts->n_labels));
     return object;
 }
@@ -47,11 +48,8 @@ json_t *output_json_rows(const struct listing *listing)
         if (listing->selection->facts)
             json_object_set_new(object, "labels", output_json_labels(row->labels, row->n_labels));
         if (listing->selection->facts && row->guest)
-            json_object_set_new(object, "setup",
-                                row->setup ? of_facts(&row->setup->base) : json_null());
-        if (listing->selection->facts && row->guest)
-            json_object_set_new(object, "tuning",
-                                row->tuning ? of_facts(&row->tuning->base) : json_null());
+            json_object_update_new(object, json_pack("{so so}", "setup", of_facts(row->setup),
+                                                     "tuning", of_facts(row->tuning)));
     }
     return rows;
 }

@@ -1,11 +1,11 @@
-#include "aggregator/cli/output/marks.h"
+/* An answer's marks: reboots, upgrades, restarts, migrations and the life of a guest. */
+#include "aggregator/cli/output/output.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/paragraph.h"
-#include "aggregator/cli/output/sheet.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 

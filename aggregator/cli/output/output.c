@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"
-#include "aggregator/cli/output/stacks.h"
+#include "aggregator/cli/output/paragraph.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/model/event.h"
@@ -37,6 +37,29 @@ void output_sheet_csv(const Wire__Answer *answer, const Wire__Table *table, stru
     sheet->ending = ending.fields;
     sheet_print_csv(sheet);
     sheet->ending = NULL;
+}
+
+void output_sheet(const Wire__Answer *answer, const Wire__Table *table, struct sheet *sheet,
+                  json_t *more, const char *remark)
+{
+    if (sheet->format == FORMAT_JSON) {
+        json_t *head = output_json_window(answer, table);
+        json_object_update(head, more);
+        sheet_print_json(sheet, head);
+    } else if (sheet->format == FORMAT_CSV) {
+        output_sheet_csv(answer, table, sheet);
+    } else {
+        output_window(stdout, answer);
+        sheet_print_text(stdout, sheet);
+        if (sheet->left_out)
+            printf("(%zu more)\n", sheet->left_out);
+        if (remark)
+            paragraph_print(stdout, 2, "%s", remark);
+        if (table->total && table->total->origin)
+            paragraph_print(stdout, 2, "(%s data)", table->total->origin);
+        output_gaps(stdout, table);
+    }
+    json_decref(more);
 }
 
 void output_csv(const Wire__Answer *answer, const struct listing *listing)

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"
-#include "aggregator/cli/output/facts.h"
 #include "aggregator/cli/output/ledger_bar.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"
@@ -13,9 +12,9 @@
 
 enum { TOPIC_WIDTH = 11, NAME_WIDTH = 24, BAR_WIDTH = 50 };
 
-static void print_line(FILE *out, const char *name, const char *text, int name_width)
+static void print_topic(FILE *out, const char *topic, const char *text)
 {
-    paragraph_print(out, name_width, "%-*s%s", name_width, name, text);
+    paragraph_print(out, TOPIC_WIDTH, "%-*s%s", TOPIC_WIDTH, topic, text);
 }
 
 static void add_labels(struct line *line, Wire__Label *const *labels, size_t count)
@@ -44,7 +43,7 @@ void output_facts(FILE *out, const Wire__Row *row, const char *columns)
     array_each(field, line.fields) {
         SCOPED(scoped_free) char *text = field_text(field);
         if (field->value.kind != VALUE_NULL)
-            print_line(out, field->column.name, text, NAME_WIDTH);
+            paragraph_print(out, NAME_WIDTH, "%-*s%s", NAME_WIDTH, field->column.name, text);
     }
 }
 
@@ -52,16 +51,14 @@ static void print_ledger(FILE *out, const Wire__Row *row)
 {
     if (!row->has_guest_share)
         return;
-    SCOPED(scoped_free) char *bar = ledger_bar_text(row, BAR_WIDTH);
-    print_line(out, "vCPU time", bar, TOPIC_WIDTH);
+    print_topic(out, "vCPU time", BRIEF(ledger_bar_text(row, BAR_WIDTH)));
     SCOPED(scoped_free) char *parts = NULL;
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         SCOPED(scoped_free) char *share = cell_text(column_of_state(state), row);
         text_join(&parts, "  ", "%c %s %s", ledger_bar_glyph(state), state_names[state], share);
         if (state % 3 == 0 && state > 0) {
-            print_line(out, "", parts, TOPIC_WIDTH);
-            free(parts);
-            parts = NULL;
+            print_topic(out, "", parts);
+            text_replace(&parts, NULL);
         }
     }
 }
@@ -141,16 +138,16 @@ void output_summary(FILE *out, const Wire__Row *row, const Wire__Row *const *tot
         .parts = {"{host}", "{state}", "{guests} guest{s} with {vcpus} vCPU{s}", "{origin} data"}};
     const struct sentence *subject = row->guest ? &guest : &host;
     SCOPED(scoped_free) char *names = join(subject, ", ", row);
-    print_line(out, subject->topic, names ?: "-", TOPIC_WIDTH);
+    print_topic(out, subject->topic, names ?: "-");
     for (const struct sentence *sentence = sentences; sentence < sentences + LENGTH(sentences);
          sentence++) {
         const Wire__Row *told = sentence->event == EVENT_VMEXIT ? row : totals[sentence->event];
         SCOPED(scoped_free) char *line = told ? join(sentence, "; ", told) : NULL;
         if (line)
-            print_line(out, sentence->topic, line, TOPIC_WIDTH);
+            print_topic(out, sentence->topic, line);
     }
     SCOPED(scoped_free) char *presence = output_fill_in("for {presence} of the window", row);
     if (row_is_partial(row))
-        print_line(out, "Present", presence, TOPIC_WIDTH);
+        print_topic(out, "Present", presence);
     print_ledger(out, row);
 }

@@ -126,8 +126,9 @@ const struct field *sheet_row(struct sheet *sheet, size_t row)
     text_free_all(&sheet->line.texts);
     array_reset(sheet->line.fields);
     array_reset(sheet->shown);
+    size_t last = sheet->row_count + sheet->left_out - 1;
     if (row != SHEET_BLANK)
-        sheet->fill(sheet, row, &sheet->line);
+        sheet->fill(sheet, sheet->is_reversed ? last - row : row, &sheet->line);
     const struct field *fields = (row == SHEET_BLANK ? sheet->blank : sheet->line).fields;
     array_each(place, sheet->places)
         arrput(sheet->shown, fields[*place]);

@@ -12,8 +12,18 @@
 #include <stdio.h>
 
 #include "aggregator/cli/output/column_choice.h"
-#include "aggregator/cli/output/format.h"
 #include "aggregator/cli/repeated.h"
+
+/* What --format chooses from. */
+enum format {
+    FORMAT_TABLE,
+    FORMAT_JSON,
+    FORMAT_CSV,
+    FORMAT_FOLDED,
+    FORMAT_HTML,
+    FORMAT_JSON_LINES,
+    FORMAT_RECORDING,
+};
 
 enum field_style {
     FIELD_KEY = 1 << 0,       /* it says what the row is, and stays before any choice */
@@ -51,9 +61,12 @@ void line_clear(struct line *line);
 
 #define SHEET_BLANK SIZE_MAX
 
+struct sheet;
+/* Adds the same fields for each row, and for SHEET_BLANK. */
+typedef void sheet_filler(const struct sheet *sheet, size_t row, struct line *line);
+
 struct sheet {
-    /* Adds the same fields for each row, and for SHEET_BLANK. */
-    void (*fill)(const struct sheet *sheet, size_t row, struct line *line);
+    sheet_filler *fill;
     const void *context;
     const void *rows;
     size_t row_count;
@@ -62,6 +75,8 @@ struct sheet {
     char *columns;
     const struct column_choice *choice; /* or NULL */
     const struct field *ending;         /* a growable array that every row ends with */
+    size_t left_out;                    /* the rows that follow these */
+    bool is_reversed;                   /* the last of all rows comes first */
 
     /* These start as zeros. */
     struct line blank;
@@ -87,15 +102,12 @@ char *field_text(const struct field *field);
 void sheet_print_csv(struct sheet *sheet);
 void sheet_print_csv_line(struct sheet *sheet, size_t row);
 
-/* sheet_html.c. `tag` may have attributes. */
-void sheet_print_html(struct sheet *sheet);
-void html_print_element(const char *tag, const char *text);
-
 /* sheet_json.c. Each returns a new reference. */
 json_t *sheet_json(struct sheet *sheet);
 json_t *fields_json(const struct field *fields);
 json_t *value_json(enum unit unit, struct value value);
 json_t *text_json(const char *text);
+json_t *texts_json(char *const *texts); /* of a growable array */
 /* Each takes the reference. The last prints the sheet row by row, as the `rows` of `head`. */
 void json_print(json_t *document);
 void json_print_line(json_t *object);

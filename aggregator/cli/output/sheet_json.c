@@ -10,6 +10,14 @@ json_t *text_json(const char *text)
     return valid ? json_string(valid) : json_null();
 }
 
+json_t *texts_json(char *const *texts)
+{
+    json_t *array = json_array();
+    array_each(text, texts)
+        json_array_append_new(array, text_json(*text));
+    return array;
+}
+
 json_t *value_json(enum unit unit, struct value value)
 {
     if (value.kind == VALUE_NULL)

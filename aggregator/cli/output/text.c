@@ -8,7 +8,6 @@
 #include "aggregator/cli/output/ledger_bar.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"
-#include "aggregator/cli/output/stacks.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
 #include "common/model/event.h"
@@ -30,6 +29,12 @@ void output_window(FILE *out, const Wire__Answer *answer)
     else
         paragraph_print(out, 2, "%s", BRIEF(cell_of_window(answer)));
     fputc('\n', out);
+}
+
+void output_title(FILE *out, const char *title, const char *origin)
+{
+    fputc('\n', out);
+    paragraph_print(out, 2, "%s%s%s%s", title, origin ? " (" : "", origin ?: "", origin ? ")" : "");
 }
 
 static void print_total(FILE *out, const Wire__Row *total)

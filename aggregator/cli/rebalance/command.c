@@ -86,10 +86,8 @@ bool rebalance_command(int argc, char **argv, struct error *error)
         .columns = COLUMNS_OF_SHEET,
         .rows = rows,
         .target = &plan};
-    if (!query_options_parse(&plan.options, &command, argc, argv, error))
-        return false;
-    if (plan.options.parsed.answered)
-        return true;
+    if (!query_options_start(&plan.options, &command, argc, argv, error))
+        return plan.options.parsed.answered;
     if (!check(&plan, error) || !rebalance_survey(&plan, error) ||
         !rebalance_follow_guests(&plan, error))
         return false;

@@ -3,7 +3,6 @@ add_library(source STATIC
     census.c
     conversation.c
     files.c
-    kind.c
     local_agent.c
     overlaps.c
     pipe_reader.c

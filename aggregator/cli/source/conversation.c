@@ -49,9 +49,7 @@ struct conversation *conversation_open(const struct source_options *options, enu
                                        struct error *error)
 {
     struct conversation *conversation = NEW(struct conversation);
-    int status = uv_loop_init(&conversation->loop);
-    if (status < 0) {
-        error_set(error, "cannot start an event loop: %s", uv_strerror(status));
+    if (!source_loop_open(&conversation->loop, error)) {
         free(conversation);
         return NULL;
     }

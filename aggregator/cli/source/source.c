@@ -1,6 +1,14 @@
 #include "aggregator/cli/source/kind.h"
 
+#include <stdlib.h>
+
 #include "common/model/message.h"
+
+bool source_loop_open(uv_loop_t *loop, struct error *error)
+{
+    int status = uv_loop_init(loop);
+    return status == 0 || FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
+}
 
 struct source *source_open(uv_loop_t *loop, const struct source_options *options,
                            enum source_mode mode, struct error *error)
@@ -49,4 +57,18 @@ bool source_has_ended(const struct source *source)
 double source_progress(const struct source *source)
 {
     return source->permille / 1000.0;
+}
+
+void source_reply(struct source *source, Wire__Answer *answer, const struct error *error)
+{
+    message_free(source->query);
+    source->query = NULL;
+    source->callback(source->context, answer, answer ? NULL : error);
+}
+
+void source_free(struct source *source)
+{
+    message_free(source->query);
+    free(source->name);
+    free(source);
 }

@@ -48,6 +48,7 @@ struct source;
  * for each selection. The callback may ask again or close the source. */
 typedef void source_callback(void *context, Wire__Answer *answer, const struct error *error);
 
+bool source_loop_open(uv_loop_t *loop, struct error *error);
 /* The options must outlive the source. */
 struct source *source_open(uv_loop_t *loop, const struct source_options *options,
                            enum source_mode mode, struct error *error);

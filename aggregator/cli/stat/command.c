@@ -127,14 +127,11 @@ static bool print(uv_loop_t *loop, const struct stat_options *options, struct er
 bool stat_command(int argc, char **argv, struct error *error)
 {
     SCOPED(stat_options_clear) struct stat_options options = {0};
-    if (!stat_options_parse(&options, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!stat_options_start(&options, argc, argv, error))
+        return options.parsed.answered;
     uv_loop_t loop;
-    int status = uv_loop_init(&loop);
-    if (status < 0)
-        return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
+    if (!source_loop_open(&loop, error))
+        return false;
     bool prints = options.once || options.logs || options.lists_fields;
     bool succeeded = prints ? print(&loop, &options, error) : monitor_run(&loop, &options, error);
     uv_loop_close(&loop);

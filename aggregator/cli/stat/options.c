@@ -114,11 +114,10 @@ static bool choose_providers(struct stat_options *options, struct error *error)
     return true;
 }
 
-bool stat_options_parse(struct stat_options *options, int argc, char **argv, struct error *error)
+bool stat_options_start(struct stat_options *options, int argc, char **argv, struct error *error)
 {
     options->delay_ns = DEFAULT_DELAY_NS;
     options->filter = field_filter_new("", error);
-    options->settings_path = query_options_settings_path();
     const struct option_group groups[] = {
         {"Options", stat_rows, options, IN_FLAGS},
         {"In place of this host", source_rows, options, IN_FLAGS},
@@ -127,12 +126,8 @@ bool stat_options_parse(struct stat_options *options, int argc, char **argv, str
         {0},
     };
     struct options *parsed = &options->parsed;
-    *parsed =
-        (struct options){.usage = usage, .groups = groups, .settings_path = options->settings_path};
-    bool was_parsed = options_parse(parsed, argc, argv, error);
-    parsed->groups = NULL;
-    if (!was_parsed || parsed->answered)
-        return was_parsed;
+    if (!command_start(parsed, usage, groups, argc, argv, error))
+        return false;
     if (parsed->operand_count)
         return FAIL_WRONG_CALL(error, "unexpected argument '%s'; see --help", parsed->operands[0]);
     options->logs |= options->log_path != NULL;
@@ -147,7 +142,6 @@ void stat_options_clear(struct stat_options *options)
     statistics_close(options->providers.statistics);
     arrfree(options->source.inputs);
     options_clear(&options->parsed);
-    free(options->settings_path);
 }
 
 bool stat_check_choice(const struct stat_options *options, const struct counts *counts,

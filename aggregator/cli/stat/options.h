@@ -25,10 +25,10 @@ struct stat_options {
     bool skips_zeros;
 
     struct options parsed;
-    char *settings_path;
 };
 
-bool stat_options_parse(struct stat_options *options, int argc, char **argv, struct error *error);
+/* Returns what command_start() does. */
+bool stat_options_start(struct stat_options *options, int argc, char **argv, struct error *error);
 void stat_options_clear(struct stat_options *options);
 
 /* Seconds between two refreshes, into a uint64_t of nanoseconds. */

@@ -99,10 +99,8 @@ bool top_command(int argc, char **argv, struct error *error)
         .rows = rows,
         .target = &call};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     if (call.preset && options.selection.event != EVENT_VMEXIT)
         return FAIL_WRONG_CALL(error, "a view has its own event; choose one of --view and --event");
     if (call.once || options.format != FORMAT_TABLE || !terminal_is_present())

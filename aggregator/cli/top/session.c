@@ -257,11 +257,9 @@ bool session_run(const struct query_options *options, const struct preset *prese
     struct session session = {.top.source_options = &options->source, .error = error};
     struct examiner *examiner = &session.top.examiner;
     *examiner = (struct examiner){options, argv, .on_answer = on_examined, .context = &session};
-    if (!thresholds_parse(&examiner->thresholds, options->thresholds, error))
+    if (!thresholds_parse(&examiner->thresholds, options->thresholds, error) ||
+        !source_loop_open(&session.top.loop, error))
         return false;
-    int status = uv_loop_init(&session.top.loop);
-    if (status < 0)
-        return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
     struct top *top = &session.top;
     top->source = source_open(&top->loop, &options->source, SOURCE_LIVE, error);
     if (top->source) {

@@ -254,10 +254,8 @@ bool trace_command(int argc, char **argv, struct error *error)
         .rows = rows,
         .target = &wish};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     if (options.source.redaction)
         return FAIL_WRONG_CALL(
             error, "a trace cannot be redacted; use `kvmfleet report --redact` on its window");

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "aggregator/cli/source/source.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
@@ -23,9 +24,8 @@ static void on_signal(uv_signal_t *handle, int number)
 
 bool wait_loop_open(struct wait_loop *waiting, struct error *error)
 {
-    int status = uv_loop_init(&waiting->loop);
-    if (status < 0)
-        return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
+    if (!source_loop_open(&waiting->loop, error))
+        return false;
     for (size_t index = 0; index < LENGTH(stop_signals); index++) {
         uv_signal_init(&waiting->loop, &waiting->signals[index]);
         waiting->signals[index].data = waiting;
@@ -59,16 +59,11 @@ void wait_loop_begin(struct wait_loop *waiting, const char *subject, uint64_t du
         uv_timer_start(&waiting->tick, on_tick, 0, TICK_MS);
 }
 
-static void wait_loop_wipe(const struct wait_loop *waiting)
-{
-    if (uv_is_active((const uv_handle_t *)&waiting->tick))
-        fprintf(stderr, "\r%*s\r", LINE_WIDTH, "");
-}
-
 void wait_loop_run(struct wait_loop *waiting)
 {
     uv_run(&waiting->loop, UV_RUN_DEFAULT);
-    wait_loop_wipe(waiting);
+    if (uv_is_active((const uv_handle_t *)&waiting->tick))
+        fprintf(stderr, "\r%*s\r", LINE_WIDTH, "");
     for (size_t index = 0; index < LENGTH(stop_signals); index++)
         uv_close((uv_handle_t *)&waiting->signals[index], NULL);
     uv_close((uv_handle_t *)&waiting->tick, NULL);
