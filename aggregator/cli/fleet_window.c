@@ -26,6 +26,16 @@ static Wire__Answer *list_hosts(const struct fleet_window *fleet, Wire__Filter f
     return fleet_window_ask(fleet, QUERY(.filter = &filter), span, &selection, error);
 }
 
+bool fleet_window_check(const struct query_options *options, const char *command,
+                        struct error *error)
+{
+    const Wire__Filter *filter = &options->filter;
+    if (options->query.at)
+        return FAIL_WRONG_CALL(error, "%s needs a window: use --since and --until", command);
+    return !(filter->n_guests || filter->n_pids || filter->n_vcpus || *filter->key_pattern) ||
+           FAIL_WRONG_CALL(error, "%s is about whole hosts; use --host or --label", command);
+}
+
 bool fleet_window_open(struct fleet_window *fleet, const struct source_options *source,
                        const Wire__Query *query, struct error *error)
 {

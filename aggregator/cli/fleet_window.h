@@ -17,6 +17,9 @@ struct fleet_window {
     int64_t asked_end_ns;
 };
 
+/* Fails unless the options choose a window, and whole hosts. */
+bool fleet_window_check(const struct query_options *options, const char *command,
+                        struct error *error);
 /* `query` has the times and the filter. The source's options must outlive the window. */
 bool fleet_window_open(struct fleet_window *fleet, const struct source_options *source,
                        const Wire__Query *query, struct error *error);

@@ -13,6 +13,7 @@
 #include <strings.h>
 
 #include "aggregator/cli/capacity/wording.h"
+#include "aggregator/cli/fleet_window.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -98,11 +99,8 @@ static bool choose_sort(struct call *call, struct error *error)
 static bool check(struct call *call, struct error *error)
 {
     const struct query_options *options = &call->plan.options;
-    const Wire__Filter *filter = &options->filter;
-    if (options->query.at)
-        return FAIL_WRONG_CALL(error, "capacity needs a window: use --since and --until");
-    if (filter->n_guests || filter->n_pids || filter->n_vcpus || *filter->key_pattern)
-        return FAIL_WRONG_CALL(error, "capacity is about whole hosts; use --host or --label");
+    if (!fleet_window_check(options, "capacity", error))
+        return false;
     const struct what_if *what_if = &call->plan.what_if;
     if (call->plan.lead_time_ns && !call->plan_end.given)
         return FAIL_WRONG_CALL(error, "--lead-time needs --plan");

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/history/time_axis.h"
+#include "aggregator/cli/history/step.h"
 
 enum { WIDTH = 440, HEIGHT = 200, LEFT = 38, RIGHT = 432, TOP = 8, BOTTOM = 178 };
 

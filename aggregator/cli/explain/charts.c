@@ -1,4 +1,5 @@
-#include "aggregator/cli/explain/charts.h"
+/* The charts of a page for a ticket: steal time, CPU, overhead and exits, step by step. */
+#include "aggregator/cli/explain/verdict.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -6,10 +7,8 @@
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
-#include "aggregator/cli/history/time_axis.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
-#include "common/base/text.h"
 #include "common/model/message.h"
 
 enum { WIDTH = 440, HEIGHT = 130, LEFT = 48, RIGHT = 432, TOP = 8, BOTTOM = 108, STEPS = 120 };
@@ -19,12 +18,6 @@ static const char *const captions[LENGTH(metrics) - 1] = {"Steal time, as a shar
                                                           "Cores running guest code",
                                                           "Cores spent on exits", "Exits a second"};
 
-static void set_step(Wire__Query *question, int64_t least_ns)
-{
-    question->step_ns = step_at_least(least_ns);
-    question->step_origin_ns = step_origin_ns((int64_t)question->step_ns, question->since->ns);
-}
-
 static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer *earlier,
                                   const Wire__Row **subjects)
 {
@@ -32,9 +25,12 @@ static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer
     Wire__Selection *tables[MOST_CHARTED];
     Wire__Pin pins[MOST_CHARTED];
     char *by_guest = "guest";
-    Wire__Query question = WIRE__QUERY__INIT;
-    question.tables = tables;
-    question.n_tables = MIN(MAX(arrlenu(subjects), 1), MOST_CHARTED);
+    Wire__Filter filter = *request->filter;
+    filter.key_pattern = "";
+    Wire__Query question =
+        QUERY(.since = MOMENT_AT(earlier->start_ns), .until = MOMENT_AT(earlier->end_ns),
+              .filter = &filter, .resolution_ns = request->resolution_ns, .marks = true,
+              .tables = tables, .n_tables = MIN(MAX(arrlenu(subjects), 1), MOST_CHARTED));
     for (size_t index = 0; index < question.n_tables; index++) {
         Wire__Selection *selection = tables[index] = &selections[index];
         *selection = SELECTION("", .metrics = metrics, .n_metrics = LENGTH(metrics),
@@ -46,14 +42,7 @@ static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer
         selection->pin->host = subjects[index]->host;
         selection->pin->incarnation = subjects[index]->incarnation;
     }
-    Wire__Filter filter = *request->filter;
-    filter.key_pattern = "";
-    question.since = MOMENT_AT(earlier->start_ns);
-    question.until = MOMENT_AT(earlier->end_ns);
-    question.filter = &filter;
-    question.resolution_ns = request->resolution_ns;
-    question.marks = true;
-    set_step(&question, (earlier->end_ns - earlier->start_ns) / STEPS);
+    step_set(&question, step_at_least((earlier->end_ns - earlier->start_ns) / STEPS));
     return message_copy(&question);
 }
 
@@ -64,14 +53,7 @@ bool charts_ask(struct charts *charts, struct conversation *conversation,
     if (earlier->end_ns <= earlier->start_ns)
         return true;
     charts->question = make_question(request, earlier, subjects);
-    charts->answer = conversation_ask(conversation, charts->question, error);
-    int64_t step_ns =
-        charts->answer ? step_to_fit(charts->answer->resolution_ns, charts->question->step_ns) : 0;
-    if (step_ns) {
-        set_step(charts->question, step_ns);
-        message_free(charts->answer);
-        charts->answer = conversation_ask(conversation, charts->question, error);
-    }
+    charts->answer = step_ask(conversation, charts->question, error);
     for (size_t index = 0; charts->answer && index < charts->answer->n_tables; index++)
         if (charts->answer->step_count && !series_is_whole(charts->answer, index, LENGTH(metrics)))
             return FAIL(error, "the answer does not fit the question");
@@ -132,11 +114,11 @@ static void print_chart(const struct series *series, const Wire__Row *row, size_
 
 static void print_subject(const struct series *series, const Wire__Row *row)
 {
-    SCOPED(scoped_free)
-    char *title = row->guest ? text_format("%s on %s", row->guest, row->host ?: "-")
-                             : text_copy("All guests that were checked");
     fputs("<section>", stdout);
-    html_print("h3", "%s", title);
+    if (row->guest)
+        html_print("h3", "%s on %s", row->guest, row->host ?: "-");
+    else
+        html_print("h3", "All guests that were checked");
     puts("<div class=\"charts\">");
     for (size_t metric = 0; metric < LENGTH(captions); metric++)
         print_chart(series, row, metric);
@@ -148,21 +130,16 @@ void charts_print(const struct charts *charts)
     const Wire__Answer *answer = charts->answer;
     if (!answer || !answer->step_count || !answer->tables[0]->n_rows)
         return;
-    SCOPED(scoped_free)
-    char *key =
-        text_format("Each bar is the mean of %s. A pale bar lacks some data, and grey has none.%s",
-                    DURATION_TEXT(charts->question->step_ns),
-                    answer->n_marks ? " A dashed line is one of the changes below." : "");
     html_print("h2", "Over time");
-    html_print(HTML_NOTE, "%s", key);
+    html_print(HTML_NOTE,
+               "Each bar is the mean of %s. A pale bar lacks some data, and grey has none.%s",
+               DURATION_TEXT(charts->question->step_ns),
+               answer->n_marks ? " A dashed line is one of the changes below." : "");
     for (size_t index = 0; index < answer->n_tables; index++) {
-        struct series series = {.answer = answer,
-                                .selection = charts->question->tables[index],
-                                .table = answer->tables[index],
-                                .step_ns = (int64_t)charts->question->step_ns,
-                                .step_count = answer->step_count};
-        for (size_t row = 0; row < series.table->n_rows; row++)
-            print_subject(&series, series.table->rows[row]);
+        struct series series = {answer, charts->question->tables[index], answer->tables[index],
+                                (int64_t)charts->question->step_ns, answer->step_count};
+        repeated_each(row, series.table, rows)
+            print_subject(&series, row);
     }
 }
 

@@ -5,12 +5,9 @@
  * If a question fails and the run can do without it, the output says what was skipped. Any other
  * failure ends the command, and with --check gives the status UNKNOWN, so that it does not pass
  * for a fault of the fleet. */
-#include <sys/param.h>
-
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/explain/next_command.h"
-#include "aggregator/cli/explain/overview.h"
 #include "aggregator/cli/explain/verdict.h"
+#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
@@ -110,7 +107,7 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
     SCOPED(scoped_free)
     char *flags = next_command_flags(&options.source, argv, diagnosis.scope, is_whole);
     struct verdict verdict = {&diagnosis, findings,
-                              MIN(arrlenu(findings), options.selection.limit ?: SIZE_MAX),
+                              query_options_limit(&options, arrlenu(findings), 0),
                               .source_flags = flags};
     *status = wishes.check ? verdict_status(&verdict) : CHECK_OK;
     return print(verdict, &options, wishes.check, conversation, error);

@@ -1,6 +1,5 @@
 #include <math.h>
 #include <stdio.h>
-#include <string.h>
 
 #include "aggregator/cli/explain/verdict.h"
 #include "aggregator/cli/explain/words.h"
@@ -9,14 +8,15 @@
 #include "aggregator/cli/output/paragraph.h"
 #include "common/base/text.h"
 
+/* A command is not broken, so that it can be pasted. */
 static void print_paragraph(FILE *out, const char *label, const char *text, bool is_command)
 {
-    SCOPED(scoped_free) char *line = text_format("  %-*s%s", WORDS_LABEL_WIDTH, label, text);
-    SCOPED(scoped_free) char *printable = text_printable(line, text_locale_repertoire());
+    SCOPED(scoped_free) char *printable = text_printable(text, text_locale_repertoire());
     if (is_command)
-        fprintf(out, "%s\n", printable);
+        fprintf(out, "  %-*s%s\n", WORDS_LABEL_WIDTH, label, printable);
     else
-        paragraph_print(out, 2 + WORDS_LABEL_WIDTH, "%s", printable);
+        paragraph_print(out, 2 + WORDS_LABEL_WIDTH, "  %-*s%s", WORDS_LABEL_WIDTH, label,
+                        printable);
 }
 
 static void print_finding(const struct verdict *verdict, size_t index)
@@ -52,43 +52,30 @@ static void print_checked(FILE *out, const struct diagnosis *diagnosis)
         print_paragraph(out, "Rules", text, false);
 }
 
-static bool is_skipped_for(const struct check *check, const char *reason)
-{
-    return check->why_not && reason && strcmp(check->why_not, reason) == 0;
-}
-
+/* The rules that were skipped for one reason share a line. */
 static void print_skipped(FILE *out, const struct diagnosis *diagnosis)
 {
-    const char *label = "Skipped";
-    for (size_t first = 0; first < rule_count; first++) {
-        const char *reason = diagnosis->checks[first].why_not;
-        SCOPED(scoped_free) char *text = NULL;
-        for (size_t index = 0; index < rule_count && (text || index <= first); index++) {
-            if (!is_skipped_for(&diagnosis->checks[index], reason))
-                continue;
-            if (index < first)
-                break;
-            text_join(&text, ", ", "%s", rules[index].name);
-        }
-        if (!text)
+    SCOPED(intern_table_clear) struct intern_table reasons = {0};
+    SCOPED(text_free_all) char **lines = NULL;
+    for (size_t index = 0; index < rule_count; index++) {
+        if (!diagnosis->checks[index].why_not)
             continue;
-        text_append(&text, ": %s", reason);
-        print_paragraph(out, label, text, false);
-        label = "";
+        uint32_t number = intern_table_add_text(&reasons, diagnosis->checks[index].why_not);
+        if (!lines || number == arrlenu(lines))
+            arrput(lines, NULL);
+        text_join(&lines[number], ", ", "%s", rules[index].name);
     }
-    array_each(lapse, diagnosis->lapses) {
-        SCOPED(scoped_free)
-        char *text = text_format("the guests of %s: %s", lapse->host, lapse->why);
-        print_paragraph(out, label, text, false);
-        label = "";
-    }
-    SCOPED(scoped_free)
-    char *booting = text_format("%zu guest%s may still be booting, and %s checked only for "
-                                "neighbours, throttling, stalls, slow storage and failures",
-                                diagnosis->booting_guests, diagnosis->booting_guests > 1 ? "s" : "",
-                                diagnosis->booting_guests > 1 ? "were" : "was");
-    if (diagnosis->booting_guests)
-        print_paragraph(out, label, booting, false);
+    array_each(line, lines)
+        text_append(line, ": %s", (const char *)intern_table_key(&reasons, line - lines));
+    array_each(lapse, diagnosis->lapses)
+        arrput(lines, text_format("the guests of %s: %s", lapse->host, lapse->why));
+    size_t booting = diagnosis->booting_guests;
+    if (booting)
+        arrput(lines, text_format("%zu guest%s may still be booting, and %s checked only for "
+                                  "neighbours, throttling, stalls, slow storage and failures",
+                                  booting, PLURAL(booting), booting > 1 ? "were" : "was"));
+    array_each(line, lines)
+        print_paragraph(out, line == lines ? "Skipped" : "", *line, false);
 }
 
 void verdict_print_scope(FILE *out, const struct diagnosis *diagnosis)

@@ -1,6 +1,5 @@
 #include <math.h>
 
-#include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/explain/verdict.h"
 #include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/output.h"
@@ -117,21 +116,15 @@ void verdict_print_json(const struct verdict *verdict)
         json_array_append_new(checks, json_pack("{ss ss? sf}", "rule", rules[index].name, "skipped",
                                                 diagnosis->checks[index].why_not, "coverage",
                                                 diagnosis->checks[index].coverage));
-    json_t *blind_spots = json_array();
     SCOPED(text_free_all) char **spots = words_blind_spots(diagnosis);
-    array_each(spot, spots)
-        json_array_append_new(blind_spots, text_json(*spot));
-    json_t *document = output_json_window(diagnosis->scope, diagnosis->scope->tables[0]);
-    json_object_update_new(document, json_pack("{ss sI sI sI so so so}", "status",
-                                               check_status_name(verdict_status(verdict)), "hosts",
-                                               (json_int_t)diagnosis->hosts, "guests",
-                                               (json_int_t)diagnosis->guests, "booting_guests",
-                                               (json_int_t)diagnosis->booting_guests, "rows", rows,
-                                               "checks", checks, "cannot_see", blind_spots));
     json_t *lapses = json_array();
     array_each(lapse, diagnosis->lapses)
         json_array_append_new(lapses, json_pack("{so so}", "host", text_json(lapse->host), "why",
                                                 text_json(lapse->why)));
-    json_object_set_new(document, "unchecked_hosts", lapses);
-    json_print(document);
+    output_json(
+        diagnosis->scope, diagnosis->scope->tables[0],
+        json_pack("{ss sI sI sI so so so so}", "status", check_status_name(verdict_status(verdict)),
+                  "hosts", (json_int_t)diagnosis->hosts, "guests", (json_int_t)diagnosis->guests,
+                  "booting_guests", (json_int_t)diagnosis->booting_guests, "rows", rows, "checks",
+                  checks, "cannot_see", texts_json(spots), "unchecked_hosts", lapses));
 }

@@ -1,7 +1,6 @@
 /* `explain` and `guest` as one page of HTML. All questions are asked before anything is printed, so
  * a failure leaves no half of a page. The page leaves out each finding's next command, which names
  * the operator's files. */
-#include "aggregator/cli/explain/charts.h"
 #include "aggregator/cli/explain/verdict.h"
 #include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
@@ -15,9 +14,8 @@ static void print_top(const char *title, const Wire__Answer *answer)
     SCOPED(scoped_free) char *window = answer->has_start_ns ? cell_of_window(answer) : NULL;
     html_print(HTML_NOTE, "%s", window ?: "");
     const char *origin = answer->tables[0]->total->origin;
-    SCOPED(scoped_free) char *warning = text_format("This includes %s data.", origin ?: "");
     if (origin)
-        html_print(HTML_WARNING, "%s", warning);
+        html_print(HTML_WARNING, "This includes %s data.", origin);
 }
 
 static void print_finding(const struct finding *finding)
@@ -45,9 +43,7 @@ static void print_findings(const struct verdict *verdict)
         html_print_sheet(verdict->table);
     for (size_t index = 0; !verdict->table && index < verdict->shown; index++)
         print_finding(&verdict->findings[index]);
-    if (verdict->shown < arrlenu(verdict->findings))
-        printf("<p class=\"note\">%zu more are left out.</p>\n",
-               arrlenu(verdict->findings) - verdict->shown);
+    html_print_left_out(arrlenu(verdict->findings) - verdict->shown);
     if (!verdict->diagnosis->hosts)
         html_print("p", "There is no data in this window, so nothing was checked.");
     else if (!verdict->findings)

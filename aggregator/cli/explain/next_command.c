@@ -1,4 +1,6 @@
-#include "aggregator/cli/explain/next_command.h"
+/* The command that shows more of a symptom, safe to paste into a shell. The caller frees each text.
+ */
+#include "aggregator/cli/explain/words.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -6,7 +8,6 @@
 
 #include "aggregator/cli/output/cell.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
 
 static void add_flag(char **line, const char *flag, const char *value)
 {

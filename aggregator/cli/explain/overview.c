@@ -1,5 +1,5 @@
 /* The lines give figures, and leave the verdict to the findings. What was not measured says so. */
-#include "aggregator/cli/explain/overview.h"
+#include "aggregator/cli/explain/verdict.h"
 
 #include <math.h>
 

@@ -6,6 +6,7 @@
 #include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/sheet.h"
 #include "aggregator/cli/query_options.h"
+#include "aggregator/cli/source/conversation.h"
 
 struct verdict {
     const struct diagnosis *diagnosis;
@@ -51,3 +52,25 @@ enum check_status verdict_status(const struct verdict *verdict);
 const char *check_status_name(enum check_status status);
 void verdict_print_check(const struct verdict *verdict);
 void check_print_failure(const struct error *error);
+
+/* overview.c. One line each for a guest's CPU, exits, disk, network and memory. */
+
+/* Appends to a growable array, if the request names one guest. `scope` gives the window. */
+bool overview_ask(struct paragraph **lines, struct conversation *conversation,
+                  const Wire__Query *request, const Wire__Answer *scope, struct error *error);
+
+/* charts.c. The charts of a page for a ticket. It starts as zeros. */
+struct charts {
+    Wire__Query *question;
+    Wire__Answer *answer;
+};
+
+enum { MOST_CHARTED = 6 };
+/* Asks about the window of an earlier answer, under the filter of `request`. `subjects` is a
+ * growable array of guests' rows, and NULL among them stands for all that passes the filter.
+ * Without any, each guest that passes is charted. */
+bool charts_ask(struct charts *charts, struct conversation *conversation,
+                const Wire__Query *request, const Wire__Answer *earlier, const Wire__Row **subjects,
+                struct error *error);
+void charts_print(const struct charts *charts);
+void charts_clear(struct charts *charts);

@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/diagnosis/machine.h"
-#include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/query/label.h"

@@ -3,6 +3,8 @@
 #pragma once
 
 #include "aggregator/analysis/diagnosis/findings.h"
+#include "aggregator/analysis/diagnosis/symptom.h"
+#include "aggregator/cli/query_options.h"
 #include "common/base/text.h"
 
 enum { WORDS_LABEL_WIDTH = 11, WORDS_MOST_LISTED = 5 };
@@ -31,3 +33,13 @@ char *words_evidence(const struct symptom *symptom);
 
 /* Returns a growable array of texts, for text_free_all(). */
 char **words_blind_spots(const struct diagnosis *diagnosis);
+
+/* next_command.c. The command that shows more of a symptom, safe to paste into a shell. The caller
+ * frees each text.
+ */
+
+/* The flags for the same source and window, unless that `is_whole` recordings. Each has a space in
+ * front. */
+char *next_command_flags(const struct source_options *source, char **argv,
+                         const Wire__Answer *scope, bool is_whole);
+char *next_command(const struct symptom *symptom, const char *flags);

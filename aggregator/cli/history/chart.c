@@ -163,11 +163,9 @@ static void print_axis(const struct chart *chart)
     int64_t tick_ns = step_at_least(series->step_ns * (int64_t)(bars * chart->steps_per_bar));
     int64_t start_ns = series_time_ns(series, 0);
     int64_t end_ns = series_time_ns(series, series->step_count);
-    int64_t past_ns = (start_ns - step_origin_ns(tick_ns, end_ns)) % tick_ns;
-    for (int64_t time_ns = start_ns + (tick_ns - past_ns) % tick_ns; time_ns < end_ns;
+    for (int64_t time_ns = step_first_tick_ns(start_ns, tick_ns, end_ns); time_ns < end_ns;
          time_ns += tick_ns) {
-        char text[32];
-        step_label(time_ns, tick_ns, text, sizeof text);
+        SCOPED(scoped_free) char *text = step_label(time_ns, tick_ns);
         size_t cell = cell_at(chart, time_ns);
         axis[cell] = '+';
         for (size_t at = 0; text[at] && cell + strlen(text) <= chart_capacity(); at++)

@@ -77,16 +77,6 @@ static int64_t resolve(const struct typed_moment *typed, int64_t now_ns)
     return typed->moment.relative ? now_ns - typed->moment.ns : typed->moment.ns;
 }
 
-static bool find_now(struct call *call, int64_t *now_ns, struct error *error)
-{
-    Wire__Query query = QUERY(.since = MOMENT_NOW);
-    struct span window;
-    if (!conversation_find_window(call->conversation, &query, &window, &(int64_t){0}, error))
-        return false;
-    *now_ns = window.end_ns;
-    return true;
-}
-
 static bool find_windows_around(struct call *call, int64_t now_ns, struct error *error)
 {
     int64_t length_ns = call->window_ns ? (int64_t)call->window_ns : DEFAULT_WINDOW_NS;
@@ -107,9 +97,11 @@ static bool find_windows_around(struct call *call, int64_t now_ns, struct error 
 
 static bool find_windows(struct call *call, struct error *error)
 {
-    int64_t now_ns;
-    if (!find_now(call, &now_ns, error))
+    struct span present;
+    if (!conversation_find_window(call->conversation, &QUERY(.since = MOMENT_NOW), &present,
+                                  &(int64_t){0}, error))
         return false;
+    int64_t now_ns = present.end_ns;
     if (call->around.given)
         return find_windows_around(call, now_ns, error);
 
@@ -154,9 +146,7 @@ static void ask_for_steps(Wire__Query *query, const Wire__Answer *answer)
                              [DIFF_WAIT_SHARE] = "wait_share",
                              [DIFF_BLOCKED_SHARE] = "blocked_share"};
     query->since->ns = MIN(MAX(query->since->ns, answer->earliest_ns), query->until->ns);
-    int64_t step_ns = step_at_least((query->until->ns - query->since->ns) / MOST_STEPS);
-    query->step_ns = step_ns;
-    query->step_origin_ns = step_origin_ns(step_ns, query->since->ns);
+    step_set(query, step_at_least((query->until->ns - query->since->ns) / MOST_STEPS));
     query->tables[DIFF_AMOUNTS]->metrics = amounts;
     query->tables[DIFF_AMOUNTS]->n_metrics = LENGTH(amounts);
     query->tables[DIFF_GUESTS]->metrics = guests;

@@ -327,13 +327,11 @@ static void warn_of_other(struct diff *diff)
 
 static void warn_of_pools(struct diff *diff)
 {
-    bool has_pools[PHASE_COUNT] = {0};
-    for (size_t phase = 0; phase < PHASE_COUNT; phase++) {
-        const Wire__Table *guests = diff->answers[phase]->tables[DIFF_GUESTS];
-        repeated_each(row, guests, rows)
-            has_pools[phase] |= row->is_pool;
-    }
-    if (has_pools[PHASE_BEFORE] || has_pools[PHASE_AFTER])
+    bool has_pools = false;
+    for (size_t phase = 0; phase < PHASE_COUNT; phase++)
+        repeated_each(row, diff->answers[phase]->tables[DIFF_GUESTS], rows)
+            has_pools |= row->is_pool;
+    if (has_pools)
         arrput(diff->warnings, text_copy("very many guests came and went within a window, and "
                                          "those of each host are taken as one"));
 }

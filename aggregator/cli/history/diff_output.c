@@ -2,7 +2,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/param.h>
 
 #include "aggregator/analysis/variation.h"
 #include "aggregator/cli/history/diff.h"
@@ -46,9 +45,7 @@ static const struct finding **choose_findings(const struct diff *diff)
     size_t count = arrlenu(others);
     if (others)
         qsort_r(others, count, sizeof *others, compare_findings, selection->sort);
-    bool is_short = !diff->options.has_limit && diff->options.format == FORMAT_TABLE;
-    size_t limit = is_short ? SHOWN_ROWS : selection->limit ? selection->limit : count;
-    for (size_t place = 0; place < MIN(limit, count); place++)
+    for (size_t place = 0; place < query_options_limit(&diff->options, count, SHOWN_ROWS); place++)
         arrput(chosen, others[selection->reverse ? count - 1 - place : place]);
     return chosen;
 }
@@ -190,18 +187,13 @@ static void print_json(const struct diff *diff, struct sheet *sheet)
 {
     const Wire__Answer *before = diff->answers[PHASE_BEFORE];
     const Wire__Answer *after = diff->answers[PHASE_AFTER];
-    json_t *warnings = json_array();
-    array_each(warning, diff->warnings)
-        json_array_append_new(warnings, text_json(*warning));
-    json_t *document = output_json_window(after, after->tables[DIFF_GUESTS]);
-    json_object_update_new(
-        document, json_pack("{so? so so so? ss ss so so}", "before",
-                            before ? output_json_window(before, before->tables[DIFF_GUESTS]) : NULL,
-                            "a", json_of_side(diff, SIDE_A), "b", json_of_side(diff, SIDE_B),
-                            "matched", json_real(diff->outcome->matched), "against",
-                            diff->only_guest ? "time" : "hosts", "verdict", overall_verdict(diff),
-                            "warnings", warnings, "rows", sheet_json(sheet)));
-    json_print(document);
+    output_json(after, after->tables[DIFF_GUESTS],
+                json_pack("{so? so so so? ss ss so so}", "before",
+                          before ? output_json_window(before, before->tables[DIFF_GUESTS]) : NULL,
+                          "a", json_of_side(diff, SIDE_A), "b", json_of_side(diff, SIDE_B),
+                          "matched", json_real(diff->outcome->matched), "against",
+                          diff->only_guest ? "time" : "hosts", "verdict", overall_verdict(diff),
+                          "warnings", texts_json(diff->warnings), "rows", sheet_json(sheet)));
 }
 
 static void print_heading(const struct diff *diff)
@@ -238,18 +230,14 @@ static void print_conclusion(const struct diff *diff)
     if (diff->outcome->findings)
         paragraph_print(stdout, 2, "Figures are per vCPU-second%s.",
                         is_canary ? " in A, and CHANGE is what goes beyond B's change" : "");
-    if (verdict == VERDICT_TOO_THIN && diff->only_guest)
+    bool is_alone = diff->only_guest;
+    if (verdict == VERDICT_TOO_THIN)
         paragraph_print(
             stdout, 2,
-            "The evidence is too thin: a verdict needs %d intervals of the guest in each "
-            "window, with data for half of the time.",
-            VARIATION_FEWEST_STEPS);
-    else if (verdict == VERDICT_TOO_THIN)
-        paragraph_print(
-            stdout, 2,
-            "The evidence is too thin: a verdict needs %d hosts%s, with data for half of "
-            "the time.",
-            COMPARISON_FEWEST_HOSTS, diff->groups[SIDE_A] ? " in each group" : "");
+            "The evidence is too thin: a verdict needs %d %s%s, with data for half of the time.",
+            is_alone ? VARIATION_FEWEST_STEPS : COMPARISON_FEWEST_HOSTS,
+            is_alone ? "intervals of the guest in each window" : "hosts",
+            diff->groups[SIDE_A] ? " in each group" : "");
     else if (verdict == VERDICT_UNCLEAR)
         paragraph_print(stdout, 2, "The evidence is too thin: %s.",
                         diff->only_guest ? "the guest varies too much by itself"

@@ -110,26 +110,6 @@ static void choose_rows(struct history *history)
         selection->limit = CHARTED_ROWS;
 }
 
-static void set_step(struct history *history, int64_t step_ns)
-{
-    Wire__Query *query = &history->options.query;
-    bool is_dated = query->since && !query->since->relative;
-    query->step_ns = step_ns;
-    query->step_origin_ns = step_origin_ns(step_ns, is_dated ? query->since->ns : clock_wall_ns());
-}
-
-/* An empty window reads none of an archive's data. */
-static bool count_hosts(struct history *history, int64_t at_ns, size_t *hosts, struct error *error)
-{
-    Wire__Query query = QUERY(.since = MOMENT_AT(at_ns), .until = MOMENT_AT(at_ns),
-                              .filter = &history->options.filter, .totals = true);
-    SCOPED(scoped_message)
-    Wire__Answer *answer = conversation_ask(history->conversation, &query, error);
-    if (answer)
-        *hosts = answer->totals->hosts_reporting + answer->totals->hosts_silent;
-    return answer;
-}
-
 /* Steps just short of an hour or a day take 60 or 24 times as long to read as those of one. */
 static bool quicken_step(struct history *history, struct span window, struct error *error)
 {
@@ -143,14 +123,19 @@ static bool quicken_step(struct history *history, struct span window, struct err
     if (!source_is_remote(source) || history->options.query.resolution_ns || longer_ns <= step_ns ||
         length_ns < FEWEST_STEPS * longer_ns)
         return true;
-    size_t hosts;
-    if (!count_hosts(history, window.end_ns, &hosts, error))
+    /* An empty window reads none of an archive's data. */
+    Wire__Query census = QUERY(.since = MOMENT_AT(window.end_ns), .until = MOMENT_AT(window.end_ns),
+                               .filter = &history->options.filter, .totals = true);
+    SCOPED(scoped_message)
+    Wire__Answer *answer = conversation_ask(history->conversation, &census, error);
+    if (!answer)
         return false;
+    size_t hosts = answer->totals->hosts_reporting + answer->totals->hosts_silent;
     if (hosts * (length_ns / tier_kinds[next - 1].length_ns) <= QUICK_ROLLUPS)
         return true;
     log_line("for speed with %zu hosts, each step is one %s; --step %s takes longer", hosts,
              tier_kinds[next].name, DURATION_TEXT(step_ns));
-    set_step(history, longer_ns);
+    step_set(&history->options.query, longer_ns);
     return true;
 }
 
@@ -158,7 +143,7 @@ static bool choose_step(struct history *history, struct error *error)
 {
     Wire__Query *query = &history->options.query;
     if (history->typed_step_ns) {
-        set_step(history, (int64_t)history->typed_step_ns);
+        step_set(&history->options.query, (int64_t)history->typed_step_ns);
         return true;
     }
     struct span window;
@@ -172,23 +157,9 @@ static bool choose_step(struct history *history, struct error *error)
         query->since = &history->since;
     }
     size_t steps = history->options.format == FORMAT_TABLE ? chart_capacity() : STEPS_FOR_SCRIPTS;
-    set_step(history, step_at_least((window.end_ns - window.start_ns) / (int64_t)(steps - 1)));
+    step_set(&history->options.query,
+             step_at_least((window.end_ns - window.start_ns) / (int64_t)(steps - 1)));
     return quicken_step(history, window, error);
-}
-
-static Wire__Answer *ask(struct history *history, struct error *error)
-{
-    const Wire__Query *query = &history->options.query;
-    Wire__Answer *answer = conversation_ask(history->conversation, query, error);
-    int64_t step_ns = answer ? step_to_fit(answer->resolution_ns, query->step_ns) : 0;
-    if (!step_ns)
-        return answer;
-    set_step(history, step_ns);
-    if (history->typed_step_ns)
-        log_warning("this window is not kept as finely as --step asks, so the steps are %s",
-                    DURATION_TEXT(query->step_ns));
-    message_free(answer);
-    return conversation_ask(history->conversation, query, error);
 }
 
 /* The step that holds the present may have nothing yet, which is no gap. */
@@ -285,6 +256,10 @@ bool history_command(int argc, char **argv, struct error *error)
     history.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
     if (!history.conversation || !choose_step(&history, error))
         return false;
-    SCOPED(scoped_message) Wire__Answer *answer = ask(&history, error);
+    SCOPED(scoped_message)
+    Wire__Answer *answer = step_ask(history.conversation, &options->query, error);
+    if (history.typed_step_ns && options->query.step_ns != history.typed_step_ns)
+        log_warning("this window is not kept as finely as --step asks, so the steps are %s",
+                    DURATION_TEXT(options->query.step_ns));
     return answer && print(&history, answer, error);
 }

@@ -117,3 +117,10 @@ json_t *output_json_answer(const Wire__Answer *answer, const struct listing *lis
     json_object_set_new(object, "rows", output_json_rows(listing));
     return object;
 }
+
+void output_json(const Wire__Answer *answer, const Wire__Table *table, json_t *members)
+{
+    json_t *document = output_json_window(answer, table);
+    json_object_update_new(document, members);
+    json_print(document);
+}

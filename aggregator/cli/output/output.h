@@ -44,7 +44,9 @@ char *output_fill_in(const char *part, const Wire__Row *row);
 /* "name  value" lines, for its facts and those of the columns that are known. */
 void output_facts(FILE *out, const Wire__Row *row, const char *columns);
 
-/* json.c. Each returns a new reference. */
+/* json.c. Prints the window and the gaps, and then the members, which it takes over. */
+void output_json(const Wire__Answer *answer, const Wire__Table *table, json_t *members);
+/* Each returns a new reference. */
 json_t *output_json_answer(const Wire__Answer *answer, const struct listing *listing);
 /* All of that but the rows. */
 json_t *output_json_window(const Wire__Answer *answer, const Wire__Table *table);

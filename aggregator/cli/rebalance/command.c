@@ -6,6 +6,7 @@
  * It fails if the source does, if no host has data in the window, or if an option names a host or
  * guest that is not there. That no move helps, or that a guest fits nowhere, is an answer. */
 #include "aggregator/cli/commands.h"
+#include "aggregator/cli/fleet_window.h"
 #include "aggregator/cli/rebalance/plan.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -49,32 +50,30 @@ static void plan_clear(struct rebalance_plan *plan)
 static bool check(const struct rebalance_plan *plan, struct error *error)
 {
     const struct query_options *options = &plan->options;
-    const Wire__Filter *filter = &options->filter;
-    if (options->query.at)
-        return FAIL_WRONG_CALL(error, "rebalance needs a window: use --since and --until");
-    if (filter->n_guests || filter->n_pids || filter->n_vcpus || *filter->key_pattern)
-        return FAIL_WRONG_CALL(error, "rebalance is about whole hosts; use --host or --label");
+    if (!fleet_window_check(options, "rebalance", error))
+        return false;
     if (*options->selection.sort || options->selection.reverse)
         return FAIL_WRONG_CALL(error, "the moves come in the order in which to make them, "
                                       "and cannot be sorted");
     return rebalance_check_columns(plan, error);
 }
 
+#define AT(field) .offset = offsetof(struct rebalance_plan, field)
+
 bool rebalance_command(int argc, char **argv, struct error *error)
 {
     static const struct option_row rows[] = {
         {"by", "LABEL,...", "guests move among hosts that share these labels (cluster)",
-         option_words, .offset = offsetof(struct rebalance_plan, by)},
+         option_words, AT(by)},
         {"drain", "HOST", "plan to move every guest off this host; may be repeated", option_texts,
-         .offset = offsetof(struct rebalance_plan, drain)},
-        {"keep", "GUEST", "never move this guest; may be repeated", option_texts,
-         .offset = offsetof(struct rebalance_plan, keep)},
+         AT(drain)},
+        {"keep", "GUEST", "never move this guest; may be repeated", option_texts, AT(keep)},
         {"apart", "GUEST,...", "never bring two of these together; may be repeated", option_texts,
-         .offset = offsetof(struct rebalance_plan, apart)},
+         AT(apart)},
         {"steal", "SHARE", "the part of a host's demand that may wait for a CPU (5%)", option_share,
-         .offset = offsetof(struct rebalance_plan, rules.steal)},
+         AT(rules.steal)},
         {"memory", "SHARE", "the part of a host's memory that a move may fill (90%)", option_share,
-         .offset = offsetof(struct rebalance_plan, rules.memory)},
+         AT(rules.memory)},
         FIT_OPTION_ROWS(offsetof(struct rebalance_plan, rules.ratios)),
         {0},
     };

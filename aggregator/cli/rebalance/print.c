@@ -1,6 +1,4 @@
 /* A plan for people and for scripts: what becomes of each host, the moves, and their commands. */
-#include <sys/param.h>
-
 #include "aggregator/analysis/levels.h"
 #include "aggregator/analysis/remedies/platform.h"
 #include "aggregator/cli/output/cell.h"
@@ -194,15 +192,9 @@ static void fill_move(const struct sheet *sheet, size_t number, struct line *lin
 
 static struct sheet sheet_of_moves(const struct rebalance_plan *plan)
 {
-    const struct query_options *options = &plan->options;
-    size_t limit = options->has_limit ? options->selection.limit : 0;
-    struct sheet sheet = {fill_move, plan,
-                          .row_count = MIN(arrlenu(plan->moves), limit ?: SIZE_MAX),
-                          .format = options->format, .choice = &options->columns};
-    if (options->format == FORMAT_TABLE)
-        sheet.columns = text_copy("move,guest,from,to,memory_bytes=MEMORY,from_peak=FROM-PEAK,"
-                                  "to_peak=TO-PEAK,from_steal=FROM-STEAL,to_steal=TO-STEAL");
-    return sheet;
+    return query_options_sheet(&plan->options, fill_move, plan, arrlenu(plan->moves), 0,
+                               "move,guest,from,to,memory_bytes=MEMORY,from_peak=FROM-PEAK,"
+                               "to_peak=TO-PEAK,from_steal=FROM-STEAL,to_steal=TO-STEAL");
 }
 
 bool rebalance_check_columns(const struct rebalance_plan *plan, struct error *error)
@@ -253,8 +245,8 @@ static void print_moves(const struct rebalance_plan *plan, struct sheet *sheet)
 {
     putchar('\n');
     sheet_print_text(stdout, sheet);
-    if (sheet->row_count < arrlenu(plan->moves))
-        printf("(%zu more; see --limit)\n", arrlenu(plan->moves) - sheet->row_count);
+    if (sheet->left_out)
+        printf("(%zu more; see --limit)\n", sheet->left_out);
     paragraph_print(stdout, 2,
                     "Before > after, replayed over the window. PEAK is the highest demand for the "
                     "host's CPUs, and STEAL the mean number of vCPUs that wait.");
@@ -285,15 +277,13 @@ static void print_text(const struct rebalance_plan *plan, struct sheet *sheet)
 static json_t *staying_json(const struct rebalance_plan *plan, const struct plan_host *host)
 {
     json_t *staying = json_array();
-    for (size_t index = 0; lists_guests(outcome_of(plan, host)) && index < arrlenu(plan->guests);
-         index++) {
-        const struct plan_guest *guest = &plan->guests[index];
-        if (guest->host == host && guest->obstacle)
+    bool is_listed = lists_guests(outcome_of(plan, host));
+    array_each(guest, plan->guests)
+        if (is_listed && guest->host == host && guest->obstacle)
             json_array_append_new(staying, json_pack("{so so ss}", "guest",
                                                      text_json(guest->stay->row->guest), "uuid",
                                                      text_json(guest->stay->row->uuid), "reason",
                                                      obstacles[guest->obstacle].name));
-    }
     return staying;
 }
 
@@ -321,10 +311,9 @@ static void print_json(const struct rebalance_plan *plan, struct sheet *sheet)
     array_each(host, plan->hosts)
         if (outcome_of(plan, host))
             json_array_append_new(hosts, host_json(plan, host));
-    json_t *document = output_json_window(plan->window, &plan->gaps);
-    json_object_update_new(document, json_pack("{so so so}", "origin", text_json(plan->origin),
-                                               "hosts", hosts, "rows", sheet_json(sheet)));
-    json_print(document);
+    output_json(plan->window, &plan->gaps,
+                json_pack("{so so so}", "origin", text_json(plan->origin), "hosts", hosts, "rows",
+                          sheet_json(sheet)));
 }
 
 /* CSV has only the moves, and must not pass for a whole drain. */

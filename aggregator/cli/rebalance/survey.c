@@ -58,8 +58,8 @@ static void survey_clear(struct survey *survey)
 static Wire__Selection selection_by(size_t depth)
 {
     static char *by[] = {"host", "guest", "key"};
-    return SELECTION(by[MIN(depth, 1)], .by = by, .n_by = 1 + depth,
-                     .facts = depth<2, .pools = depth> 0, .without_percentiles = true);
+    return SELECTION(by[MIN(depth, 1)], .by = by, .n_by = 1 + depth, .facts = depth != 2,
+                     .pools = depth != 0, .without_percentiles = true);
 }
 
 static struct plan_host *host_named(const struct survey *survey, const char *name)

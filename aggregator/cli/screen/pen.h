@@ -36,6 +36,7 @@ void pen_prepare_colours(void);
 struct pen pen_on_line(int line);
 int pen_room(const struct pen *pen);
 void pen_write(struct pen *pen, enum style style, const char *format, ...) PRINTF_LIKE(3);
+#define pen_write_line(line, ...) pen_write((struct pen[]){pen_on_line(line)}, __VA_ARGS__)
 /* Writes exactly `width` columns. */
 void pen_write_cell(struct pen *pen, enum style style, const char *text, int width, enum fit fit);
 void pen_write_ledger(struct pen *pen, const Wire__Row *row, int width);

@@ -1,9 +1,9 @@
-#include "aggregator/cli/stat/batch.h"
+/* The output of -1 and of -f help. */
+#include "aggregator/cli/stat/print.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "aggregator/cli/stat/logbook.h"
 #include "aggregator/cli/stat/sampler.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"

@@ -1,6 +1,6 @@
 /* `kvmfleet stat`, which stands in for kvm_stat and keeps its layouts. sampler.c cuts one host's
  * data into periods, and counts.c adds them up by field. batch.c prints one period, logbook.c a
- * line for each, and session.c runs the full screen.
+ * line for each, and screen.c runs the full screen.
  *
  * -1 fails on a gap, since its layout cannot show one. While an aggregator does not answer, the
  * log and the screen say so and wait. The full screen needs a terminal.
@@ -11,9 +11,8 @@
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
-#include "aggregator/cli/stat/batch.h"
-#include "aggregator/cli/stat/logbook.h"
 #include "aggregator/cli/stat/monitor.h"
+#include "aggregator/cli/stat/print.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 
@@ -106,17 +105,10 @@ static bool print(uv_loop_t *loop, const struct stat_options *options, struct er
                               .logs = options->logs && !options->lists_fields,
                               .logbook.options = options,
                               .error = error};
-    struct sampling sampling = {.source = options->source,
-                                .host = options->host,
-                                .pace = printer.logs ? PACE_STEPS : PACE_ONCE,
-                                .period_ns = printer.logs ? options->delay_ns : NS_PER_SECOND,
-                                .take = on_answer,
-                                .end = on_end,
-                                .stall = on_stall,
-                                .skip = on_skip,
-                                .context = &printer};
+    static const struct sampler_events events = {on_answer, on_end, on_stall, on_skip};
     if (!printer.logs || logbook_open(&printer.logbook, error))
-        printer.sampler = sampler_open(loop, &sampling, error);
+        printer.sampler = sampler_open(loop, options, printer.logs ? PACE_STEPS : PACE_ONCE,
+                                       &events, &printer, error);
     if (printer.sampler && printer.logs)
         watch_signals(&printer, loop);
     uv_run(loop, UV_RUN_DEFAULT);

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
-#include "aggregator/cli/stat/reasons.h"
+#include "aggregator/cli/repeated.h"
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -25,9 +25,8 @@ static void list_fields(struct counts *counts, const Wire__Table *tracepoints,
     const struct statistics *statistics = providers.statistics;
     for (uint32_t field = 0; statistics && field < intern_table_size(&statistics->fields); field++)
         intern_table_add_text(&counts->fields, intern_table_key(&statistics->fields, field));
-    for (size_t index = 0; providers.tracepoints && index < tracepoints->n_rows; index++) {
-        const Wire__Row *row = tracepoints->rows[index];
-        if (!row->key || row->parent)
+    repeated_each(row, tracepoints, rows) {
+        if (!providers.tracepoints || !row->key || row->parent)
             continue;
         intern_table_add_text(&counts->fields, row->key);
         reasons_list(vendor, row->key, &counts->fields);
@@ -87,14 +86,11 @@ void counts_add(struct counts *counts, const Wire__Answer *answer, struct provid
     SCOPED(intern_table_clear) struct intern_table places = {0};
     counts->guests = NULL;
     place_of(counts, &places, &(Wire__Row){0});
-    const Wire__Table *guests = answer->tables[TABLE_OF_GUESTS];
-    for (size_t index = 0; index < guests->n_rows; index++)
-        place_of(counts, &places, guests->rows[index]);
+    repeated_each(row, answer->tables[TABLE_OF_GUESTS], rows)
+        place_of(counts, &places, row);
 
-    const Wire__Table *table = answer->tables[TABLE_OF_COUNTS];
-    for (size_t index = 0; providers.tracepoints && index < table->n_rows; index++) {
-        const Wire__Row *row = table->rows[index];
-        if (!row->key)
+    repeated_each(row, answer->tables[TABLE_OF_COUNTS], rows) {
+        if (!providers.tracepoints || !row->key)
             continue;
         SCOPED(scoped_free)
         char *child = row->parent ? reasons_respell(vendor, row->parent, row->key) : NULL;

@@ -49,45 +49,26 @@ static const struct question guest_question = {"Show one guest. An empty answer 
 static const struct question delay_question = {
     "Refresh every 0.1 to 25.5 seconds. An empty answer means 3.", "Seconds", false, set_delay};
 
-static void clear_filters(struct monitor *monitor)
+static void clear_filters(void *context)
 {
-    struct error never;
-    set_filter(monitor, "", &never);
+    struct monitor *monitor = context;
+    set_filter(monitor, "", &(struct error){0});
     monitor->options->choice = (struct guest_choice){0};
 }
 
-static void toggle_guests(struct monitor *monitor)
-{
-    monitor->by_guest = !monitor->by_guest;
-}
-
-static void toggle_order(struct monitor *monitor)
-{
-    monitor->by_total = !monitor->by_total;
-}
-
-static void toggle_children(struct monitor *monitor)
-{
-    monitor->shows_children = !monitor->shows_children;
-}
-
-static void show_help(struct monitor *monitor)
-{
-    monitor->shows_help = true;
-}
-
+#define SWITCH(field) .switch_offset = offsetof(struct monitor, field)
 const struct stat_key stat_keys[] = {
-    {'b', "list guests in place of events, or events again", toggle_guests, NULL},
-    {'c', "drop both filters", clear_filters, NULL},
-    {'f', "choose events by a regular expression", NULL, &filter_question},
-    {'g', "choose a guest by name or pid", NULL, &guest_question},
-    {'h', "show this page", show_help, NULL},
-    {'o', "sort by Total, or by CurAvg/s again", toggle_order, NULL},
-    {'p', "the same as g", NULL, &guest_question},
-    {'q', "quit", monitor_quit, NULL},
-    {'r', "start the totals from zero", monitor_reset, NULL},
-    {'s', "set the time between refreshes", NULL, &delay_question},
-    {'x', "show or hide the reasons under kvm_exit and kvm_userspace_exit", toggle_children, NULL},
+    {'b', "list guests in place of events, or events again", SWITCH(by_guest)},
+    {'c', "drop both filters", .act = clear_filters},
+    {'f', "choose events by a regular expression", .question = &filter_question},
+    {'g', "choose a guest by name or pid", .question = &guest_question},
+    {'h', "show this page", SWITCH(shows_help)},
+    {'o', "sort by Total, or by CurAvg/s again", SWITCH(by_total)},
+    {'p', "the same as g", .question = &guest_question},
+    {'q', "quit", .act = monitor_quit},
+    {'r', "start the totals from zero", .act = monitor_reset},
+    {'s', "set the time between refreshes", .question = &delay_question},
+    {'x', "show or hide the reasons under kvm_exit and kvm_userspace_exit", SWITCH(shows_children)},
     {0},
 };
 
@@ -107,6 +88,8 @@ static void act(struct monitor *monitor, int key)
         if (binding->letter != key)
             continue;
         monitor->question = binding->question;
+        if (binding->switch_offset)
+            *(bool *)((char *)monitor + binding->switch_offset) ^= true;
         if (binding->act)
             binding->act(monitor);
     }

@@ -1,4 +1,6 @@
-#include "aggregator/cli/stat/logbook.h"
+/* The output of -l and -L: a header, then a line for each period. Each line is written whole and
+ * at once, so the log is complete whenever the program ends. */
+#include "aggregator/cli/stat/print.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -4,8 +4,9 @@
 #include "common/base/memory.h"
 #include "common/base/text.h"
 
-void monitor_quit(struct monitor *monitor)
+void monitor_quit(void *context)
 {
+    struct monitor *monitor = context;
     sampler_close(monitor->sampler);
     terminal_close(monitor->terminal);
     monitor->sampler = NULL;
@@ -19,8 +20,9 @@ void monitor_fail(struct monitor *monitor, const struct error *error)
     monitor_quit(monitor);
 }
 
-void monitor_reset(struct monitor *monitor)
+void monitor_reset(void *context)
 {
+    struct monitor *monitor = context;
     counts_clear(&monitor->totals);
     text_replace(&monitor->gaps, NULL);
 }
@@ -96,17 +98,9 @@ static void on_end(void *context, const struct error *error)
 
 bool monitor_start(struct monitor *monitor, struct error *error)
 {
-    const struct stat_options *options = monitor->options;
-    struct sampling sampling = {.source = options->source,
-                                .host = options->host,
-                                .pace = PACE_CATCH_UP,
-                                .period_ns = options->delay_ns,
-                                .take = on_answer,
-                                .end = on_end,
-                                .stall = on_stall,
-                                .skip = on_skip,
-                                .context = monitor};
-    monitor->sampler = sampler_open(monitor->loop, &sampling, error);
+    static const struct sampler_events events = {on_answer, on_end, on_stall, on_skip};
+    monitor->sampler =
+        sampler_open(monitor->loop, monitor->options, PACE_CATCH_UP, &events, monitor, error);
     return monitor->sampler;
 }
 

@@ -1,4 +1,4 @@
-/* The full-screen mode. Its files call only downwards: session.c runs it, screen.c draws it, keys.c
+/* The full-screen mode. Its files call only downwards: screen.c runs and draws it, keys.c
  * changes it and monitor.c feeds it. */
 #pragma once
 
@@ -45,26 +45,25 @@ struct monitor {
     char *refusal;
 };
 
-/* session.c */
+/* screen.c */
 bool monitor_run(uv_loop_t *loop, struct stat_options *options, struct error *error);
 
 /* monitor.c */
 bool monitor_start(struct monitor *monitor, struct error *error);
-void monitor_quit(struct monitor *monitor);
+void monitor_quit(void *monitor);
 void monitor_fail(struct monitor *monitor, const struct error *error);
 void monitor_clear(struct monitor *monitor);
-void monitor_reset(struct monitor *monitor);
+void monitor_reset(void *monitor);
 bool monitor_set_delay(struct monitor *monitor, uint64_t delay_ns, struct error *error);
 
 /* keys.c */
 struct stat_key {
     char letter;
     const char *help;
-    void (*act)(struct monitor *monitor);
-    const struct question *question; /* in place of `act` */
+    /* It does one of these. */
+    void (*act)(void *monitor);
+    const struct question *question;
+    size_t switch_offset; /* of a bool in the monitor, which it turns over */
 };
 extern const struct stat_key stat_keys[]; /* ends with zeros */
 void monitor_press(struct monitor *monitor, int key);
-
-/* screen.c */
-void monitor_draw(const struct monitor *monitor);

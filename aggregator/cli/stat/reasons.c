@@ -1,4 +1,6 @@
-#include "aggregator/cli/stat/reasons.h"
+/* kvm_stat's names for the parts of kvm_exit and kvm_userspace_exit. It has a fixed list for each
+ * vendor, and scripts count on the columns that follow from it. */
+#include "aggregator/cli/stat/counts.h"
 
 #include <ctype.h>
 #include <string.h>

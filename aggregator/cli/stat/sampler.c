@@ -15,7 +15,12 @@ enum { POLL_MS = 50, REMOTE_POLL_MS = 500 };
 #define PATIENCE_NS (6 * NS_PER_SECOND)
 
 struct sampler {
-    struct sampling sampling;
+    const struct sampler_events *events;
+    void *context;
+    struct source_options options;
+    const char *host; /* may be NULL if the source has only one */
+    enum pace pace;
+    uint64_t period_ns; /* whole seconds, unless the source is the local host */
     struct source *source;
     uv_timer_t timer;
     int64_t step_ns;        /* intervals end at its multiples */
@@ -30,7 +35,7 @@ struct sampler {
 
 static bool is_remote(const struct sampler *sampler)
 {
-    return source_is_remote(&sampler->sampling.source);
+    return source_is_remote(&sampler->options);
 }
 
 static int64_t round_down(const struct sampler *sampler, int64_t time_ns)
@@ -41,8 +46,8 @@ static int64_t round_down(const struct sampler *sampler, int64_t time_ns)
 static void ask(struct sampler *sampler, Wire__Query query, source_callback *callback)
 {
     Wire__Filter filter = WIRE__FILTER__INIT;
-    filter.hosts = (char **)&sampler->sampling.host;
-    filter.n_hosts = sampler->sampling.host != NULL;
+    filter.hosts = (char **)&sampler->host;
+    filter.n_hosts = sampler->host != NULL;
     query.filter = &filter;
     query.tables = (Wire__Selection **)counts_tables;
     source_ask(sampler->source, &query, callback, sampler);
@@ -50,7 +55,7 @@ static void ask(struct sampler *sampler, Wire__Query query, source_callback *cal
 
 static void end(struct sampler *sampler, const struct error *error)
 {
-    sampler->sampling.end(sampler->sampling.context, error);
+    sampler->events->end(sampler->context, error);
 }
 
 static void ask_clock(uv_timer_t *timer);
@@ -67,7 +72,7 @@ static void on_failure(struct sampler *sampler, const struct error *error)
         return;
     }
     if (!sampler->is_stalled)
-        sampler->sampling.stall(sampler->sampling.context, error);
+        sampler->events->stall(sampler->context, error);
     sampler->is_stalled = true;
     wait_for_data(sampler);
 }
@@ -100,14 +105,13 @@ static void advance(struct sampler *sampler);
 static void on_period(void *context, Wire__Answer *received, const struct error *failure)
 {
     struct sampler *sampler = context;
-    const struct sampling *sampling = &sampler->sampling;
     SCOPED(scoped_message) Wire__Answer *answer = received;
     if (!answer) {
         on_failure(sampler, failure);
         return;
     }
     bool is_first = !sampler->cursor_ns;
-    bool rewinds = is_first && sampling->pace == PACE_STEPS && sampling->source.inputs;
+    bool rewinds = is_first && sampler->pace == PACE_STEPS && sampler->options.inputs;
     sampler->cursor_ns = rewinds ? MAX(round_down(sampler, answer->start_ns), 1) : answer->end_ns;
     sampler->is_hurried = false;
 
@@ -115,9 +119,9 @@ static void on_period(void *context, Wire__Answer *received, const struct error 
     bool is_void = !is_first && !answer->tables[TABLE_OF_TRACEPOINTS]->has_coverage;
     struct error error = {0};
     if ((is_first && !check_first(answer, &error)) ||
-        (!is_void && !sampling->take(sampling->context, answer, &error)))
+        (!is_void && !sampler->events->take(sampler->context, answer, &error)))
         end(sampler, &error);
-    else if (sampling->pace == PACE_ONCE)
+    else if (sampler->pace == PACE_ONCE)
         end(sampler, NULL);
     else
         advance(sampler);
@@ -134,19 +138,18 @@ static void ask_period(struct sampler *sampler, int64_t start_ns, int64_t end_ns
 
 static void advance(struct sampler *sampler)
 {
-    const struct sampling *sampling = &sampler->sampling;
     int64_t clock_ns = sampler->clock_ns;
     int64_t cursor_ns = sampler->cursor_ns;
-    int64_t due_ns = round_down(sampler, cursor_ns) + (int64_t)sampling->period_ns;
-    bool takes_rest = sampler->is_hurried || (sampler->data_has_ended && !sampling->source.local);
+    int64_t due_ns = round_down(sampler, cursor_ns) + (int64_t)sampler->period_ns;
+    bool takes_rest = sampler->is_hurried || (sampler->data_has_ended && !sampler->options.local);
     struct error error = {0};
 
     if (!cursor_ns) {
-        ask_period(sampler, is_remote(sampler) ? clock_ns - (int64_t)sampling->period_ns : 0,
+        ask_period(sampler, is_remote(sampler) ? clock_ns - (int64_t)sampler->period_ns : 0,
                    clock_ns);
     } else if (clock_ns >= due_ns || (takes_rest && clock_ns > cursor_ns)) {
-        ask_period(sampler, cursor_ns, sampling->pace == PACE_STEPS ? due_ns : clock_ns);
-    } else if (sampler->is_finishing || (sampler->data_has_ended && !sampling->source.local)) {
+        ask_period(sampler, cursor_ns, sampler->pace == PACE_STEPS ? due_ns : clock_ns);
+    } else if (sampler->is_finishing || (sampler->data_has_ended && !sampler->options.local)) {
         end(sampler, NULL);
     } else if (sampler->data_has_ended) {
         error_set(&error, "kvmfleet-agent was stopped, so nothing more is counted");
@@ -169,9 +172,9 @@ static int64_t wall_offset_ns(void)
 
 static bool open_source(struct sampler *sampler, uv_loop_t *loop, struct error *error)
 {
-    enum source_mode mode = sampler->sampling.pace == PACE_ONCE ? SOURCE_GLANCE : SOURCE_LIVE;
+    enum source_mode mode = sampler->pace == PACE_ONCE ? SOURCE_GLANCE : SOURCE_LIVE;
     sampler->wall_offset_ns = wall_offset_ns();
-    sampler->source = source_open(loop, &sampler->sampling.source, mode, error);
+    sampler->source = source_open(loop, &sampler->options, mode, error);
     return sampler->source;
 }
 
@@ -179,13 +182,12 @@ static bool open_source(struct sampler *sampler, uv_loop_t *loop, struct error *
  * and after one forwards all those in between. So the agent starts afresh. */
 static void follow_step(struct sampler *sampler)
 {
-    const struct sampling *sampling = &sampler->sampling;
     struct error error = {0};
     source_close(sampler->source);
     bool had_begun = sampler->cursor_ns;
     sampler->cursor_ns = 0;
     if (open_source(sampler, sampler->timer.loop, &error) &&
-        (!had_begun || sampling->skip(sampling->context, "the clock was set", &error)))
+        (!had_begun || sampler->events->skip(sampler->context, "the clock was set", &error)))
         wait_for_data(sampler);
     else
         end(sampler, &error);
@@ -200,7 +202,7 @@ static void on_clock(void *context, Wire__Answer *received, const struct error *
         on_failure(sampler, failure);
         return;
     }
-    if (sampler->sampling.source.local &&
+    if (sampler->options.local &&
         llabs(wall_offset_ns() - sampler->wall_offset_ns) > sampler->step_ns / 4) {
         follow_step(sampler);
         return;
@@ -227,21 +229,27 @@ static void ask_clock(uv_timer_t *timer)
 /* The local agent's intervals divide the period, and last at most a second. */
 static void plan_agent(struct sampler *sampler)
 {
-    struct sampling *sampling = &sampler->sampling;
-    uint64_t steps = howmany(sampling->period_ns, NS_PER_SECOND);
-    sampling->source.interval_ns = sampling->period_ns / steps;
-    sampling->period_ns = sampling->source.interval_ns * steps;
-    sampler->step_ns = (int64_t)sampling->source.interval_ns;
-    if (sampling->pace == PACE_ONCE)
-        sampling->source.for_ns = sampling->period_ns;
+    uint64_t steps = howmany(sampler->period_ns, NS_PER_SECOND);
+    sampler->options.interval_ns = sampler->period_ns / steps;
+    sampler->period_ns = sampler->options.interval_ns * steps;
+    sampler->step_ns = (int64_t)sampler->options.interval_ns;
+    if (sampler->pace == PACE_ONCE)
+        sampler->options.for_ns = sampler->period_ns;
 }
 
-struct sampler *sampler_open(uv_loop_t *loop, const struct sampling *sampling, struct error *error)
+struct sampler *sampler_open(uv_loop_t *loop, const struct stat_options *options, enum pace pace,
+                             const struct sampler_events *events, void *context,
+                             struct error *error)
 {
     struct sampler *sampler = NEW(struct sampler);
-    sampler->sampling = *sampling;
-    sampler->step_ns = NS_PER_SECOND;
-    if (sampling->source.local)
+    *sampler = (struct sampler){events,
+                                context,
+                                options->source,
+                                options->host,
+                                pace,
+                                pace == PACE_ONCE ? NS_PER_SECOND : options->delay_ns,
+                                .step_ns = NS_PER_SECOND};
+    if (sampler->options.local)
         plan_agent(sampler);
     if (!open_source(sampler, loop, error)) {
         free(sampler);
@@ -249,7 +257,7 @@ struct sampler *sampler_open(uv_loop_t *loop, const struct sampling *sampling, s
     }
     uv_timer_init(loop, &sampler->timer);
     sampler->timer.data = sampler;
-    if (sampling->pace == PACE_ONCE && !is_remote(sampler))
+    if (sampler->pace == PACE_ONCE && !is_remote(sampler))
         ask_period(sampler, 0, 0);
     else
         ask_clock(&sampler->timer);
@@ -263,7 +271,7 @@ uint64_t sampler_step_ns(const struct sampler *sampler)
 
 void sampler_set_period(struct sampler *sampler, uint64_t period_ns)
 {
-    sampler->sampling.period_ns = period_ns;
+    sampler->period_ns = period_ns;
 }
 
 void sampler_hurry(struct sampler *sampler)

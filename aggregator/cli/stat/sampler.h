@@ -7,6 +7,7 @@
 #pragma once
 
 #include "aggregator/cli/source/source.h"
+#include "aggregator/cli/stat/options.h"
 
 enum pace {
     PACE_ONCE,     /* only the first answer, for which the local host is watched for one period */
@@ -14,11 +15,7 @@ enum pace {
     PACE_CATCH_UP, /* then all that is new, once a period has passed */
 };
 
-struct sampling {
-    struct source_options source;
-    const char *host; /* may be NULL if the source has only one */
-    enum pace pace;
-    uint64_t period_ns; /* whole seconds, unless the source is the local host */
+struct sampler_events {
 
     /* The answer has counts_tables, and lasts for the call. Returning false fails the sampler. */
     bool (*take)(void *context, const Wire__Answer *answer, struct error *error);
@@ -28,12 +25,14 @@ struct sampling {
     void (*stall)(void *context, const struct error *error);
     /* This host's clock has stepped. The period under way is lost, and a short one follows. */
     bool (*skip)(void *context, const char *reason, struct error *error);
-    void *context;
 };
 
 struct sampler;
 
-struct sampler *sampler_open(uv_loop_t *loop, const struct sampling *sampling, struct error *error);
+/* It copies the source, the host and the period from the options. `events` must outlive it. */
+struct sampler *sampler_open(uv_loop_t *loop, const struct stat_options *options, enum pace pace,
+                             const struct sampler_events *events, void *context,
+                             struct error *error);
 /* The shortest period that this source can give. */
 uint64_t sampler_step_ns(const struct sampler *sampler);
 void sampler_set_period(struct sampler *sampler, uint64_t period_ns);

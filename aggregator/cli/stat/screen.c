@@ -1,9 +1,11 @@
-/* Draws the monitor, with its columns where kvm_stat has them. */
+/* The monitor on a terminal, with its columns where kvm_stat has them. It runs until the user quits
+ * or its source fails. */
 #include <curses.h>
 #include <inttypes.h>
 #include <string.h>
 
 #include "aggregator/cli/screen/pen.h"
+#include "aggregator/cli/screen/terminal.h"
 #include "aggregator/cli/stat/monitor.h"
 #include "common/base/memory.h"
 #include "common/base/order.h"
@@ -115,13 +117,12 @@ static void draw_rows(const struct monitor *monitor, int last_line)
             if (line < last_line && is_child_of(child->name, entry->name))
                 draw_row(monitor, line++, 2, child, entry->total);
     }
-    struct pen pen = pen_on_line(FIRST_ROW + 1);
     if (sum.total)
         draw_row(monitor, line, 0, &sum, 0);
     else if (monitor->totals.guests && !monitor->gaps)
-        pen_write(&pen, STYLE_PLAIN, " No matching event has happened so far.");
+        pen_write_line(FIRST_ROW + 1, STYLE_PLAIN, " No matching event has happened so far.");
     else if (monitor->sampler)
-        pen_write(&pen, STYLE_PLAIN, " Waiting for counts.");
+        pen_write_line(FIRST_ROW + 1, STYLE_PLAIN, " Waiting for counts.");
 }
 
 static void draw_choice(const struct monitor *monitor, struct pen *pen)
@@ -158,9 +159,8 @@ static void draw_header(const struct monitor *monitor)
     draw_choice(monitor, &pen);
 
     const char *pattern = field_filter_pattern(monitor->options->filter);
-    pen = pen_on_line(1);
     if (*pattern)
-        pen_write(&pen, STYLE_PLAIN, " Filter: %s", pattern);
+        pen_write_line(1, STYLE_PLAIN, " Filter: %s", pattern);
     pen = pen_on_line(2);
     pen.column = 1;
     pen_write(&pen, STYLE_TITLE, "%-*s %10s%7s %8s", NAME_WIDTH,
@@ -171,55 +171,43 @@ static void draw_table(const struct monitor *monitor)
 {
     int last_line = LINES - 1;
     draw_header(monitor);
-    if (monitor->notice) {
-        struct pen pen = pen_on_line(last_line--);
-        pen_write(&pen, STYLE_WARNING, "%s", monitor->notice);
-    }
-    if (monitor->gaps) {
-        struct pen pen = pen_on_line(last_line--);
-        pen_write(&pen, STYLE_WARNING, "Totals are incomplete: %s", monitor->gaps);
-    }
+    if (monitor->notice)
+        pen_write_line(last_line--, STYLE_WARNING, "%s", monitor->notice);
+    if (monitor->gaps)
+        pen_write_line(last_line--, STYLE_WARNING, "Totals are incomplete: %s", monitor->gaps);
     draw_rows(monitor, last_line);
 }
 
 static void draw_question(const struct monitor *monitor)
 {
     const struct question *question = monitor->question;
-    struct pen pen = pen_on_line(0);
-    pen_write(&pen, STYLE_STRONG, "%s", question->title);
-    pen = pen_on_line(2);
-    pen_write(&pen, STYLE_PLAIN, "%s: %s_", question->prompt, monitor->typed ?: "");
-    pen = pen_on_line(4);
-    if (monitor->refusal)
-        pen_write(&pen, STYLE_WARNING, "%s", monitor->refusal);
-    else
-        pen_write(&pen, STYLE_FAINT, "Enter accepts, and Esc changes nothing.");
+    pen_write_line(0, STYLE_STRONG, "%s", question->title);
+    pen_write_line(2, STYLE_PLAIN, "%s: %s_", question->prompt, monitor->typed ?: "");
+    pen_write_line(4, monitor->refusal ? STYLE_WARNING : STYLE_FAINT, "%s",
+                   monitor->refusal ?: "Enter accepts, and Esc changes nothing.");
     if (!question->lists_guests)
         return;
-    pen = pen_on_line(6);
-    pen_write(&pen, STYLE_TITLE, "%10s  %-*s", "Pid", NAME_WIDTH, "Guest Name");
+    int line = 6;
+    pen_write_line(line++, STYLE_TITLE, "%10s  %-*s", "Pid", NAME_WIDTH, "Guest Name");
     array_each(guest, monitor->latest.guests)
-        if (guest->name) {
-            pen = pen_on_line(pen.line + 1);
-            pen_write(&pen, STYLE_PLAIN, "%10u  %s", guest->pid, guest->name);
-        }
+        if (guest->name)
+            pen_write_line(line++, STYLE_PLAIN, "%10u  %s", guest->pid, guest->name);
 }
 
 static void draw_help(void)
 {
-    struct pen pen = pen_on_line(0);
-    pen_write(&pen, STYLE_STRONG, "Keys of kvmfleet stat. Any key closes this.");
-    pen.line++;
-    for (const struct stat_key *key = stat_keys; key->letter; key++) {
-        pen = pen_on_line(pen.line + 1);
-        pen_write(&pen, STYLE_PLAIN, "   %c   %s", key->letter, key->help);
-    }
-    pen = pen_on_line(pen.line + 2);
-    pen_write(&pen, STYLE_PLAIN, "Any other key brings the newest counts.");
+    int line = 2;
+    pen_write_line(0, STYLE_STRONG, "Keys of kvmfleet stat. Any key closes this.");
+    for (const struct stat_key *key = stat_keys; key->letter; key++)
+        pen_write_line(line++, STYLE_PLAIN, "   %c   %s", key->letter, key->help);
+    pen_write_line(line + 1, STYLE_PLAIN, "Any other key brings the newest counts.");
 }
 
-void monitor_draw(const struct monitor *monitor)
+static void repaint(void *context)
 {
+    const struct monitor *monitor = context;
+    if (!monitor->terminal)
+        return;
     erase();
     if (monitor->shows_help)
         draw_help();
@@ -228,4 +216,25 @@ void monitor_draw(const struct monitor *monitor)
     else
         draw_table(monitor);
     refresh();
+}
+
+static void on_key(void *context, int key)
+{
+    monitor_press(context, key);
+    repaint(context);
+}
+
+bool monitor_run(uv_loop_t *loop, struct stat_options *options, struct error *error)
+{
+    static const struct terminal_events events = {on_key, repaint, monitor_quit};
+    if (!terminal_is_present())
+        return FAIL_WRONG_CALL(error, "standard output is not a terminal; add -1 or -l");
+    struct monitor monitor = {.loop = loop, .options = options, .repaint = repaint, .error = error};
+    monitor.terminal = terminal_open(loop, &events, &monitor, error);
+    if (!monitor.terminal || !monitor_start(&monitor, error))
+        monitor_fail(&monitor, error);
+    repaint(&monitor);
+    uv_run(loop, UV_RUN_DEFAULT);
+    monitor_clear(&monitor);
+    return !monitor.has_failed;
 }

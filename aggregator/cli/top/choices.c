@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/choices.h"
+/* The menus of groupings, events and columns. */
+#include "aggregator/cli/top/top.h"
 
 #include <string.h>
 #include <strings.h>
@@ -29,8 +30,9 @@ static void choose_grouping(void *context, const char *list)
         view_set_sort(view, "", false);
 }
 
-static void list_groupings(struct menu *menu, const Wire__Selection *selection)
+static void list_groupings(struct menu *menu, const struct top *top)
 {
+    const Wire__Selection *selection = top_view(top)->selection;
     const char *current = selection->n_by == 1 ? selection->by[0] : "";
     for (const struct grouping *item = groupings; item < groupings + LENGTH(groupings); item++)
         menu_add(menu, item->name, item->help, strcmp(item->name, current) == 0);
@@ -43,10 +45,8 @@ static void list_groupings(struct menu *menu, const Wire__Selection *selection)
 static void choose_event(void *context, const char *name)
 {
     struct top *top = context;
-    enum event event = 0;
-    while (event < EVENT_COUNT && strcmp(event_kinds[event].name, name) != 0)
-        event++;
-    if (event == EVENT_COUNT) {
+    uint32_t event;
+    if (!option_event(name, &event, &(struct error){0})) {
         top_say(top, "There is no such event.");
         return;
     }
@@ -55,24 +55,20 @@ static void choose_event(void *context, const char *name)
     view_set_event(top_view(top), event);
 }
 
-static void list_events(struct menu *menu, const Wire__Selection *selection)
+static void list_events(struct menu *menu, const struct top *top)
 {
     for (size_t event = 0; event < EVENT_COUNT; event++)
-        menu_add(menu, event_kinds[event].name, event_kinds[event].help, event == selection->event);
+        menu_add(menu, event_kinds[event].name, event_kinds[event].help,
+                 event == top_view(top)->selection->event);
 }
 
 /* A cursor that the user has not placed goes to the new first row. */
-void choices_sort(struct top *top, const char *column)
+void choices_sort(void *top, const char *column)
 {
     struct view *view = top_view(top);
     view_set_sort(view, column, false);
     if (!view->cursor.was_moved)
         cursor_clear(&view->cursor);
-}
-
-static void choose_sort(void *context, const char *name)
-{
-    choices_sort(context, name);
 }
 
 static bool is_on_screen(const struct top *top, const struct column *column)
@@ -116,23 +112,16 @@ static void choose_column(void *context, const char *name)
 
 void choices_open(struct top *top, enum choice choice)
 {
-    struct menu *menu = &top->menu;
-    switch (choice) {
-    case CHOICE_GROUPING:
-        *menu = (struct menu){.title = "Group by (or type a label)", .choose = choose_grouping};
-        list_groupings(menu, top_view(top)->selection);
-        break;
-    case CHOICE_EVENT:
-        *menu = (struct menu){.title = "Event", .choose = choose_event};
-        list_events(menu, top_view(top)->selection);
-        break;
-    case CHOICE_SORT:
-        *menu = (struct menu){.title = "Sort by", .choose = choose_sort};
-        list_sort_columns(menu, top);
-        break;
-    case CHOICE_COLUMN:
-        *menu = (struct menu){.title = "Show or hide a column", .choose = choose_column};
-        list_columns(menu, top);
-        break;
-    }
+    static const struct {
+        struct menu menu;
+        void (*list)(struct menu *menu, const struct top *top);
+    } menus[] = {
+        [CHOICE_GROUPING] = {{"Group by (or type a label)", .choose = choose_grouping},
+                             list_groupings},
+        [CHOICE_EVENT] = {{"Event", .choose = choose_event}, list_events},
+        [CHOICE_SORT] = {{"Sort by", .choose = choices_sort}, list_sort_columns},
+        [CHOICE_COLUMN] = {{"Show or hide a column", .choose = choose_column}, list_columns},
+    };
+    top->menu = menus[choice].menu;
+    menus[choice].list(&top->menu, top);
 }

@@ -18,8 +18,8 @@ enum { REST_RATIO = 10 };
 
 static void forget(struct examiner *examiner)
 {
-    diagnosis_run_free(examiner->diagnosis_run);
-    examiner->diagnosis_run = NULL;
+    diagnosis_run_free(examiner->run);
+    examiner->run = NULL;
     examiner->wants_bulletin = false;
     diagnosis_clear(&examiner->diagnosis);
     text_replace(&examiner->failure, NULL);
@@ -37,12 +37,11 @@ void examiner_aim(struct examiner *examiner, const Wire__Query *request)
 static void take(struct examiner *examiner, Wire__Answer *answer, const struct error *error)
 {
     if (answer)
-        diagnosis_run_answer(examiner->diagnosis_run, answer);
-    bool goes_on = answer || diagnosis_run_survive(examiner->diagnosis_run, error);
-    if (goes_on && diagnosis_run_question(examiner->diagnosis_run))
+        diagnosis_run_answer(examiner->run, answer);
+    bool goes_on = answer || diagnosis_run_survive(examiner->run, error);
+    if (goes_on && diagnosis_run_question(examiner->run))
         return;
-    struct diagnosis found =
-        goes_on ? diagnosis_run_finish(examiner->diagnosis_run) : (struct diagnosis){0};
+    struct diagnosis found = goes_on ? diagnosis_run_finish(examiner->run) : (struct diagnosis){0};
     forget(examiner);
     examiner->diagnosis = found;
     examiner->failure = goes_on ? NULL : text_copy(error->message);
@@ -78,7 +77,7 @@ static void on_answer(void *context, Wire__Answer *answer, const struct error *e
 {
     struct examiner *examiner = context;
     examiner->is_asking = false;
-    if (examiner->diagnosis_run)
+    if (examiner->run)
         take(examiner, answer, error);
     else if (examiner->wants_bulletin)
         take_bulletin(examiner, answer, error);
@@ -91,7 +90,7 @@ void examiner_go_on(struct examiner *examiner, bool is_live)
 {
     if (examiner->is_asking)
         return;
-    if (!examiner->diagnosis_run) {
+    if (!examiner->run) {
         if ((examiner->diagnosis.scope && !is_live) || clock_monotonic_ns() < examiner->due_ns)
             return;
         if (suits_bulletin(examiner)) {
@@ -100,15 +99,14 @@ void examiner_go_on(struct examiner *examiner, bool is_live)
             return;
         }
         examiner->started_ns = clock_monotonic_ns();
-        examiner->diagnosis_run = diagnosis_run_new(
+        examiner->run = diagnosis_run_new(
             examiner->request,
             (struct diagnosis_run_options){.thresholds = &examiner->thresholds,
                                            .stays_in_window = true,
                                            .skips_optional = examiner->options->source.local});
     }
     examiner->is_asking = true;
-    source_ask(examiner->source, diagnosis_run_question(examiner->diagnosis_run), on_answer,
-               examiner);
+    source_ask(examiner->source, diagnosis_run_question(examiner->run), on_answer, examiner);
 }
 
 void examiner_clear(struct examiner *examiner)

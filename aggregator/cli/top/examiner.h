@@ -16,7 +16,7 @@ struct examiner {
     void *context;
 
     Wire__Query *request; /* the times and the filter that the following are about */
-    struct diagnosis_run *diagnosis_run;
+    struct diagnosis_run *run;
     struct diagnosis diagnosis; /* the latest; it has no scope until there is one */
     char *failure;
     bool is_asking;

@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/footer.h"
+/* The lines below the table. */
+#include "aggregator/cli/top/draw.h"
 
 #include <sys/param.h>
 
@@ -6,7 +7,6 @@
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/screen/pen.h"
 #include "aggregator/cli/top/keys.h"
-#include "aggregator/cli/top/probes.h"
 #include "common/base/text.h"
 
 /* The names in full, since the table may have shortened them or left them out. */
@@ -41,10 +41,8 @@ static int write_wrapped(const struct top *top, int last_line, int spare, enum s
 {
     SCOPED(text_free_all) char **lines = paragraph_lines(text, top->width, 0);
     int more = MIN((int)arrlen(lines) - 1, MAX(spare, 0));
-    for (int index = 0; index <= more; index++) {
-        struct pen pen = pen_on_line(last_line - more + index);
-        pen_write(&pen, style, "%s", lines[index]);
-    }
+    for (int index = 0; index <= more; index++)
+        pen_write_line(last_line - more + index, style, "%s", lines[index]);
     return more;
 }
 

@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/header.h"
+/* The lines above the table. */
+#include "aggregator/cli/top/draw.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -81,15 +82,15 @@ void header_draw_title(const struct top *top, int line)
                        FIT_RIGHT);
 }
 
-static void write_phrases(struct pen *pen, const struct phrase *phrases)
+/* Returns whether it had room. */
+static bool write_phrase(struct pen *pen, struct phrase phrase)
 {
-    array_each(phrase, phrases) {
-        if (pen_measure(phrase->before) + pen_measure(phrase->figure) > pen_room(pen))
-            return;
-        pen_write(pen, STYLE_PLAIN, "%s", phrase->before);
-        pen_write(pen, phrase->is_worrying ? STYLE_WARNING : STYLE_STRONG, "%s", phrase->figure);
-        pen_write(pen, phrase->is_worrying ? STYLE_WARNING : STYLE_PLAIN, "%s", phrase->after);
-    }
+    if (pen_measure(phrase.before) + pen_measure(phrase.figure) > pen_room(pen))
+        return false;
+    pen_write(pen, STYLE_PLAIN, "%s", phrase.before);
+    pen_write(pen, phrase.is_worrying ? STYLE_WARNING : STYLE_STRONG, "%s", phrase.figure);
+    pen_write(pen, phrase.is_worrying ? STYLE_WARNING : STYLE_PLAIN, "%s", phrase.after);
+    return true;
 }
 
 static void write_coverage(struct pen pens[SUMMARY_LINES], const Wire__Table *table)
@@ -101,10 +102,8 @@ static void write_coverage(struct pen pens[SUMMARY_LINES], const Wire__Table *ta
         pen_write(&pens[SUMMARY_HOSTS], style, "%.4g%%", cell_coverage_percent(table->coverage));
     }
     SCOPED(scoped_free) char *count = text_format("%" PRIu64, table->gap_count);
-    struct phrase *gaps = NULL;
-    arrput(gaps, ((struct phrase){"   Gaps ", count, "", table->gap_count > 0}));
-    write_phrases(&pens[SUMMARY_EXITS], gaps);
-    arrfree(gaps);
+    write_phrase(&pens[SUMMARY_EXITS],
+                 (struct phrase){"   Gaps ", count, "", table->gap_count > 0});
 }
 
 /* Stale totals would read as the present, so the reason takes their place. */
@@ -122,7 +121,9 @@ void header_draw_summary(const struct top *top, const int lines[SUMMARY_LINES])
         struct summary summary =
             summary_of(top_view(top), top->answer, period_is_momentary(&top->period));
         for (size_t line = 0; line < SUMMARY_LINES; line++)
-            write_phrases(&pens[line], summary.lines[line]);
+            array_each(phrase, summary.lines[line])
+                if (!write_phrase(&pens[line], *phrase))
+                    break;
         write_coverage(pens, top->answer->tables[0]);
     }
 }

@@ -4,8 +4,6 @@
 
 #include "aggregator/cli/screen/pager.h"
 #include "aggregator/cli/screen/terminal.h"
-#include "aggregator/cli/top/choices.h"
-#include "aggregator/cli/top/probes.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 

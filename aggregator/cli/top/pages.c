@@ -1,9 +1,9 @@
-#include "aggregator/cli/top/pages.h"
+/* The pages that take the place of the table. */
+#include "aggregator/cli/top/draw.h"
 
 #include <string.h>
 
 #include "aggregator/cli/detail.h"
-#include "aggregator/cli/explain/next_command.h"
 #include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/ledger_bar.h"

@@ -2,6 +2,7 @@
 
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "common/base/memory.h"
 
 enum { MINUTE = 60, HOUR = 60 * MINUTE, DAY = 24 * HOUR, STEPS_IN_A_WINDOW = 60 };
@@ -19,14 +20,6 @@ static Wire__Moment *typed_since(const struct period *period)
     return period->typed->until ? NULL : period->typed->since;
 }
 
-static Wire__Moment *set_moment(Wire__Moment *moment, bool relative, int64_t ns)
-{
-    wire__moment__init(moment);
-    moment->relative = relative;
-    moment->ns = ns;
-    return moment;
-}
-
 void period_apply(const struct period *period, Wire__Query *query, Wire__Moment moments[2])
 {
     query->default_span_ns = period->has_ended ? 0 : PERIOD_USUAL_NS;
@@ -36,10 +29,14 @@ void period_apply(const struct period *period, Wire__Query *query, Wire__Moment 
         query->until = period->typed->until;
         query->at = period->typed->at;
     } else if (period->end_ns) {
-        query->since = set_moment(&moments[0], false, MAX(period->end_ns - period->span_ns, 1));
-        query->until = set_moment(&moments[1], false, period->end_ns);
+        moments[0] = *MOMENT_AT(MAX(period->end_ns - period->span_ns, 1));
+        moments[1] = *MOMENT_AT(period->end_ns);
+        query->since = &moments[0];
+        query->until = &moments[1];
     } else if (period->span_ns) {
-        query->since = set_moment(&moments[0], true, period->span_ns);
+        moments[0] = *MOMENT_NOW;
+        moments[0].ns = period->span_ns;
+        query->since = &moments[0];
     } else {
         query->since = typed_since(period);
     }
@@ -146,11 +143,6 @@ static int64_t next_span_ns(int64_t span_ns, int direction)
     return span_ns;
 }
 
-static int64_t round_up(int64_t time_ns)
-{
-    return (time_ns + NS_PER_SECOND - 1) / NS_PER_SECOND * NS_PER_SECOND;
-}
-
 /* Windows end on whole seconds, as intervals do. */
 static void end_at(struct period *period, int64_t end_ns)
 {
@@ -158,14 +150,14 @@ static void end_at(struct period *period, int64_t end_ns)
     period->end_ns = MAX(end_ns, period->first_ns + period->span_ns);
     period->end_ns = MAX(period->end_ns / NS_PER_SECOND, 1) * NS_PER_SECOND;
     if (period->has_ended)
-        period->end_ns = MIN(period->end_ns, round_up(period->now_ns));
+        period->end_ns = MIN(period->end_ns, roundup(period->now_ns, NS_PER_SECOND));
 }
 
 static void move(struct period *period, int direction, int64_t distance_ns)
 {
     if (period_is_whole(period)) {
         period->span_ns = next_span_ns(MAX(shown_span_ns(period) / 2, NS_PER_SECOND), -1);
-        end_at(period, direction > 0 ? 0 : round_up(period->now_ns));
+        end_at(period, direction > 0 ? 0 : roundup(period->now_ns, NS_PER_SECOND));
         return;
     }
     period->span_ns = shown_span_ns(period);
@@ -181,7 +173,7 @@ void period_step(struct period *period, int direction)
 
 void period_leap(struct period *period, int direction)
 {
-    move(period, direction, round_up(shown_span_ns(period)));
+    move(period, direction, roundup(shown_span_ns(period), NS_PER_SECOND));
 }
 
 void period_zoom(struct period *period, int direction)
@@ -194,5 +186,5 @@ void period_zoom(struct period *period, int direction)
     if (period->span_ns >= period->now_ns - period->first_ns && direction > 0)
         period_return(period);
     else
-        end_at(period, period->end_ns ? period->end_ns : round_up(period->now_ns));
+        end_at(period, period->end_ns ? period->end_ns : roundup(period->now_ns, NS_PER_SECOND));
 }

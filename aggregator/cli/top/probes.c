@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/probes.h"
+/* A view whose probes are off. */
+#include "aggregator/cli/top/top.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -137,13 +138,12 @@ static void on_ended(void *context, const struct error *failure)
 static void ask_hosts(struct top *top, const char **hosts)
 {
     static const struct trace_call_events events = {on_report, on_ended};
-    Wire__TraceRequest request = WIRE__TRACE_REQUEST__INIT;
-    request.hosts = (char **)hosts;
-    request.n_hosts = arrlenu(hosts);
-    request.has_probes = true;
-    request.probes = needed_probes(top);
-    request.duration_ns = TRACE_SECONDS * NS_PER_SECOND;
-
+    Wire__TraceRequest request = {PROTOBUF_C_MESSAGE_INIT(&wire__trace_request__descriptor),
+                                  .hosts = (char **)hosts,
+                                  .n_hosts = arrlenu(hosts),
+                                  .has_probes = true,
+                                  .probes = needed_probes(top),
+                                  .duration_ns = TRACE_SECONDS * NS_PER_SECOND};
     struct error error = {0};
     struct probing *probing = NEW(struct probing);
     *probing = (struct probing){top, .host_count = request.n_hosts};

@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/rows.h"
+/* The table on the screen: its titles and the rows that fit. */
+#include "aggregator/cli/top/draw.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -6,7 +7,6 @@
 
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/screen/pen.h"
-#include "aggregator/cli/top/header.h"
 #include "aggregator/cli/top/sparkline.h"
 
 /* How many of a row's latest rates are drawn, and how they are shared out among the cells. */
@@ -149,8 +149,7 @@ void rows_draw(struct top *top, int title_line, int end_line)
     if (top->answer)
         draw_titles(top, title_line);
     if (!top->answer || !arrlen(top->rows)) {
-        struct pen pen = pen_on_line(title_line + 1);
-        pen_write(&pen, STYLE_PLAIN, "   %s", why_no_rows(top));
+        pen_write_line(title_line + 1, STYLE_PLAIN, "   %s", why_no_rows(top));
         return;
     }
     cursor_scroll(cursor, top->rows, top->page);

@@ -1,12 +1,8 @@
-#include "aggregator/cli/top/screen.h"
+/* Shares the lines of the screen out among its parts. */
+#include "aggregator/cli/top/draw.h"
 
 #include <curses.h>
 #include <sys/param.h>
-
-#include "aggregator/cli/top/footer.h"
-#include "aggregator/cli/top/header.h"
-#include "aggregator/cli/top/pages.h"
-#include "aggregator/cli/top/rows.h"
 
 enum part {
     PART_TITLE,
@@ -28,42 +24,26 @@ static const int least_height[PART_COUNT] = {
     [PART_HINTS] = 12, [PART_LEDGER] = 16, [PART_SUFFERERS] = 14,
 };
 
-struct places {
-    int lines[PART_COUNT];
-    int rows_end;
-};
-
-static struct places find_places(void)
-{
-    struct places places = {.rows_end = LINES};
-    for (int part = 0, line = 0; part <= PART_COLUMNS; part++)
-        places.lines[part] = LINES >= least_height[part] ? line++ : -1;
-    for (int part = PART_HINTS; part > PART_COLUMNS; part--)
-        places.lines[part] = LINES >= least_height[part] ? --places.rows_end : -1;
-    return places;
-}
-
-int screen_width(void)
-{
-    return COLS;
-}
-
 static void draw_parts(struct top *top)
 {
-    struct places places = find_places();
-    const int *lines = places.lines;
+    int lines[PART_COUNT];
+    int rows_end = LINES;
+    for (int part = 0, line = 0; part <= PART_COLUMNS; part++)
+        lines[part] = LINES >= least_height[part] ? line++ : -1;
+    for (int part = PART_HINTS; part > PART_COLUMNS; part--)
+        lines[part] = LINES >= least_height[part] ? --rows_end : -1;
     header_draw_title(top, lines[PART_TITLE]);
     header_draw_summary(top, (int[]){lines[PART_HOSTS], lines[PART_EXITS], lines[PART_SUFFERERS]});
     header_draw_ledger(top, lines[PART_LEDGER]);
     header_draw_path(top, lines[PART_PATH]);
-    int room = places.rows_end - lines[PART_COLUMNS] - 1;
+    int room = rows_end - lines[PART_COLUMNS] - 1;
     if (lines[PART_STATUS] >= 0)
-        places.rows_end -= footer_draw_status(top, lines[PART_STATUS], room / 3);
-    top->page = MAX(places.rows_end - lines[PART_COLUMNS] - 1, 1);
+        rows_end -= footer_draw_status(top, lines[PART_STATUS], room / 3);
+    top->page = MAX(rows_end - lines[PART_COLUMNS] - 1, 1);
     if (top->menu.items)
-        menu_draw(&top->menu, MAX(lines[PART_COLUMNS], 0), places.rows_end);
+        menu_draw(&top->menu, MAX(lines[PART_COLUMNS], 0), rows_end);
     else if (lines[PART_COLUMNS] >= 0)
-        rows_draw(top, lines[PART_COLUMNS], places.rows_end);
+        rows_draw(top, lines[PART_COLUMNS], rows_end);
     footer_draw_hints(top, lines[PART_HINTS]);
 }
 

@@ -8,14 +8,15 @@
  *
  * The examiner has a connection of its own to an aggregator. Any other source it shares, and then
  * asks only while the screen has nothing to ask. */
-#include "aggregator/cli/top/session.h"
+#include "aggregator/cli/top/top.h"
 
+#include <curses.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/screen/terminal.h"
+#include "aggregator/cli/top/draw.h"
 #include "aggregator/cli/top/keys.h"
-#include "aggregator/cli/top/probes.h"
-#include "aggregator/cli/top/screen.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -117,10 +118,8 @@ static void ask(struct session *session, bool is_due)
 {
     struct top *top = &session->top;
     ask_for_screen(session, is_due);
-    Wire__Query request = WIRE__QUERY__INIT;
-    Wire__Moment moments[2];
-    period_apply(&top->period, &request, moments);
-    request.filter = top->views[0].filter;
+    Wire__Query request = QUERY(.filter = top->views[0].filter);
+    period_apply(&top->period, &request, (Wire__Moment[2]){0});
     examiner_aim(&top->examiner, &request);
     if (top->answer && !top->failure && !(source_is_shared(top) && session->asked))
         examiner_go_on(&top->examiner, period_is_live(&top->period));
@@ -173,7 +172,7 @@ static void on_key(void *context, int key)
 static void on_repaint(void *context)
 {
     struct session *session = context;
-    session->top.width = screen_width();
+    session->top.width = COLS;
     top_arrange(&session->top);
     draw(session);
 }
@@ -207,7 +206,7 @@ static bool open_terminal(struct session *session)
     session->terminal = terminal_open(&session->top.loop, &events, session, session->error);
     if (!session->terminal)
         return false;
-    session->top.width = screen_width();
+    session->top.width = COLS;
     uv_timer_start(&session->tick, on_tick, 0, 0);
     return true;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/detail.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -21,10 +22,8 @@ static Wire__Query *page_question(const struct top *top)
     filter.n_hosts = is_host || !row->uuid;
     filter.guests = row->uuid ? &row->uuid : &row->guest;
     filter.n_guests = !is_host;
-    Wire__Query scope = WIRE__QUERY__INIT;
-    Wire__Moment moments[2];
-    period_apply(&top->period, &scope, moments);
-    scope.filter = &filter;
+    Wire__Query scope = QUERY(.filter = &filter);
+    period_apply(&top->period, &scope, (Wire__Moment[2]){0});
     return detail_question(is_host, scope);
 }
 

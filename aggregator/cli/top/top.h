@@ -1,6 +1,8 @@
 /* The state of the screen. session.c keeps it fed, keys.c changes it and screen.c draws it. */
 #pragma once
 
+#include "aggregator/cli/preset.h"
+#include "aggregator/cli/query_options.h"
 #include "aggregator/cli/screen/menu.h"
 #include "aggregator/cli/top/examiner.h"
 #include "aggregator/cli/top/layout.h"
@@ -62,3 +64,24 @@ void top_show(struct top *top, enum shows shows, const Wire__Row *subject);
 void top_leave_view(struct top *top);
 void top_say(struct top *top, const char *text);
 void top_clear(struct top *top);
+
+/* choices.c. The menus of groupings, events and columns. */
+enum choice { CHOICE_GROUPING, CHOICE_EVENT, CHOICE_SORT, CHOICE_COLUMN };
+
+void choices_open(struct top *top, enum choice choice);
+void choices_sort(void *top, const char *column);
+
+/* probes.c. A view whose probes are off. */
+
+/* Says so, or is NULL if the probes are on wherever the view looks. The caller frees it. */
+char *probes_notice(const struct top *top);
+/* Asks the aggregator to turn them on for a while, and says how that went. */
+void probes_start(struct top *top);
+/* Turns off what is still on. Run the loop afterwards, to free it all. */
+void probes_stop(struct top *top);
+
+/* session.c. The full screen, from its first question until the user quits. */
+
+/* Fails if the first question does. After that, a failure is shown and tried again. */
+bool session_run(const struct query_options *options, const struct preset *preset, char **argv,
+                 struct error *error);

@@ -162,9 +162,9 @@ static bool narrow_by_label(struct view *view, const char *name, const Wire__Row
         return false;
     Wire__Filter *old = view->filter;
     SCOPED(scoped_array) Wire__Label **labels = NULL;
-    for (size_t index = 0; index < old->n_labels; index++)
-        if (strcmp(old->labels[index]->name, name) != 0)
-            arrput(labels, old->labels[index]);
+    repeated_each(other, old, labels)
+        if (strcmp(other->name, name) != 0)
+            arrput(labels, other);
     arrput(labels, &label);
     Wire__Filter changed = *old;
     changed.labels = labels;
@@ -257,7 +257,7 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
     selection->ledger = true;
     selection->facts =
         selection_lists_hosts(selection) || (preset && !selection_lists_keys(selection));
-    Wire__Query query = WIRE__QUERY__INIT;
+    Wire__Query query = QUERY(.filter = view->filter, .totals = true);
     bool is_counted = !event_kind(selection->event)->has_only_time && (!preset || preset->figures);
     selection->leading_key = is_counted && !preset && !report_groups_by(selection, "key");
     column_choice_provide(&view->columns, selection);
@@ -281,10 +281,7 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
         tables[index] = &selections[index];
     }
 
-    Wire__Moment moments[2];
-    period_apply(period, &query, moments);
-    query.filter = view->filter;
-    query.totals = true;
+    period_apply(period, &query, (Wire__Moment[2]){0});
     query.live = period_is_live(period) && period_is_momentary(period) && !query.until && !query.at;
     return message_copy(&query);
 }

@@ -40,10 +40,8 @@ static comparison_fn_t order_named(const char *name)
 bool code_check(const struct timeline *timeline, struct error *error)
 {
     const char *sort = timeline->options->selection.sort;
-    if (!order_named(sort))
-        return FAIL_WRONG_CALL(error, "--code sorts by count, time or address, not by '%s'", sort);
-    SCOPED(sheet_clear) struct sheet sheet = code_sheet(timeline);
-    return sheet_check(&sheet, error);
+    return order_named(sort) ||
+           FAIL_WRONG_CALL(error, "--code sorts by count, time or address, not by '%s'", sort);
 }
 
 static void add_row(struct code *code, const struct code_row *row)

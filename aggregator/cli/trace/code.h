@@ -37,7 +37,7 @@ struct code {
     bool has_old_agent;
 };
 
-/* Fails on a --sort or --columns that cannot be used. */
+/* Fails on a --sort that cannot be used. */
 bool code_check(const struct timeline *timeline, struct error *error);
 /* Takes an untrusted event, whose texts are the entry's. Returns false once it can take no more. */
 bool code_add(struct code *code, const struct entry *entry, const Wire__SingleEvent *event);
@@ -48,4 +48,5 @@ void code_clear(struct code *code);
 void code_name(struct code *code, struct outcome *outcome);
 /* code_output.c */
 struct sheet code_sheet(const struct timeline *timeline);
-void code_print(const struct timeline *timeline, const struct outcome *outcome);
+/* For people. The caller frees it. */
+char *code_summary(const struct code *code);

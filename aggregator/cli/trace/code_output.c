@@ -1,7 +1,6 @@
 /* The ranking of guest addresses as a sheet. */
 #include <inttypes.h>
 #include <math.h>
-#include <sys/param.h>
 
 #include "aggregator/cli/trace/code.h"
 #include "common/base/text.h"
@@ -23,10 +22,7 @@ static void fill(const struct sheet *sheet, size_t index, struct line *line)
     static const struct code_row blank = {{.host = NONE, .guest = NONE, .key = NONE}, .count = 1};
     const struct timeline *timeline = sheet->context;
     const struct code *code = timeline->code;
-    const struct code_row *row = &blank;
-    if (index != SHEET_BLANK)
-        row = &code->rows[timeline->options->selection.reverse ? arrlenu(code->rows) - 1 - index
-                                                               : index];
+    const struct code_row *row = index == SHEET_BLANK ? &blank : &code->rows[index];
     const struct site *site = &row->site;
     line_add_text(line, "host", timeline_text(timeline, site->host));
     line_add_text(line, "guest", timeline_text(timeline, site->guest))->style = FIELD_NAME;
@@ -49,29 +45,24 @@ static void fill(const struct sheet *sheet, size_t index, struct line *line)
 
 struct sheet code_sheet(const struct timeline *timeline)
 {
-    const struct query_options *options = timeline->options;
     const struct code *code = timeline->code;
-    bool for_people = options->format == FORMAT_TABLE;
-    size_t limit = for_people && !options->has_limit ? ROWS_FOR_PEOPLE : options->selection.limit;
-    struct sheet sheet = {fill,
-                          timeline,
-                          NULL,
-                          MIN(arrlenu(code->rows), limit ?: SIZE_MAX),
-                          options->format,
-                          .choice = &options->columns};
     bool has_several = false;
     array_each(row, code->rows)
         has_several |=
             row->site.host != code->rows->site.host || row->site.pid != code->rows->site.pid;
-    if (for_people)
-        sheet.columns =
-            text_format("%smode,address,%skey=REASON,count,share,time_ns=TIME,class",
-                        has_several ? "host,guest,pid," : "", code->symbols ? "function," : "");
-    return sheet;
+    SCOPED(scoped_free)
+    char *columns =
+        text_format("%smode,address,%skey=REASON,count,share,time_ns=TIME,class",
+                    has_several ? "host,guest,pid," : "", code->symbols ? "function," : "");
+    return query_options_sheet(timeline->options, fill, timeline, arrlenu(code->rows),
+                               ROWS_FOR_PEOPLE, columns);
 }
 
-static char *describe_modes(const struct code *code)
+char *code_summary(const struct code *code)
 {
+    if (!code->rows)
+        return text_copy("No exits. The guest was paused, halted or inside one exit throughout, or "
+                         "nothing interrupted it.");
     char *text = NULL;
     for (enum mode mode = 0; mode < MODES; mode++)
         if (code->counts[mode] || mode != MODE_UNKNOWN)
@@ -79,15 +70,4 @@ static char *describe_modes(const struct code *code)
                         text ? ", " : "Exits: ", mode_names[mode], code->counts[mode],
                         100 * share_of(code, code->counts[mode]));
     return text;
-}
-
-void code_print(const struct timeline *timeline, const struct outcome *outcome)
-{
-    const struct code *code = timeline->code;
-    SCOPED(sheet_clear) struct sheet sheet = code_sheet(timeline);
-    SCOPED(scoped_free)
-    char *summary = code->rows ? describe_modes(code)
-                               : text_copy("No exits. The guest was paused, halted or inside one "
-                                           "exit throughout, or nothing interrupted it.");
-    timeline_print_sheet(timeline, outcome, &sheet, arrlenu(code->rows), summary);
 }

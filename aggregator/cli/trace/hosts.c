@@ -1,4 +1,5 @@
-#include "aggregator/cli/trace/hosts.h"
+/* What the archive knows of the hosts of a trace, before and after it. */
+#include "aggregator/cli/trace/trace.h"
 
 #include <string.h>
 #include <unistd.h>

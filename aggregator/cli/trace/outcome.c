@@ -1,9 +1,9 @@
-#include "aggregator/cli/trace/outcome.h"
+/* What became of a trace on its hosts. */
+#include "aggregator/cli/trace/trace.h"
 
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/output/output.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
@@ -36,17 +36,11 @@ bool outcome_report(const struct outcome *outcome, struct error *error)
     return !outcome->failures || FAIL(error, "%s", arrlast(outcome->failures));
 }
 
-static void append_texts(json_t *array, char **texts)
-{
-    array_each(text, texts)
-        json_array_append_new(array, text_json(*text));
-}
-
 json_t *outcome_json(const struct outcome *outcome)
 {
-    json_t *array = json_array();
-    append_texts(array, outcome->notices);
-    append_texts(array, outcome->failures);
+    json_t *array = texts_json(outcome->notices);
+    array_each(failure, outcome->failures)
+        json_array_append_new(array, text_json(*failure));
     return array;
 }
 

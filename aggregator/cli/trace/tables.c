@@ -1,4 +1,5 @@
-#include "aggregator/cli/trace/tables.h"
+/* The result of a trace of probe sets: a table for each event, from one ordinary query. */
+#include "aggregator/cli/trace/trace.h"
 
 #include <stdio.h>
 
@@ -7,9 +8,7 @@
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
-#include "aggregator/cli/trace/hosts.h"
 #include "aggregator/cli/trace/wait_loop.h"
-#include "aggregator/query/query.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 

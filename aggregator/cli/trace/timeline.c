@@ -145,19 +145,6 @@ bool timeline_add(struct timeline *timeline, const char *host, const Wire__Trace
     return !timeline->is_full;
 }
 
-static void arrange(struct timeline *timeline)
-{
-    struct entry *entries = timeline->entries;
-    size_t count = 0;
-    if (!entries)
-        return;
-    array_each(entry, entries)
-        if (in_window(timeline, entry->start_ns))
-            entries[count++] = *entry;
-    arrsetlen(timeline->entries, count);
-    qsort(entries, count, sizeof *entries, order_named(timeline->options->selection.sort));
-}
-
 bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,
                      struct outcome *outcome, struct error *error)
 {
@@ -174,6 +161,12 @@ bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,
                text_format("the list was cut at the limit of %d single events; narrow it with "
                            "--min, --guest or --event",
                            LIMIT_ENTRIES));
-    arrange(timeline);
+    size_t count = 0;
+    array_each(entry, timeline->entries)
+        if (in_window(timeline, entry->start_ns))
+            timeline->entries[count++] = *entry;
+    if (timeline->entries)
+        arrsetlen(timeline->entries, count);
+    array_sort(timeline->entries, order_named(timeline->options->selection.sort));
     return true;
 }

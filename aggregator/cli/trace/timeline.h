@@ -3,7 +3,7 @@
 
 #include "aggregator/cli/output/sheet.h"
 #include "aggregator/cli/query_options.h"
-#include "aggregator/cli/trace/outcome.h"
+#include "aggregator/cli/trace/trace.h"
 #include "aggregator/query/filter.h"
 
 /* What is not known is NONE or TIME_UNKNOWN. The host, key and guest are texts of the roster. */
@@ -51,11 +51,9 @@ bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,
 bool timeline_read_files(struct timeline *timeline, const Wire__EventChoice *choice,
                          struct outcome *outcome, struct error *error);
 /* timeline_output.c */
-bool timeline_check_columns(const struct timeline *timeline, struct error *error);
-void timeline_print(const struct timeline *timeline, const struct outcome *outcome);
-/* Prints the first of `count` rows, with the window and the gaps. `summary` is for people, or NULL.
- */
+struct sheet timeline_sheet(const struct timeline *timeline, bool has_one_host);
+/* With the window and the gaps. `summary` is for people, or NULL. */
 void timeline_print_sheet(const struct timeline *timeline, const struct outcome *outcome,
-                          struct sheet *sheet, size_t count, const char *summary);
+                          struct sheet *sheet, const char *summary);
 /* A text of the roster, or NULL for NONE. */
 const char *timeline_text(const struct timeline *timeline, uint32_t number);

@@ -4,7 +4,6 @@
 
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
-#include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/trace/timeline.h"
 #include "common/base/text.h"
 #include "common/samples/observer.h"
@@ -31,9 +30,7 @@ static void fill(const struct sheet *sheet, size_t row, struct line *line)
 {
     static const struct entry blank = {.host = NONE, .key = NONE, .guest = NONE};
     const struct timeline *timeline = sheet->context;
-    size_t place =
-        timeline->options->selection.reverse ? arrlenu(timeline->entries) - 1 - row : row;
-    const struct entry *entry = row == SHEET_BLANK ? &blank : &timeline->entries[place];
+    const struct entry *entry = row == SHEET_BLANK ? &blank : &timeline->entries[row];
     struct field *start = line_add_integer(line, "start", UNIT_MOMENT, true, entry->start_ns);
     start->style = FIELD_KEY;
     if (sheet->format == FORMAT_TABLE)
@@ -54,23 +51,14 @@ static void fill(const struct sheet *sheet, size_t row, struct line *line)
         field->style |= FIELD_ESSENTIAL;
 }
 
-static struct sheet sheet_of(const struct timeline *timeline, bool has_one_host)
+struct sheet timeline_sheet(const struct timeline *timeline, bool has_one_host)
 {
-    const struct query_options *options = timeline->options;
-    size_t count = MIN(arrlenu(timeline->entries), options->selection.limit ?: SIZE_MAX);
-    struct sheet sheet = {fill,  timeline,        NULL,
-                          count, options->format, .choice = &options->columns};
-    if (options->format == FORMAT_TABLE)
-        sheet.columns =
-            text_format("start,%scpu,guest,pid,vcpu,delay_ns=delay,run_ns=run,event,class,key",
-                        has_one_host ? "" : "host,");
-    return sheet;
-}
-
-bool timeline_check_columns(const struct timeline *timeline, struct error *error)
-{
-    SCOPED(sheet_clear) struct sheet sheet = sheet_of(timeline, false);
-    return sheet_check(&sheet, error);
+    SCOPED(scoped_free)
+    char *columns =
+        text_format("start,%scpu,guest,pid,vcpu,delay_ns=delay,run_ns=run,event,class,key",
+                    has_one_host ? "" : "host,");
+    return query_options_sheet(timeline->options, fill, timeline, arrlenu(timeline->entries), 0,
+                               columns);
 }
 
 /* The window and the gaps, in the form that an answer's printers take. */
@@ -89,7 +77,7 @@ static Wire__Table table_of(const struct timeline *timeline, const struct outcom
 }
 
 void timeline_print_sheet(const struct timeline *timeline, const struct outcome *outcome,
-                          struct sheet *sheet, size_t count, const char *summary)
+                          struct sheet *sheet, const char *summary)
 {
     struct span window = outcome_window(outcome);
     Wire__Answer answer = WIRE__ANSWER__INIT;
@@ -98,26 +86,6 @@ void timeline_print_sheet(const struct timeline *timeline, const struct outcome 
     answer.end_ns = MAX(MIN(window.end_ns, timeline->window.end_ns), answer.start_ns);
     Wire__Table table = table_of(timeline, outcome);
 
-    if (timeline->options->format == FORMAT_JSON) {
-        json_t *head = output_json_window(&answer, &table);
-        json_object_set_new(head, "notices", outcome_json(outcome));
-        sheet_print_json(sheet, head);
-    } else if (timeline->options->format == FORMAT_CSV) {
-        output_sheet_csv(&answer, &table, sheet);
-    } else {
-        output_window(stdout, &answer);
-        sheet_print_text(stdout, sheet);
-        if (sheet->row_count < count)
-            printf("(%zu more)\n", count - sheet->row_count);
-        if (summary)
-            paragraph_print(stdout, 2, "%s", summary);
-        output_gaps(stdout, &table);
-    }
-}
-
-void timeline_print(const struct timeline *timeline, const struct outcome *outcome)
-{
-    SCOPED(sheet_clear) struct sheet sheet = sheet_of(timeline, arrlen(outcome->spans) == 1);
-    timeline_print_sheet(timeline, outcome, &sheet, arrlenu(timeline->entries),
-                         sheet.row_count ? NULL : "(no events)");
+    output_sheet(&answer, &table, sheet, json_pack("{so}", "notices", outcome_json(outcome)),
+                 summary);
 }

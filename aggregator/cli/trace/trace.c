@@ -12,9 +12,8 @@
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/trace/code.h"
-#include "aggregator/cli/trace/follow.h"
-#include "aggregator/cli/trace/hosts.h"
-#include "aggregator/cli/trace/tables.h"
+#include "aggregator/cli/trace/timeline.h"
+#include "aggregator/cli/trace/trace.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/model/trace_request.h"
@@ -201,7 +200,11 @@ static bool list_events(const struct wish *wish, const struct query_options *opt
     SCOPED(code_clear) struct code code = {wish->guest_kallsyms, .by_function = wish->by};
     SCOPED(timeline_clear) struct timeline timeline = {0};
     if (!timeline_open(&timeline, options, wish->code ? &code : NULL, error) ||
-        !(wish->code ? code_check : timeline_check_columns)(&timeline, error) ||
+        (wish->code && !code_check(&timeline, error)))
+        return false;
+    SCOPED(sheet_clear)
+    struct sheet blank = wish->code ? code_sheet(&timeline) : timeline_sheet(&timeline, false);
+    if (!sheet_check(&blank, error) ||
         !(options->source.inputs ? timeline_read_files(&timeline, &choice, outcome, error)
                                  : run(options, request, &timeline, outcome, error)))
         return false;
@@ -210,7 +213,14 @@ static bool list_events(const struct wish *wish, const struct query_options *opt
     if (!(wish->code ? code_finish(&timeline, outcome, error)
                      : timeline_finish(&timeline, &choice, outcome, error)))
         return false;
-    (wish->code ? code_print : timeline_print)(&timeline, outcome);
+    SCOPED(sheet_clear)
+    struct sheet sheet =
+        wish->code ? code_sheet(&timeline) : timeline_sheet(&timeline, arrlen(outcome->spans) == 1);
+    SCOPED(scoped_free) char *summary = wish->code ? code_summary(&code) : NULL;
+    timeline_print_sheet(&timeline, outcome, &sheet,
+                         summary
+                             ?: sheet.row_count ? NULL
+                                                : "(no events)");
     return true;
 }
 

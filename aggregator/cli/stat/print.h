@@ -1,5 +1,4 @@
-/* The output of -l and -L: a header, then a line for each period. Each line is written whole and
- * at once, so the log is complete whenever the program ends. */
+/* The modes that print. */
 #pragma once
 
 #include "aggregator/cli/stat/options.h"
@@ -7,7 +6,7 @@
 /* Stands for a count that is not known. In CSV the cell is empty. */
 #define UNKNOWN_COUNT "nan"
 
-/* Starts as zeros but for `options`. */
+/* logbook.c, for -l and -L. It starts as zeros but for `options`. */
 struct logbook {
     const struct stat_options *options;
     int descriptor;
@@ -24,3 +23,9 @@ bool logbook_add(struct logbook *logbook, const Wire__Answer *answer, struct err
 /* After that, adds a line for a period that has just been lost. */
 bool logbook_skip(struct logbook *logbook, const char *reason, struct error *error);
 void logbook_clear(struct logbook *logbook);
+
+/* batch.c. The output of -1 and of -f help. */
+
+/* Fails if the answer has a gap, since this layout cannot show one. */
+bool batch_print(const struct stat_options *options, const Wire__Answer *answer,
+                 struct error *error);
