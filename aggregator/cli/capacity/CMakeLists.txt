@@ -8,7 +8,6 @@ add_library(capacity STATIC
     page_chart.c
     place.c
     purchase.c
-    purchase_output.c
     survey.c
     tables.c
     text.c

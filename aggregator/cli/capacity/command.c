@@ -14,6 +14,7 @@
 
 #include "aggregator/cli/capacity/wording.h"
 #include "aggregator/cli/fleet_window.h"
+#include "common/base/order.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -27,10 +28,8 @@ struct call {
 static void call_clear(struct call *call)
 {
     struct capacity_plan *plan = &call->plan;
-    array_each(group, plan->groups) {
-        purchase_free(group->purchase);
+    array_each(group, plan->groups)
         place_clear(group);
-    }
     array_each(usage, plan->usages)
         free(usage->name);
     array_each(host, plan->hosts)
@@ -77,7 +76,7 @@ static bool parse_plan_end(const char *text, void *field, struct error *error)
     if (!option_moment(text, end, error))
         return false;
     return !end->moment.relative ||
-           (quantity_parse_duration(text, &ahead_ns, error) && ahead_ns >= DAY_NS) ||
+           (quantity_parse_duration(text, &ahead_ns, error) && ahead_ns >= NS_PER_DAY) ||
            FAIL_WRONG_CALL(error, "'%s' is not a date, or a day or more ahead such as 26w", text);
 }
 
@@ -114,7 +113,7 @@ static bool find_last_day(struct call *call, struct error *error)
 {
     const struct terms *terms = &call->plan.terms;
     const Wire__Moment *end = &call->plan_end.moment;
-    double days = (double)(end->relative ? end->ns : end->ns - terms_day_ns(terms, 0)) / DAY_NS;
+    double days = (double)(end->relative ? end->ns : end->ns - terms_day_ns(terms, 0)) / NS_PER_DAY;
     call->plan.last_day = (int)ceil(days);
     return days > 0 || FAIL_WRONG_CALL(error, "--plan needs a date after the data ends, on %s",
                                        DAY_TEXT(terms, 0));
@@ -144,10 +143,8 @@ static int compare_usages(const void *left, const void *right)
 {
     const struct usage *one = left;
     const struct usage *other = right;
-    double first = fmax(one->now[USAGE_CORES], -1);
-    double second = fmax(other->now[USAGE_CORES], -1);
-    int order = (first < second) - (first > second);
-    return order ? order : strverscmp(one->name, other->name);
+    return COMPARE(fmax(other->now[USAGE_CORES], -1), fmax(one->now[USAGE_CORES], -1))
+               ?: strverscmp(one->name, other->name);
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -161,13 +158,10 @@ static int compare_hosts(const void *left, const void *right, void *context)
     const struct place *one = left;
     const struct place *other = right;
     int order = 0;
-    if (call->sort != FIGURE_COUNT) {
-        double first = fmax(one->levels[call->sort].p95, -1);
-        double second = fmax(other->levels[call->sort].p95, -1);
-        order = (first < second) - (first > second);
-    }
-    order = order ? order : strverscmp(one->row->host, other->row->host);
-    order = order ? order : compare_groups(one, other);
+    if (call->sort != FIGURE_COUNT)
+        order =
+            COMPARE(fmax(other->levels[call->sort].p95, -1), fmax(one->levels[call->sort].p95, -1));
+    order = order ?: strverscmp(one->row->host, other->row->host) ?: compare_groups(one, other);
     return call->plan.options.selection.reverse ? -order : order;
 }
 
@@ -177,29 +171,14 @@ static int compare_guests(const void *left, const void *right)
     const struct oversized *other = right;
     double first = one->vcpus - one->row->peak_guest_cores;
     double second = other->vcpus - other->row->peak_guest_cores;
-    int order = (first < second) - (first > second);
-    return order ? order : strverscmp(one->row->guest ?: "", other->row->guest ?: "");
+    return COMPARE(second, first) ?: strverscmp(one->row->guest ?: "", other->row->guest ?: "");
 }
 
 static int compare_gaps(const void *left, const void *right)
 {
     const Wire__Hole *one = *(const Wire__Hole *const *)left;
     const Wire__Hole *other = *(const Wire__Hole *const *)right;
-    int order = (one->start_ns > other->start_ns) - (one->start_ns < other->start_ns);
-    return order ? order : strcmp(one->host, other->host);
-}
-
-static void put_in_order(struct call *call)
-{
-    struct capacity_plan *plan = &call->plan;
-    qsort(plan->groups, arrlenu(plan->groups), sizeof *plan->groups, compare_groups);
-    qsort_r(plan->hosts, arrlenu(plan->hosts), sizeof *plan->hosts, compare_hosts, call);
-    if (plan->oversized)
-        qsort(plan->oversized, arrlenu(plan->oversized), sizeof *plan->oversized, compare_guests);
-    if (plan->usages)
-        qsort(plan->usages, arrlenu(plan->usages), sizeof *plan->usages, compare_usages);
-    if (plan->gaps.gaps)
-        qsort(plan->gaps.gaps, plan->gaps.n_gaps, sizeof *plan->gaps.gaps, compare_gaps);
+    return COMPARE(one->start_ns, other->start_ns) ?: strcmp(one->host, other->host);
 }
 
 #define AT(field) .offset = offsetof(struct call, field)
@@ -255,7 +234,12 @@ bool capacity_command(int argc, char **argv, struct error *error)
     call.plan.last_day = call.plan_end.given; /* so that its fields are known to --columns */
     if (!check(&call, error) || !plan_survey(&call.plan, error) || !look_ahead(&call, error))
         return false;
-    put_in_order(&call);
+    array_sort(call.plan.groups, compare_groups);
+    qsort_r(call.plan.hosts, arrlenu(call.plan.hosts), sizeof *call.plan.hosts, compare_hosts,
+            &call);
+    array_sort(call.plan.oversized, compare_guests);
+    array_sort(call.plan.usages, compare_usages);
+    array_sort(call.plan.gaps.gaps, compare_gaps);
     printers[options->format](&call.plan);
     return true;
 }

@@ -1,10 +1,12 @@
-#include "aggregator/cli/capacity/failover.h"
+/* Whether each guest finds room on another host, whichever one host fails. */
+#include "aggregator/cli/capacity/inventory.h"
 
 #include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/base/memory.h"
+#include "common/base/order.h"
 
 /* In a large group, this many of the emptiest hosts usually take all guests of another. */
 enum { EMPTIEST = 64 };
@@ -23,7 +25,7 @@ static int compare_fullest_first(const void *left, const void *right, void *rati
     double excess = one->fit.allocated.memory_bytes - other->fit.allocated.memory_bytes -
                     ((const struct fit_ratios *)ratios)->memory *
                         (one->fit.size.memory_bytes - other->fit.size.memory_bytes);
-    return excess != 0 ? (excess < 0) - (excess > 0) : strverscmp(one->name, other->name);
+    return COMPARE(0, excess) ?: strverscmp(one->name, other->name);
 }
 
 /* Tries the machines from `first` on, but for the lost one. Guests move in only if none is lost. */

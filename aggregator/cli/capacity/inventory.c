@@ -23,10 +23,9 @@ void inventory_take(struct inventory *inventory, const Wire__Table *hosts,
                     const Wire__Table *guests)
 {
     inventory->guests = guests;
-    for (size_t index = 0; index < hosts->n_rows; index++)
-        if (hosts->rows[index]->host && hosts->rows[index]->has_current_guests)
-            machine_named(inventory, hosts->rows[index]->host)->fit.allocated =
-                (struct fit_size){0};
+    repeated_each(row, hosts, rows)
+        if (row->host && row->has_current_guests)
+            machine_named(inventory, row->host)->fit.allocated = (struct fit_size){0};
     repeated_each(row, guests, rows) {
         if (!row->host || !row->current_guests)
             continue;

@@ -33,3 +33,17 @@ struct machine inventory_find(struct inventory *inventory, const char *host);
 void inventory_clear(struct inventory *inventory);
 
 struct fit_size inventory_size_of_guest(const Wire__Row *row);
+
+/* failover.c. Whether each guest finds room on another host, whichever one host fails. */
+
+/* The first failure that strands guests, trying the fullest host first. */
+struct failover {
+    size_t stranded;       /* guests; zero if there is no such failure */
+    const char *lost_host; /* NULL if they find no room even with every host up */
+    struct sized_guest largest;
+};
+
+/* Both arrays are growable. The homeless are placed before any host fails. A host whose allocation
+ * is not known is left out. */
+struct failover failover_check(const struct machine *machines, const struct sized_guest *homeless,
+                               struct fit_ratios ratios);

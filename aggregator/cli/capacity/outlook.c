@@ -1,4 +1,5 @@
-#include "aggregator/cli/capacity/outlook.h"
+/* When a group reaches each of its limits, and which it reaches first. */
+#include "aggregator/cli/capacity/place.h"
 
 #include <math.h>
 
@@ -21,7 +22,7 @@ void outlook_forecast(struct place *group, const struct terms *terms)
 {
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
         struct forecast *forecast = group->forecasts[resource] = NEW(struct forecast);
-        if (terms->step_ns == HOUR_NS && !isnan(group->demand[resource]))
+        if (terms->step_ns == NS_PER_HOUR && !isnan(group->demand[resource]))
             forecast_make(forecast, group->series[resource], terms->step_count);
         if (resource_is_allocation(resource))
             start_from_today(forecast, group->demand[resource],

@@ -2,9 +2,7 @@
  * it. */
 #include <stdio.h>
 
-#include "aggregator/cli/capacity/page_chart.h"
-#include "aggregator/cli/capacity/purchase_output.h"
-#include "aggregator/cli/capacity/tables.h"
+#include "aggregator/cli/capacity/place.h"
 #include "aggregator/cli/capacity/wording.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
@@ -14,31 +12,30 @@ enum { SHORT_TABLE_ROWS = 20 };
 
 static void print_warnings(const struct capacity_plan *plan)
 {
-    SCOPED(scoped_free) char *gaps = cell_of_gaps(&plan->gaps);
-    SCOPED(scoped_free) char *incomplete = text_format("The data is incomplete: %s.", gaps ?: "");
-    SCOPED(scoped_free)
-    char *origin = text_format("This report rests on %s data, not on a fleet as it was measured.",
-                               plan->origin ?: "");
     if (plan->origin)
-        html_print(HTML_WARNING, "%s", origin);
+        html_print(HTML_WARNING, "This report rests on %s data, not on a fleet as it was measured.",
+                   plan->origin);
     SCOPED(scoped_free) char *what_if = wording_what_if(plan);
     if (what_if)
         html_print(HTML_WARNING, "%s", what_if);
+    SCOPED(scoped_free) char *gaps = cell_of_gaps(&plan->gaps);
     if (gaps)
-        html_print(HTML_NOTE, "%s", incomplete);
+        html_print(HTML_NOTE, "The data is incomplete: %s.", gaps);
 }
 
-static char *date_text(const struct capacity_plan *plan, const struct place *group,
-                       struct limit limit, enum edge edge)
+static void add_date(struct line *line, const char *name, const struct capacity_plan *plan,
+                     const struct place *group, enum edge edge)
 {
+    struct limit limit = outlook_first_limit(group);
     const struct outlook *outlook = outlook_of(group, limit);
-    if (!outlook || outlook->state != OUTLOOK_FORECAST)
-        return text_copy(limit.kind != LIMIT_NONE && edge == EDGE_MIDDLE ? "now" : "-");
-    int day = outlook->days[edge];
-    SCOPED(scoped_free)
-    char *date =
-        wording_day(&plan->terms, day < 0 ? (int)group->forecasts[limit.resource]->days : day);
-    return text_format("%s%s", day < 0 ? "after " : "", date);
+    const char *text = limit.kind != LIMIT_NONE && edge == EDGE_MIDDLE ? "now" : "-";
+    if (outlook && outlook->state == OUTLOOK_FORECAST) {
+        int day = outlook->days[edge] < 0 ? (int)group->forecasts[limit.resource]->days
+                                          : outlook->days[edge];
+        text = line_keep(line, text_format("%s%s", outlook->days[edge] < 0 ? "after " : "",
+                                           DAY_TEXT(&plan->terms, day)));
+    }
+    line_add_text(line, name, text)->style = FIELD_RIGHT;
 }
 
 static void fill_summary(const struct sheet *sheet, size_t row, struct line *line)
@@ -54,12 +51,9 @@ static void fill_summary(const struct sheet *sheet, size_t row, struct line *lin
     line_add_text(line, "Outlook", line_keep(line, wording_verdict(plan, group)))->style =
         is_reached ? FIELD_ALARM : 0;
     line_add_text(line, "First limit", wording_limit(first));
-    line_add_text(line, "Around", line_keep(line, date_text(plan, group, first, EDGE_MIDDLE)))
-        ->style = FIELD_RIGHT;
-    line_add_text(line, "Earliest", line_keep(line, date_text(plan, group, first, EDGE_HIGH)))
-        ->style = FIELD_RIGHT;
-    line_add_text(line, "Latest", line_keep(line, date_text(plan, group, first, EDGE_LOW)))->style =
-        FIELD_RIGHT;
+    add_date(line, "Around", plan, group, EDGE_MIDDLE);
+    add_date(line, "Earliest", plan, group, EDGE_HIGH);
+    add_date(line, "Latest", plan, group, EDGE_LOW);
     line_add_text(line, "Can it lose a host?", answers[outlook_can_lose_host(group)]);
 }
 
@@ -86,11 +80,9 @@ static void print_key(void)
 
 static void print_group(const struct capacity_plan *plan, const struct place *group)
 {
-    SCOPED(scoped_free)
-    char *title = text_format("%s: %u host%s%s%s", group->group, group->hosts, PLURAL(group->hosts),
-                              group->origin ? ", " : "", group->origin ?: "");
     fputs("<section>", stdout);
-    html_print("h2", "%s", title);
+    html_print("h2", "%s: %u host%s%s%s", group->group, group->hosts, PLURAL(group->hosts),
+               group->origin ? ", " : "", group->origin ?: "");
     SCOPED(text_free_all) char **losses = wording_losses(plan, group);
     array_each(loss, losses)
         html_print("p", "%s", *loss);
@@ -105,27 +97,15 @@ static void print_group(const struct capacity_plan *plan, const struct place *gr
     puts("</div></section>");
 }
 
-static void print_section(struct section *section)
+static void print_section(const char *title, struct sheet *sheet, const char *note)
 {
     /* A short table is not split between pages. */
-    bool is_short = section->sheet.row_count < SHORT_TABLE_ROWS;
+    bool is_short = sheet->row_count < SHORT_TABLE_ROWS;
     fputs(is_short ? "<section>" : "<div>", stdout);
-    html_print("h2", "%s", section->title);
-    html_print(HTML_NOTE, "%s", section->note);
-    html_print_sheet(&section->sheet);
-    if (section->left_out)
-        printf("<p class=\"note\">%zu more are left out.</p>\n", section->left_out);
+    html_print("h2", "%s", title);
+    html_print(HTML_NOTE, "%s", note);
+    html_print_sheet(sheet);
     puts(is_short ? "</section>" : "</div>");
-}
-
-static void print_purchases(const struct capacity_plan *plan)
-{
-    array_each(group, plan->groups) {
-        SCOPED(scoped_free) char *purchase = purchase_text(plan, group);
-        SCOPED(scoped_free) char *text = text_format("%s: %s", group->group, purchase ?: "");
-        if (purchase)
-            html_print("p", "%s", text);
-    }
 }
 
 void plan_print_page(const struct capacity_plan *plan)
@@ -138,18 +118,17 @@ void plan_print_page(const struct capacity_plan *plan)
     struct sheet summary = {fill_summary, plan, .row_count = arrlenu(plan->groups)};
     html_print("h2", "Summary");
     html_print_sheet(&summary);
-    print_purchases(plan);
-    SCOPED(sections_free) struct section *sections = sections_make(plan);
-    array_each(section, sections)
-        if (section->sheet.row_count && section->leads)
-            print_section(section);
+    array_each(group, plan->groups) {
+        SCOPED(scoped_free) char *purchase = wording_purchase(plan, group);
+        if (purchase)
+            html_print("p", "%s: %s", group->group, purchase);
+    }
+    tables_print_demand(plan, print_section);
     print_key();
     array_each(group, plan->groups)
         if (group->hosts)
             print_group(plan, group);
-    array_each(section, sections)
-        if (section->sheet.row_count && !section->leads)
-            print_section(section);
+    tables_print_hosts(plan, print_section);
     printf("<h2>How to read this</h2>\n<p>A resource runs out when its busy hours reach the "
            "threshold: the busiest 5%% of a week's hours are then at or above it. \"Is at\" gives "
            "that figure for %s. A forecast carries the trend forward and allows for daily and "

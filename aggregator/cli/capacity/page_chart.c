@@ -1,4 +1,5 @@
-#include "aggregator/cli/capacity/page_chart.h"
+/* A group's use of one resource, past and forecast, as SVG. It holds no untrusted text. */
+#include "aggregator/cli/capacity/place.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -57,7 +58,7 @@ static void print_past(const struct chart *chart)
 {
     const struct terms *terms = chart->terms;
     bool is_long = (int64_t)terms->step_count * terms->step_ns > 2 * WEEK_NS;
-    size_t length = is_long ? MAX(DAY_NS / terms->step_ns, 1) : 1;
+    size_t length = is_long ? MAX(NS_PER_DAY / terms->step_ns, 1) : 1;
     for (size_t end = terms->step_count; end > 0; end -= MIN(length, end)) {
         size_t first = end - MIN(length, end);
         struct levels levels = levels_of(chart->used + first, end - first);

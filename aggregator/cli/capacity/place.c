@@ -19,34 +19,79 @@ const char *const condition_names[] = {
     [CONDITION_GONE] = "gone",
 };
 
-/* Of the hosts that belonged to a group in one step. Each weighs as many as it has threads. */
+/* For each step, of the hosts that belonged to a group in it. Each weighs as many as it has
+ * threads. */
 struct step_sums {
-    double weight;
-    double size[HARDWARE_COUNT];
-    double amounts[LOAD_COUNT];
-    double reporting[LOAD_COUNT]; /* the weight behind each */
+    double *weight;
+    double *size[HARDWARE_COUNT];
+    double *amounts[LOAD_COUNT];
+    double *reporting[LOAD_COUNT]; /* the weight behind each */
+    double room[];
 };
 
-static double figure_of(enum figure figure, const double *amounts, const double *size)
+static struct step_sums *step_sums_new(size_t count)
 {
-    const double divisors[] = {[PER_NOTHING] = 1,
-                               [PER_THREAD] = size[RESOURCE_CPU],
-                               [PER_BYTE] = size[RESOURCE_MEMORY],
-                               [PER_VCPU] = amounts[LOAD_VCPUS]};
-    double value = amounts[figure_kinds[figure].amount] / divisors[figure_kinds[figure].per];
-    return isfinite(value) ? value : NAN;
+    struct step_sums *sums = memory_zeroed(1, sizeof *sums + (1 + HARDWARE_COUNT + 2 * LOAD_COUNT) *
+                                                                 count * sizeof(double));
+    double *next = sums->weight = sums->room;
+    for (enum resource resource = 0; resource < HARDWARE_COUNT; resource++)
+        sums->size[resource] = next += count;
+    for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
+        sums->amounts[amount] = next += count;
+        sums->reporting[amount] = next += count;
+    }
+    return sums;
 }
 
-static void sum_up(struct place *place, const struct step_sums *steps, const struct terms *terms)
+static double divide(double amount, double divisor)
 {
-    size_t count = terms->step_count;
-    size_t recent = MIN(count, (size_t)MAX(WEEK_NS / terms->step_ns, 1));
-    SCOPED(scoped_free) double *series = memory_zeroed(count + 1, sizeof *series);
+    return isfinite(amount / divisor) ? amount / divisor : NAN;
+}
+
+static double divisor_of(const struct place *host, enum figure figure)
+{
+    const double divisors[] = {[PER_NOTHING] = 1,
+                               [PER_THREAD] = host->size[RESOURCE_CPU],
+                               [PER_BYTE] = host->size[RESOURCE_MEMORY],
+                               [PER_VCPU] = NAN};
+    return divisors[figure_kinds[figure].per];
+}
+
+static void measure(const double *series, const struct terms *terms, struct levels *levels,
+                    double *recent)
+{
+    size_t week = MIN(terms->step_count, (size_t)MAX(WEEK_NS / terms->step_ns, 1));
+    *levels = levels_of(series, terms->step_count);
+    *recent = levels_quantile(series + terms->step_count - week, week, 0.95);
+}
+
+/* A host's size is the same in each step, so its shares follow from the levels of its amounts. */
+static void sum_up(struct place *place, double *const amounts[LOAD_COUNT],
+                   const struct terms *terms)
+{
+    struct levels levels[LOAD_ALLOCATED_BYTES];
+    double recent[LOAD_ALLOCATED_BYTES];
+    for (enum load_kind amount = 0; amount < LENGTH(levels); amount++)
+        measure(amounts[amount], terms, &levels[amount], &recent[amount]);
+    const double *const divisors[] = {
+        [PER_THREAD] = place->sums ? place->sums->size[RESOURCE_CPU] : NULL,
+        [PER_BYTE] = place->sums ? place->sums->size[RESOURCE_MEMORY] : NULL,
+        [PER_VCPU] = amounts[LOAD_VCPUS]};
+    SCOPED(scoped_free) double *series = memory_zeroed(terms->step_count, sizeof *series);
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
-        for (size_t step = 0; step < count; step++)
-            series[step] = figure_of(figure, steps[step].amounts, steps[step].size);
-        place->levels[figure] = levels_of(series, count);
-        place->recent[figure] = levels_quantile(series + count - recent, recent, 0.95);
+        enum load_kind amount = figure_kinds[figure].amount;
+        const double *by_step = divisors[figure_kinds[figure].per];
+        if (by_step) {
+            for (size_t step = 0; step < terms->step_count; step++)
+                series[step] = divide(amounts[amount][step], by_step[step]);
+            measure(series, terms, &place->levels[figure], &place->recent[figure]);
+            continue;
+        }
+        double divisor = divisor_of(place, figure);
+        place->levels[figure] = (struct levels){divide(levels[amount].mean, divisor),
+                                                divide(levels[amount].p95, divisor),
+                                                divide(levels[amount].peak, divisor)};
+        place->recent[figure] = divide(recent[amount], divisor);
     }
     for (enum resource resource = 0; resource < HARDWARE_COUNT; resource++)
         place->demand[resource] = place->recent[resource_kinds[resource].used];
@@ -111,57 +156,64 @@ static void describe_host(struct place *host, const Wire__Row *row)
     host->size[RESOURCE_CPU] = known(row->facts->cpus_online);
     host->size[RESOURCE_MEMORY] = known((double)row->facts->memory_bytes);
     host->largest[RESOURCE_CPU] = host->largest[RESOURCE_MEMORY] = NAN;
-    double worst[LENGTH(worst_seconds)];
-    for (enum load_kind amount = 0; amount < LENGTH(worst); amount++) {
-        struct value value = column_value(column_named(worst_seconds[amount].column), row);
-        worst[amount] = value.kind == VALUE_NULL ? NAN : value.real / worst_seconds[amount].unit;
-    }
-    /* The worst seconds of two amounts need not be the same one. */
-    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
+    /* The worst seconds of two amounts need not be the same one, so none is divided by another. */
+    for (enum figure figure = 0; figure < FIGURE_COUNT; figure++) {
+        const struct worst_second *worst = &worst_seconds[figure_kinds[figure].amount];
+        struct value value = column_value(column_named(worst->column), row);
         host->worst_second[figure] =
-            figure_kinds[figure].per == PER_VCPU ? NAN : figure_of(figure, worst, host->size);
+            value.kind == VALUE_NULL ? NAN
+                                     : divide(value.real / worst->unit, divisor_of(host, figure));
+    }
 }
 
-static bool is_heard(const struct step_sums *step)
+static bool is_heard(double *const amounts[LOAD_COUNT], size_t step)
 {
     bool heard = false;
     for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++)
-        heard |= !isnan(step->amounts[amount]);
+        heard |= !isnan(amounts[amount][step]);
     return heard;
 }
 
-static double part_of_step(const Wire__History *parts, size_t place, double if_absent)
+/* Puts a history on the terms' steps. */
+static void read_steps(double *series, size_t count, const Wire__History *history, size_t first,
+                       double if_absent)
 {
-    return parts && place < parts->n_values ? parts->values[place] : if_absent;
+    size_t length = history ? history->n_values : 0;
+    for (size_t step = 0; step < count; step++)
+        series[step] = first + step < length ? history->values[first + step] : if_absent;
 }
 
 /* A host belongs to the group from its first data, or from a silence that leads up to that. One
  * that is gone is not missed after its last. */
-static void add_steps(struct step_sums *sums, const struct step_sums *steps, size_t count,
-                      const struct member *member)
+static void add_steps(struct step_sums *sums, const struct place *host,
+                      double *const amounts[LOAD_COUNT], size_t count, const struct member *member)
 {
     size_t first = 0;
-    while (first < count && !is_heard(&steps[first]))
+    while (first < count && !is_heard(amounts, first))
         first++;
-    while (member->is_gone && count > first && !is_heard(&steps[count - 1]))
+    while (member->is_gone && count > first && !is_heard(amounts, count - 1))
         count--;
     if (first <= member->silent_steps && !(member->is_gone && first == count))
         first = 0;
+    SCOPED(scoped_free) double *vacant = memory_zeroed(2 * count + 1, sizeof *vacant);
+    double *held = vacant + count;
+    read_steps(vacant, count, member->row->vacancy, member->first_step, 0);
+    read_steps(held, count, member->row->tenure, member->first_step, 1);
+    double weight = fmax(host->size[RESOURCE_CPU], 1);
     for (size_t step = first; step < count; step++) {
-        double weight = fmax(steps[step].size[RESOURCE_CPU], 1);
-        sums[step].weight += weight;
+        sums->weight[step] += weight;
         for (enum resource resource = 0; resource < HARDWARE_COUNT; resource++)
-            sums[step].size[resource] += steps[step].size[resource];
+            sums->size[resource][step] += host->size[resource];
         /* What it had before it went away may count on other hosts now. */
-        double vacant = part_of_step(member->row->vacancy, step + member->first_step, 0);
-        double held =
-            fmin(part_of_step(member->row->tenure, step + member->first_step, 1), 1 - vacant);
-        for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
-            bool is_known = !isnan(steps[step].amounts[amount]);
-            sums[step].amounts[amount] += is_known ? held * steps[step].amounts[amount] : 0;
-            sums[step].reporting[amount] += weight * (vacant + (is_known ? held : 0));
-        }
+        held[step] = MIN(held[step], 1 - vacant[step]);
     }
+    for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++)
+        for (size_t step = first; step < count; step++) {
+            double value = amounts[amount][step];
+            sums->amounts[amount][step] += isnan(value) ? 0 : held[step] * value;
+            sums->reporting[amount][step] +=
+                weight * (vacant[step] + (isnan(value) ? 0 : held[step]));
+        }
 }
 
 void place_measure_group(struct place *group)
@@ -186,16 +238,14 @@ void place_add_host(struct place *group, struct place *host, const struct member
     const Wire__Row *row = member->row;
     bool is_gone = member->is_gone;
     describe_host(host, row);
-    SCOPED(scoped_free)
-    struct step_sums *steps = memory_zeroed(terms->step_count + 1, sizeof *steps);
-    for (size_t step = 0; step < terms->step_count; step++) {
-        memcpy(steps[step].size, host->size, sizeof host->size);
-        size_t place = step + member->first_step;
-        for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++)
-            steps[step].amounts[amount] =
-                place < row->load[amount]->n_values ? row->load[amount]->values[place] : NAN;
+    size_t count = terms->step_count;
+    SCOPED(scoped_free) double *room = memory_resize(NULL, LOAD_COUNT * count * sizeof *room);
+    double *amounts[LOAD_COUNT];
+    for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
+        amounts[amount] = room + amount * count;
+        read_steps(amounts[amount], count, row->load[amount], member->first_step, NAN);
     }
-    sum_up(host, steps, terms);
+    sum_up(host, amounts, terms);
     struct machine machine = member->machine;
     machine.fit.size = (struct fit_size){host->size[RESOURCE_CPU], host->size[RESOURCE_MEMORY]};
     machine.cores = host->cores;
@@ -209,11 +259,11 @@ void place_add_host(struct place *group, struct place *host, const struct member
     else if (strcmp(row->state ?: "", "silent") == 0)
         host->condition = CONDITION_SILENT;
     if (!group->sums) {
-        group->sums = memory_zeroed(terms->step_count + 1, sizeof *group->sums);
+        group->sums = step_sums_new(count);
         group->row = row;
     }
     group->origin = group->origin ?: host->origin;
-    add_steps(group->sums, steps, terms->step_count, member);
+    add_steps(group->sums, host, amounts, count, member);
     if (!is_gone)
         arrput(group->machines, machine);
 }
@@ -232,55 +282,46 @@ static double sum_allocation(const struct place *group, enum resource resource)
     return reporting / weight >= LEAST_REPORTING ? round(sum * (weight / reporting)) : NAN;
 }
 
-static void list_series(struct place *group, const struct terms *terms)
-{
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
-        group->series[resource] = memory_zeroed(terms->step_count + 1, sizeof(double));
-    for (size_t step = 0; step < terms->step_count; step++) {
-        const double *amounts = group->sums[step].amounts;
-        group->series[RESOURCE_CPU][step] = amounts[LOAD_BUSY_CORES];
-        group->series[RESOURCE_MEMORY][step] = amounts[LOAD_MEMORY_USED_BYTES];
-        group->series[RESOURCE_CPU_ALLOCATION][step] = amounts[LOAD_VCPUS];
-        group->series[RESOURCE_MEMORY_ALLOCATION][step] = amounts[LOAD_ALLOCATED_BYTES];
-    }
-}
-
 void place_finish_group(struct place *group, const struct terms *terms)
 {
     double expected = 0;
     double complete = 0;
-    for (struct step_sums *sums = group->sums; sums < group->sums + terms->step_count; sums++) {
+    const struct step_sums *sums = group->sums;
+    for (size_t step = 0; step < terms->step_count; step++) {
         for (enum load_kind amount = 0; amount < LOAD_COUNT; amount++) {
-            double reporting = sums->reporting[amount] / sums->weight;
-            sums->amounts[amount] =
-                reporting >= LEAST_REPORTING ? sums->amounts[amount] / reporting : NAN;
+            double reporting = sums->reporting[amount][step] / sums->weight[step];
+            sums->amounts[amount][step] /= reporting >= LEAST_REPORTING ? reporting : NAN;
         }
-        expected += sums->weight > 0;
-        complete += !isnan(sums->amounts[LOAD_BUSY_CORES]);
+        expected += sums->weight[step] > 0;
+        complete += !isnan(sums->amounts[LOAD_BUSY_CORES][step]);
     }
     group->coverage = complete / expected;
     for (enum figure figure = 0; figure < FIGURE_COUNT; figure++)
         group->worst_second[figure] = NAN;
     place_measure_group(group);
-    sum_up(group, group->sums, terms);
+    sum_up(group, sums->amounts, terms);
     for (enum resource resource = HARDWARE_COUNT; resource < RESOURCE_COUNT; resource++)
         group->demand[resource] = sum_allocation(group, resource);
-    list_series(group, terms);
+    group->series[RESOURCE_CPU] = sums->amounts[LOAD_BUSY_CORES];
+    group->series[RESOURCE_MEMORY] = sums->amounts[LOAD_MEMORY_USED_BYTES];
+    group->series[RESOURCE_CPU_ALLOCATION] = sums->amounts[LOAD_VCPUS];
+    group->series[RESOURCE_MEMORY_ALLOCATION] = sums->amounts[LOAD_ALLOCATED_BYTES];
 }
 
 void place_clear(struct place *place)
 {
     free(place->group);
+    if (place->purchase)
+        arrfree(place->purchase->orders);
+    free(place->purchase);
     free(place->sums);
     arrfree(place->machines);
     arrfree(place->homeless);
-    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        free(place->series[resource]);
+    for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++)
         free(place->forecasts[resource]);
-    }
 }
 
 int64_t terms_day_ns(const struct terms *terms, int day)
 {
-    return terms->first_step_ns + (int64_t)terms->step_count * terms->step_ns + day * DAY_NS;
+    return terms->first_step_ns + (int64_t)terms->step_count * terms->step_ns + day * NS_PER_DAY;
 }

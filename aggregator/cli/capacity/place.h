@@ -3,13 +3,11 @@
 
 #include "aggregator/analysis/forecast.h"
 #include "aggregator/analysis/levels.h"
-#include "aggregator/cli/capacity/failover.h"
 #include "aggregator/cli/capacity/figure.h"
+#include "aggregator/cli/capacity/inventory.h"
 #include "common/base/clock.h"
 
-#define HOUR_NS (3600 * NS_PER_SECOND)
-#define DAY_NS (24 * HOUR_NS)
-#define WEEK_NS (7 * DAY_NS)
+#define WEEK_NS (7 * NS_PER_DAY)
 
 enum { DAYS_A_MONTH = 30 };
 
@@ -65,15 +63,15 @@ struct place {
     struct outlook outlooks[RESOURCE_COUNT][LOSS_COUNT];
 
     /* The rest is of groups alone. */
-    struct step_sums *sums;         /* for each step */
-    double *series[RESOURCE_COUNT]; /* likewise */
+    struct step_sums *sums;               /* for each step */
+    const double *series[RESOURCE_COUNT]; /* likewise, inside those */
     struct forecast *forecasts[RESOURCE_COUNT];
     struct machine *machines;     /* a growable array of the hosts that are not gone */
     struct sized_guest *homeless; /* likewise, of guests that a what-if leaves without a host */
     bool is_fit_known;
     struct failover failover;
     struct machine new_host;   /* an empty one of the kind that it would get */
-    struct purchase *purchase; /* NULL unless a plan was asked for; the command frees it */
+    struct purchase *purchase; /* NULL unless a plan was asked for */
 };
 
 /* A host's row, whose load is not needed once it has been added. */
@@ -87,7 +85,7 @@ struct member {
 
 void place_add_host(struct place *group, struct place *host, const struct member *member,
                     const struct terms *terms);
-/* After its last host. Of its series, that of allocated memory is left unknown. */
+/* After its last host.  */
 void place_finish_group(struct place *group, const struct terms *terms);
 /* Sets a group's size from its machines. */
 void place_measure_group(struct place *group);
@@ -103,3 +101,55 @@ double place_limit(const struct place *place, enum resource resource, enum loss 
                    const struct terms *terms);
 /* The time that a forecast's day stands for. */
 int64_t terms_day_ns(const struct terms *terms, int day);
+
+/* outlook.c. When a group reaches each of its limits, and which it reaches first. */
+
+/* Makes the forecasts of a finished group. */
+void outlook_forecast(struct place *group, const struct terms *terms);
+/* Holds the demand and the forecasts against the limits, and tries each host's failure. */
+void outlook_judge(struct place *group, const struct terms *terms);
+
+struct limit {
+    enum { LIMIT_NONE, LIMIT_RESOURCE, LIMIT_GUEST_FIT } kind;
+    enum resource resource;
+    enum loss loss;
+};
+
+/* Of the limits that are reached, the gravest. Otherwise the one that is likely to be reached
+ * first, or else the first that may be. A group of one host has no margin for losing it. */
+struct limit outlook_first_limit(const struct place *group);
+/* The same of CPU and memory in use, with every host up. */
+struct limit outlook_first_used_up(const struct place *group);
+/* NULL unless the limit is a resource's. */
+const struct outlook *outlook_of(const struct place *group, struct limit limit);
+/* For scripts. NULL for none. */
+const char *limit_name(struct limit limit);
+
+enum answer { ANSWER_UNKNOWN, ANSWER_NO, ANSWER_YES };
+enum answer outlook_can_lose_host(const struct place *group);
+
+/* purchase.c. How many new hosts a group needs, and from when, to hold every limit with one host
+ * lost. */
+
+/* The hosts that may be needed within a month of each other. */
+struct order {
+    double hosts;
+    int days[EDGE_COUNT]; /* until that edge of the forecast needs the first of them, or -1 */
+    struct limit limit;   /* that calls for the first */
+};
+
+struct purchase {
+    enum { PURCHASE_UNKNOWN, PURCHASE_HOST_TOO_SMALL, PURCHASE_PLANNED } state;
+    int last_day; /* the one that was asked for, unless a forecast ends before it */
+    double hosts[EDGE_COUNT];
+    struct order *orders; /* a growable array, in order of time */
+};
+
+/* The group has been judged. A limit that is not known is left out. */
+struct purchase *purchase_plan(const struct place *group, const struct terms *terms, int last_day);
+
+/* page_chart.c. A group's use of one resource, past and forecast, as SVG. It holds no untrusted
+ * text. */
+
+/* Prints nothing if the use or the size is not known. */
+void page_chart_print(const struct terms *terms, const struct place *group, enum resource resource);

@@ -1,4 +1,5 @@
-#include "aggregator/cli/capacity/purchase.h"
+/* How many new hosts a group needs, and from when, to hold every limit with one host lost. */
+#include "aggregator/cli/capacity/place.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -132,11 +133,4 @@ struct purchase *purchase_plan(const struct place *group, const struct terms *te
     }
     list_orders(purchase, needs);
     return purchase;
-}
-
-void purchase_free(struct purchase *purchase)
-{
-    if (purchase)
-        arrfree(purchase->orders);
-    free(purchase);
 }

@@ -4,6 +4,7 @@
 #include <strings.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/capacity/plan.h"
 #include "aggregator/cli/fleet_window.h"
 #include "aggregator/cli/history/step.h"
@@ -17,8 +18,8 @@ enum {
     MOST_HOSTS_A_QUESTION = 1000,
 };
 
-#define DEFAULT_SPAN_NS (90 * DAY_NS)
-#define GONE_AFTER_NS DAY_NS
+#define DEFAULT_SPAN_NS (90 * NS_PER_DAY)
+#define GONE_AFTER_NS NS_PER_DAY
 #define INVENTORY_SPAN_NS (300 * NS_PER_SECOND)
 #define OPEN_WITHIN_NS (60 * NS_PER_SECOND)
 
@@ -70,17 +71,17 @@ static bool find_host_labels(struct survey *survey, struct error *error)
     struct capacity_plan *plan = survey->plan;
     struct query_options *options = &plan->options;
     const Wire__Table *hosts = survey->fleet.hosts->tables[0];
-    array_each(label, plan->by)
-        if (has_label(hosts, *label))
-            arrput(plan->host_labels, *label);
+    array_each(by, plan->by)
+        if (has_label(hosts, *by))
+            arrput(plan->host_labels, *by);
     options->selection.by = plan->host_labels;
     options->selection.n_by = arrlenu(plan->host_labels);
-    for (size_t index = 0; index < options->filter.n_labels; index++)
-        if (!has_label(hosts, options->filter.labels[index]->name))
+    repeated_each(label, &options->filter, labels)
+        if (!has_label(hosts, label->name))
             return FAIL_WRONG_CALL(error,
                                    "capacity filters by the labels of hosts, and none has '%s'; "
                                    "`kvmfleet host NAME` shows them",
-                                   options->filter.labels[index]->name);
+                                   label->name);
     return true;
 }
 
@@ -170,13 +171,9 @@ static size_t count_silent_steps(const struct terms *terms, const Wire__Table *t
 
 static bool take_inventory(struct survey *survey, struct error *error)
 {
-    Wire__Selection hosts = WIRE__SELECTION__INIT;
-    hosts.by = (char *[]){"host", "guest"};
-    hosts.n_by = 1;
-    hosts.without_percentiles = true;
-    Wire__Selection guests = hosts;
-    guests.n_by = 2;
-    guests.facts = guests.pools = true;
+    Wire__Selection hosts = SELECTION("", BY("host"), .without_percentiles = true);
+    Wire__Selection guests = SELECTION("", BY("host", "guest"), .without_percentiles = true,
+                                       .facts = true, .pools = true);
     Wire__Query query = survey->plan->options.query;
     query.tables = (Wire__Selection *[]){&hosts, &guests};
     query.n_tables = 2;
@@ -252,10 +249,8 @@ static Wire__Answer *ask_of_hosts(struct survey *survey, char **by, size_t first
                                   struct error *error)
 {
     const struct capacity_plan *plan = survey->plan;
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.by = by;
-    selection.n_by = arrlenu(by);
-    selection.facts = selection.peaks = selection.load = true;
+    Wire__Selection selection =
+        SELECTION("", .by = by, .n_by = arrlenu(by), .facts = true, .peaks = true, .load = true);
     Wire__Query query = plan->options.query;
     Wire__Filter filter = plan->options.filter;
     if (count < survey->fleet.hosts->tables[0]->n_rows) {
@@ -291,9 +286,9 @@ static bool survey_hosts(struct survey *survey, struct error *error)
         Wire__Answer *answer = ask_of_hosts(survey, by, first, count, error);
         if (!answer)
             return false;
-        /* Steps that are shorter than the data's intervals would be empty, and pass for gaps. */
-        if (!first && (int64_t)answer->resolution_ns / 5 * 4 > plan->terms.step_ns) {
-            plan->terms.step_ns = step_at_least((int64_t)answer->resolution_ns / 10 * 9);
+        int64_t longer_ns = first ? 0 : step_to_fit(answer->resolution_ns, plan->terms.step_ns);
+        if (longer_ns) {
+            plan->terms.step_ns = longer_ns;
             message_free(answer);
             continue;
         }
@@ -325,14 +320,12 @@ static bool survey_guests(struct survey *survey, struct error *error)
     Wire__Query query = plan->options.query;
     struct span window = survey->fleet.window;
     if (window.end_ns - window.start_ns >= WEEK_NS) {
-        window.end_ns -= window.end_ns % DAY_NS;
+        window.end_ns -= window.end_ns % NS_PER_DAY;
         window.start_ns = window.end_ns - WEEK_NS;
-        query.resolution_ns = DAY_NS;
+        query.resolution_ns = NS_PER_DAY;
     }
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.by = (char *[]){"guest"};
-    selection.n_by = 1;
-    selection.ledger = selection.peaks = selection.pools = true;
+    Wire__Selection selection =
+        SELECTION("", BY("guest"), .ledger = true, .peaks = true, .pools = true);
     conversation_set_part(survey->fleet.conversation, 0.7, 0.8);
     const Wire__Answer *answer = ask_and_keep(survey, query, window, &selection, error);
     if (!answer)
@@ -351,24 +344,22 @@ static struct place *find_group(struct survey *survey, const Wire__Row *row)
     return number < arrlenu(survey->plan->groups) ? &survey->plan->groups[number] : NULL;
 }
 
-/* The history of some columns, by the labels. Steps of a day leave out the day under way. */
-static const Wire__Answer *ask_for_history(struct survey *survey, char *const *labels,
-                                           char **metrics, size_t count, int64_t step_ns,
-                                           struct error *error)
+/* The guests' use by step and by their labels. Steps of a day leave out the day under way. */
+static const Wire__Answer *ask_for_usage(struct survey *survey, int64_t step_ns,
+                                         struct error *error)
 {
-    SCOPED(text_free_all) char **by = list_grouping(labels, false);
-    Wire__Selection selection = WIRE__SELECTION__INIT;
-    selection.by = by;
-    selection.n_by = arrlenu(by);
-    selection.metrics = metrics;
-    selection.n_metrics = count;
-    selection.without_percentiles = true;
+    char *metrics[USAGE_COUNT];
+    for (enum usage_figure figure = 0; figure < USAGE_COUNT; figure++)
+        metrics[figure] = usage_kinds[figure].metric;
+    SCOPED(text_free_all) char **by = list_grouping(survey->plan->by, false);
+    Wire__Selection selection = SELECTION("", .by = by, .n_by = arrlenu(by), .metrics = metrics,
+                                          .n_metrics = USAGE_COUNT, .without_percentiles = true);
     Wire__Query query = survey->plan->options.query;
     struct span window = survey->fleet.window;
     query.step_ns = step_ns;
-    if (step_ns == DAY_NS) {
-        window.end_ns -= window.end_ns % DAY_NS;
-        query.resolution_ns = DAY_NS;
+    if (step_ns == NS_PER_DAY) {
+        window.end_ns -= window.end_ns % NS_PER_DAY;
+        query.resolution_ns = NS_PER_DAY;
     }
     return ask_and_keep(survey, query, window, &selection, error);
 }
@@ -376,14 +367,10 @@ static const Wire__Answer *ask_for_history(struct survey *survey, char *const *l
 static bool survey_usage(struct survey *survey, struct error *error)
 {
     struct capacity_plan *plan = survey->plan;
-    char *metrics[USAGE_COUNT];
-    for (enum usage_figure figure = 0; figure < USAGE_COUNT; figure++)
-        metrics[figure] = usage_kinds[figure].metric;
     bool is_long = survey->fleet.window.end_ns - survey->fleet.window.start_ns > WEEK_NS;
-    struct terms steps = {.step_ns = is_long ? DAY_NS : plan->terms.step_ns};
+    struct terms steps = {.step_ns = is_long ? NS_PER_DAY : plan->terms.step_ns};
     conversation_set_part(survey->fleet.conversation, 0.8, 1);
-    const Wire__Answer *answer =
-        ask_for_history(survey, plan->by, metrics, USAGE_COUNT, steps.step_ns, error);
+    const Wire__Answer *answer = ask_for_usage(survey, steps.step_ns, error);
     if (!answer)
         return false;
     steps.first_step_ns = answer->first_step_ns;

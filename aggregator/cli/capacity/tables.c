@@ -1,11 +1,10 @@
-#include "aggregator/cli/capacity/tables.h"
-
+/* A plan's tables, for every format. Groups and hosts have the same fields, of which each table for
+ * people shows a few. --columns applies to the table of load, and to what scripts get. */
 #include <math.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/capacity/purchase_output.h"
 #include "aggregator/cli/capacity/wording.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/query/label.h"
@@ -18,13 +17,29 @@ enum { SHOWN_IN_A_TERMINAL = 20 };
 #define LOAD_COLUMNS                                                                               \
     "place=Group or host,cpu_share,memory_share,wait_share," SIZE_COLUMNS "," FREE_COLUMNS
 
+#define CPU_COLUMNS                                                                                \
+    "group=Group,hosts=Hosts,threads=Threads,used_cores=Busy,headroom_cores=Free threads,"         \
+    "headroom_cores_without_largest=N-1 threads,allocated_vcpus=vCPUs,"                            \
+    "headroom_vcpus=Free vCPUs,headroom_vcpus_without_largest=N-1 vCPUs"
+#define MEMORY_COLUMNS                                                                             \
+    "group=Group,memory_bytes=RAM,used_bytes=Used,headroom_bytes=Free,"                            \
+    "headroom_bytes_without_largest=N-1 free,allocated_bytes=Allocated,"                           \
+    "headroom_allocated_bytes=Unallocated,headroom_allocated_bytes_without_largest=N-1 "           \
+    "unallocated"
+#define ORDER_COLUMNS                                                                              \
+    "group=Group,hosts=Hosts,threads=Threads,memory_bytes=RAM,order_by=Order by,"                  \
+    "needed_earliest=Earliest need,needed_date=Likely need,limit=For"
+#define USAGE_COLUMNS                                                                              \
+    "group=Group,guests=Guests,allocated_vcpus=vCPUs,allocated_vcpus_growth=+vCPUs,"               \
+    "guest_cores=Cores,guest_cores_growth=+Cores,allocated_bytes=Allocated,"                       \
+    "allocated_bytes_growth=+Allocated,resident_bytes=Resident,resident_bytes_growth=+Resident"
+#define OVERSIZED_COLUMNS                                                                          \
+    "guest=Guest,host=Host,vcpus=vCPUs,cores_mean=Mean cores,cores_worst_second=Peak cores"
+
 /* How many of `count` hosts or guests to show. */
 static size_t shown_of(const struct capacity_plan *plan, size_t count)
 {
-    const struct query_options *options = &plan->options;
-    if (options->has_limit)
-        return options->selection.limit ? MIN(options->selection.limit, count) : count;
-    return options->format == FORMAT_TABLE ? MIN(SHOWN_IN_A_TERMINAL, count) : count;
+    return query_options_limit(&plan->options, count, SHOWN_IN_A_TERMINAL);
 }
 
 static const char *name(struct line *line, const char *first, const char *second)
@@ -49,9 +64,10 @@ static void add_whole(struct line *line, const char *field, enum unit unit, doub
         words(line, unit, value);
 }
 
-static void add_day(struct line *line, const char *field, const struct terms *terms, int day)
+static struct field *add_day(struct line *line, const char *field, const struct terms *terms,
+                             int day)
 {
-    line_add_text(line, field, day < 0 ? NULL : line_keep(line, wording_day(terms, day)));
+    return line_add_text(line, field, day < 0 ? NULL : line_keep(line, wording_day(terms, day)));
 }
 
 /* Without an outlook, every field is null. */
@@ -143,6 +159,61 @@ static void add_names(struct line *line, char *const *labels, size_t count,
         field->style |= FIELD_KEY | FIELD_NAME;
 }
 
+static void add_purchase(struct line *line, const struct capacity_plan *plan,
+                         const struct place *place)
+{
+    static const char *const states[] = {[PURCHASE_UNKNOWN] = "unknown",
+                                         [PURCHASE_HOST_TOO_SMALL] = "host-too-small",
+                                         [PURCHASE_PLANNED] = "planned"};
+    const struct purchase *purchase = place->purchase ?: &(struct purchase){0};
+    bool is_planned = purchase->state == PURCHASE_PLANNED;
+    line_add_text(line, "plan_state", place->purchase ? states[purchase->state] : NULL);
+    add_day(line, "plan_until", &plan->terms, is_planned ? purchase->last_day : -1);
+    add_whole(line, "plan_hosts_fewest", UNIT_COUNT, is_planned ? purchase->hosts[EDGE_LOW] : NAN);
+    add_whole(line, "plan_hosts", UNIT_COUNT, is_planned ? purchase->hosts[EDGE_MIDDLE] : NAN);
+    add_whole(line, "plan_hosts_most", UNIT_COUNT, is_planned ? purchase->hosts[EDGE_HIGH] : NAN);
+    add_whole(line, "plan_host_threads", UNIT_COUNT,
+              is_planned ? place->new_host.fit.size.cpus : NAN);
+    add_whole(line, "plan_host_memory_bytes", UNIT_BYTES,
+              is_planned ? place->new_host.fit.size.memory_bytes : NAN);
+    char *orders = NULL;
+    array_each(order, purchase->orders) {
+        SCOPED(scoped_free)
+        char *date = wording_day(&plan->terms, MAX(plan_order_day(plan, order), 0));
+        text_append(&orders, "%s%.0f by %s", orders ? ", " : "", order->hosts, date);
+    }
+    line_add_text(line, "plan_orders", line_keep(line, orders));
+}
+
+static size_t count_orders(const struct place *group)
+{
+    return group->purchase ? arrlenu(group->purchase->orders) : 0;
+}
+
+static void fill_order(const struct sheet *sheet, size_t row, struct line *line)
+{
+    const struct capacity_plan *plan = sheet->context;
+    const struct place *group = row == SHEET_BLANK ? &(struct place){0} : plan->groups;
+    for (; row != SHEET_BLANK && row >= count_orders(group); group++)
+        row -= count_orders(group);
+    const struct order *order =
+        row == SHEET_BLANK ? &(struct order){0} : &group->purchase->orders[row];
+    int day = plan_order_day(plan, order);
+    line_add_text(line, "group", group->group)->style = FIELD_KEY | FIELD_NAME;
+    line_add_text(line, "origin", group->origin);
+    add_whole(line, "hosts", UNIT_COUNT, order->hosts);
+    add_whole(line, "threads", UNIT_COUNT, group->new_host.fit.size.cpus);
+    add_whole(line, "memory_bytes", UNIT_BYTES, group->new_host.fit.size.memory_bytes);
+    add_day(line, "order_by", &plan->terms, MAX(day, 0))->words =
+        day < 0 ? line_keep(line, text_format("now, %dd late", -day)) : NULL;
+    add_whole(line, "days_late", UNIT_COUNT, MAX(-day, 0));
+    add_day(line, "needed_earliest", &plan->terms, order->days[EDGE_HIGH]);
+    add_day(line, "needed_date", &plan->terms, order->days[EDGE_MIDDLE])->words =
+        order->days[EDGE_MIDDLE] < 0 ? "probably not" : NULL;
+    add_day(line, "needed_latest", &plan->terms, order->days[EDGE_LOW]);
+    line_add_text(line, "limit", limit_name(order->limit))->words = wording_limit(order->limit);
+}
+
 static void fill_place(const struct sheet *sheet, size_t row, struct line *line)
 {
     const struct capacity_plan *plan = sheet->context;
@@ -175,7 +246,7 @@ static void fill_place(const struct sheet *sheet, size_t row, struct line *line)
         add_outlook(line, &plan->terms, place, resource);
     add_limits(line, &plan->terms, place);
     if (plan->last_day)
-        purchase_add_fields(line, plan, place);
+        add_purchase(line, plan, place);
     const char *what_if = line_keep(line, wording_what_if(plan));
     if (what_if)
         line_add_text(line, "what_if", place->sums ? what_if : NULL)->style = FIELD_MARK;
@@ -200,11 +271,6 @@ static void fill_usage(const struct sheet *sheet, size_t row, struct line *line)
     }
 }
 
-static struct sheet usage_sheet(const struct capacity_plan *plan)
-{
-    return (struct sheet){fill_usage, plan, .row_count = shown_of(plan, arrlenu(plan->usages))};
-}
-
 static void fill_oversized(const struct sheet *sheet, size_t row, struct line *line)
 {
     const struct capacity_plan *plan = sheet->context;
@@ -219,71 +285,56 @@ static void fill_oversized(const struct sheet *sheet, size_t row, struct line *l
     add_number(line, "cores_worst_second", UNIT_CORES, guest->row->peak_guest_cores);
 }
 
-static struct sheet oversized_sheet(const struct capacity_plan *plan)
+/* Scripts have no `columns`. */
+static struct sheet sheet_of(const struct capacity_plan *plan, sheet_filler *fill, size_t shown,
+                             size_t left_out, const char *columns)
 {
-    return (struct sheet){fill_oversized, plan,
-                          .row_count = shown_of(plan, arrlenu(plan->oversized))};
-}
-
-/* It takes the growable array of places over. Scripts have no `columns`. */
-static struct section section_of(const struct capacity_plan *plan, const struct place **places,
-                                 const char *columns)
-{
-    struct sheet sheet = {fill_place, plan, places, arrlenu(places),
+    return (struct sheet){fill, plan, .row_count = shown, .left_out = left_out,
                           .columns = columns ? text_copy(columns) : NULL};
-    if (!columns || strcmp(columns, LOAD_COLUMNS) == 0)
-        sheet.choice = &plan->options.columns;
-    return (struct section){.places = places, .sheet = sheet};
 }
 
-static void section_clear(struct section *section)
+static struct sheet limited_sheet(const struct capacity_plan *plan, sheet_filler *fill,
+                                  size_t count, const char *columns)
 {
-    free(section->note);
-    arrfree(section->places);
-    sheet_clear(&section->sheet);
+    return sheet_of(plan, fill, shown_of(plan, count), count - shown_of(plan, count), columns);
 }
 
-static const struct place **list_places(const struct capacity_plan *plan, bool groups, bool hosts)
+static struct sheet orders_sheet(const struct capacity_plan *plan, const char *columns)
+{
+    size_t count = 0;
+    array_each(group, plan->groups)
+        count += count_orders(group);
+    return sheet_of(plan, fill_order, count, 0, columns);
+}
+
+/* It takes the growable array of places over. */
+static struct sheet places_sheet(const struct capacity_plan *plan, const struct place **places,
+                                 size_t left_out, const char *columns)
+{
+    struct sheet sheet = sheet_of(plan, fill_place, arrlenu(places), left_out, columns);
+    sheet.rows = places;
+    sheet.choice = !columns || strcmp(columns, LOAD_COLUMNS) == 0 ? &plan->options.columns : NULL;
+    return sheet;
+}
+
+static void table_clear(struct sheet *sheet)
+{
+    scoped_array(&sheet->rows);
+    sheet_clear(sheet);
+}
+
+static struct sheet listed_sheet(const struct capacity_plan *plan, bool groups, bool hosts,
+                                 const char *columns)
 {
     const struct place **places = NULL;
     for (size_t index = 0; groups && index < arrlenu(plan->groups); index++)
         arrput(places, &plan->groups[index]);
     for (size_t index = 0; hosts && index < shown_of(plan, arrlenu(plan->hosts)); index++)
         arrput(places, &plan->hosts[index]);
-    return places;
+    return places_sheet(plan, places, 0, columns);
 }
 
-static struct section make_cpu_headroom(const struct capacity_plan *plan)
-{
-    struct section section = section_of(
-        plan, list_places(plan, true, false),
-        "group=Group,hosts=Hosts,threads=Threads,used_cores=Busy,headroom_cores=Free threads,"
-        "headroom_cores_without_largest=N-1 threads,allocated_vcpus=vCPUs,"
-        "headroom_vcpus=Free vCPUs,headroom_vcpus_without_largest=N-1 vCPUs");
-    section.title = "CPU headroom";
-    section.note = text_format(
-        "Free is what is left under %g%% busy, at the p95 of %s, and under an allocation ratio of "
-        "%g. N-1 is what is free with the largest host lost.",
-        100 * plan->terms.thresholds[RESOURCE_CPU], wording_recently(plan), plan->terms.ratios.cpu);
-    return section;
-}
-
-static struct section make_memory_headroom(const struct capacity_plan *plan)
-{
-    struct section section =
-        section_of(plan, list_places(plan, true, false),
-                   "group=Group,memory_bytes=RAM,used_bytes=Used,headroom_bytes=Free,"
-                   "headroom_bytes_without_largest=N-1 free,allocated_bytes=Allocated,"
-                   "headroom_allocated_bytes=Unallocated,headroom_allocated_bytes_without_largest="
-                   "N-1 unallocated");
-    section.title = "Memory headroom";
-    section.note = text_format(
-        "Free is what is left under %g%% used, and unallocated under an allocation ratio of %g.",
-        100 * plan->terms.thresholds[RESOURCE_MEMORY], plan->terms.ratios.memory);
-    return section;
-}
-
-static struct section make_notable_hosts(const struct capacity_plan *plan)
+static struct sheet notable_sheet(const struct capacity_plan *plan)
 {
     const struct place **places = NULL;
     size_t count = 0;
@@ -296,58 +347,11 @@ static struct section make_notable_hosts(const struct capacity_plan *plan)
                                 "memory_share_recent=Memory,wait_share_recent=Wait," FREE_COLUMNS
                                 ",allocated_vcpus=vCPUs,allocated_bytes=Allocated",
                                 plan->options.selection.n_by ? "group=Group," : "");
-    struct section section = section_of(plan, places, columns);
-    section.title = "Hosts to look at";
-    section.note =
-        text_format("At the p95 of %s. Overloaded is past a threshold, or vCPUs waiting "
-                    "%g%% of the time; nearly idle is under %g%% CPU.",
-                    wording_recently(plan), 100 * OVERLOADED_WAIT, 100 * NEARLY_IDLE_CPU);
-    section.left_out = count - arrlenu(places);
-    return section;
-}
-
-static struct section make_oversized(const struct capacity_plan *plan)
-{
-    struct sheet sheet = oversized_sheet(plan);
-    sheet.columns = text_copy(
-        "guest=Guest,host=Host,vcpus=vCPUs,cores_mean=Mean cores,cores_worst_second=Peak cores");
-    return (struct section){"Guests with far more vCPUs than they use",
-                            text_format("From %s to %s.", MOMENT_TEXT(plan->guests_window.start_ns),
-                                        MOMENT_TEXT(plan->guests_window.end_ns)),
-                            arrlenu(plan->oversized) - sheet.row_count, .sheet = sheet};
-}
-
-static struct section make_orders(const struct capacity_plan *plan)
-{
-    struct section section = {"Hosts to order", .sheet = purchase_sheet(plan), .leads = true};
-    section.sheet.columns =
-        text_copy("group=Group,hosts=Hosts,threads=Threads,memory_bytes=RAM,order_by=Order by,"
-                  "needed_earliest=Earliest need,needed_date=Likely need,limit=For");
-    section.note = text_format("They hold every limit with one host lost. Each order is due at the "
-                               "earliest need, less %s%s.",
-                               plan->lead_time_ns ? "the lead time of " : "any --lead-time",
-                               plan->lead_time_ns ? DURATION_TEXT(plan->lead_time_ns) : "");
-    return section;
-}
-
-static struct section make_usage(const struct capacity_plan *plan)
-{
-    struct section section = {"Guests' use and growth", .sheet = usage_sheet(plan), .leads = true};
-    section.sheet.columns =
-        text_copy("group=Group,guests=Guests,allocated_vcpus=vCPUs,allocated_vcpus_growth=+vCPUs,"
-                  "guest_cores=Cores,guest_cores_growth=+Cores,allocated_bytes=Allocated,"
-                  "allocated_bytes_growth=+Allocated,resident_bytes=Resident,resident_bytes_growth="
-                  "+Resident");
-    section.note = text_format("Cores are the mean of %s. + is the growth in %d days, from the "
-                               "window's first week to its last.",
-                               wording_recently(plan), DAYS_A_MONTH);
-    section.left_out = arrlenu(plan->usages) - section.sheet.row_count;
-    return section;
+    return places_sheet(plan, places, count - arrlenu(places), columns);
 }
 
 /* Each group is followed by its hosts. */
-static struct section make_levels(const struct capacity_plan *plan, const char *title,
-                                  const char *columns, const char *note)
+static struct sheet levels_sheet(const struct capacity_plan *plan, const char *columns)
 {
     size_t shown = shown_of(plan, arrlenu(plan->hosts));
     const struct place **places = NULL;
@@ -357,77 +361,98 @@ static struct section make_levels(const struct capacity_plan *plan, const char *
             if (strcmp(host->group, group->group) == 0)
                 arrput(places, host);
     }
-    struct section section = section_of(plan, places, columns);
-    section.title = title;
-    section.note = text_format("Mean/p95/peak of the window's steps. %s", note);
-    section.left_out = arrlenu(plan->hosts) - shown;
-    return section;
+    return places_sheet(plan, places, arrlenu(plan->hosts) - shown, columns);
 }
 
-struct section *sections_make(const struct capacity_plan *plan)
+/* It takes the sheet and the note over. */
+static void show(section_printer *print, const char *title, struct sheet sheet, char *note)
 {
-    struct section *sections = NULL;
-    arrput(sections, make_orders(plan));
-    arrput(sections, make_usage(plan));
-    arrput(sections, make_cpu_headroom(plan));
-    arrput(sections, make_memory_headroom(plan));
-    arrput(sections, make_notable_hosts(plan));
-    arrput(sections, make_oversized(plan));
-    arrput(sections,
-           make_levels(plan, "Load", LOAD_COLUMNS, "Wait is vCPU time in the run queue."));
-    arrput(sections, make_levels(plan, "Where the CPU goes",
-                                 "place=Group or host,vcpus,overcommit,guest_cores,exit_cores",
-                                 "Overcommit is vCPUs to a thread."));
-    return sections;
+    if (sheet.row_count)
+        print(title, &sheet, note);
+    table_clear(&sheet);
+    free(note);
 }
 
-void sections_free(struct section **sections)
+void tables_print_demand(const struct capacity_plan *plan, section_printer *print)
 {
-    array_each(section, *sections)
-        section_clear(section);
-    arrfree(*sections);
+    show(print, "Hosts to order", orders_sheet(plan, ORDER_COLUMNS),
+         text_format("They hold every limit with one host lost. Each order is due at the earliest "
+                     "need, less %s%s.",
+                     plan->lead_time_ns ? "the lead time of " : "any --lead-time",
+                     plan->lead_time_ns ? DURATION_TEXT(plan->lead_time_ns) : ""));
+    show(print, "Guests' use and growth",
+         limited_sheet(plan, fill_usage, arrlenu(plan->usages), USAGE_COLUMNS),
+         text_format("Cores are the mean of %s. + is the growth in %d days, from the window's "
+                     "first week to its last.",
+                     wording_recently(plan), DAYS_A_MONTH));
+}
+
+void tables_print_hosts(const struct capacity_plan *plan, section_printer *print)
+{
+    const struct terms *terms = &plan->terms;
+    show(print, "CPU headroom", listed_sheet(plan, true, false, CPU_COLUMNS),
+         text_format("Free is what is left under %g%% busy, at the p95 of %s, and under an "
+                     "allocation ratio of %g. N-1 is what is free with the largest host lost.",
+                     100 * terms->thresholds[RESOURCE_CPU], wording_recently(plan),
+                     terms->ratios.cpu));
+    show(print, "Memory headroom", listed_sheet(plan, true, false, MEMORY_COLUMNS),
+         text_format("Free is what is left under %g%% used, and unallocated under an allocation "
+                     "ratio of %g.",
+                     100 * terms->thresholds[RESOURCE_MEMORY], terms->ratios.memory));
+    show(print, "Hosts to look at", notable_sheet(plan),
+         text_format("At the p95 of %s. Overloaded is past a threshold, or vCPUs waiting %g%% of "
+                     "the time; nearly idle is under %g%% CPU.",
+                     wording_recently(plan), 100 * OVERLOADED_WAIT, 100 * NEARLY_IDLE_CPU));
+    show(print, "Guests with far more vCPUs than they use",
+         limited_sheet(plan, fill_oversized, arrlenu(plan->oversized), OVERSIZED_COLUMNS),
+         text_format("From %s to %s.", MOMENT_TEXT(plan->guests_window.start_ns),
+                     MOMENT_TEXT(plan->guests_window.end_ns)));
+    show(print, "Load", levels_sheet(plan, LOAD_COLUMNS),
+         text_copy("Mean/p95/peak of the window's steps. Wait is vCPU time in the run queue."));
+    show(print, "Where the CPU goes",
+         levels_sheet(plan, "place=Group or host,vcpus,overcommit,guest_cores,exit_cores"),
+         text_copy("Mean/p95/peak of the window's steps. Overcommit is vCPUs to a thread."));
 }
 
 bool plan_check_columns(const struct capacity_plan *plan, struct error *error)
 {
     bool for_scripts = plan->options.format == FORMAT_JSON || plan->options.format == FORMAT_CSV;
-    SCOPED(section_clear)
-    struct section section = section_of(plan, NULL, for_scripts ? NULL : LOAD_COLUMNS);
-    return sheet_check(&section.sheet, error);
+    SCOPED(sheet_clear)
+    struct sheet sheet = places_sheet(plan, NULL, 0, for_scripts ? NULL : LOAD_COLUMNS);
+    return sheet_check(&sheet, error);
+}
+
+static json_t *json_of(struct sheet sheet)
+{
+    json_t *rows = sheet_json(&sheet);
+    table_clear(&sheet);
+    return rows;
 }
 
 void plan_print_json(const struct capacity_plan *plan)
 {
-    json_t *thresholds = json_object();
-    for (enum resource resource = 0; resource < HARDWARE_COUNT; resource++)
-        json_object_set_new(thresholds, resource_kinds[resource].name,
-                            json_real(plan->terms.thresholds[resource]));
-    SCOPED(section_clear)
-    struct section groups = section_of(plan, list_places(plan, true, false), NULL);
-    SCOPED(section_clear)
-    struct section hosts = section_of(plan, list_places(plan, false, true), NULL);
-    SCOPED(sheet_clear) struct sheet guests = oversized_sheet(plan);
-    json_t *document = output_json_window(plan->answers[0], &plan->gaps);
-    json_object_update_new(
-        document,
-        json_pack("{sf so s{sf sf} so so so}", "step", (double)plan->terms.step_ns / NS_PER_SECOND,
-                  "thresholds", thresholds, "allocation_ratios", "cpu", plan->terms.ratios.cpu,
-                  "memory", plan->terms.ratios.memory, "rows", sheet_json(&groups.sheet), "hosts",
-                  sheet_json(&hosts.sheet), "oversized_guests", sheet_json(&guests)));
-    SCOPED(sheet_clear) struct sheet orders = purchase_sheet(plan);
-    SCOPED(sheet_clear) struct sheet usages = usage_sheet(plan);
-    if (plan->last_day)
-        json_object_set_new(document, "orders", sheet_json(&orders));
-    if (plan_is_by_guests(plan))
-        json_object_set_new(document, "guest_groups", sheet_json(&usages));
-    json_print(document);
+    const struct terms *terms = &plan->terms;
+    json_t *orders = plan->last_day ? json_of(orders_sheet(plan, NULL)) : NULL;
+    json_t *usages = plan_is_by_guests(plan)
+                         ? json_of(limited_sheet(plan, fill_usage, arrlenu(plan->usages), NULL))
+                         : NULL;
+    json_t *members = json_pack(
+        "{sf s{sf sf} s{sf sf} so so so so* so*}", "step", (double)terms->step_ns / NS_PER_SECOND,
+        "thresholds", "cpu", terms->thresholds[RESOURCE_CPU], "memory",
+        terms->thresholds[RESOURCE_MEMORY], "allocation_ratios", "cpu", terms->ratios.cpu, "memory",
+        terms->ratios.memory, "rows", json_of(listed_sheet(plan, true, false, NULL)), "hosts",
+        json_of(listed_sheet(plan, false, true, NULL)), "oversized_guests",
+        json_of(limited_sheet(plan, fill_oversized, arrlenu(plan->oversized), NULL)), "orders",
+        orders, "guest_groups", usages);
+    output_json(plan->answers[0], &plan->gaps, members);
 }
 
 void plan_print_csv(const struct capacity_plan *plan)
 {
     output_warnings(plan->answers[0], &plan->gaps);
-    SCOPED(section_clear)
-    struct section all = section_of(plan, list_places(plan, true, true), NULL);
-    SCOPED(sheet_clear) struct sheet usages = usage_sheet(plan);
-    sheet_print_csv(plan_is_by_guests(plan) ? &usages : &all.sheet);
+    SCOPED(table_clear)
+    struct sheet sheet =
+        plan_is_by_guests(plan) ? limited_sheet(plan, fill_usage, arrlenu(plan->usages), NULL)
+                                : listed_sheet(plan, true, true, NULL);
+    sheet_print_csv(&sheet);
 }

@@ -1,8 +1,6 @@
 /* A plan in the terminal. */
 #include <stdio.h>
 
-#include "aggregator/cli/capacity/purchase_output.h"
-#include "aggregator/cli/capacity/tables.h"
 #include "aggregator/cli/capacity/wording.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "common/base/text.h"
@@ -13,7 +11,7 @@ static void print_outlook(const struct capacity_plan *plan, const struct place *
     putchar('\n');
     paragraph_print(stdout, 2, "%s%s%s%s: %s", group->group, group->origin ? " (" : "",
                     group->origin ?: "", group->origin ? ")" : "", verdict);
-    SCOPED(scoped_free) char *purchase = purchase_text(plan, group);
+    SCOPED(scoped_free) char *purchase = wording_purchase(plan, group);
     if (purchase)
         paragraph_print(stdout, 4, "  %s", purchase);
     SCOPED(text_free_all) char **losses = wording_losses(plan, group);
@@ -25,16 +23,14 @@ static void print_outlook(const struct capacity_plan *plan, const struct place *
     }
 }
 
-/* The origin stands over each table, in case it is copied alone. */
-static void print_section(struct section *section, const char *origin)
+static void print_section(const char *title, struct sheet *sheet, const char *note)
 {
-    putchar('\n');
-    paragraph_print(stdout, 2, "%s%s%s%s", section->title, origin ? " (" : "", origin ?: "",
-                    origin ? ")" : "");
-    sheet_print_text(stdout, &section->sheet);
-    if (section->left_out)
-        printf("(%zu more; see --limit)\n", section->left_out);
-    paragraph_print(stdout, 2, "%s", section->note);
+    const struct capacity_plan *plan = sheet->context;
+    output_title(stdout, title, plan->origin);
+    sheet_print_text(stdout, sheet);
+    if (sheet->left_out)
+        printf("(%zu more; see --limit)\n", sheet->left_out);
+    paragraph_print(stdout, 2, "%s", note);
 }
 
 void plan_print_text(const struct capacity_plan *plan)
@@ -46,9 +42,7 @@ void plan_print_text(const struct capacity_plan *plan)
         paragraph_print(stdout, 2, "%s", what_if);
     array_each(group, plan->groups)
         print_outlook(plan, group);
-    SCOPED(sections_free) struct section *sections = sections_make(plan);
-    array_each(section, sections)
-        if (section->sheet.row_count)
-            print_section(section, plan->origin);
+    tables_print_demand(plan, print_section);
+    tables_print_hosts(plan, print_section);
     output_gaps(stdout, &plan->gaps);
 }

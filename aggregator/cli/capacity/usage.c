@@ -1,4 +1,5 @@
-#include "aggregator/cli/capacity/usage.h"
+/* What the guests with the same labels have and use, and how fast that grows. NaN is not known. */
+#include "aggregator/cli/capacity/plan.h"
 
 #include <math.h>
 #include <sys/param.h>
@@ -63,7 +64,7 @@ struct usage usage_of_history(const char *name, const Wire__Row *row, struct ter
             else if (isnan(series[step]) && !(value_of(row, USAGE_GUESTS, step) > 0))
                 series[step] = 0;
         }
-        usage.growth[figure] = steps.step_ns == DAY_NS ? monthly_growth(series, count) : NAN;
+        usage.growth[figure] = steps.step_ns == NS_PER_DAY ? monthly_growth(series, count) : NAN;
         usage.now[figure] = figure == USAGE_CORES ? levels_of(series + count - recent, recent).mean
                             : isnan(group->demand[RESOURCE_CPU_ALLOCATION]) ? NAN
                                                                             : 0;

@@ -1,9 +1,11 @@
-#include "aggregator/cli/capacity/what_if.h"
+/* Changes that an operator tries out. Each applies to every group, but for the retired hosts. */
+#include "aggregator/cli/capacity/plan.h"
 
 #include <math.h>
 #include <string.h>
 
 #include "common/base/memory.h"
+#include "common/base/order.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 
@@ -84,9 +86,8 @@ static int compare_sizes(const void *left, const void *right)
 {
     struct fit_size one = ((const struct machine *)left)->fit.size;
     struct fit_size other = ((const struct machine *)right)->fit.size;
-    double excess = round(one.memory_bytes / 0x1p30) - round(other.memory_bytes / 0x1p30);
-    excess = excess != 0 ? excess : one.cpus - other.cpus;
-    return (excess > 0) - (excess < 0);
+    return COMPARE(round(one.memory_bytes / 0x1p30), round(other.memory_bytes / 0x1p30))
+               ?: COMPARE(one.cpus, other.cpus);
 }
 
 /* Of sizes that are equally common, the largest. */

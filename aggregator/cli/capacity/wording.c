@@ -97,10 +97,9 @@ static void append_forecast(char **text, const struct capacity_plan *plan,
 {
     const int *days = group->outlooks[resource][loss].days;
     SCOPED(scoped_free) char *limit = limit_text(&plan->terms, resource);
-    SCOPED(scoped_free)
-    char *horizon = wording_day(&plan->terms, (int)group->forecasts[resource]->days);
-    SCOPED(scoped_free) char *earliest = wording_day(&plan->terms, days[EDGE_HIGH]);
-    SCOPED(scoped_free) char *likely = wording_day(&plan->terms, days[EDGE_MIDDLE]);
+    const char *horizon = DAY_TEXT(&plan->terms, (int)group->forecasts[resource]->days);
+    const char *earliest = DAY_TEXT(&plan->terms, days[EDGE_HIGH]);
+    const char *likely = DAY_TEXT(&plan->terms, days[EDGE_MIDDLE]);
     if (days[EDGE_HIGH] < 0)
         text_append(text, "stays under %s until %s, as far as the forecast goes", limit, horizon);
     else if (days[EDGE_MIDDLE] < 0)
@@ -195,16 +194,6 @@ char **wording_losses(const struct capacity_plan *plan, const struct place *grou
     return texts;
 }
 
-static void append_lack(char **text, const struct forecast *forecast)
-{
-    if (forecast->known_days >= FORECAST_FEWEST_DAYS)
-        text_append(text, "No forecast: the last week has too many gaps.");
-    else
-        text_append(text,
-                    "Too little history for a forecast: it takes %d days, and the window has %u.",
-                    FORECAST_FEWEST_DAYS, forecast->known_days);
-}
-
 static char *limit_verdict(const struct terms *terms, const struct place *group, struct limit limit)
 {
     const struct outlook *outlook = outlook_of(group, limit);
@@ -246,9 +235,75 @@ char *wording_verdict(const struct capacity_plan *plan, const struct place *grou
                      : text_copy(lacking    ? ""
                                  : is_known ? "Nothing is forecast to run out."
                                             : "Some of the data that a forecast needs is missing.");
-    if (lacking) {
-        text_append(&text, "%s", *text ? " " : "");
-        append_lack(&text, lacking);
+    const char *space = *text ? " " : "";
+    if (lacking && lacking->known_days >= FORECAST_FEWEST_DAYS)
+        text_append(&text, "%sNo forecast: the last week has too many gaps.", space);
+    else if (lacking)
+        text_append(&text,
+                    "%sToo little history for a forecast: it takes %d days, and the window has %u.",
+                    space, FORECAST_FEWEST_DAYS, lacking->known_days);
+    return text;
+}
+
+static char *deadline_text(const struct capacity_plan *plan, const struct order *order)
+{
+    int day = plan_order_day(plan, order);
+    return day > 0 ? text_format("by %s", DAY_TEXT(&plan->terms, day)) : text_copy("now");
+}
+
+/* All that are overdue, or else those of the first order. */
+static double hosts_due_first(const struct capacity_plan *plan, const struct order *orders)
+{
+    double hosts = 0;
+    array_each(order, orders)
+        hosts += order == orders || plan_order_day(plan, order) <= 0 ? order->hosts : 0;
+    return hosts;
+}
+
+static char *orders_text(const struct capacity_plan *plan, const struct place *group)
+{
+    const struct purchase *purchase = group->purchase;
+    const double *hosts = purchase->hosts;
+    char *text = purchase->last_day
+                     ? text_format("To last until %s, ", DAY_TEXT(&plan->terms, purchase->last_day))
+                     : text_copy("For today, ");
+    if (!purchase->orders) {
+        text_append(&text, "it needs no more hosts.");
+        return text;
     }
+    SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, group->new_host.fit.size);
+    bool is_likely = hosts[EDGE_MIDDLE] > 0;
+    double count = hosts[is_likely ? EDGE_MIDDLE : EDGE_HIGH];
+    text_append(&text, "it %s %.0f more host%s of %s",
+                is_likely ? "needs" : "probably has enough, but could need", count, PLURAL(count),
+                size);
+    if (is_likely && hosts[EDGE_LOW] < hosts[EDGE_HIGH])
+        text_append(&text, " (range: %.0f to %.0f)", hosts[EDGE_LOW], hosts[EDGE_HIGH]);
+    text_append(&text, ". %s %.0f %s.", is_likely ? "Order" : "To be safe, order",
+                hosts_due_first(plan, purchase->orders),
+                BRIEF(deadline_text(plan, purchase->orders)));
+    return text;
+}
+
+char *wording_purchase(const struct capacity_plan *plan, const struct place *group)
+{
+    const struct purchase *purchase = group->purchase;
+    if (!purchase)
+        return NULL;
+    if (purchase->state == PURCHASE_UNKNOWN)
+        return text_copy("Too little is known for a purchase plan.");
+    SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, group->new_host.fit.size);
+    if (purchase->state == PURCHASE_HOST_TOO_SMALL)
+        return text_format("Hosts of %s are too small for some guest; choose a larger --host-size.",
+                           size);
+    char *text = orders_text(plan, group);
+    if (purchase->last_day < plan->last_day)
+        text_append(&text, purchase->last_day < FORECAST_LONGEST_DAYS
+                               ? " The forecast goes no further; to plan beyond it, give --growth."
+                               : " No plan goes further than a year.");
+    for (enum resource resource = 0; group->hosts && resource < RESOURCE_COUNT; resource++)
+        if (group->outlooks[resource][LOSS_NONE].state == OUTLOOK_UNKNOWN)
+            text_append(&text, " This leaves out %s, which is not known.",
+                        resource_kinds[resource].title);
     return text;
 }

@@ -23,6 +23,8 @@ const char *wording_recently(const struct capacity_plan *plan);
 char *wording_outlook(const struct capacity_plan *plan, const struct place *group,
                       enum resource resource);
 char *wording_verdict(const struct capacity_plan *plan, const struct place *group);
+/* NULL without a purchase plan. */
+char *wording_purchase(const struct capacity_plan *plan, const struct place *group);
 /* A growable array of sentences about what stands in the way of losing a host. */
 char **wording_losses(const struct capacity_plan *plan, const struct place *group);
 /* "4 vCPUs and 16.0GiB", with that resource's word for the CPUs. */
