@@ -306,12 +306,10 @@ static bool show(const struct detail *detail, detail_page_printer *print_page, i
     add_selections(&query, &options.selection, &options.query);
     column_choice_provide(&options.columns, query.tables[1]);
     options.query.default_span_ns = REPORT_SPAN_NS;
-    SCOPED(scoped_conversation)
-    struct conversation *conversation =
-        conversation_open(&options.source, is_page ? SOURCE_KEPT : SOURCE_ONCE, error);
+    if (!query_options_connect(&options, is_page ? SOURCE_KEPT : SOURCE_ONCE, error))
+        return false;
     SCOPED(scoped_message)
-    Wire__Answer *answer =
-        conversation ? conversation_ask(conversation, &options.query, error) : NULL;
+    Wire__Answer *answer = conversation_ask(options.conversation, &options.query, error);
     if (!answer)
         return false;
     output_notices(answer);
@@ -321,7 +319,7 @@ static bool show(const struct detail *detail, detail_page_printer *print_page, i
 
     add_listings(&query, answer);
     if (is_page)
-        return print_page(&(struct detail_page){&options, conversation, answer, &query}, error);
+        return print_page(&(struct detail_page){&options, answer, &query}, error);
     if (options.format == FORMAT_JSON)
         print_json(&query, answer);
     else if (options.format == FORMAT_CSV)

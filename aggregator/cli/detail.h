@@ -17,7 +17,6 @@
 /* What `guest --format html` has when its own question is answered. */
 struct detail_page {
     struct query_options *options;
-    struct conversation *conversation;
     const Wire__Answer *answer;
     const struct detail_query *query;
 };

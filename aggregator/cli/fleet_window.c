@@ -66,3 +66,18 @@ void fleet_window_clear(struct fleet_window *fleet)
     filter_free(fleet->filter);
     message_free(fleet->hosts);
 }
+
+void fleet_window_add_gaps(struct fleet_window *fleet, Wire__Table *sum, const Wire__Table *table)
+{
+    repeated_each(gap, table, gaps)
+        arrput(sum->gaps, gap);
+    sum->n_gaps = arrlenu(sum->gaps);
+    sum->gap_count += table->gap_count;
+    if (!table->has_coverage || !table->n_rows)
+        return;
+    double covered =
+        sum->coverage * (double)fleet->covered_rows + table->coverage * (double)table->n_rows;
+    fleet->covered_rows += table->n_rows;
+    sum->has_coverage = true;
+    sum->coverage = covered / (double)fleet->covered_rows;
+}

@@ -15,6 +15,7 @@ struct fleet_window {
     struct span with_data; /* from their first interval to their last */
     struct span window;    /* the part of that which was asked for */
     int64_t asked_end_ns;
+    size_t covered_rows;
 };
 
 /* Fails unless the options choose a window, and whole hosts. */
@@ -29,3 +30,7 @@ void fleet_window_clear(struct fleet_window *fleet);
  * has its own. The caller frees the answer. */
 Wire__Answer *fleet_window_ask(const struct fleet_window *fleet, Wire__Query query,
                                struct span span, Wire__Selection *selection, struct error *error);
+
+/* Adds up the gaps and coverage of answers about different hosts. `sum` borrows the gaps, in a
+ * growable array. */
+void fleet_window_add_gaps(struct fleet_window *fleet, Wire__Table *sum, const Wire__Table *table);

@@ -11,7 +11,6 @@
 #include "aggregator/cli/moment.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/pki.h"
-#include "aggregator/cli/query_options.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"

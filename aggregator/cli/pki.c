@@ -10,7 +10,6 @@
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/pki.h"
-#include "aggregator/pki/authority.h"
 #include "common/base/clock.h"
 #include "common/base/file.h"
 #include "common/base/log.h"

@@ -254,20 +254,14 @@ static void build_query(struct query_options *options)
 {
     struct typed_options *typed = &options->typed;
     Wire__Filter *filter = &options->filter;
-    filter->hosts = (char **)typed->hosts;
-    filter->n_hosts = arrlenu(typed->hosts);
-    filter->guests = (char **)typed->guests;
-    filter->n_guests = arrlenu(typed->guests);
-    filter->pids = typed->pids;
-    filter->n_pids = arrlenu(typed->pids);
-    filter->vcpus = typed->vcpus;
-    filter->n_vcpus = arrlenu(typed->vcpus);
-    filter->labels = typed->labels;
-    filter->n_labels = arrlenu(typed->labels);
+    SET_REPEATED(filter, hosts, (char **)typed->hosts);
+    SET_REPEATED(filter, guests, (char **)typed->guests);
+    SET_REPEATED(filter, pids, typed->pids);
+    SET_REPEATED(filter, vcpus, typed->vcpus);
+    SET_REPEATED(filter, labels, typed->labels);
 
     Wire__Selection *selection = typed->tables[0] = &options->selection;
-    selection->by = typed->by;
-    selection->n_by = arrlenu(typed->by);
+    SET_REPEATED(selection, by, typed->by);
     selection->reverse = typed->reverse;
     options->has_limit = typed->limit != UINT32_MAX;
     selection->limit = options->has_limit ? typed->limit : 0;
@@ -282,6 +276,13 @@ static void build_query(struct query_options *options)
     wire__redaction__init(&options->redaction);
     options->redaction.guests = filter;
     options->source.redaction = typed->redact ? &options->redaction : NULL;
+}
+
+bool query_options_connect(struct query_options *options, enum source_mode mode,
+                           struct error *error)
+{
+    options->conversation = conversation_open(&options->source, mode, error);
+    return options->conversation;
 }
 
 void query_options_hide_others(struct query_options *options, Wire__Filter *chosen)
@@ -385,6 +386,7 @@ bool query_options_start(struct query_options *options, const struct query_comma
 void query_options_clear(struct query_options *options)
 {
     struct typed_options *typed = &options->typed;
+    conversation_close(options->conversation);
     option_free_labels(&typed->labels);
     arrfree(typed->hosts);
     arrfree(typed->guests);

@@ -9,6 +9,7 @@
 
 #include "aggregator/cli/output/column_choice.h"
 #include "aggregator/cli/output/sheet.h"
+#include "aggregator/cli/source/conversation.h"
 #include "aggregator/cli/source/source.h"
 #include "common/base/options.h"
 
@@ -50,7 +51,8 @@ struct query_options {
     Wire__Selection selection;
     Wire__Redaction redaction; /* the source points to it if it is in use */
 
-    struct options parsed; /* has the operands, and whether --help was answered */
+    struct conversation *conversation; /* from query_options_connect() */
+    struct options parsed;             /* has the operands, and whether --help was answered */
     struct typed_options typed;
 };
 
@@ -77,6 +79,9 @@ bool command_mentions(char **argv, const char *flag);
 /* command_start() for a query. */
 bool query_options_start(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error);
+/* Opens the source, for the life of the options. */
+bool query_options_connect(struct query_options *options, enum source_mode mode,
+                           struct error *error);
 /* Hides the guests that do not pass `chosen`, which must outlive the source, unless --redact hides
  * more. A host that passes as a whole stays whole. */
 void query_options_hide_others(struct query_options *options, Wire__Filter *chosen);

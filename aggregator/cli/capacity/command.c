@@ -229,8 +229,7 @@ bool capacity_command(int argc, char **argv, struct error *error)
         .target = &call};
     if (!query_options_start(options, &command, argc, argv, error))
         return options->parsed.answered;
-    options->selection.by = call.plan.by;
-    options->selection.n_by = arrlenu(call.plan.by);
+    SET_REPEATED(&options->selection, by, call.plan.by);
     call.plan.last_day = call.plan_end.given; /* so that its fields are known to --columns */
     if (!check(&call, error) || !plan_survey(&call.plan, error) || !look_ahead(&call, error))
         return false;

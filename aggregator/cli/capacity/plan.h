@@ -65,6 +65,7 @@ bool what_if_check(const struct what_if *what_if, const struct place *groups, st
 /* Chooses the group's new host, and changes its machines, demand and forecasts. */
 void what_if_apply(const struct what_if *what_if, struct place *group);
 
+/* A guest with far more vCPUs than it uses. */
 enum { OVERSIZED_FEWEST_VCPUS = 4 };
 #define OVERSIZED_MEAN 0.1
 #define OVERSIZED_WORST_SECOND 0.5

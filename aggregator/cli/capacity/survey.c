@@ -29,7 +29,6 @@ struct survey {
     bool is_open; /* the window ends now */
     char **names; /* borrowed from its hosts */
     struct intern_table group_names;
-    size_t covered_rows;
 };
 
 static void survey_clear(struct survey *survey)
@@ -74,8 +73,7 @@ static bool find_host_labels(struct survey *survey, struct error *error)
     array_each(by, plan->by)
         if (has_label(hosts, *by))
             arrput(plan->host_labels, *by);
-    options->selection.by = plan->host_labels;
-    options->selection.n_by = arrlenu(plan->host_labels);
+    SET_REPEATED(&options->selection, by, plan->host_labels);
     repeated_each(label, &options->filter, labels)
         if (!has_label(hosts, label->name))
             return FAIL_WRONG_CALL(error,
@@ -224,7 +222,7 @@ static bool add_hosts(struct survey *survey, Wire__Answer *answer, struct error 
         while (row->n_load)
             message_free(row->load[--row->n_load]);
     }
-    conversation_add_gaps(&plan->gaps, &survey->covered_rows, table);
+    fleet_window_add_gaps(&survey->fleet, &plan->gaps, table);
     return true;
 }
 

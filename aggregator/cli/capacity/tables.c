@@ -177,11 +177,9 @@ static void add_purchase(struct line *line, const struct capacity_plan *plan,
     add_whole(line, "plan_host_memory_bytes", UNIT_BYTES,
               is_planned ? place->new_host.fit.size.memory_bytes : NAN);
     char *orders = NULL;
-    array_each(order, purchase->orders) {
-        SCOPED(scoped_free)
-        char *date = wording_day(&plan->terms, MAX(plan_order_day(plan, order), 0));
-        text_append(&orders, "%s%.0f by %s", orders ? ", " : "", order->hosts, date);
-    }
+    array_each(order, purchase->orders)
+        text_join(&orders, ", ", "%.0f by %s", order->hosts,
+                  DAY_TEXT(&plan->terms, MAX(plan_order_day(plan, order), 0)));
     line_add_text(line, "plan_orders", line_keep(line, orders));
 }
 
@@ -451,8 +449,8 @@ void plan_print_csv(const struct capacity_plan *plan)
 {
     output_warnings(plan->answers[0], &plan->gaps);
     SCOPED(table_clear)
-    struct sheet sheet =
-        plan_is_by_guests(plan) ? limited_sheet(plan, fill_usage, arrlenu(plan->usages), NULL)
-                                : listed_sheet(plan, true, true, NULL);
+    struct sheet sheet = plan_is_by_guests(plan)
+                             ? limited_sheet(plan, fill_usage, arrlenu(plan->usages), NULL)
+                             : listed_sheet(plan, true, true, NULL);
     sheet_print_csv(&sheet);
 }

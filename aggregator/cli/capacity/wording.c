@@ -34,7 +34,8 @@ static char *wording_amount(enum resource resource, double value)
     return text;
 }
 
-char *wording_size(enum resource cpu, struct fit_size size)
+/* "4 vCPUs and 16.0GiB", with that resource's word for the CPUs. */
+static char *wording_size(enum resource cpu, struct fit_size size)
 {
     SCOPED(scoped_free) char *memory = wording_amount(RESOURCE_MEMORY, size.memory_bytes);
     return text_format("%s %s%s and %s", BRIEF(wording_number(UNIT_COUNT, size.cpus)),
@@ -55,18 +56,17 @@ char *wording_what_if(const struct capacity_plan *plan)
     SCOPED(scoped_free) char *text = NULL;
     array_each(name, what_if->retired)
         text_append(&text, "%s%s", text ? ", " : "; without ", *name);
-    if (what_if->added_hosts) {
-        SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, what_if->host_size);
+    if (what_if->added_hosts)
         text_append(&text, "; each group with %u more host%s of %s", what_if->added_hosts,
                     PLURAL(what_if->added_hosts),
-                    what_if->host_size.cpus > 0 ? size : "its usual size");
-    }
+                    what_if->host_size.cpus > 0
+                        ? BRIEF(wording_size(RESOURCE_CPU, what_if->host_size))
+                        : "its usual size");
     const struct added_guests *guests = &what_if->added_guests;
-    if (guests->count) {
-        SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU_ALLOCATION, guests->size);
+    if (guests->count)
         text_append(&text, "; each group with %u more guest%s of %s", guests->count,
-                    PLURAL(guests->count), size);
-    }
+                    PLURAL(guests->count),
+                    BRIEF(wording_size(RESOURCE_CPU_ALLOCATION, guests->size)));
     if (what_if->growth.typed)
         text_append(&text, "; demand grows by %s", what_if->growth.typed);
     return text ? text_format("What if: %s.", text + 2) : NULL;
@@ -117,16 +117,14 @@ static void append_level(char **text, const struct terms *terms, const struct pl
                          enum resource resource)
 {
     double demand = group->demand[resource];
-    if (!resource_is_allocation(resource)) {
-        SCOPED(scoped_free)
-        char *share = wording_number(UNIT_SHARE, demand / group->size[resource]);
-        text_append(text, "is at %s%%", share);
-        return;
-    }
-    SCOPED(scoped_free) char *amount = wording_number(resource_kinds[resource].unit, demand);
-    SCOPED(scoped_free)
-    char *limit = wording_amount(resource, place_limit(group, resource, LOSS_NONE, terms));
-    text_append(text, "is at %s of %s", amount, limit);
+    double limit = place_limit(group, resource, LOSS_NONE, terms);
+    if (resource_is_allocation(resource))
+        text_append(text, "is at %s of %s",
+                    BRIEF(wording_number(resource_kinds[resource].unit, demand)),
+                    BRIEF(wording_amount(resource, limit)));
+    else
+        text_append(text, "is at %s%%",
+                    BRIEF(wording_number(UNIT_SHARE, demand / group->size[resource])));
 }
 
 char *wording_outlook(const struct capacity_plan *plan, const struct place *group,
@@ -204,8 +202,7 @@ static char *limit_verdict(const struct terms *terms, const struct place *group,
         return text_copy("Not every guest fits.");
     const char *title = resource_kinds[limit.resource].title;
     bool is_likely = outlook->days[EDGE_MIDDLE] >= 0;
-    SCOPED(scoped_free)
-    char *day = wording_day(terms, outlook->days[is_likely ? EDGE_MIDDLE : EDGE_HIGH]);
+    const char *day = DAY_TEXT(terms, outlook->days[is_likely ? EDGE_MIDDLE : EDGE_HIGH]);
     if (limit.loss != LOSS_NONE)
         return text_format("The margin for losing a host %s %s, on %s.",
                            is_likely ? "runs out around" : "could run out from", day, title);

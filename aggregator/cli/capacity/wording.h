@@ -27,5 +27,3 @@ char *wording_verdict(const struct capacity_plan *plan, const struct place *grou
 char *wording_purchase(const struct capacity_plan *plan, const struct place *group);
 /* A growable array of sentences about what stands in the way of losing a host. */
 char **wording_losses(const struct capacity_plan *plan, const struct place *group);
-/* "4 vCPUs and 16.0GiB", with that resource's word for the CPUs. */
-char *wording_size(enum resource cpu, struct fit_size size);

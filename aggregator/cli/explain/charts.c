@@ -46,14 +46,13 @@ static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer
     return message_copy(&question);
 }
 
-bool charts_ask(struct charts *charts, struct conversation *conversation,
-                const Wire__Query *request, const Wire__Answer *earlier, const Wire__Row **subjects,
-                struct error *error)
+bool charts_ask(struct charts *charts, const struct query_options *options,
+                const Wire__Answer *earlier, const Wire__Row **subjects, struct error *error)
 {
     if (earlier->end_ns <= earlier->start_ns)
         return true;
-    charts->question = make_question(request, earlier, subjects);
-    charts->answer = step_ask(conversation, charts->question, error);
+    charts->question = make_question(&options->query, earlier, subjects);
+    charts->answer = step_ask(options->conversation, charts->question, error);
     for (size_t index = 0; charts->answer && index < charts->answer->n_tables; index++)
         if (charts->answer->step_count && !series_is_whole(charts->answer, index, LENGTH(metrics)))
             return FAIL(error, "the answer does not fit the question");
@@ -85,8 +84,7 @@ static void print_chart(const struct series *series, const Wire__Row *row, size_
            captions[metric]);
     for (int line = 0; line <= 2; line++) {
         int y = BOTTOM - line * (BOTTOM - TOP) / 2;
-        SCOPED(scoped_free)
-        char *label = cell_of_real(column_named(metrics[metric])->unit, highest * line / 2);
+        const char *label = FIGURE_TEXT(column_named(metrics[metric])->unit, highest * line / 2);
         printf("<path class=\"grid\" d=\"M%d %dH%d\"/><g transform=\"translate(%d %d)\">", LEFT, y,
                RIGHT, LEFT - 4, y + 3);
         html_print("text text-anchor=\"end\"", "%s", label);

@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "aggregator/cli/explain/verdict.h"
-#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
 #include "common/base/text.h"
 

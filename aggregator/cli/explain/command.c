@@ -7,10 +7,8 @@
  * for a fault of the fleet. */
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/explain/verdict.h"
-#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
-#include "aggregator/cli/source/conversation.h"
 
 struct wishes {
     bool check;
@@ -27,7 +25,7 @@ static bool check_options(const struct query_options *options, struct error *err
 }
 
 static bool print(struct verdict verdict, const struct query_options *options, bool is_check,
-                  struct conversation *conversation, struct error *error)
+                  struct error *error)
 {
     const Wire__Answer *scope = verdict.diagnosis->scope;
     SCOPED(scoped_array) struct subject *subjects = NULL;
@@ -38,7 +36,7 @@ static bool print(struct verdict verdict, const struct query_options *options, b
     verdict.table = options->columns.names ? &sheet : NULL;
     output_notices(scope);
     if (options->format == FORMAT_HTML)
-        return verdict_print_page(&verdict, conversation, &options->query, error);
+        return verdict_print_page(&verdict, options, error);
     if (options->format == FORMAT_JSON) {
         verdict_print_json(&verdict);
     } else if (options->format == FORMAT_CSV) {
@@ -48,7 +46,7 @@ static bool print(struct verdict verdict, const struct query_options *options, b
         verdict_print_check(&verdict);
     } else {
         SCOPED(paragraphs_free) struct paragraph *overview = NULL;
-        if (!verdict.table && !overview_ask(&overview, conversation, &options->query, scope, error))
+        if (!verdict.table && !overview_ask(&overview, options, scope, error))
             return false;
         verdict.overview = overview;
         verdict_print(&verdict);
@@ -95,10 +93,8 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
 
     SCOPED(diagnosis_clear) struct diagnosis diagnosis = {0};
     options.query.default_span_ns = REPORT_SPAN_NS;
-    SCOPED(scoped_conversation)
-    struct conversation *conversation = conversation_open(&options.source, SOURCE_KEPT, error);
-    if (!conversation ||
-        !verdict_diagnose(conversation, &options.query, &thresholds, &diagnosis, error))
+    if (!query_options_connect(&options, SOURCE_KEPT, error) ||
+        !verdict_diagnose(&options, &thresholds, &diagnosis, error))
         return false;
     SCOPED(findings_free)
     struct finding *findings = findings_rank(&diagnosis, NULL, NULL);
@@ -110,7 +106,7 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
                               query_options_limit(&options, arrlenu(findings), 0),
                               .source_flags = flags};
     *status = wishes.check ? verdict_status(&verdict) : CHECK_OK;
-    return print(verdict, &options, wishes.check, conversation, error);
+    return print(verdict, &options, wishes.check, error);
 }
 
 /* To a monitoring system, 1 and 2 would say that the fleet is at fault. */

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "aggregator/cli/explain/verdict.h"
-#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/output/paragraph.h"

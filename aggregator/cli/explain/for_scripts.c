@@ -1,7 +1,6 @@
 #include <math.h>
 
 #include "aggregator/cli/explain/verdict.h"
-#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/output.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"

@@ -2,7 +2,6 @@
  * a failure leaves no half of a page. The page leaves out each finding's next command, which names
  * the operator's files. */
 #include "aggregator/cli/explain/verdict.h"
-#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
 #include "aggregator/cli/output/output.h"
@@ -88,15 +87,14 @@ static const Wire__Row **choose_charted(const struct verdict *verdict)
     return rows;
 }
 
-bool verdict_print_page(const struct verdict *verdict, struct conversation *conversation,
-                        const Wire__Query *request, struct error *error)
+bool verdict_print_page(const struct verdict *verdict, const struct query_options *options,
+                        struct error *error)
 {
     const struct diagnosis *diagnosis = verdict->diagnosis;
     SCOPED(scoped_array)
     const Wire__Row **rows = diagnosis->guests > 1 ? choose_charted(verdict) : NULL;
     SCOPED(charts_clear) struct charts charts = {0};
-    if (diagnosis->hosts &&
-        !charts_ask(&charts, conversation, request, diagnosis->scope, rows, error))
+    if (diagnosis->hosts && !charts_ask(&charts, options, diagnosis->scope, rows, error))
         return false;
     print_top("What kvmfleet found", diagnosis->scope);
     print_findings(verdict);
@@ -112,8 +110,8 @@ bool verdict_print_guest_page(const struct detail_page *page, struct error *erro
     SCOPED(diagnosis_clear) struct diagnosis diagnosis = {0};
     SCOPED(charts_clear) struct charts charts = {0};
     if (!thresholds_parse(&thresholds, options->thresholds, error) ||
-        !verdict_diagnose(page->conversation, &options->query, &thresholds, &diagnosis, error) ||
-        !charts_ask(&charts, page->conversation, &options->query, page->answer, NULL, error))
+        !verdict_diagnose(options, &thresholds, &diagnosis, error) ||
+        !charts_ask(&charts, options, page->answer, NULL, error))
         return false;
     SCOPED(findings_free) struct finding *findings = findings_rank(&diagnosis, NULL, NULL);
     const Wire__Table *guests = page->answer->tables[0];

@@ -146,15 +146,16 @@ static char *describe_memory(const Wire__Row *guest)
     return line;
 }
 
-bool overview_ask(struct paragraph **lines, struct conversation *conversation,
-                  const Wire__Query *request, const Wire__Answer *scope, struct error *error)
+bool overview_ask(struct paragraph **lines, const struct query_options *options,
+                  const Wire__Answer *scope, struct error *error)
 {
-    const Wire__Filter *filter = request->filter;
+    const Wire__Filter *filter = &options->filter;
     if (filter->n_guests + filter->n_pids != 1 || filter->n_vcpus ||
         !scope->tables[0]->total->guests || scope->end_ns <= scope->start_ns)
         return true;
-    SCOPED(scoped_message) Wire__Query *question = make_question(request, scope);
-    SCOPED(scoped_message) Wire__Answer *answer = conversation_ask(conversation, question, error);
+    SCOPED(scoped_message) Wire__Query *question = make_question(&options->query, scope);
+    SCOPED(scoped_message)
+    Wire__Answer *answer = conversation_ask(options->conversation, question, error);
     if (!answer)
         return false;
     const Wire__Table *guests = answer->tables[EXITS];

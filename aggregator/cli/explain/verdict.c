@@ -2,12 +2,12 @@
 
 #include "aggregator/analysis/diagnosis/diagnosis_run.h"
 
-bool verdict_diagnose(struct conversation *conversation, const Wire__Query *request,
-                      const struct thresholds *thresholds, struct diagnosis *diagnosis,
-                      struct error *error)
+bool verdict_diagnose(const struct query_options *options, const struct thresholds *thresholds,
+                      struct diagnosis *diagnosis, struct error *error)
 {
-    struct diagnosis_run *run =
-        diagnosis_run_new(request, (struct diagnosis_run_options){.thresholds = thresholds});
+    struct diagnosis_run *run = diagnosis_run_new(
+        &options->query, (struct diagnosis_run_options){.thresholds = thresholds});
+    struct conversation *conversation = options->conversation;
     bool is_answered = true;
     while (is_answered && diagnosis_run_question(run)) {
         conversation_set_part(conversation, diagnosis_run_progress(run),

@@ -27,13 +27,12 @@ struct subject {
 enum check_status { CHECK_OK, CHECK_WARNING, CHECK_CRITICAL, CHECK_UNKNOWN };
 
 /* verdict.c */
-bool verdict_diagnose(struct conversation *conversation, const Wire__Query *request,
-                      const struct thresholds *thresholds, struct diagnosis *diagnosis,
-                      struct error *error);
+bool verdict_diagnose(const struct query_options *options, const struct thresholds *thresholds,
+                      struct diagnosis *diagnosis, struct error *error);
 
 /* for_tickets.c. Each asks for the page's charts. */
-bool verdict_print_page(const struct verdict *verdict, struct conversation *conversation,
-                        const Wire__Query *request, struct error *error);
+bool verdict_print_page(const struct verdict *verdict, const struct query_options *options,
+                        struct error *error);
 detail_page_printer verdict_print_guest_page;
 
 /* for_people.c */
@@ -55,9 +54,9 @@ void check_print_failure(const struct error *error);
 
 /* overview.c. One line each for a guest's CPU, exits, disk, network and memory. */
 
-/* Appends to a growable array, if the request names one guest. `scope` gives the window. */
-bool overview_ask(struct paragraph **lines, struct conversation *conversation,
-                  const Wire__Query *request, const Wire__Answer *scope, struct error *error);
+/* Appends to a growable array, if the filter names one guest. `scope` gives the window. */
+bool overview_ask(struct paragraph **lines, const struct query_options *options,
+                  const Wire__Answer *scope, struct error *error);
 
 /* charts.c. The charts of a page for a ticket. It starts as zeros. */
 struct charts {
@@ -66,11 +65,10 @@ struct charts {
 };
 
 enum { MOST_CHARTED = 6 };
-/* Asks about the window of an earlier answer, under the filter of `request`. `subjects` is a
+/* Asks about the window of an earlier answer, under the options' filter. `subjects` is a
  * growable array of guests' rows, and NULL among them stands for all that passes the filter.
  * Without any, each guest that passes is charted. */
-bool charts_ask(struct charts *charts, struct conversation *conversation,
-                const Wire__Query *request, const Wire__Answer *earlier, const Wire__Row **subjects,
-                struct error *error);
+bool charts_ask(struct charts *charts, const struct query_options *options,
+                const Wire__Answer *earlier, const Wire__Row **subjects, struct error *error);
 void charts_print(const struct charts *charts);
 void charts_clear(struct charts *charts);

@@ -130,7 +130,7 @@ static void add_tuning(char **text, const struct rule *rule, const Wire__Row *gu
     if (rule->signals[0].device == DEVICE_IPI && *tuning->apicv_inhibits &&
         strcmp(tuning->apicv_inhibits, "none") != 0)
         text_append(text, "; KVM keeps it from APICv or AVIC for: %s", tuning->apicv_inhibits);
-    SCOPED(scoped_free) char *swapped = cell_of_real(UNIT_BYTES, (double)guest->swapped_bytes);
+    const char *swapped = FIGURE_TEXT(UNIT_BYTES, (double)guest->swapped_bytes);
     bool is_of_swap = rule->remedies[0] == REMEDY_LOCK_MEMORY && guest->guest;
     if (is_of_swap && guest->swapped_bytes)
         text_append(text, "; %s of it is in swap", swapped);
@@ -198,12 +198,10 @@ static char *describe_time(const struct symptom *symptom)
 static void add_loss(char **text, const struct symptom *symptom)
 {
     const struct reading *sum = &symptom->while_fired;
-    SCOPED(scoped_free)
-    char *share = cell_of_real(UNIT_SHARE, fmin(sum->cost_seconds / sum->wanted_seconds, 1));
-    SCOPED(scoped_free) char *vcpus = cell_of_real(UNIT_CORES, sum->cost_seconds / sum->seconds);
-    SCOPED(scoped_free)
-    char *worst =
-        cell_of_real(UNIT_SHARE, fmin(sum->worst_cost_seconds / sum->worst_wanted_seconds, 1));
+    const char *share = FIGURE_TEXT(UNIT_SHARE, fmin(sum->cost_seconds / sum->wanted_seconds, 1));
+    const char *vcpus = FIGURE_TEXT(UNIT_CORES, sum->cost_seconds / sum->seconds);
+    const char *worst =
+        FIGURE_TEXT(UNIT_SHARE, fmin(sum->worst_cost_seconds / sum->worst_wanted_seconds, 1));
     text_append(text, " %s %s: %s of the time that it wanted to run",
                 symptom->rule->harm == HARM_WAIT ? "waited for a CPU (steal)" : "was blocked",
                 symptom->rule->what, share);
@@ -219,7 +217,7 @@ char *words_summary(const struct symptom *symptom)
     const struct rule *rule = symptom->rule;
     const struct reading *sum = &symptom->while_fired;
     SCOPED(scoped_free) char *figure = words_figure(rule, symptom->figure);
-    SCOPED(scoped_free) char *cost = cell_of_real(UNIT_CORES, sum->cost_seconds / sum->seconds);
+    const char *cost = FIGURE_TEXT(UNIT_CORES, sum->cost_seconds / sum->seconds);
     char *text = name_subject(symptom->subject);
     if (!rule_is_fault(rule))
         text_append(&text, " %s", symptom->notes >> NOTE_PAUSED & 1 ? "was paused" : rule->what);

@@ -30,14 +30,12 @@ struct call {
     struct typed_moment around;
     struct typed_moment baseline;
     uint64_t window_ns;
-    struct conversation *conversation;
     struct span windows[PHASE_COUNT];
 };
 
 static void call_clear(struct call *call)
 {
     struct diff *diff = &call->diff;
-    conversation_close(call->conversation);
     for (size_t side = 0; side < SIDE_COUNT; side++)
         option_free_labels(&diff->groups[side]);
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
@@ -98,8 +96,8 @@ static bool find_windows_around(struct call *call, int64_t now_ns, struct error 
 static bool find_windows(struct call *call, struct error *error)
 {
     struct span present;
-    if (!conversation_find_window(call->conversation, &QUERY(.since = MOMENT_NOW), &present,
-                                  &(int64_t){0}, error))
+    if (!conversation_find_window(call->diff.options.conversation, &QUERY(.since = MOMENT_NOW),
+                                  &present, &(int64_t){0}, error))
         return false;
     int64_t now_ns = present.end_ns;
     if (call->around.given)
@@ -108,7 +106,8 @@ static bool find_windows(struct call *call, struct error *error)
     Wire__Query query = call->diff.options.query;
     query.default_span_ns = DEFAULT_WINDOW_NS;
     struct span *after = &call->windows[PHASE_AFTER];
-    if (!conversation_find_window(call->conversation, &query, after, &(int64_t){0}, error))
+    if (!conversation_find_window(call->diff.options.conversation, &query, after, &(int64_t){0},
+                                  error))
         return false;
     if (call->window_ns)
         after->start_ns = after->end_ns - (int64_t)call->window_ns;
@@ -181,7 +180,7 @@ static bool ask(struct call *call, enum phase phase, struct error *error)
     if (diff->only_guest)
         ask_for_steps(&query, diff->answers[phase]);
     message_free(diff->answers[phase]);
-    diff->answers[phase] = conversation_ask(call->conversation, &query, error);
+    diff->answers[phase] = conversation_ask(call->diff.options.conversation, &query, error);
     return diff->answers[phase];
 }
 
@@ -220,11 +219,11 @@ static bool ask_all(struct call *call, struct error *error)
 {
     if (!call->diff.has_periods)
         return ask(call, PHASE_AFTER, error);
-    conversation_set_part(call->conversation, 0, 0.5);
+    conversation_set_part(call->diff.options.conversation, 0, 0.5);
     int64_t divide_ns = call->around.given ? call->windows[PHASE_AFTER].start_ns : 0;
     if (!ask_on_one_side(call, PHASE_AFTER, divide_ns, error))
         return false;
-    conversation_set_part(call->conversation, 0.5, 1);
+    conversation_set_part(call->diff.options.conversation, 0.5, 1);
     divide_ns = call->around.given ? divide_ns : call->diff.answers[PHASE_AFTER]->start_ns;
     return ask_on_one_side(call, PHASE_BEFORE, divide_ns, error);
 }
@@ -260,10 +259,8 @@ bool diff_command(int argc, char **argv, struct error *error)
         .target = &call};
     if (!query_options_start(options, &command, argc, argv, error))
         return options->parsed.answered;
-    if (!check(&call, error))
-        return false;
-    call.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
-    if (!call.conversation || !find_windows(&call, error) || !ask_all(&call, error))
+    if (!check(&call, error) || !query_options_connect(options, SOURCE_KEPT, error) ||
+        !find_windows(&call, error) || !ask_all(&call, error))
         return false;
     diff_find_only_guest(&call.diff);
     if ((call.diff.only_guest && !ask_all(&call, error)) || !diff_weigh(&call.diff, error))

@@ -27,11 +27,6 @@ struct export_call {
     bool has_begun;
 };
 
-static void export_call_clear(struct export_call *call)
-{
-    printer_free(call->printer);
-}
-
 static enum format format_of_path(const char *path)
 {
     const char *ending = strrchr(path ?: "", '.') ?: "";
@@ -130,7 +125,7 @@ bool export_command(int argc, char **argv, struct error *error)
          option_switch, .offset = offsetof(struct export_call, whole_host)},
         {0},
     };
-    SCOPED(export_call_clear) struct export_call call = {.event = EVENT_COUNT};
+    struct export_call call = {.event = EVENT_COUNT};
     const struct query_command command = {
         .usage = "usage: kvmfleet export [-o FILE] [--format recording|csv|jsonl] [OPTION...]\n\n"
                  "Writes a window's data: an aggregator's last 5 minutes, or a whole file.\n"
@@ -148,11 +143,10 @@ bool export_command(int argc, char **argv, struct error *error)
         options.format = format_of_path(call.path);
     if (!check(&call, &options, error))
         return false;
-    if (options.format != FORMAT_RECORDING) {
-        call.printer = printer_new(&options, call.event, error);
-        if (!call.printer)
-            return false;
-    }
+    SCOPED(printer_clear) struct printer printer = {0};
+    call.printer = options.format == FORMAT_RECORDING ? NULL : &printer;
+    if (call.printer && !printer_open(&printer, &options, call.event, error))
+        return false;
 
     if (chooses_guests(&options.filter) && !call.whole_host)
         query_options_hide_others(&options, &options.filter);

@@ -3,10 +3,7 @@
 #include <stdio.h>
 
 #include "aggregator/cli/output/sheet.h"
-#include "aggregator/query/filter.h"
 #include "aggregator/query/label.h"
-#include "common/model/columns.h"
-#include "common/stream/reader.h"
 
 /* An entry is a row with these around it. */
 struct entry {
@@ -17,30 +14,14 @@ struct entry {
     const uint64_t *value;
 };
 
-struct printer {
-    enum format format;
-    uint32_t event;
-    bool has_key_pattern;
-    bool has_begun;
-    struct filter *filter;
-    struct roster roster; /* numbers the keys for the filter */
-    struct stream_reader reader;
-    struct columns *columns;
-    struct column *shown;
-    struct sheet sheet; /* its one row is the entry at hand */
-};
-
-void printer_free(struct printer *printer)
+void printer_clear(struct printer *printer)
 {
-    if (!printer)
-        return;
     filter_free(printer->filter);
     roster_clear(&printer->roster);
     stream_reader_clear(&printer->reader);
     columns_free(printer->columns);
     arrfree(printer->shown);
     sheet_clear(&printer->sheet);
-    free(printer);
 }
 
 static const struct {
@@ -189,25 +170,16 @@ void printer_add_gaps(struct printer *printer, const Wire__Table *table)
     }
 }
 
-struct printer *printer_new(const struct query_options *options, uint32_t event,
-                            struct error *error)
+bool printer_open(struct printer *printer, const struct query_options *options, uint32_t event,
+                  struct error *error)
 {
-    struct filter *filter = filter_new(&options->filter, error);
-    if (!filter)
-        return NULL;
-    struct printer *printer = NEW(struct printer);
-    *printer = (struct printer){.format = options->format,
-                                .event = event,
-                                .has_key_pattern = *options->filter.key_pattern,
-                                .filter = filter,
-                                .columns = columns_new()};
+    *printer =
+        (struct printer){options->format, event, *options->filter.key_pattern,
+                         .filter = filter_new(&options->filter, error), .columns = columns_new()};
     for (size_t index = 0; index < LENGTH(row_columns); index++)
         arrput(printer->shown, *column_named(row_columns[index].name));
     printer->sheet = (struct sheet){fill, printer->shown, .choice = &options->columns};
-    if (sheet_check(&printer->sheet, error))
-        return printer;
-    printer_free(printer);
-    return NULL;
+    return printer->filter && sheet_check(&printer->sheet, error);
 }
 
 bool printer_feed(struct printer *printer, struct bytes part, struct error *error)

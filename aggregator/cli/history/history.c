@@ -34,12 +34,10 @@ struct history {
     char **metrics; /* borrowed, as is each of `by` */
     char **by;
     Wire__Moment since;
-    struct conversation *conversation;
 };
 
 static void history_clear(struct history *history)
 {
-    conversation_close(history->conversation);
     text_free_all(&history->typed_metrics);
     arrfree(history->metrics);
     arrfree(history->by);
@@ -86,8 +84,7 @@ static bool choose_metrics(struct history *history, struct error *error)
             !add_metric(history, *name, error))
             return false;
     arrput(history->metrics, "coverage");
-    selection->metrics = history->metrics;
-    selection->n_metrics = arrlenu(history->metrics);
+    SET_REPEATED(selection, metrics, history->metrics);
     if (!*selection->sort)
         selection->sort = history->typed_metrics ? history->typed_metrics[0]
                                                  : (char *)(preset ? preset->sort : usual);
@@ -104,8 +101,7 @@ static void choose_rows(struct history *history)
         arrput(history->by, by);
     if (!selection->n_by && !history->typed_metrics && selection->event == EVENT_STATE)
         arrput(history->by, "key");
-    selection->by = history->by;
-    selection->n_by = arrlenu(history->by);
+    SET_REPEATED(selection, by, history->by);
     if (!history->options.has_limit && history->options.format == FORMAT_TABLE)
         selection->limit = CHARTED_ROWS;
 }
@@ -127,7 +123,7 @@ static bool quicken_step(struct history *history, struct span window, struct err
     Wire__Query census = QUERY(.since = MOMENT_AT(window.end_ns), .until = MOMENT_AT(window.end_ns),
                                .filter = &history->options.filter, .totals = true);
     SCOPED(scoped_message)
-    Wire__Answer *answer = conversation_ask(history->conversation, &census, error);
+    Wire__Answer *answer = conversation_ask(history->options.conversation, &census, error);
     if (!answer)
         return false;
     size_t hosts = answer->totals->hosts_reporting + answer->totals->hosts_silent;
@@ -148,7 +144,8 @@ static bool choose_step(struct history *history, struct error *error)
     }
     struct span window;
     int64_t earliest_ns;
-    if (!conversation_find_window(history->conversation, query, &window, &earliest_ns, error))
+    if (!conversation_find_window(history->options.conversation, query, &window, &earliest_ns,
+                                  error))
         return false;
     /* A young archive fills the chart too. */
     if (!query->since && window.start_ns < earliest_ns && earliest_ns < window.end_ns) {
@@ -209,8 +206,7 @@ static bool print(const struct history *history, const Wire__Answer *answer, str
     }
     SCOPED(scoped_array) Wire__Mark **marks = choose_marks(answer);
     Wire__Answer shown = *answer;
-    shown.marks = marks;
-    shown.n_marks = arrlenu(marks);
+    SET_REPEATED(&shown, marks, marks);
     series.answer = &shown;
     output_window(stdout, answer);
     chart_print(&series);
@@ -253,11 +249,10 @@ bool history_command(int argc, char **argv, struct error *error)
     choose_rows(&history);
     if (!choose_metrics(&history, error))
         return false;
-    history.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
-    if (!history.conversation || !choose_step(&history, error))
+    if (!query_options_connect(options, SOURCE_KEPT, error) || !choose_step(&history, error))
         return false;
     SCOPED(scoped_message)
-    Wire__Answer *answer = step_ask(history.conversation, &options->query, error);
+    Wire__Answer *answer = step_ask(options->conversation, &options->query, error);
     if (history.typed_step_ns && options->query.step_ns != history.typed_step_ns)
         log_warning("this window is not kept as finely as --step asks, so the steps are %s",
                     DURATION_TEXT(options->query.step_ns));

@@ -1,5 +1,4 @@
 /* One host or guest for people: how it is doing, and its facts. */
-#include <stdio.h>
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"

@@ -1,6 +1,5 @@
 /* Answers for people. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -116,7 +115,7 @@ void output_gaps(FILE *out, const Wire__Table *table)
     paragraph_print(out, 2, "Incomplete: %s", summary);
     for (size_t index = 0; index < MIN(table->n_gaps, SHOWN_GAPS); index++) {
         const Wire__Hole *gap = table->gaps[index];
-        SCOPED(scoped_free) char *start = cell_of_moment(gap->start_ns);
+        const char *start = MOMENT_TEXT(gap->start_ns);
         SCOPED(scoped_free)
         char *line = is_moment(gap->start_ns, gap->end_ns)
                          ? text_format("  %s: %s at %s", gap->host, gap->kind, start)

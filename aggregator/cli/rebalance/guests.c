@@ -5,7 +5,6 @@
 
 #include "aggregator/cli/rebalance/plan.h"
 #include "aggregator/query/label.h"
-#include "common/base/clock.h"
 #include "common/base/text.h"
 
 #define SHORT_LIFE (1.0 / REPLAY_PARTS) /* of the window. Others will take such a guest's place */

@@ -4,7 +4,6 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/rebalance/plan.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -86,9 +85,8 @@ static char *summary_of(const struct rebalance_plan *plan, const struct plan_hos
 {
     const char *name = host->row->host;
     size_t moves = host->moves_off;
-    SCOPED(scoped_free)
-    char *measured = cell_of_duration(overloaded_ns(plan, &host->planned.measured));
-    SCOPED(scoped_free) char *after = cell_of_duration(overloaded_ns(plan, &host->planned.after));
+    const char *measured = DURATION_TEXT(overloaded_ns(plan, &host->planned.measured));
+    const char *after = DURATION_TEXT(overloaded_ns(plan, &host->planned.after));
     SCOPED(scoped_free)
     char *harm = text_format("%s was overloaded for %s, with steal over %g%% of its demand.", name,
                              measured, 100 * plan->rules.steal);

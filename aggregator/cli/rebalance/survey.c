@@ -9,7 +9,6 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/rebalance/plan.h"
 #include "aggregator/query/label.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/load.h"
@@ -34,7 +33,6 @@ struct survey {
     struct intern_table names; /* of the plan's hosts, in their order */
     int64_t guests_end_ns;
     bool *needs_moves; /* for each domain */
-    size_t covered_rows;
 };
 
 struct question {
@@ -128,8 +126,7 @@ static bool ask_of_hosts(struct survey *survey, const struct question *question,
                          struct error *error)
 {
     Wire__Filter filter = WIRE__FILTER__INIT;
-    filter.hosts = names;
-    filter.n_hosts = arrlenu(names);
+    SET_REPEATED(&filter, hosts, names);
     Wire__Query query = survey->plan->options.query;
     query.filter = &filter;
     query.step_ns = question->has_steps ? survey->plan->step_ns : 0;
@@ -249,7 +246,7 @@ static bool survey_load(struct survey *survey, struct error *error)
         return FAIL(error, "no host that passes the filter has data in the window");
     for (size_t index = first; index < arrlenu(plan->answers); index++) {
         const Wire__Table *table = plan->answers[index]->tables[0];
-        conversation_add_gaps(&plan->gaps, &survey->covered_rows, table);
+        fleet_window_add_gaps(&survey->fleet, &plan->gaps, table);
         plan->origin = plan->origin ?: table->total->origin;
     }
     plan->window = plan->answers[first];

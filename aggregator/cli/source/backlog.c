@@ -1,4 +1,6 @@
-#include "aggregator/cli/source/backlog.h"
+/* The recent intervals of a pipe, encoded, so that they can be asked about again and again.
+ * It starts as zeros, and drops its oldest intervals to stay within 256 MiB. */
+#include "aggregator/cli/source/pipe_reader.h"
 
 #include <sys/param.h>
 

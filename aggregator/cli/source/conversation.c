@@ -78,11 +78,6 @@ void conversation_close(struct conversation *conversation)
     free(conversation);
 }
 
-void scoped_conversation(struct conversation **conversation)
-{
-    conversation_close(*conversation);
-}
-
 static void on_answer(void *context, Wire__Answer *answer, const struct error *error)
 {
     struct conversation *conversation = context;
@@ -139,25 +134,11 @@ void conversation_tell_notices(struct conversation *conversation, const Wire__An
     }
 }
 
-void conversation_add_gaps(Wire__Table *sum, size_t *covered_rows, const Wire__Table *table)
-{
-    repeated_each(gap, table, gaps)
-        arrput(sum->gaps, gap);
-    sum->n_gaps = arrlenu(sum->gaps);
-    sum->gap_count += table->gap_count;
-    if (!table->has_coverage || !table->n_rows)
-        return;
-    double covered =
-        sum->coverage * (double)*covered_rows + table->coverage * (double)table->n_rows;
-    *covered_rows += table->n_rows;
-    sum->has_coverage = true;
-    sum->coverage = covered / (double)*covered_rows;
-}
-
 Wire__Answer *source_ask_once(const struct source_options *options, enum source_mode mode,
                               const Wire__Query *query, struct error *error)
 {
-    SCOPED(scoped_conversation)
     struct conversation *conversation = conversation_open(options, mode, error);
-    return conversation ? conversation_ask(conversation, query, error) : NULL;
+    Wire__Answer *answer = conversation ? conversation_ask(conversation, query, error) : NULL;
+    conversation_close(conversation);
+    return answer;
 }

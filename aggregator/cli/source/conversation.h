@@ -12,7 +12,6 @@ struct conversation;
 struct conversation *conversation_open(const struct source_options *options, enum source_mode mode,
                                        struct error *error);
 void conversation_close(struct conversation *conversation);
-void scoped_conversation(struct conversation **conversation);
 
 /* The caller frees the answer. */
 Wire__Answer *conversation_ask(struct conversation *conversation, const Wire__Query *query,
@@ -26,10 +25,6 @@ void conversation_set_part(struct conversation *conversation, double from, doubl
  * `earliest_ns` becomes the start of the source's first interval, or 0 if it has none. */
 bool conversation_find_window(struct conversation *conversation, const Wire__Query *query,
                               struct span *window, int64_t *earliest_ns, struct error *error);
-
-/* Adds up the gaps and coverage of answers about different hosts. `sum` borrows the gaps, in a
- * growable array. `covered_rows` starts at zero. */
-void conversation_add_gaps(Wire__Table *sum, size_t *covered_rows, const Wire__Table *table);
 
 /* Opens, asks and closes. */
 Wire__Answer *source_ask_once(const struct source_options *options, enum source_mode mode,

@@ -3,11 +3,30 @@
 
 #include <stdatomic.h>
 
-#include "aggregator/cli/source/overlaps.h"
 #include "aggregator/query/query.h"
+#include "common/base/intern_table.h"
+#include "common/model/interval.h"
+#include "common/model/ranges.h"
 #include "common/samples/kallsyms.h"
 
-/* The owner sets the first four. */
+/* overlaps.c. Chooses among the intervals of files that overlap, such as two exports of one host. A
+ * rollup cannot be taken apart, so each is read whole or not at all. The choice leaves out the
+ * fewest measured intervals, whatever the order of the files. It starts as zeros. */
+struct overlaps {
+    struct intern_table run_numbers;
+    struct offered_run *runs;
+    bool is_chosen;
+};
+
+/* Before the choice it notes the interval, and admits all. */
+bool overlaps_admit(struct overlaps *overlaps, const struct interval *interval);
+/* Returns false, and makes no choice, if no rollup overlaps anything. */
+bool overlaps_choose(struct overlaps *overlaps);
+/* Whether the choice leaves out something that no other interval holds. */
+bool overlaps_lose_some(const struct overlaps *overlaps);
+void overlaps_clear(struct overlaps *overlaps);
+
+/* files.c. The owner sets the first four. */
 struct files {
     const char **paths; /* a growable array */
     struct kallsyms *kallsyms;

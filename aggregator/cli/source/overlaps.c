@@ -1,4 +1,7 @@
-#include "aggregator/cli/source/overlaps.h"
+/* Chooses among the intervals of files that overlap, such as two exports of one host. A rollup
+ * cannot be taken apart, so each is read whole or not at all. The choice leaves out the fewest
+ * measured intervals, whatever the order of the files. It starts as zeros. */
+#include "aggregator/cli/source/files.h"
 
 #include <inttypes.h>
 #include <sys/param.h>

@@ -2,12 +2,38 @@
  * KVM's statistics. */
 #pragma once
 
-#include "aggregator/cli/stat/statistics.h"
 #include "common/base/error.h"
 #include "common/base/intern_table.h"
 #include "proto/answer.pb-c.h"
 #include "proto/query.pb-c.h"
 
+/* statistics.c. KVM's own statistics, which kvm_stat reads with -d. debugfs has a folder for each
+ * VM, with a file for each statistic. They go with their VM, so what it did since the last reading
+ * is then lost. */
+struct vm_statistics {
+    uint64_t inode; /* of its folder; unlike the name, it is not used again */
+    uint32_t pid;
+    uint64_t *values;  /* by field */
+    uint64_t *changes; /* since the reading before; a fall wraps around */
+};
+
+struct statistics {
+    struct intern_table fields;
+    bool *is_gauge; /* by field: it is a level, such as pages_2m, and no count of events */
+    struct vm_statistics *vms;
+    uint64_t read_ns;     /* by the monotonic clock */
+    uint64_t duration_ns; /* of the changes */
+};
+
+/* Takes the first reading. */
+struct statistics *statistics_open(struct error *error);
+void statistics_close(struct statistics *statistics);
+void statistics_read(struct statistics *statistics);
+
+/* Takes NULL too. */
+bool statistics_has(const struct statistics *statistics, const char *field);
+
+/* counts.c */
 struct guest_counts {
     uint64_t incarnation;
     uint32_t pid;
@@ -74,3 +100,22 @@ void reasons_list(const char *vendor, const char *parent, struct intern_table *f
 /* Respells a child row's key, such as "kvm_exit(io)", as "kvm_exit(IOIO)". A reason that kvm_stat
  * lacks only goes into upper case. The caller frees the result. */
 char *reasons_respell(const char *vendor, const char *parent, const char *key);
+
+/* fields.c. The choice of fields by a regular expression, which must match at the start of a name.
+ */
+struct field_filter;
+
+/* An empty pattern lets everything through. A bad one is a wrong call. */
+struct field_filter *field_filter_new(const char *pattern, struct error *error);
+void field_filter_free(struct field_filter *filter);
+const char *field_filter_pattern(const struct field_filter *filter);
+
+/* Of the first `limit` fields, those that match and their parents, in alphabetical order. The
+ * caller frees the growable array, which borrows the names. */
+const char **fields_choose(const struct counts *counts, uint32_t limit,
+                           const struct field_filter *filter);
+/* The fields of batch and log output. Fails if there are none. */
+const char **fields_to_print(const struct counts *counts, const struct field_filter *filter,
+                             struct error *error);
+
+bool field_is_child(const char *field);

@@ -1,4 +1,5 @@
-#include "aggregator/cli/stat/fields.h"
+/* The choice of fields by a regular expression, which must match at the start of a name. */
+#include "aggregator/cli/stat/counts.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

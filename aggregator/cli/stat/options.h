@@ -2,7 +2,7 @@
 #pragma once
 
 #include "aggregator/cli/source/source.h"
-#include "aggregator/cli/stat/fields.h"
+#include "aggregator/cli/stat/counts.h"
 #include "common/base/clock.h"
 #include "common/base/options.h"
 

@@ -1,4 +1,6 @@
-#include "aggregator/cli/stat/statistics.h"
+/* KVM's own statistics, which kvm_stat reads with -d. debugfs has a folder for each VM, with a file
+ * for each statistic. They go with their VM, so what it did since the last reading is then lost. */
+#include "aggregator/cli/stat/counts.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -14,10 +14,8 @@
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/screen/terminal.h"
 #include "aggregator/cli/source/conversation.h"
-#include "aggregator/cli/top/layout.h"
 #include "aggregator/cli/top/summary.h"
 #include "aggregator/cli/top/top.h"
-#include "aggregator/cli/top/view.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -31,19 +29,6 @@ static void print_summary(const struct view *view, const Wire__Answer *answer, b
             printf("%s%s%s", phrase->before, phrase->figure, phrase->after);
         putchar('\n');
     }
-}
-
-/* Scripts get the columns of `report` too, and the same ones from every source. */
-static char *printed_columns(const Wire__Selection *selection, const struct preset *preset,
-                             enum format format, bool is_momentary)
-{
-    SCOPED(scoped_free)
-    char *figures = layout_figures(selection, preset, is_momentary, format);
-    SCOPED(scoped_free) char *reported = report_columns(selection, format);
-    if (format == FORMAT_TABLE)
-        return text_copy(figures);
-    return text_format("%s,%s%s", reported, figures,
-                       selection_lists_keys(selection) ? "" : LEDGER_COLUMNS);
 }
 
 static bool print_once(const struct query_options *options, const struct preset *preset,
@@ -68,8 +53,16 @@ static bool print_once(const struct query_options *options, const struct preset 
     if (options->format == FORMAT_TABLE)
         print_summary(&view, answer, is_momentary);
     SCOPED(scoped_free)
-    char *columns = printed_columns(selection, view.preset, options->format, is_momentary);
-    struct listing listing = {selection, answer->tables[0], columns, .choice = &view.columns};
+    char *figures = layout_figures(selection, view.preset, is_momentary, options->format);
+    /* Scripts get the columns of `report` too, and the same ones from every source. */
+    SCOPED(scoped_free)
+    char *columns =
+        options->format == FORMAT_TABLE ? NULL : report_columns(selection, options->format);
+    if (columns)
+        text_append(&columns, ",%s%s", figures,
+                    selection_lists_keys(selection) ? "" : LEDGER_COLUMNS);
+    struct listing listing = {selection, answer->tables[0], columns ?: figures,
+                              .choice = &view.columns};
     output_answer(answer, &listing, options->format);
     return true;
 }

@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/cursor.h"
+/* The selected row and the scrolling of a list whose rows change places. It starts as zeros. */
+#include "aggregator/cli/top/view.h"
 
 #include <string.h>
 #include <sys/param.h>

@@ -6,7 +6,6 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/screen/pen.h"
-#include "aggregator/cli/top/keys.h"
 #include "common/base/text.h"
 
 /* The names in full, since the table may have shortened them or left them out. */

@@ -1,4 +1,5 @@
-#include "aggregator/cli/top/keys.h"
+/* What the keys do. One table drives dispatch, the help and the hints on the last line. */
+#include "aggregator/cli/top/top.h"
 
 #include <curses.h>
 

@@ -8,7 +8,6 @@
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/ledger_bar.h"
 #include "aggregator/cli/screen/pager.h"
-#include "aggregator/cli/top/keys.h"
 
 enum { HELP_LABEL_WIDTH = 18, MOST_LISTED = 20 };
 

@@ -8,7 +8,6 @@
  *
  * The examiner has a connection of its own to an aggregator. Any other source it shares, and then
  * asks only while the screen has nothing to ask. */
-#include "aggregator/cli/top/top.h"
 
 #include <curses.h>
 #include <sys/param.h>
@@ -16,7 +15,6 @@
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/screen/terminal.h"
 #include "aggregator/cli/top/draw.h"
-#include "aggregator/cli/top/keys.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"

@@ -45,8 +45,7 @@ void view_set_grouping(struct view *view, const char *list)
 {
     SCOPED(text_free_all) char **by = text_split(list, ", ");
     Wire__Selection changed = *view->selection;
-    changed.by = by;
-    changed.n_by = arrlenu(by);
+    SET_REPEATED(&changed, by, by);
     replace_selection(view, &changed);
     cursor_clear(&view->cursor);
 }
@@ -167,8 +166,7 @@ static bool narrow_by_label(struct view *view, const char *name, const Wire__Row
             arrput(labels, other);
     arrput(labels, &label);
     Wire__Filter changed = *old;
-    changed.labels = labels;
-    changed.n_labels = arrlenu(labels);
+    SET_REPEATED(&changed, labels, labels);
     view->filter = message_copy(&changed);
     message_free(old);
     text_append(&view->path, " > %s=%s", name, label.value);

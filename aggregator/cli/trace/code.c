@@ -1,4 +1,5 @@
-#include "aggregator/cli/trace/code.h"
+/* The guest addresses that caused exits, gathered from reports, named and ranked. */
+#include "aggregator/cli/trace/timeline.h"
 
 #include <string.h>
 #include <strings.h>

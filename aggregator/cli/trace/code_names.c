@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "aggregator/cli/trace/code.h"
+#include "aggregator/cli/trace/timeline.h"
 #include "common/base/text.h"
 #include "common/samples/kallsyms.h"
 

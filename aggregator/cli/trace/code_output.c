@@ -2,7 +2,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "aggregator/cli/trace/code.h"
+#include "aggregator/cli/trace/timeline.h"
 #include "common/base/text.h"
 
 enum { ROWS_FOR_PEOPLE = 30 };

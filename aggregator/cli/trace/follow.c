@@ -1,5 +1,4 @@
 /* Sees a trace through, from the request to each host's last report. */
-#include "aggregator/cli/trace/trace.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -8,7 +7,6 @@
 #include "aggregator/cli/source/local_agent.h"
 #include "aggregator/cli/source/trace_call.h"
 #include "aggregator/cli/trace/timeline.h"
-#include "aggregator/cli/trace/wait_loop.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"

@@ -50,7 +50,7 @@ static char *find_obstacle(const Wire__Row *row)
     if (is(row->state, "recorded"))
         return text_format(
             "%s: the archive holds only imported recordings of it, and it has no agent", row->host);
-    SCOPED(scoped_free) char *last = cell_of_moment((int64_t)row->last_report_ns);
+    const char *last = MOMENT_TEXT((int64_t)row->last_report_ns);
     if (is(row->connection, "down"))
         return text_format(
             "%s: it is silent, and its agent is not connected; it last reported at %s", row->host,
@@ -61,8 +61,8 @@ static char *find_obstacle(const Wire__Row *row)
     return NULL;
 }
 
-bool hosts_choose(const struct query_options *options, struct intern_table *chosen,
-                  struct outcome *outcome, struct error *error)
+bool hosts_choose(const struct query_options *options, char ***chosen, struct outcome *outcome,
+                  struct error *error)
 {
     SCOPED(scoped_message)
     Wire__Answer *answer = ask(&options->source, options->filter, RECENT_NS, error);
@@ -76,9 +76,9 @@ bool hosts_choose(const struct query_options *options, struct intern_table *chos
         if (obstacle)
             arrput(outcome->failures, obstacle);
         else if (runs_a_wanted_guest(answer, row->host))
-            intern_table_add_text(chosen, row->host);
+            arrput(*chosen, text_copy(row->host));
     }
-    return intern_table_size(chosen) || outcome->failures ||
+    return *chosen || outcome->failures ||
            FAIL(error, "nothing that the filter names has run in the last 2 minutes; `kvmfleet "
                        "report --by guest` shows where each guest is");
 }

@@ -8,7 +8,6 @@
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
-#include "aggregator/cli/trace/wait_loop.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -71,8 +70,7 @@ static void print_merged(const struct tables *tables, const Wire__Answer *answer
         if (table->coverage < merged.coverage)
             merged = *table;
     }
-    merged.rows = rows;
-    merged.n_rows = arrlenu(rows);
+    SET_REPEATED(&merged, rows, rows);
     Wire__Selection none = WIRE__SELECTION__INIT;
     struct listing listing = {.selection = &none, .table = &merged, .columns = names};
     if (format == FORMAT_CSV) {
@@ -114,8 +112,7 @@ bool tables_show_archived(const struct tables *tables, struct outcome *outcome, 
     for (uint32_t number = 0; number < intern_table_size(&outcome->hosts); number++)
         arrput(hosts, (char *)intern_table_key(&outcome->hosts, number));
     Wire__Filter filter = *tables->query.filter;
-    filter.hosts = hosts;
-    filter.n_hosts = arrlenu(hosts);
+    SET_REPEATED(&filter, hosts, hosts);
     Wire__Query query = tables->query;
     query.filter = &filter;
     query.since = MOMENT_AT(window.start_ns);

@@ -4,7 +4,6 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/trace/code.h"
 #include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/gap.h"

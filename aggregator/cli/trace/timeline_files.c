@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "aggregator/cli/trace/timeline.h"
-#include "aggregator/cli/trace/wait_loop.h"
 #include "aggregator/query/label.h"
 #include "common/base/text.h"
 #include "common/samples/recording.h"
@@ -120,11 +119,8 @@ bool timeline_read_files(struct timeline *timeline, const Wire__EventChoice *cho
                          struct outcome *outcome, struct error *error)
 {
     uint64_t for_ns = timeline->options->source.for_ns;
-    struct reading reading = {.timeline = timeline,
-                              .choice = choice,
-                              .outcome = outcome,
-                              .deadline_ns = for_ns ? saturating_add(clock_monotonic_ns(), for_ns)
-                                                    : UINT64_MAX,
+    uint64_t deadline_ns = for_ns ? saturating_add(clock_monotonic_ns(), for_ns) : UINT64_MAX;
+    struct reading reading = {timeline, choice, outcome, .deadline_ns = deadline_ns,
                               .error = error};
     struct wait_loop wait_loop = {.interrupt = interrupt, .context = &reading};
     uv_work_t work = {.data = &reading};

@@ -68,8 +68,7 @@ static Wire__Table table_of(const struct timeline *timeline, const struct outcom
     array_each(span, outcome->spans)
         watched_ns += (double)(span->end_ns - span->start_ns);
     Wire__Table table = WIRE__TABLE__INIT;
-    table.gaps = timeline->gaps;
-    table.n_gaps = arrlenu(timeline->gaps);
+    SET_REPEATED(&table, gaps, timeline->gaps);
     table.gap_count = timeline->gap_count;
     table.has_coverage = watched_ns > 0;
     table.coverage = watched_ns > 0 ? MAX(1 - (double)timeline->paused_ns / watched_ns, 0) : 0;

@@ -11,12 +11,9 @@
 #include <unistd.h>
 
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/trace/code.h"
 #include "aggregator/cli/trace/timeline.h"
-#include "aggregator/cli/trace/trace.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/model/trace_request.h"
 #include "common/samples/kallsyms.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_SECOND)
@@ -163,12 +160,11 @@ static Wire__EventChoice choice_of(const struct wish *wish, const Wire__Filter *
     return choice;
 }
 
-static bool choose_this_host(const Wire__Filter *filter, struct intern_table *chosen,
-                             struct error *error)
+static bool choose_this_host(const Wire__Filter *filter, char ***chosen, struct error *error)
 {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, sizeof name - 1);
-    intern_table_add_text(chosen, name);
+    arrput(*chosen, text_copy(name));
     repeated_each(host, filter, hosts)
         if (strcmp(host, name) != 0)
             return FAIL(error, "unknown host '%s'; this is '%s'", host, name);
@@ -179,15 +175,11 @@ static bool choose_this_host(const Wire__Filter *filter, struct intern_table *ch
 static bool run(const struct query_options *options, Wire__TraceRequest request,
                 struct timeline *timeline, struct outcome *outcome, struct error *error)
 {
-    SCOPED(intern_table_clear) struct intern_table chosen = {0};
-    if (!(options->source.local ? choose_this_host(&options->filter, &chosen, error)
-                                : hosts_choose(options, &chosen, outcome, error)))
+    SCOPED(text_free_all) char **hosts = NULL;
+    if (!(options->source.local ? choose_this_host(&options->filter, &hosts, error)
+                                : hosts_choose(options, &hosts, outcome, error)))
         return false;
-    SCOPED(scoped_array) char **hosts = NULL;
-    for (uint32_t number = 0; number < intern_table_size(&chosen); number++)
-        arrput(hosts, (char *)intern_table_key(&chosen, number));
-    request.hosts = hosts;
-    request.n_hosts = arrlenu(hosts);
+    SET_REPEATED(&request, hosts, hosts);
     return !hosts || (trace_request_check(&request, error) &&
                       follow_trace(&options->source, &request, timeline, outcome, error));
 }
@@ -275,8 +267,7 @@ bool trace_command(int argc, char **argv, struct error *error)
         return false;
     if (!is_listing)
         complete_tables(&wish, options.format);
-    options.selection.by = wish.by;
-    options.selection.n_by = arrlenu(wish.by);
+    SET_REPEATED(&options.selection, by, wish.by);
 
     Wire__TraceRequest request = request_of(&wish, &options.source);
     SCOPED(outcome_clear) struct outcome outcome = {0};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <uv.h>
 
 #include "aggregator/cli/query_options.h"
 #include "aggregator/cli/source/source.h"
@@ -31,10 +32,10 @@ void outcome_clear(struct outcome *outcome);
 
 /* hosts.c. What the archive knows of the hosts of a trace, before and after it. */
 
-/* Adds the hosts that the filter means and that can be asked. Each of the others is a failure of
- * the outcome. Fails on a host, guest or label that is not known. */
-bool hosts_choose(const struct query_options *options, struct intern_table *chosen,
-                  struct outcome *outcome, struct error *error);
+/* Adds the hosts that the filter means and that can be asked to a growable array. Each of the
+ * others is a failure of the outcome. Fails on a host, guest or label that is not known. */
+bool hosts_choose(const struct query_options *options, char ***chosen, struct outcome *outcome,
+                  struct error *error);
 /* Waits until the trace's last intervals can be queried. If that takes too long, it is a notice. */
 bool hosts_await_archive(const struct source_options *source, struct outcome *outcome,
                          struct error *error);
@@ -49,9 +50,7 @@ bool follow_trace(const struct source_options *source, const Wire__TraceRequest 
                   struct timeline *timeline, struct outcome *outcome, struct error *error);
 
 /* tables.c. The result of a trace of probe sets: a table for each event, from one ordinary query.
- */
-
-/* It points into itself and into the options. */
+ * It points into itself and into the options. */
 struct tables {
     const struct query_options *options;
     Wire__Query query;
@@ -66,3 +65,24 @@ bool tables_prepare(struct tables *tables, const struct query_options *options, 
 bool tables_show_archived(const struct tables *tables, struct outcome *outcome,
                           struct error *error);
 bool tables_show_recorded(const struct tables *tables, struct error *error);
+
+/* wait_loop.c. The loop on which a trace is waited for. It shows progress, and turns the first
+ * Ctrl-C into a call. A second one ends the program. */
+struct wait_loop {
+    /* Set before wait_loop_open(). */
+    void (*interrupt)(void *context);
+    void *context;
+
+    uv_loop_t loop;
+    uv_signal_t signals[2];
+    uv_timer_t tick;
+    uint64_t began_ns;
+    uint64_t duration_ns;
+    size_t event_count; /* the owner may keep it up to date */
+};
+
+bool wait_loop_open(struct wait_loop *waiting, struct error *error);
+/* Says that tracing has begun. On a terminal, a line then counts the seconds. */
+void wait_loop_begin(struct wait_loop *waiting, const char *subject, uint64_t duration_ns);
+/* Runs until the owner's handles have closed, and frees the loop. */
+void wait_loop_run(struct wait_loop *waiting);

@@ -1,10 +1,11 @@
-#include "aggregator/cli/trace/wait_loop.h"
+/* The loop on which a trace is waited for. It shows progress, and turns the first Ctrl-C into a
+ * call. A second one ends the program. */
+#include "aggregator/cli/trace/trace.h"
 
 #include <stdio.h>
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "aggregator/cli/source/source.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
