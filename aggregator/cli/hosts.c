@@ -22,8 +22,7 @@ bool hosts_command(int argc, char **argv, struct error *error)
         return options.parsed.answered;
     options.selection.by = (char *[]){"host"};
     options.selection.n_by = 1;
-    options.selection.facts = true;
-    options.selection.current_members = true;
+    options.selection.facts = options.selection.current_members = true;
     column_choice_provide(&options.columns, &options.selection);
     if (!*options.selection.sort)
         options.selection.sort = "host";

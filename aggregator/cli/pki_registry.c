@@ -1,3 +1,4 @@
+/* An operator's requests on the aggregator's registry of keys and tokens. */
 #include "aggregator/cli/pki.h"
 
 #include <stdio.h>

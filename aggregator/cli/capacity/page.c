@@ -88,9 +88,8 @@ static void print_group(const struct capacity_plan *plan, const struct place *gr
         html_print("p", "%s", *loss);
     puts("<div class=\"charts\">");
     for (enum resource resource = 0; resource < RESOURCE_COUNT; resource++) {
-        SCOPED(scoped_free) char *outlook = wording_outlook(plan, group, resource);
         fputs("<figure>", stdout);
-        html_print("figcaption", "%s", outlook);
+        html_put("figcaption", wording_outlook(plan, group, resource));
         page_chart_print(&plan->terms, group, resource);
         puts("</figure>");
     }
@@ -110,9 +109,8 @@ static void print_section(const char *title, struct sheet *sheet, const char *no
 
 void plan_print_page(const struct capacity_plan *plan)
 {
-    SCOPED(scoped_free) char *terms = wording_terms(plan);
     html_print_head("Capacity plan");
-    html_print(HTML_NOTE, "%s", terms);
+    html_put(HTML_NOTE, wording_terms(plan));
     print_warnings(plan);
     SCOPED(sheet_clear)
     struct sheet summary = {fill_summary, plan, .row_count = arrlenu(plan->groups)};

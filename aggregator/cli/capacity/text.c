@@ -35,8 +35,7 @@ static void print_section(const char *title, struct sheet *sheet, const char *no
 
 void plan_print_text(const struct capacity_plan *plan)
 {
-    SCOPED(scoped_free) char *terms = wording_terms(plan);
-    paragraph_print(stdout, 2, "%s", terms);
+    paragraph_put(stdout, 2, wording_terms(plan));
     SCOPED(scoped_free) char *what_if = wording_what_if(plan);
     if (what_if)
         paragraph_print(stdout, 2, "%s", what_if);

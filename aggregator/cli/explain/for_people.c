@@ -1,3 +1,4 @@
+/* Findings, what was checked, and the list of rules, in the terminal. */
 #include <math.h>
 #include <stdio.h>
 

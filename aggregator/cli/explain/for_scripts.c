@@ -1,3 +1,4 @@
+/* Findings as JSON, and as a sheet with a row for each host or guest. */
 #include <math.h>
 
 #include "aggregator/cli/explain/verdict.h"

@@ -11,31 +11,14 @@
 
 enum { EXITS, DISK, BLOCK, NET, LIFE, TABLES };
 
-static const struct {
-    enum event event;
-    char *by;
-} tables[TABLES] = {[EXITS] = {EVENT_VMEXIT, "guest"},
-                    [DISK] = {.event = EVENT_DISK},
-                    [BLOCK] = {.event = EVENT_BLOCK},
-                    [NET] = {.event = EVENT_NET},
-                    [LIFE] = {EVENT_LIFE, "key"}};
-
-static Wire__Query *make_question(const Wire__Query *request, const Wire__Answer *scope)
-{
-    Wire__Selection selections[TABLES];
-    Wire__Selection *list[TABLES];
-    for (size_t index = 0; index < TABLES; index++) {
-        selections[index] =
-            SELECTION("", .event = tables[index].event, .by = (char **)&tables[index].by,
-                      .n_by = tables[index].by != NULL, .without_percentiles = true);
-        list[index] = &selections[index];
-    }
-    selections[EXITS].facts = selections[EXITS].ledger = true;
-    return message_copy(&QUERY(.since = MOMENT_AT(scope->start_ns),
-                               .until = MOMENT_AT(scope->end_ns), .filter = request->filter,
-                               .resolution_ns = request->resolution_ns, .waits_for_detail = true,
-                               .tables = list, .n_tables = TABLES));
-}
+#define TABLE(...) &SELECTION("", .without_percentiles = true, __VA_ARGS__)
+static Wire__Selection *const tables[TABLES] = {
+    [EXITS] = TABLE(BY("guest"), .facts = true, .ledger = true),
+    [DISK] = TABLE(.event = EVENT_DISK),
+    [BLOCK] = TABLE(.event = EVENT_BLOCK),
+    [NET] = TABLE(.event = EVENT_NET),
+    [LIFE] = TABLE(.event = EVENT_LIFE, BY("key")),
+};
 
 /* Returns whether its figures are known. */
 static bool add(char **line, const char *part, const Wire__Row *row)
@@ -66,7 +49,7 @@ static bool add_limits(char **line, const char *what, const Wire__Answer *answer
         text_join(line, "; ", "%s%snot measured: %s", what, total->has_count ? "in part " : "",
                   total->unmeasured);
     else if (!total->has_count)
-        add_lack(line, what, tables[place].event);
+        add_lack(line, what, tables[place]->event);
     else if (table->coverage < 0.9 * answer->tables[EXITS]->coverage)
         text_append(line, " (data for %.0f%% of the window)", floor(100 * table->coverage));
     return total->has_count;
@@ -153,9 +136,12 @@ bool overview_ask(struct paragraph **lines, const struct query_options *options,
     if (filter->n_guests + filter->n_pids != 1 || filter->n_vcpus ||
         !scope->tables[0]->total->guests || scope->end_ns <= scope->start_ns)
         return true;
-    SCOPED(scoped_message) Wire__Query *question = make_question(&options->query, scope);
+    Wire__Query question =
+        QUERY(.since = MOMENT_AT(scope->start_ns), .until = MOMENT_AT(scope->end_ns),
+              .filter = options->query.filter, .resolution_ns = options->query.resolution_ns,
+              .waits_for_detail = true, .tables = (Wire__Selection **)tables, .n_tables = TABLES);
     SCOPED(scoped_message)
-    Wire__Answer *answer = conversation_ask(options->conversation, question, error);
+    Wire__Answer *answer = conversation_ask(options->conversation, &question, error);
     if (!answer)
         return false;
     const Wire__Table *guests = answer->tables[EXITS];

@@ -1,5 +1,4 @@
-/* Findings in words, for `explain` and for `top`. Texts are untrusted, and the caller frees them.
- */
+/* Findings in words, for `explain` and for `top`. The caller frees each text. It is untrusted. */
 #pragma once
 
 #include "aggregator/analysis/diagnosis/findings.h"
@@ -34,9 +33,7 @@ char *words_evidence(const struct symptom *symptom);
 /* Returns a growable array of texts, for text_free_all(). */
 char **words_blind_spots(const struct diagnosis *diagnosis);
 
-/* next_command.c. The command that shows more of a symptom, safe to paste into a shell. The caller
- * frees each text.
- */
+/* next_command.c. The command that shows more of a symptom, safe to paste into a shell. */
 
 /* The flags for the same source and window, unless that `is_whole` recordings. Each has a space in
  * front. */

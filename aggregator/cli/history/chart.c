@@ -184,13 +184,11 @@ static void print_axis(const struct chart *chart)
 
 static void print_legend(const struct chart *chart)
 {
-    SCOPED(scoped_free)
     char *legend = text_format("Steps of %s", DURATION_TEXT(chart->series->step_ns));
     if (chart->steps_per_bar > 1)
         text_append(&legend, "; each bar is the highest of %zu", chart->steps_per_bar);
-    text_append(&legend, "%s%s.", chart->has_gaps ? "; / is a gap" : "",
-                chart->has_incomplete ? "; ~ marks a step that lacks some data" : "");
-    paragraph_print(stdout, 2, "%s", legend);
+    paragraph_print(stdout, 2, "%s%s%s.", BRIEF(legend), chart->has_gaps ? "; / is a gap" : "",
+                    chart->has_incomplete ? "; ~ marks a step that lacks some data" : "");
 }
 
 void chart_print(const struct series *series)

@@ -160,10 +160,9 @@ static bool ask(struct call *call, enum phase phase, struct error *error)
     if (phase == PHASE_AFTER)
         add_group_labels(diff, &by);
     option_words("pid", &by, error);
-    Wire__Selection guests = WIRE__SELECTION__INIT;
-    guests.event = diff->options.selection.event;
-    guests.pools = !diff->options.filter.n_pids;
-    Wire__Selection amounts = guests;
+    Wire__Selection amounts = SELECTION("", .event = diff->options.selection.event,
+                                        .pools = !diff->options.filter.n_pids);
+    Wire__Selection guests = amounts;
     guests.facts = true;
     guests.n_by = arrlenu(by);
     option_words(strcmp(diff->by, "key") == 0 ? "class,key" : "class", &by, error);

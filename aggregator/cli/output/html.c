@@ -1,11 +1,9 @@
 #include "aggregator/cli/output/html.h"
 
-#include <stdarg.h>
 #include <string.h>
 
 #include "aggregator/cli/output/cell.h"
 #include "common/base/memory.h"
-#include "common/base/text.h"
 
 static const char head[] =
     "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
@@ -45,15 +43,10 @@ static const char head[] =
     "@page{margin:14mm}\n</style>";
 
 /* Control characters, and those that reorder text, become escapes. */
-void html_print(const char *tag, const char *format, ...)
+void html_put(const char *tag, char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    SCOPED(scoped_free) char *text = NULL;
-    if (vasprintf(&text, format, arguments) < 0)
-        abort();
-    va_end(arguments);
     SCOPED(scoped_free) char *printable = text_printable(text, REPERTOIRE_UNICODE);
+    free(text);
     printf("<%s>", tag);
     for (const char *letter = printable; *letter; letter++)
         if (strchr("<>&\"'", *letter))

@@ -6,9 +6,11 @@
 
 #include "aggregator/cli/output/sheet.h"
 #include "common/base/error.h"
+#include "common/base/text.h"
 
-/* `tag` may have attributes. */
-void html_print(const char *tag, const char *format, ...) PRINTF_LIKE(2);
+/* `tag` may have attributes. It takes the text over. */
+void html_put(const char *tag, char *text);
+#define html_print(tag, ...) html_put(tag, text_format(__VA_ARGS__))
 #define HTML_NOTE "p class=\"note\""
 #define HTML_WARNING "p class=\"warning\""
 /* It ends with a note of the rows that are left out. */

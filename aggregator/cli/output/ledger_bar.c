@@ -7,7 +7,7 @@
 #include "common/base/text.h"
 #include "common/model/event.h"
 
-static const char glyphs[STATE_COUNT] = {
+const char ledger_bar_glyphs[STATE_COUNT] = {
     [STATE_GUEST] = '#', [STATE_KERNEL] = 'k',  [STATE_VMM] = 'v',  [STATE_POLL] = 'p',
     [STATE_IDLE] = '.',  [STATE_BLOCKED] = 'b', [STATE_WAIT] = 'w',
 };
@@ -38,11 +38,6 @@ bool ledger_bar_cells(const Wire__Row *row, unsigned width, unsigned cells[STATE
     return true;
 }
 
-char ledger_bar_glyph(enum state state)
-{
-    return glyphs[state];
-}
-
 char *ledger_bar_text(const Wire__Row *row, unsigned width)
 {
     unsigned cells[STATE_COUNT];
@@ -51,7 +46,7 @@ char *ledger_bar_text(const Wire__Row *row, unsigned width)
     char *bar = memory_zeroed(width + 1, 1);
     char *next = bar;
     for (unsigned state = 0; state < STATE_COUNT; next += cells[state++])
-        memset(next, glyphs[state], cells[state]);
+        memset(next, ledger_bar_glyphs[state], cells[state]);
     return bar;
 }
 
@@ -59,6 +54,7 @@ char *ledger_bar_legend(void)
 {
     char *legend = NULL;
     for (unsigned state = 0; state < STATE_COUNT; state++)
-        text_append(&legend, "%s%c %s", state ? "  " : "", glyphs[state], state_names[state]);
+        text_append(&legend, "%s%c %s", state ? "  " : "", ledger_bar_glyphs[state],
+                    state_names[state]);
     return legend;
 }

@@ -8,7 +8,7 @@
 /* Shares `width` cells out among the states, each within one cell of its exact part. Returns
  * false, with no cells, if the row has no ledger. */
 bool ledger_bar_cells(const Wire__Row *row, unsigned width, unsigned cells[STATE_COUNT]);
-char ledger_bar_glyph(enum state state);
+extern const char ledger_bar_glyphs[STATE_COUNT];
 
 /* The caller frees these. */
 

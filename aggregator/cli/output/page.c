@@ -54,7 +54,7 @@ static void print_ledger(FILE *out, const Wire__Row *row)
     SCOPED(scoped_free) char *parts = NULL;
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         SCOPED(scoped_free) char *share = cell_text(column_of_state(state), row);
-        text_join(&parts, "  ", "%c %s %s", ledger_bar_glyph(state), state_names[state], share);
+        text_join(&parts, "  ", "%c %s %s", ledger_bar_glyphs[state], state_names[state], share);
         if (state % 3 == 0 && state > 0) {
             print_topic(out, "", parts);
             text_replace(&parts, NULL);

@@ -1,6 +1,5 @@
 #include "aggregator/cli/output/paragraph.h"
 
-#include <stdarg.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/param.h>
@@ -46,15 +45,10 @@ char **paragraph_lines(const char *text, size_t width, size_t indent)
     return lines;
 }
 
-void paragraph_print(FILE *out, size_t indent, const char *format, ...)
+void paragraph_put(FILE *out, size_t indent, char *text)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    SCOPED(scoped_free) char *text = NULL;
-    if (vasprintf(&text, format, arguments) < 0)
-        abort();
-    va_end(arguments);
     SCOPED(text_free_all) char **lines = paragraph_lines(text, paragraph_room(), indent);
     array_each(line, lines)
         fprintf(out, "%s\n", *line);
+    free(text);
 }

@@ -3,7 +3,6 @@
 
 #include <stdio.h>
 
-#include "common/base/error.h"
 #include "common/base/text.h"
 
 /* The columns that standard output has: $COLUMNS, or the terminal's, or SIZE_MAX. */
@@ -13,4 +12,6 @@ size_t paragraph_room(void);
  * inside a word only if that fills a line by itself. Lines after the first are indented. */
 char **paragraph_lines(const char *text, size_t width, size_t indent);
 
-void paragraph_print(FILE *out, size_t indent, const char *format, ...) PRINTF_LIKE(3);
+/* It takes the text over. */
+void paragraph_put(FILE *out, size_t indent, char *text);
+#define paragraph_print(out, indent, ...) paragraph_put(out, indent, text_format(__VA_ARGS__))

@@ -26,7 +26,7 @@ void output_window(FILE *out, const Wire__Answer *answer)
     if (is_moment(answer->start_ns, answer->end_ns))
         paragraph_print(out, 2, "At %s", MOMENT_TEXT(answer->start_ns));
     else
-        paragraph_print(out, 2, "%s", BRIEF(cell_of_window(answer)));
+        paragraph_put(out, 2, cell_of_window(answer));
     fputc('\n', out);
 }
 
@@ -81,7 +81,7 @@ static void print_columns(FILE *out, const struct listing *listing)
     const struct field *fields = sheet_row(&sheet, SHEET_BLANK);
     array_each(field, fields) {
         if (strcmp(field->column.name, LEDGER_BAR) == 0)
-            paragraph_print(out, 0, "%s", BRIEF(ledger_bar_legend()));
+            paragraph_put(out, 0, ledger_bar_legend());
         if (strcmp(field->column.name, "capture") == 0)
             print_fallbacks(out, table);
         if (strcmp(field->column.name, "p99_ns") == 0 && table->percentiles_lack)
@@ -115,15 +115,15 @@ void output_gaps(FILE *out, const Wire__Table *table)
     paragraph_print(out, 2, "Incomplete: %s", summary);
     for (size_t index = 0; index < MIN(table->n_gaps, SHOWN_GAPS); index++) {
         const Wire__Hole *gap = table->gaps[index];
-        const char *start = MOMENT_TEXT(gap->start_ns);
-        SCOPED(scoped_free)
-        char *line = is_moment(gap->start_ns, gap->end_ns)
-                         ? text_format("  %s: %s at %s", gap->host, gap->kind, start)
-                         : text_format("  %s: %s for %s from %s", gap->host, gap->kind,
-                                       DURATION_TEXT(gap->end_ns - gap->start_ns), start);
+        char *line = text_format("  %s: %s ", gap->host, gap->kind);
+        if (is_moment(gap->start_ns, gap->end_ns))
+            text_append(&line, "at %s", MOMENT_TEXT(gap->start_ns));
+        else
+            text_append(&line, "for %s from %s", DURATION_TEXT(gap->end_ns - gap->start_ns),
+                        MOMENT_TEXT(gap->start_ns));
         if (gap->has_count)
             text_append(&line, ", count %" PRIu64, gap->count);
-        paragraph_print(out, 4, "%s", line);
+        paragraph_put(out, 4, line);
     }
     if (table->gap_count > SHOWN_GAPS)
         fputs("  --format json lists the others\n", out);

@@ -225,8 +225,7 @@ static void print_hosts(const struct rebalance_plan *plan)
         harmed += outcome != OUTCOME_UNKNOWN && outcome;
         if (!outcome)
             continue;
-        SCOPED(scoped_free) char *summary = summary_of(plan, host);
-        paragraph_print(stdout, 2, "%s", summary);
+        paragraph_put(stdout, 2, summary_of(plan, host));
         for (enum obstacle obstacle = 1; lists_guests(outcome) && obstacle < OBSTACLE_COUNT;
              obstacle++)
             print_obstacle(plan, host, obstacle);

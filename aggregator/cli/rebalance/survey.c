@@ -26,6 +26,7 @@ enum { METRIC_GUEST, METRIC_EXITS, METRIC_WAIT, METRIC_COUNT };
 #define DEFAULT_SPAN_NS (7 * NS_PER_DAY)
 #define LATE_NS NS_PER_MINUTE
 #define DEFAULT_DOMAIN "cluster"
+#define FIGURES(...) SELECTION(__VA_ARGS__, .without_percentiles = true)
 
 struct survey {
     struct rebalance_plan *plan;
@@ -36,11 +37,10 @@ struct survey {
 };
 
 struct question {
+    enum { ASKS_LOAD, ASKS_GUESTS, ASKS_SERIES, ASKS_WAITS } kind;
     Wire__Selection selection;
-    bool has_steps;
-    double until; /* the share of the work that is done after it */
-    /* About how many sums the host takes; zero if it is not asked about. */
-    size_t (*weigh)(const struct survey *survey, const struct plan_host *host);
+    double from; /* the shares of the work that are done before and after it */
+    double until;
     void (*take)(struct survey *survey, const Wire__Answer *answer, struct plan_host *host,
                  Wire__Row *row);
 };
@@ -50,14 +50,6 @@ static void survey_clear(struct survey *survey)
     fleet_window_clear(&survey->fleet);
     intern_table_clear(&survey->names);
     free(survey->needs_moves);
-}
-
-/* By host, and then by that many more of guest and key. */
-static Wire__Selection selection_by(size_t depth)
-{
-    static char *by[] = {"host", "guest", "key"};
-    return SELECTION(by[MIN(depth, 1)], .by = by, .n_by = 1 + depth, .facts = depth != 2,
-                     .pools = depth != 0, .without_percentiles = true);
 }
 
 static struct plan_host *host_named(const struct survey *survey, const char *name)
@@ -129,7 +121,8 @@ static bool ask_of_hosts(struct survey *survey, const struct question *question,
     SET_REPEATED(&filter, hosts, names);
     Wire__Query query = survey->plan->options.query;
     query.filter = &filter;
-    query.step_ns = question->has_steps ? survey->plan->step_ns : 0;
+    bool has_steps = question->kind == ASKS_LOAD || question->kind == ASKS_SERIES;
+    query.step_ns = has_steps ? survey->plan->step_ns : 0;
     Wire__Selection selection = question->selection;
     Wire__Answer *answer =
         fleet_window_ask(&survey->fleet, query, survey->fleet.window, &selection, error);
@@ -145,10 +138,26 @@ static bool ask_of_hosts(struct survey *survey, const struct question *question,
     return true;
 }
 
-static bool ask_in_batches(struct survey *survey, const struct question *question, double from,
+/* About how many sums the host takes; zero if it is not asked about. A name in --keep or --apart is
+ * checked against all guests. */
+static size_t weigh(const struct survey *survey, const struct question *question,
+                    const struct plan_host *host)
+{
+    const struct rebalance_plan *plan = survey->plan;
+    size_t stays = arrlenu(host->stays);
+    if (question->kind == ASKS_LOAD)
+        return plan->step_count;
+    if (question->kind == ASKS_GUESTS)
+        return survey->needs_moves[host->domain] || plan->keep || plan->apart ? GUESTS_A_HOST : 0;
+    return question->kind == ASKS_SERIES ? host->needs_series * stays * plan->step_count
+                                         : host->is_crowded * stays * MIN(stays + 8, 100);
+}
+
+static bool ask_in_batches(struct survey *survey, const struct question *question,
                            struct error *error)
 {
     const struct plan_host *hosts = survey->plan->hosts;
+    double from = question->from;
     double share = (question->until - from) / (double)arrlen(hosts);
     SCOPED(scoped_array) char **names = NULL;
     for (size_t next = 0; next < arrlenu(hosts);) {
@@ -157,7 +166,7 @@ static bool ask_in_batches(struct survey *survey, const struct question *questio
         for (size_t cells = 0; next < arrlenu(hosts) && cells < CELLS_A_QUESTION &&
                                arrlen(names) < MOST_HOSTS_A_QUESTION;
              next++) {
-            size_t weight = question->weigh(survey, &hosts[next]);
+            size_t weight = weigh(survey, question, &hosts[next]);
             if (weight)
                 arrput(names, hosts[next].row->host);
             cells += weight;
@@ -183,12 +192,6 @@ static double *series_of(const struct rebalance_plan *plan, const Wire__Answer *
             series[step] += place < more->n_values ? more->values[place] : NAN;
     }
     return series;
-}
-
-static size_t weigh_load(const struct survey *survey, const struct plan_host *host)
-{
-    (void)host;
-    return survey->plan->step_count;
 }
 
 static void take_load(struct survey *survey, const Wire__Answer *answer, struct plan_host *host,
@@ -224,8 +227,8 @@ static void settle_window(struct survey *survey, Wire__Answer *answer)
 static bool survey_load(struct survey *survey, struct error *error)
 {
     struct rebalance_plan *plan = survey->plan;
-    struct question question = {selection_by(0), true, 0.2, weigh_load, take_load};
-    question.selection.load = true;
+    struct question question = {ASKS_LOAD, FIGURES("host", BY("host"), .facts = true, .load = true),
+                                0, 0.2, take_load};
     struct span window = survey->fleet.window;
     int64_t step_ns = step_for_load(window.end_ns - window.start_ns);
     size_t first;
@@ -235,7 +238,7 @@ static bool survey_load(struct survey *survey, struct error *error)
         plan->first_step_ns = window.start_ns - window.start_ns % step_ns;
         plan->step_count = (window.end_ns - 1 - plan->first_step_ns) / step_ns + 1;
         first = arrlenu(plan->answers);
-        if (!ask_in_batches(survey, &question, 0, error))
+        if (!ask_in_batches(survey, &question, error))
             return false;
         resolution_ns = 0;
         for (size_t index = first; index < arrlenu(plan->answers); index++)
@@ -303,13 +306,6 @@ static bool find_drained(struct survey *survey, struct error *error)
     return true;
 }
 
-/* A name in --keep or --apart is checked against all guests. */
-static size_t weigh_guests(const struct survey *survey, const struct plan_host *host)
-{
-    const struct rebalance_plan *plan = survey->plan;
-    return survey->needs_moves[host->domain] || plan->keep || plan->apart ? GUESTS_A_HOST : 0;
-}
-
 /* A host's load needs to be put together anew only if a guest came or went. */
 static void take_guest(struct survey *survey, const Wire__Answer *answer, struct plan_host *host,
                        Wire__Row *row)
@@ -320,11 +316,6 @@ static void take_guest(struct survey *survey, const Wire__Answer *answer, struct
     host->needs_series |=
         survey->needs_moves[host->domain] && (row_is_partial(row) || !stay.is_current);
     arrput(host->stays, stay);
-}
-
-static size_t weigh_series(const struct survey *survey, const struct plan_host *host)
-{
-    return host->needs_series * arrlenu(host->stays) * survey->plan->step_count;
 }
 
 static struct stay *stay_of(const struct plan_host *host, const Wire__Row *row)
@@ -347,12 +338,6 @@ static void take_series(struct survey *survey, const Wire__Answer *answer, struc
     }
     while (row->n_histories)
         message_free(histories[--row->n_histories]);
-}
-
-static size_t weigh_waits(const struct survey *survey, const struct plan_host *host)
-{
-    (void)survey;
-    return host->is_crowded * arrlenu(host->stays) * MIN(arrlenu(host->stays) + 8, 100);
 }
 
 /* A restart changes the pid, and guests may share a name. */
@@ -392,19 +377,19 @@ static void take_wait(struct survey *survey, const Wire__Answer *answer, struct 
 
 static bool survey_guests(struct survey *survey, struct error *error)
 {
-    struct question questions[] = {{selection_by(1), false, 0.4, weigh_guests, take_guest},
-                                   {selection_by(1), true, 0.9, weigh_series, take_series},
-                                   {selection_by(2), false, 1, weigh_waits, take_wait}};
-    Wire__Selection *series = &questions[1].selection;
-    series->metrics = (char *[METRIC_COUNT]){"guest_cores", "cores", "wait_cores"};
-    series->n_metrics = METRIC_COUNT;
-    series->ledger = true;
-    series->facts = false;
-    questions[2].selection.event = EVENT_WAIT;
-    questions[2].selection.sort = "time_ns";
+    char *metrics[METRIC_COUNT] = {"guest_cores", "cores", "wait_cores"};
+    const struct question questions[] = {
+        {ASKS_GUESTS, FIGURES("guest", BY("host", "guest"), .pools = true, .facts = true), 0.2, 0.4,
+         take_guest},
+        {ASKS_SERIES,
+         FIGURES("guest", BY("host", "guest"), .pools = true, .ledger = true, .metrics = metrics,
+                 .n_metrics = METRIC_COUNT),
+         0.4, 0.9, take_series},
+        {ASKS_WAITS,
+         FIGURES("time_ns", BY("host", "guest", "key"), .pools = true, .event = EVENT_WAIT), 0.9, 1,
+         take_wait}};
     for (size_t index = 0; index < LENGTH(questions); index++)
-        if (!ask_in_batches(survey, &questions[index], index ? questions[index - 1].until : 0.2,
-                            error))
+        if (!ask_in_batches(survey, &questions[index], error))
             return false;
     int64_t end_ns = MIN(survey->guests_end_ns, survey->fleet.with_data.end_ns);
     if (end_ns > survey->plan->window->end_ns + survey->plan->step_ns)

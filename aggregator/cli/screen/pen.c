@@ -103,7 +103,7 @@ void pen_write_ledger(struct pen *pen, const Wire__Row *row, int width)
         pen_write_cell(pen, STYLE_PLAIN, "-", width, FIT_LEFT);
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         SCOPED(scoped_free) char *part = memory_zeroed(cells[state] + 1, 1);
-        memset(part, ledger_bar_glyph(state), cells[state]);
+        memset(part, ledger_bar_glyphs[state], cells[state]);
         pen_write(pen, STYLE_STATE + state, "%s", part);
     }
 }

@@ -166,12 +166,11 @@ static void work_out_answer(uv_work_t *work)
 
 static void drop_pipe_readers(struct recorded *recorded)
 {
-    struct error ignored;
     free(recorded->agent_said);
     array_each(reader, recorded->pipe_readers)
         pipe_reader_clear(reader);
     arrfree(recorded->pipe_readers);
-    local_agent_finish(&recorded->agent, true, &recorded->agent_said, &ignored);
+    local_agent_finish(&recorded->agent, true, &recorded->agent_said, &(struct error){0});
     text_replace(&recorded->agent_said, NULL);
 }
 
@@ -273,11 +272,11 @@ static uint32_t probes_needed(const Wire__Query *query)
 
 static void add_pipe_reader(struct recorded *recorded, const char *name, int descriptor)
 {
-    struct pipe_reader reader = {.name = name,
-                                 .descriptor = descriptor,
-                                 .kallsyms = recorded->options->kallsyms,
-                                 .lock = &recorded->lock,
-                                 .news = &recorded->news,
+    struct pipe_reader reader = {name,
+                                 descriptor,
+                                 recorded->options->kallsyms,
+                                 &recorded->lock,
+                                 &recorded->news,
                                  .is_live = recorded->mode == SOURCE_LIVE};
     arrput(recorded->pipe_readers, reader);
 }

@@ -20,8 +20,7 @@ struct source_options {
     Wire__Redaction *redaction; /* for every question; may be NULL */
     uint64_t for_ns;            /* how long to read the local host or a pipe; zero if not given */
     uint64_t interval_ns;       /* of the local agent; zero leaves it to the agent's settings */
-    struct recording_sink
-        sink; /* for a query that asks for a recording; called on any one thread */
+    struct recording_sink sink; /* for a recording that is asked for; called on any one thread */
 };
 
 static inline bool source_is_remote(const struct source_options *options)

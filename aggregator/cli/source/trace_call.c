@@ -125,11 +125,7 @@ struct trace_call *trace_call_open(uv_loop_t *loop, const struct source_options 
         return NULL;
 
     struct trace_call *call = NEW(struct trace_call);
-    *call = (struct trace_call){.events = events,
-                                .context = context,
-                                .request = message_copy(request),
-                                .address = address,
-                                .users = 3};
+    *call = (struct trace_call){events, context, message_copy(request), address, .users = 3};
     repeated_each(host, request, hosts)
         intern_table_add_text(&call->hosts, host);
     call->running = intern_table_size(&call->hosts);

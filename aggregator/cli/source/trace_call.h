@@ -12,8 +12,7 @@ struct trace_call_events {
     /* Valid during the call. Its host is one that was asked for. Each host gets a last report, even
      * if its agent or the aggregator falls silent. */
     void (*report)(void *context, const Wire__TraceReport *report);
-    /* Comes once, last. With a failure, the connection did not hold, and last reports are missing.
-     */
+    /* Comes once, last. With a failure, the connection broke, and last reports are missing. */
     void (*ended)(void *context, const struct error *failure);
 };
 

@@ -87,30 +87,21 @@ static void on_signal(uv_signal_t *handle, int number)
     }
 }
 
-static void watch_signals(struct printer *printer, uv_loop_t *loop)
-{
-    for (size_t index = 0; index < LENGTH(log_signals); index++) {
-        if (log_signals[index] == SIGHUP && !printer->options->log_path)
-            continue;
-        uv_signal_t *handle = &printer->signals[printer->signal_count++];
-        uv_signal_init(loop, handle);
-        handle->data = printer;
-        uv_signal_start(handle, on_signal, log_signals[index]);
-    }
-}
-
 static bool print(uv_loop_t *loop, const struct stat_options *options, struct error *error)
 {
-    struct printer printer = {.options = options,
-                              .logs = options->logs && !options->lists_fields,
-                              .logbook.options = options,
-                              .error = error};
+    struct printer printer = {
+        options, options->logs && !options->lists_fields, {.options = options}, .error = error};
     static const struct sampler_events events = {on_answer, on_end, on_stall, on_skip};
     if (!printer.logs || logbook_open(&printer.logbook, error))
         printer.sampler = sampler_open(loop, options, printer.logs ? PACE_STEPS : PACE_ONCE,
                                        &events, &printer, error);
     if (printer.sampler && printer.logs)
-        watch_signals(&printer, loop);
+        printer.signal_count = LENGTH(log_signals) - !options->log_path;
+    for (size_t index = 0; index < printer.signal_count; index++) {
+        uv_signal_init(loop, &printer.signals[index]);
+        printer.signals[index].data = &printer;
+        uv_signal_start(&printer.signals[index], on_signal, log_signals[index]);
+    }
     uv_run(loop, UV_RUN_DEFAULT);
     logbook_clear(&printer.logbook);
     return printer.sampler && !printer.has_failed;

@@ -132,7 +132,7 @@ static void write_legend(struct pen *pen, const Wire__Row *row, bool with_shares
 {
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         pen_write(pen, STYLE_STATE + state, "%s%c", with_shares ? "  " : " ",
-                  ledger_bar_glyph(state));
+                  ledger_bar_glyphs[state]);
         pen_write(pen, STYLE_PLAIN, " %s", state_names[state]);
         SCOPED(scoped_free) char *share = cell_text(column_of_state(state), row);
         if (with_shares)
