@@ -45,7 +45,8 @@ static const struct finding **choose_findings(const struct diff *diff)
     size_t count = arrlenu(others);
     if (others)
         qsort_r(others, count, sizeof *others, compare_findings, selection->sort);
-    for (size_t place = 0; place < query_options_limit(&diff->options, count, SHOWN_ROWS); place++)
+    for (size_t place = 0; others && place < query_options_limit(&diff->options, count, SHOWN_ROWS);
+         place++)
         arrput(chosen, others[selection->reverse ? count - 1 - place : place]);
     return chosen;
 }

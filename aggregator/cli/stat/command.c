@@ -95,12 +95,12 @@ static bool print(uv_loop_t *loop, const struct stat_options *options, struct er
     if (!printer.logs || logbook_open(&printer.logbook, error))
         printer.sampler = sampler_open(loop, options, printer.logs ? PACE_STEPS : PACE_ONCE,
                                        &events, &printer, error);
-    if (printer.sampler && printer.logs)
-        printer.signal_count = LENGTH(log_signals) - !options->log_path;
-    for (size_t index = 0; index < printer.signal_count; index++) {
-        uv_signal_init(loop, &printer.signals[index]);
-        printer.signals[index].data = &printer;
-        uv_signal_start(&printer.signals[index], on_signal, log_signals[index]);
+    size_t watched = printer.sampler && printer.logs ? LENGTH(log_signals) - !options->log_path : 0;
+    for (size_t index = 0; index < watched; index++) {
+        uv_signal_t *handle = &printer.signals[printer.signal_count++];
+        uv_signal_init(loop, handle);
+        handle->data = &printer;
+        uv_signal_start(handle, on_signal, log_signals[index]);
     }
     uv_run(loop, UV_RUN_DEFAULT);
     logbook_clear(&printer.logbook);

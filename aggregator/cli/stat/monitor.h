@@ -50,10 +50,10 @@ bool monitor_run(uv_loop_t *loop, struct stat_options *options, struct error *er
 
 /* monitor.c */
 bool monitor_start(struct monitor *monitor, struct error *error);
-void monitor_quit(void *monitor);
+void monitor_quit(void *context);
 void monitor_fail(struct monitor *monitor, const struct error *error);
 void monitor_clear(struct monitor *monitor);
-void monitor_reset(void *monitor);
+void monitor_reset(void *context);
 bool monitor_set_delay(struct monitor *monitor, uint64_t delay_ns, struct error *error);
 
 /* keys.c */
