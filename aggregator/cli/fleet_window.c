@@ -26,6 +26,16 @@ static Wire__Answer *list_hosts(const struct fleet_window *fleet, Wire__Filter f
     return fleet_window_ask(fleet, QUERY(.filter = &filter), span, &selection, error);
 }
 
+bool fleet_window_check(const struct query_options *options, const char *command,
+                        struct error *error)
+{
+    const Wire__Filter *filter = &options->filter;
+    if (options->query.at)
+        return FAIL_WRONG_CALL(error, "%s needs a window: use --since and --until", command);
+    return !(filter->n_guests || filter->n_pids || filter->n_vcpus || *filter->key_pattern) ||
+           FAIL_WRONG_CALL(error, "%s is about whole hosts; use --host or --label", command);
+}
+
 bool fleet_window_open(struct fleet_window *fleet, const struct source_options *source,
                        const Wire__Query *query, struct error *error)
 {
@@ -41,8 +51,8 @@ bool fleet_window_open(struct fleet_window *fleet, const struct source_options *
     if (!fleet->hosts)
         return false;
     const Wire__Table *hosts = fleet->hosts->tables[0];
-    for (size_t index = 0; index < hosts->n_rows; index++)
-        with_data->end_ns = MAX(with_data->end_ns, (int64_t)hosts->rows[index]->last_report_ns);
+    repeated_each(row, hosts, rows)
+        with_data->end_ns = MAX(with_data->end_ns, (int64_t)row->last_report_ns);
     fleet->asked_end_ns = asked.end_ns;
     fleet->window = (struct span){MAX(asked.start_ns, with_data->start_ns),
                                   MIN(asked.end_ns, with_data->end_ns)};
@@ -55,4 +65,19 @@ void fleet_window_clear(struct fleet_window *fleet)
     conversation_close(fleet->conversation);
     filter_free(fleet->filter);
     message_free(fleet->hosts);
+}
+
+void fleet_window_add_gaps(struct fleet_window *fleet, Wire__Table *sum, const Wire__Table *table)
+{
+    repeated_each(gap, table, gaps)
+        arrput(sum->gaps, gap);
+    sum->n_gaps = arrlenu(sum->gaps);
+    sum->gap_count += table->gap_count;
+    if (!table->has_coverage || !table->n_rows)
+        return;
+    double covered =
+        sum->coverage * (double)fleet->covered_rows + table->coverage * (double)table->n_rows;
+    fleet->covered_rows += table->n_rows;
+    sum->has_coverage = true;
+    sum->coverage = covered / (double)fleet->covered_rows;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <strings.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "aggregator/cli/moment.h"
@@ -10,29 +11,6 @@
 #include "common/model/event.h"
 #include "common/model/message.h"
 #include "common/samples/kallsyms.h"
-
-/* Owns what the query points to. */
-struct typed_options {
-    const char **hosts;
-    const char **guests;
-    uint32_t *pids;
-    uint32_t *vcpus;
-    Wire__Label **labels;
-    const char *key;
-    struct typed_moment since;
-    struct typed_moment until;
-    struct typed_moment at;
-    uint64_t resolution_ns;
-    uint32_t event;
-    char **by;
-    const char *sort;
-    bool reverse;
-    bool redact;
-    uint32_t limit;
-    enum format format;
-    char *settings_path;
-    Wire__Selection *tables[1];
-};
 
 bool option_words(const char *text, void *field, struct error *error)
 {
@@ -148,7 +126,8 @@ bool option_kallsyms(const char *text, void *field, struct error *error)
 }
 
 #define SOURCE(field) .offset = offsetof(struct source_options, field)
-#define TYPED(field) .offset = offsetof(struct typed_options, field)
+#define OPTIONS(field) .offset = offsetof(struct query_options, field)
+#define TYPED(field) OPTIONS(typed.field)
 
 const struct option_row aggregator_rows[] = {
     {"server", "HOST:PORT", "the aggregator", option_text, SOURCE(server),
@@ -162,7 +141,7 @@ const struct option_row aggregator_rows[] = {
 
 static const struct option_row threshold_rows[] = {
     {"threshold", "NAME=VALUE", "when a rule fires; see `kvmfleet explain --rules`; repeatable",
-     option_texts, .offset = offsetof(struct query_options, thresholds)},
+     option_texts, OPTIONS(thresholds)},
     {0},
 };
 
@@ -192,7 +171,7 @@ static const struct option_row filter_rows[] = {
     {"vcpu", "N,...", "only these vCPUs", parse_numbers, TYPED(vcpus)},
     {"label", "NAME=VALUE", "only hosts or guests with this label; repeatable", option_label,
      TYPED(labels)},
-    {"key", "REGEX", "only keys that match", option_text, TYPED(key)},
+    {"key", "REGEX", "only keys that match", option_text, OPTIONS(filter.key_pattern)},
     {0},
 };
 
@@ -201,16 +180,16 @@ static const struct option_row time_rows[] = {
     {"until", "TIME", "the end of the window (now)", option_moment, TYPED(until)},
     {"at", "TIME", "look at one moment", option_moment, TYPED(at)},
     {"resolution", "TIME", "read the archive by 1s, 1m, 1h or 1d (as suits the window)",
-     option_duration, TYPED(resolution_ns)},
+     option_duration, OPTIONS(query.resolution_ns)},
     {0},
 };
 
 static const struct option_row output_rows[] = {
-    {"sort", "COLUMN", "see `kvmfleet columns`", option_text, TYPED(sort)},
+    {"sort", "COLUMN", "see `kvmfleet columns`", option_text, OPTIONS(selection.sort)},
     {"reverse", NULL, "turn the order round", option_switch, TYPED(reverse)},
     {"limit", "N", "at most this many rows; 0 is all", option_number, TYPED(limit)},
     {"format", "FORMAT", "table, json or csv; some commands have more", parse_format,
-     TYPED(format)},
+     OPTIONS(format)},
     {"redact", NULL, "hide the guests that the filter leaves out, and the hosts' own figures",
      option_switch, TYPED(redact)},
     {0},
@@ -218,19 +197,20 @@ static const struct option_row output_rows[] = {
 
 static const struct option_row column_rows[] = {
     {"columns", "COLUMN,...", "show only these; +COLUMN adds to the usual ones",
-     column_choice_parse, .offset = offsetof(struct query_options, columns)},
+     column_choice_parse, OPTIONS(columns)},
     {0},
 };
 
 static const struct option_row choice_rows[] = {
     {"event", "EVENT", "what to count (vmexit); see `kvmfleet columns`", option_event,
-     TYPED(event)},
+     OPTIONS(selection.event)},
     {"by", "COLUMN,...", "key, class, host, guest, pid, vcpu, cpu or a label", option_words,
      TYPED(by)},
     {0},
 };
 
-char *query_options_settings_path(void)
+/* The user's settings file if there is one, or else the machine's. */
+static char *find_settings(void)
 {
     const char *folder = getenv("XDG_CONFIG_HOME");
     const char *home = getenv("HOME");
@@ -239,10 +219,30 @@ char *query_options_settings_path(void)
         path = text_format("%s/kvmfleet/kvmfleet.conf", folder);
     else if (home && *home)
         path = text_format("%s/.config/kvmfleet/kvmfleet.conf", home);
-    if (path && access(path, F_OK) == 0)
-        return path;
-    free(path);
-    return text_copy("/etc/kvmfleet/kvmfleet.conf");
+    if (!path || access(path, F_OK) != 0)
+        text_replace(&path, "/etc/kvmfleet/kvmfleet.conf");
+    return path;
+}
+
+bool command_start(struct options *parsed, const char *usage, const struct option_group *groups,
+                   int argc, char **argv, struct error *error)
+{
+    for (const struct option_group *group = groups; group->rows && !parsed->values; group++)
+        if (group->places & IN_SETTINGS)
+            arrput(parsed->values, find_settings());
+    parsed->settings_path = parsed->values ? parsed->values[0] : NULL;
+    parsed->usage = usage;
+    parsed->groups = groups;
+    bool is_valid = options_parse(parsed, argc, argv, error);
+    parsed->groups = NULL;
+    return is_valid && !parsed->answered;
+}
+
+bool command_mentions(char **argv, const char *flag)
+{
+    while (*argv && strcmp(*argv, flag) != 0)
+        argv++;
+    return *argv;
 }
 
 static Wire__Moment *given_moment(struct typed_moment *typed)
@@ -252,44 +252,37 @@ static Wire__Moment *given_moment(struct typed_moment *typed)
 
 static void build_query(struct query_options *options)
 {
-    struct typed_options *typed = options->typed;
+    struct typed_options *typed = &options->typed;
     Wire__Filter *filter = &options->filter;
-    wire__filter__init(filter);
-    filter->hosts = (char **)typed->hosts;
-    filter->n_hosts = arrlenu(typed->hosts);
-    filter->guests = (char **)typed->guests;
-    filter->n_guests = arrlenu(typed->guests);
-    filter->pids = typed->pids;
-    filter->n_pids = arrlenu(typed->pids);
-    filter->vcpus = typed->vcpus;
-    filter->n_vcpus = arrlenu(typed->vcpus);
-    filter->labels = typed->labels;
-    filter->n_labels = arrlenu(typed->labels);
-    filter->key_pattern = (char *)typed->key;
+    SET_REPEATED(filter, hosts, (char **)typed->hosts);
+    SET_REPEATED(filter, guests, (char **)typed->guests);
+    SET_REPEATED(filter, pids, typed->pids);
+    SET_REPEATED(filter, vcpus, typed->vcpus);
+    SET_REPEATED(filter, labels, typed->labels);
 
     Wire__Selection *selection = typed->tables[0] = &options->selection;
-    wire__selection__init(selection);
-    selection->event = typed->event;
-    selection->by = typed->by;
-    selection->n_by = arrlenu(typed->by);
-    selection->sort = (char *)typed->sort;
+    SET_REPEATED(selection, by, typed->by);
     selection->reverse = typed->reverse;
     options->has_limit = typed->limit != UINT32_MAX;
     selection->limit = options->has_limit ? typed->limit : 0;
 
-    wire__query__init(&options->query);
     options->query.since = given_moment(&typed->since);
     options->query.until = given_moment(&typed->until);
     options->query.at = given_moment(&typed->at);
-    options->query.resolution_ns = typed->resolution_ns;
     options->query.filter = filter;
     options->query.tables = typed->tables;
     options->query.n_tables = 1;
-    options->format = typed->format;
 
     wire__redaction__init(&options->redaction);
     options->redaction.guests = filter;
     options->source.redaction = typed->redact ? &options->redaction : NULL;
+}
+
+bool query_options_connect(struct query_options *options, enum source_mode mode,
+                           struct error *error)
+{
+    options->conversation = conversation_open(&options->source, mode, error);
+    return options->conversation;
 }
 
 void query_options_hide_others(struct query_options *options, Wire__Filter *chosen)
@@ -299,6 +292,27 @@ void query_options_hide_others(struct query_options *options, Wire__Filter *chos
     options->redaction.guests = chosen;
     options->redaction.is_lenient = true;
     options->source.redaction = &options->redaction;
+}
+
+size_t query_options_limit(const struct query_options *options, size_t count, size_t usual)
+{
+    bool is_usual = !options->has_limit && options->format == FORMAT_TABLE;
+    return MIN(count, (is_usual ? usual : options->selection.limit) ?: SIZE_MAX);
+}
+
+struct sheet query_options_sheet(const struct query_options *options, sheet_filler *fill,
+                                 const void *context, size_t count, size_t usual,
+                                 const char *for_people)
+{
+    size_t shown = query_options_limit(options, count, usual);
+    return (struct sheet){fill,
+                          context,
+                          .row_count = shown,
+                          .format = options->format,
+                          .columns = options->format == FORMAT_TABLE ? text_copy(for_people) : NULL,
+                          .choice = &options->columns,
+                          .left_out = count - shown,
+                          .is_reversed = options->selection.reverse};
 }
 
 bool query_options_name_server(const struct source_options *source, char **argv)
@@ -343,47 +357,42 @@ static bool check(struct query_options *options, const struct query_command *com
     return true;
 }
 
-bool query_options_parse(struct query_options *options, const struct query_command *command,
+bool query_options_start(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error)
 {
-    struct typed_options *typed = options->typed = NEW(struct typed_options);
-    typed->key = typed->sort = "";
-    typed->limit = UINT32_MAX;
-    typed->settings_path = query_options_settings_path();
+    wire__query__init(&options->query);
+    wire__filter__init(&options->filter);
+    wire__selection__init(&options->selection);
+    options->typed.limit = UINT32_MAX;
     const struct option_group groups[] = {
         {"Options", command->rows ? command->rows : choice_rows, command->target,
          command->rows ? IN_FLAGS : 0},
-        {"Rows", choice_rows, typed, command->chooses_rows ? IN_FLAGS : 0},
+        {"Rows", choice_rows, options, command->chooses_rows ? IN_FLAGS : 0},
         {"Columns", column_rows, options, command->columns == COLUMNS_NONE ? 0 : IN_FLAGS},
         {"Findings", threshold_rows, options, command->diagnoses ? IN_BOTH : IN_SETTINGS},
         {"Source: an aggregator", aggregator_rows, &options->source, IN_BOTH},
         {"Source: recordings or this host", input_rows, &options->source, IN_FLAGS},
-        {"Filter", filter_rows, typed, IN_FLAGS},
-        {"Time", time_rows, typed, IN_FLAGS},
-        {"Output", output_rows, typed, IN_FLAGS},
+        {"Filter", filter_rows, options, IN_FLAGS},
+        {"Time", time_rows, options, IN_FLAGS},
+        {"Output", output_rows, options, IN_FLAGS},
         {0},
     };
-    options->parsed = (struct options){
-        .usage = command->usage, .groups = groups, .settings_path = typed->settings_path};
-    bool parsed = options_parse(&options->parsed, argc, argv, error);
-    options->parsed.groups = NULL;
+    if (!command_start(&options->parsed, command->usage, groups, argc, argv, error))
+        return false;
     build_query(options);
-    return parsed && (options->parsed.answered || check(options, command, argv, error));
+    return check(options, command, argv, error);
 }
 
 void query_options_clear(struct query_options *options)
 {
-    struct typed_options *typed = options->typed;
-    if (!typed)
-        return;
+    struct typed_options *typed = &options->typed;
+    conversation_close(options->conversation);
     option_free_labels(&typed->labels);
     arrfree(typed->hosts);
     arrfree(typed->guests);
     arrfree(typed->pids);
     arrfree(typed->vcpus);
     text_free_all(&typed->by);
-    free(typed->settings_path);
-    free(typed);
     column_choice_clear(&options->columns);
     arrfree(options->thresholds);
     arrfree(options->source.inputs);

@@ -8,9 +8,32 @@
 #pragma once
 
 #include "aggregator/cli/output/column_choice.h"
-#include "aggregator/cli/output/format.h"
+#include "aggregator/cli/output/sheet.h"
+#include "aggregator/cli/source/conversation.h"
 #include "aggregator/cli/source/source.h"
 #include "common/base/options.h"
+
+struct typed_moment {
+    bool given;
+    Wire__Moment moment;
+};
+
+/* Private to query_options.c. It owns what the query points to. */
+struct typed_options {
+    const char **hosts;
+    const char **guests;
+    uint32_t *pids;
+    uint32_t *vcpus;
+    Wire__Label **labels;
+    struct typed_moment since;
+    struct typed_moment until;
+    struct typed_moment at;
+    char **by;
+    bool reverse;
+    bool redact;
+    uint32_t limit;
+    Wire__Selection *tables[1];
+};
 
 /* Starts as zeros. It points into itself, so it must not be copied. */
 struct query_options {
@@ -28,8 +51,9 @@ struct query_options {
     Wire__Selection selection;
     Wire__Redaction redaction; /* the source points to it if it is in use */
 
-    struct options parsed; /* has the operands, and whether --help was answered */
-    struct typed_options *typed;
+    struct conversation *conversation; /* from query_options_connect() */
+    struct options parsed;             /* has the operands, and whether --help was answered */
+    struct typed_options typed;
 };
 
 struct query_command {
@@ -44,14 +68,30 @@ struct query_command {
     void *target;
 };
 
-/* Reads the settings file, the environment and the command line. If parsed.answered is then set,
- * the command has nothing left to do. */
-bool query_options_parse(struct query_options *options, const struct query_command *command,
+/* Reads the settings file, if a group has a place in it, the environment and the command line.
+ * Returns whether the command has work to do. If not, it has succeeded if `answered` is set, as by
+ * --help, and has otherwise failed. */
+bool command_start(struct options *parsed, const char *usage, const struct option_group *groups,
+                   int argc, char **argv, struct error *error);
+/* Even where parsing would fail before it came to the flag. */
+bool command_mentions(char **argv, const char *flag);
+
+/* command_start() for a query. */
+bool query_options_start(struct query_options *options, const struct query_command *command,
                          int argc, char **argv, struct error *error);
+/* Opens the source, for the life of the options. */
+bool query_options_connect(struct query_options *options, enum source_mode mode,
+                           struct error *error);
 /* Hides the guests that do not pass `chosen`, which must outlive the source, unless --redact hides
  * more. A host that passes as a whole stays whole. */
 void query_options_hide_others(struct query_options *options, Wire__Filter *chosen);
 void query_options_clear(struct query_options *options);
+/* How many of `count` rows to show. Without --limit, people get the `usual` number; zero is all. */
+size_t query_options_limit(const struct query_options *options, size_t count, size_t usual);
+/* A sheet of that many, as --format, --columns and --reverse want it. */
+struct sheet query_options_sheet(const struct query_options *options, sheet_filler *fill,
+                                 const void *context, size_t count, size_t usual,
+                                 const char *for_people);
 
 /* The flag that fills a `struct kallsyms *` at that offset, for kallsyms_free(). */
 #define KALLSYMS_OPTION(place)                                                                     \
@@ -68,14 +108,6 @@ void option_free_labels(Wire__Label ***labels);
 option_parser option_share;  /* a double above 0 and up to 1, from 70% or 0.7 */
 option_parser option_span;   /* uint64_t nanoseconds, not zero */
 option_parser option_moment; /* a struct typed_moment */
-
-struct typed_moment {
-    bool given;
-    Wire__Moment moment;
-};
-
-/* The user's settings file if there is one, or else the machine's. The caller frees the path. */
-char *query_options_settings_path(void);
 
 /* --server and --identity, for a struct source_options. */
 extern const struct option_row aggregator_rows[];

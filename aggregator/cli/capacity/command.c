@@ -1,10 +1,20 @@
-#include "aggregator/cli/capacity/command.h"
+/* `kvmfleet capacity`. survey.c asks for each host's load by step, and for the guests of the
+ * last week and of now. place.c adds hosts up into groups. outlook.c forecasts for each, and has
+ * failover.c try the loss of each host, after what_if.c has made the operator's changes.
+ * purchase.c counts the hosts to buy, and usage.c adds guests up by their labels. tables.c
+ * describes the tables, which text.c and page.c put among the sentences of wording.c.
+ *
+ * It fails if the source does, or if no host has data in the window. A group with too little
+ * history gets no forecast, and says why. docs/reference/capacity.md describes the figures. */
+#include "aggregator/cli/commands.h"
 
 #include <math.h>
 #include <string.h>
 #include <strings.h>
 
 #include "aggregator/cli/capacity/wording.h"
+#include "aggregator/cli/fleet_window.h"
+#include "common/base/order.h"
 #include "common/base/quantity.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -18,10 +28,8 @@ struct call {
 static void call_clear(struct call *call)
 {
     struct capacity_plan *plan = &call->plan;
-    array_each(group, plan->groups) {
-        purchase_free(group->purchase);
+    array_each(group, plan->groups)
         place_clear(group);
-    }
     array_each(usage, plan->usages)
         free(usage->name);
     array_each(host, plan->hosts)
@@ -68,7 +76,7 @@ static bool parse_plan_end(const char *text, void *field, struct error *error)
     if (!option_moment(text, end, error))
         return false;
     return !end->moment.relative ||
-           (quantity_parse_duration(text, &ahead_ns, error) && ahead_ns >= DAY_NS) ||
+           (quantity_parse_duration(text, &ahead_ns, error) && ahead_ns >= NS_PER_DAY) ||
            FAIL_WRONG_CALL(error, "'%s' is not a date, or a day or more ahead such as 26w", text);
 }
 
@@ -90,11 +98,8 @@ static bool choose_sort(struct call *call, struct error *error)
 static bool check(struct call *call, struct error *error)
 {
     const struct query_options *options = &call->plan.options;
-    const Wire__Filter *filter = &options->filter;
-    if (options->query.at)
-        return FAIL_WRONG_CALL(error, "capacity needs a window: use --since and --until");
-    if (filter->n_guests || filter->n_pids || filter->n_vcpus || *filter->key_pattern)
-        return FAIL_WRONG_CALL(error, "capacity is about whole hosts; use --host or --label");
+    if (!fleet_window_check(options, "capacity", error))
+        return false;
     const struct what_if *what_if = &call->plan.what_if;
     if (call->plan.lead_time_ns && !call->plan_end.given)
         return FAIL_WRONG_CALL(error, "--lead-time needs --plan");
@@ -108,11 +113,10 @@ static bool find_last_day(struct call *call, struct error *error)
 {
     const struct terms *terms = &call->plan.terms;
     const Wire__Moment *end = &call->plan_end.moment;
-    double days = (double)(end->relative ? end->ns : end->ns - terms_day_ns(terms, 0)) / DAY_NS;
+    double days = (double)(end->relative ? end->ns : end->ns - terms_day_ns(terms, 0)) / NS_PER_DAY;
     call->plan.last_day = (int)ceil(days);
-    SCOPED(scoped_free) char *today = wording_day(terms, 0);
-    return days > 0 ||
-           FAIL_WRONG_CALL(error, "--plan needs a date after the data ends, on %s", today);
+    return days > 0 || FAIL_WRONG_CALL(error, "--plan needs a date after the data ends, on %s",
+                                       DAY_TEXT(terms, 0));
 }
 
 static bool look_ahead(struct call *call, struct error *error)
@@ -139,10 +143,8 @@ static int compare_usages(const void *left, const void *right)
 {
     const struct usage *one = left;
     const struct usage *other = right;
-    double first = fmax(one->now[USAGE_CORES], -1);
-    double second = fmax(other->now[USAGE_CORES], -1);
-    int order = (first < second) - (first > second);
-    return order ? order : strverscmp(one->name, other->name);
+    return COMPARE(fmax(other->now[USAGE_CORES], -1), fmax(one->now[USAGE_CORES], -1))
+               ?: strverscmp(one->name, other->name);
 }
 
 static int compare_groups(const void *left, const void *right)
@@ -156,13 +158,10 @@ static int compare_hosts(const void *left, const void *right, void *context)
     const struct place *one = left;
     const struct place *other = right;
     int order = 0;
-    if (call->sort != FIGURE_COUNT) {
-        double first = fmax(one->levels[call->sort].p95, -1);
-        double second = fmax(other->levels[call->sort].p95, -1);
-        order = (first < second) - (first > second);
-    }
-    order = order ? order : strverscmp(one->row->host, other->row->host);
-    order = order ? order : compare_groups(one, other);
+    if (call->sort != FIGURE_COUNT)
+        order =
+            COMPARE(fmax(other->levels[call->sort].p95, -1), fmax(one->levels[call->sort].p95, -1));
+    order = order ?: strverscmp(one->row->host, other->row->host) ?: compare_groups(one, other);
     return call->plan.options.selection.reverse ? -order : order;
 }
 
@@ -172,29 +171,14 @@ static int compare_guests(const void *left, const void *right)
     const struct oversized *other = right;
     double first = one->vcpus - one->row->peak_guest_cores;
     double second = other->vcpus - other->row->peak_guest_cores;
-    int order = (first < second) - (first > second);
-    return order ? order : strverscmp(one->row->guest ?: "", other->row->guest ?: "");
+    return COMPARE(second, first) ?: strverscmp(one->row->guest ?: "", other->row->guest ?: "");
 }
 
 static int compare_gaps(const void *left, const void *right)
 {
     const Wire__Hole *one = *(const Wire__Hole *const *)left;
     const Wire__Hole *other = *(const Wire__Hole *const *)right;
-    int order = (one->start_ns > other->start_ns) - (one->start_ns < other->start_ns);
-    return order ? order : strcmp(one->host, other->host);
-}
-
-static void put_in_order(struct call *call)
-{
-    struct capacity_plan *plan = &call->plan;
-    qsort(plan->groups, arrlenu(plan->groups), sizeof *plan->groups, compare_groups);
-    qsort_r(plan->hosts, arrlenu(plan->hosts), sizeof *plan->hosts, compare_hosts, call);
-    if (plan->oversized)
-        qsort(plan->oversized, arrlenu(plan->oversized), sizeof *plan->oversized, compare_guests);
-    if (plan->usages)
-        qsort(plan->usages, arrlenu(plan->usages), sizeof *plan->usages, compare_usages);
-    if (plan->gaps.gaps)
-        qsort(plan->gaps.gaps, plan->gaps.n_gaps, sizeof *plan->gaps.gaps, compare_gaps);
+    return COMPARE(one->start_ns, other->start_ns) ?: strcmp(one->host, other->host);
 }
 
 #define AT(field) .offset = offsetof(struct call, field)
@@ -243,16 +227,18 @@ bool capacity_command(int argc, char **argv, struct error *error)
         .columns = COLUMNS_OF_SHEET,
         .rows = rows,
         .target = &call};
-    if (!query_options_parse(options, &command, argc, argv, error))
-        return false;
-    if (options->parsed.answered)
-        return true;
-    options->selection.by = call.plan.by;
-    options->selection.n_by = arrlenu(call.plan.by);
+    if (!query_options_start(options, &command, argc, argv, error))
+        return options->parsed.answered;
+    SET_REPEATED(&options->selection, by, call.plan.by);
     call.plan.last_day = call.plan_end.given; /* so that its fields are known to --columns */
     if (!check(&call, error) || !plan_survey(&call.plan, error) || !look_ahead(&call, error))
         return false;
-    put_in_order(&call);
+    array_sort(call.plan.groups, compare_groups);
+    qsort_r(call.plan.hosts, arrlenu(call.plan.hosts), sizeof *call.plan.hosts, compare_hosts,
+            &call);
+    array_sort(call.plan.oversized, compare_guests);
+    array_sort(call.plan.usages, compare_usages);
+    array_sort(call.plan.gaps.gaps, compare_gaps);
     printers[options->format](&call.plan);
     return true;
 }

@@ -2,18 +2,12 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <time.h>
 
-#include "aggregator/cli/output/cell.h"
 #include "common/base/text.h"
 
 char *wording_day(const struct terms *terms, int day)
 {
-    struct tm fields;
-    char text[64];
-    localtime_r(&(time_t){terms_day_ns(terms, day) / NS_PER_SECOND}, &fields);
-    strftime(text, sizeof text, "%F", &fields);
-    return text_copy(text);
+    return cell_of_time("%F", terms_day_ns(terms, day));
 }
 
 char *wording_number(enum unit unit, double value)
@@ -40,22 +34,20 @@ static char *wording_amount(enum resource resource, double value)
     return text;
 }
 
-char *wording_size(enum resource cpu, struct fit_size size)
+/* "4 vCPUs and 16.0GiB", with that resource's word for the CPUs. */
+static char *wording_size(enum resource cpu, struct fit_size size)
 {
-    SCOPED(scoped_free) char *cpus = wording_number(UNIT_COUNT, size.cpus);
     SCOPED(scoped_free) char *memory = wording_amount(RESOURCE_MEMORY, size.memory_bytes);
-    return text_format("%s %s%s and %s", cpus, cpu == RESOURCE_CPU ? "thread" : "vCPU",
-                       size.cpus == 1 ? "" : "s", memory);
+    return text_format("%s %s%s and %s", BRIEF(wording_number(UNIT_COUNT, size.cpus)),
+                       cpu == RESOURCE_CPU ? "thread" : "vCPU", PLURAL(size.cpus), memory);
 }
 
 char *wording_terms(const struct capacity_plan *plan)
 {
     const Wire__Answer *answer = plan->answers[0];
-    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
-    SCOPED(scoped_free) char *length = cell_of_duration(answer->end_ns - answer->start_ns);
-    SCOPED(scoped_free) char *step = cell_of_duration(plan->terms.step_ns);
-    return text_format("%s to %s (%s, in steps of %s)", start, end, length, step);
+    return text_format(
+        "%s to %s (%s, in steps of %s)", MOMENT_TEXT(answer->start_ns), MOMENT_TEXT(answer->end_ns),
+        DURATION_TEXT(answer->end_ns - answer->start_ns), DURATION_TEXT(plan->terms.step_ns));
 }
 
 char *wording_what_if(const struct capacity_plan *plan)
@@ -64,18 +56,17 @@ char *wording_what_if(const struct capacity_plan *plan)
     SCOPED(scoped_free) char *text = NULL;
     array_each(name, what_if->retired)
         text_append(&text, "%s%s", text ? ", " : "; without ", *name);
-    if (what_if->added_hosts) {
-        SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, what_if->host_size);
+    if (what_if->added_hosts)
         text_append(&text, "; each group with %u more host%s of %s", what_if->added_hosts,
-                    what_if->added_hosts == 1 ? "" : "s",
-                    what_if->host_size.cpus > 0 ? size : "its usual size");
-    }
+                    PLURAL(what_if->added_hosts),
+                    what_if->host_size.cpus > 0
+                        ? BRIEF(wording_size(RESOURCE_CPU, what_if->host_size))
+                        : "its usual size");
     const struct added_guests *guests = &what_if->added_guests;
-    if (guests->count) {
-        SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU_ALLOCATION, guests->size);
+    if (guests->count)
         text_append(&text, "; each group with %u more guest%s of %s", guests->count,
-                    guests->count == 1 ? "" : "s", size);
-    }
+                    PLURAL(guests->count),
+                    BRIEF(wording_size(RESOURCE_CPU_ALLOCATION, guests->size)));
     if (what_if->growth.typed)
         text_append(&text, "; demand grows by %s", what_if->growth.typed);
     return text ? text_format("What if: %s.", text + 2) : NULL;
@@ -106,11 +97,9 @@ static void append_forecast(char **text, const struct capacity_plan *plan,
 {
     const int *days = group->outlooks[resource][loss].days;
     SCOPED(scoped_free) char *limit = limit_text(&plan->terms, resource);
-    SCOPED(scoped_free)
-    char *horizon = wording_day(&plan->terms, (int)group->forecasts[resource]->days);
-    SCOPED(scoped_free) char *earliest = wording_day(&plan->terms, days[EDGE_HIGH]);
-    SCOPED(scoped_free) char *likely = wording_day(&plan->terms, days[EDGE_MIDDLE]);
-    SCOPED(scoped_free) char *latest = wording_day(&plan->terms, days[EDGE_LOW]);
+    const char *horizon = DAY_TEXT(&plan->terms, (int)group->forecasts[resource]->days);
+    const char *earliest = DAY_TEXT(&plan->terms, days[EDGE_HIGH]);
+    const char *likely = DAY_TEXT(&plan->terms, days[EDGE_MIDDLE]);
     if (days[EDGE_HIGH] < 0)
         text_append(text, "stays under %s until %s, as far as the forecast goes", limit, horizon);
     else if (days[EDGE_MIDDLE] < 0)
@@ -120,23 +109,22 @@ static void append_forecast(char **text, const struct capacity_plan *plan,
         text_append(text, "reaches %s around %s", limit, likely);
     else
         text_append(text, "reaches %s around %s (range: %s to %s%s)", limit, likely, earliest,
-                    days[EDGE_LOW] < 0 ? "beyond " : "", days[EDGE_LOW] < 0 ? horizon : latest);
+                    days[EDGE_LOW] < 0 ? "beyond " : "",
+                    days[EDGE_LOW] < 0 ? horizon : DAY_TEXT(&plan->terms, days[EDGE_LOW]));
 }
 
 static void append_level(char **text, const struct terms *terms, const struct place *group,
                          enum resource resource)
 {
     double demand = group->demand[resource];
-    if (!resource_is_allocation(resource)) {
-        SCOPED(scoped_free)
-        char *share = wording_number(UNIT_SHARE, demand / group->size[resource]);
-        text_append(text, "is at %s%%", share);
-        return;
-    }
-    SCOPED(scoped_free) char *amount = wording_number(resource_kinds[resource].unit, demand);
-    SCOPED(scoped_free)
-    char *limit = wording_amount(resource, place_limit(group, resource, LOSS_NONE, terms));
-    text_append(text, "is at %s of %s", amount, limit);
+    double limit = place_limit(group, resource, LOSS_NONE, terms);
+    if (resource_is_allocation(resource))
+        text_append(text, "is at %s of %s",
+                    BRIEF(wording_number(resource_kinds[resource].unit, demand)),
+                    BRIEF(wording_amount(resource, limit)));
+    else
+        text_append(text, "is at %s%%",
+                    BRIEF(wording_number(UNIT_SHARE, demand / group->size[resource])));
 }
 
 char *wording_outlook(const struct capacity_plan *plan, const struct place *group,
@@ -154,8 +142,8 @@ char *wording_outlook(const struct capacity_plan *plan, const struct place *grou
     }
     append_level(&text, &plan->terms, group, resource);
     if (outlook->state == OUTLOOK_REACHED) {
-        SCOPED(scoped_free) char *limit = limit_text(&plan->terms, resource);
-        text_append(&text, ", and has reached %s already", limit);
+        text_append(&text, ", and has reached %s already",
+                    BRIEF(limit_text(&plan->terms, resource)));
     } else if (outlook->state == OUTLOOK_FORECAST) {
         text_append(&text, " and ");
         append_forecast(&text, plan, group, resource, LOSS_NONE);
@@ -190,10 +178,9 @@ char **wording_losses(const struct capacity_plan *plan, const struct place *grou
         if (!is_reached && (outlook->state != OUTLOOK_FORECAST || outlook->days[EDGE_HIGH] < 0))
             continue;
         char *text = text_format("Without its largest host, %s ", resource_kinds[resource].title);
-        SCOPED(scoped_free) char *limit = limit_text(&plan->terms, resource);
         SCOPED(scoped_free) char *excess = wording_amount(resource, fabs(outlook->headroom));
         if (is_reached)
-            text_append(&text, "is %s over %s", excess, limit);
+            text_append(&text, "is %s over %s", excess, BRIEF(limit_text(&plan->terms, resource)));
         else
             append_forecast(&text, plan, group, resource, LOSS_LARGEST);
         text_append(&text, ".");
@@ -203,16 +190,6 @@ char **wording_losses(const struct capacity_plan *plan, const struct place *grou
     if (group->failover.stranded && (group->hosts > 1 || !group->failover.lost_host))
         arrins(texts, 0, stranded_text(&group->failover));
     return texts;
-}
-
-static void append_lack(char **text, const struct forecast *forecast)
-{
-    if (forecast->known_days >= FORECAST_FEWEST_DAYS)
-        text_append(text, "No forecast: the last week has too many gaps.");
-    else
-        text_append(text,
-                    "Too little history for a forecast: it takes %d days, and the window has %u.",
-                    FORECAST_FEWEST_DAYS, forecast->known_days);
 }
 
 static char *limit_verdict(const struct terms *terms, const struct place *group, struct limit limit)
@@ -225,8 +202,7 @@ static char *limit_verdict(const struct terms *terms, const struct place *group,
         return text_copy("Not every guest fits.");
     const char *title = resource_kinds[limit.resource].title;
     bool is_likely = outlook->days[EDGE_MIDDLE] >= 0;
-    SCOPED(scoped_free)
-    char *day = wording_day(terms, outlook->days[is_likely ? EDGE_MIDDLE : EDGE_HIGH]);
+    const char *day = DAY_TEXT(terms, outlook->days[is_likely ? EDGE_MIDDLE : EDGE_HIGH]);
     if (limit.loss != LOSS_NONE)
         return text_format("The margin for losing a host %s %s, on %s.",
                            is_likely ? "runs out around" : "could run out from", day, title);
@@ -256,9 +232,75 @@ char *wording_verdict(const struct capacity_plan *plan, const struct place *grou
                      : text_copy(lacking    ? ""
                                  : is_known ? "Nothing is forecast to run out."
                                             : "Some of the data that a forecast needs is missing.");
-    if (lacking) {
-        text_append(&text, "%s", *text ? " " : "");
-        append_lack(&text, lacking);
+    const char *space = *text ? " " : "";
+    if (lacking && lacking->known_days >= FORECAST_FEWEST_DAYS)
+        text_append(&text, "%sNo forecast: the last week has too many gaps.", space);
+    else if (lacking)
+        text_append(&text,
+                    "%sToo little history for a forecast: it takes %d days, and the window has %u.",
+                    space, FORECAST_FEWEST_DAYS, lacking->known_days);
+    return text;
+}
+
+static char *deadline_text(const struct capacity_plan *plan, const struct order *order)
+{
+    int day = plan_order_day(plan, order);
+    return day > 0 ? text_format("by %s", DAY_TEXT(&plan->terms, day)) : text_copy("now");
+}
+
+/* All that are overdue, or else those of the first order. */
+static double hosts_due_first(const struct capacity_plan *plan, const struct order *orders)
+{
+    double hosts = 0;
+    array_each(order, orders)
+        hosts += order == orders || plan_order_day(plan, order) <= 0 ? order->hosts : 0;
+    return hosts;
+}
+
+static char *orders_text(const struct capacity_plan *plan, const struct place *group)
+{
+    const struct purchase *purchase = group->purchase;
+    const double *hosts = purchase->hosts;
+    char *text = purchase->last_day
+                     ? text_format("To last until %s, ", DAY_TEXT(&plan->terms, purchase->last_day))
+                     : text_copy("For today, ");
+    if (!purchase->orders) {
+        text_append(&text, "it needs no more hosts.");
+        return text;
     }
+    SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, group->new_host.fit.size);
+    bool is_likely = hosts[EDGE_MIDDLE] > 0;
+    double count = hosts[is_likely ? EDGE_MIDDLE : EDGE_HIGH];
+    text_append(&text, "it %s %.0f more host%s of %s",
+                is_likely ? "needs" : "probably has enough, but could need", count, PLURAL(count),
+                size);
+    if (is_likely && hosts[EDGE_LOW] < hosts[EDGE_HIGH])
+        text_append(&text, " (range: %.0f to %.0f)", hosts[EDGE_LOW], hosts[EDGE_HIGH]);
+    text_append(&text, ". %s %.0f %s.", is_likely ? "Order" : "To be safe, order",
+                hosts_due_first(plan, purchase->orders),
+                BRIEF(deadline_text(plan, purchase->orders)));
+    return text;
+}
+
+char *wording_purchase(const struct capacity_plan *plan, const struct place *group)
+{
+    const struct purchase *purchase = group->purchase;
+    if (!purchase)
+        return NULL;
+    if (purchase->state == PURCHASE_UNKNOWN)
+        return text_copy("Too little is known for a purchase plan.");
+    SCOPED(scoped_free) char *size = wording_size(RESOURCE_CPU, group->new_host.fit.size);
+    if (purchase->state == PURCHASE_HOST_TOO_SMALL)
+        return text_format("Hosts of %s are too small for some guest; choose a larger --host-size.",
+                           size);
+    char *text = orders_text(plan, group);
+    if (purchase->last_day < plan->last_day)
+        text_append(&text, purchase->last_day < FORECAST_LONGEST_DAYS
+                               ? " The forecast goes no further; to plan beyond it, give --growth."
+                               : " No plan goes further than a year.");
+    for (enum resource resource = 0; group->hosts && resource < RESOURCE_COUNT; resource++)
+        if (group->outlooks[resource][LOSS_NONE].state == OUTLOOK_UNKNOWN)
+            text_append(&text, " This leaves out %s, which is not known.",
+                        resource_kinds[resource].title);
     return text;
 }

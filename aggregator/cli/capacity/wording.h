@@ -3,8 +3,10 @@
 #pragma once
 
 #include "aggregator/cli/capacity/plan.h"
+#include "aggregator/cli/output/cell.h"
 
 /* The local date of a forecast's day. */
+#define DAY_TEXT(terms, day) BRIEF(wording_day(terms, day))
 char *wording_day(const struct terms *terms, int day);
 /* A share is in percent, without the sign. NaN is "-". */
 char *wording_number(enum unit unit, double value);
@@ -21,7 +23,7 @@ const char *wording_recently(const struct capacity_plan *plan);
 char *wording_outlook(const struct capacity_plan *plan, const struct place *group,
                       enum resource resource);
 char *wording_verdict(const struct capacity_plan *plan, const struct place *group);
+/* NULL without a purchase plan. */
+char *wording_purchase(const struct capacity_plan *plan, const struct place *group);
 /* A growable array of sentences about what stands in the way of losing a host. */
 char **wording_losses(const struct capacity_plan *plan, const struct place *group);
-/* "4 vCPUs and 16.0GiB", with that resource's word for the CPUs. */
-char *wording_size(enum resource cpu, struct fit_size size);

@@ -5,17 +5,10 @@
  * If a question fails and the run can do without it, the output says what was skipped. Any other
  * failure ends the command, and with --check gives the status UNKNOWN, so that it does not pass
  * for a fault of the fleet. */
-#include <string.h>
-#include <sys/param.h>
-
-#include "aggregator/analysis/diagnosis/diagnosis_run.h"
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/explain/next_command.h"
-#include "aggregator/cli/explain/overview.h"
 #include "aggregator/cli/explain/verdict.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
-#include "aggregator/cli/source/conversation.h"
 
 struct wishes {
     bool check;
@@ -32,7 +25,7 @@ static bool check_options(const struct query_options *options, struct error *err
 }
 
 static bool print(struct verdict verdict, const struct query_options *options, bool is_check,
-                  struct conversation *conversation, struct error *error)
+                  struct error *error)
 {
     const Wire__Answer *scope = verdict.diagnosis->scope;
     SCOPED(scoped_array) struct subject *subjects = NULL;
@@ -43,7 +36,7 @@ static bool print(struct verdict verdict, const struct query_options *options, b
     verdict.table = options->columns.names ? &sheet : NULL;
     output_notices(scope);
     if (options->format == FORMAT_HTML)
-        return verdict_print_page(&verdict, conversation, &options->query, error);
+        return verdict_print_page(&verdict, options, error);
     if (options->format == FORMAT_JSON) {
         verdict_print_json(&verdict);
     } else if (options->format == FORMAT_CSV) {
@@ -53,7 +46,7 @@ static bool print(struct verdict verdict, const struct query_options *options, b
         verdict_print_check(&verdict);
     } else {
         SCOPED(paragraphs_free) struct paragraph *overview = NULL;
-        if (!verdict.table && !overview_ask(&overview, conversation, &options->query, scope, error))
+        if (!verdict.table && !overview_ask(&overview, options, scope, error))
             return false;
         verdict.overview = overview;
         verdict_print(&verdict);
@@ -82,10 +75,8 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
         .rows = rows,
         .target = &wishes};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     struct thresholds thresholds;
     if (!check_options(&options, error) ||
         !thresholds_parse(&thresholds, options.thresholds, error))
@@ -102,10 +93,8 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
 
     SCOPED(diagnosis_clear) struct diagnosis diagnosis = {0};
     options.query.default_span_ns = REPORT_SPAN_NS;
-    SCOPED(scoped_conversation)
-    struct conversation *conversation = conversation_open(&options.source, SOURCE_KEPT, error);
-    if (!conversation ||
-        !verdict_diagnose(conversation, &options.query, &thresholds, &diagnosis, error))
+    if (!query_options_connect(&options, SOURCE_KEPT, error) ||
+        !verdict_diagnose(&options, &thresholds, &diagnosis, error))
         return false;
     SCOPED(findings_free)
     struct finding *findings = findings_rank(&diagnosis, NULL, NULL);
@@ -114,18 +103,10 @@ static bool explain(int argc, char **argv, enum check_status *status, struct err
     SCOPED(scoped_free)
     char *flags = next_command_flags(&options.source, argv, diagnosis.scope, is_whole);
     struct verdict verdict = {&diagnosis, findings,
-                              MIN(arrlenu(findings), options.selection.limit ?: SIZE_MAX),
+                              query_options_limit(&options, arrlenu(findings), 0),
                               .source_flags = flags};
     *status = wishes.check ? verdict_status(&verdict) : CHECK_OK;
-    return print(verdict, &options, wishes.check, conversation, error);
-}
-
-/* Parsing may have failed before it came to the flag. */
-static bool mentions_check(char **argv)
-{
-    while (*argv && strcmp(*argv, "--check") != 0)
-        argv++;
-    return *argv;
+    return print(verdict, &options, wishes.check, error);
 }
 
 /* To a monitoring system, 1 and 2 would say that the fleet is at fault. */
@@ -133,7 +114,7 @@ bool explain_command(int argc, char **argv, struct error *error)
 {
     enum check_status status = CHECK_OK;
     if (!explain(argc, argv, &status, error)) {
-        if (!mentions_check(argv))
+        if (!command_mentions(argv, "--check"))
             return false;
         check_print_failure(error);
         status = CHECK_UNKNOWN;

@@ -1,12 +1,9 @@
 /* `explain` and `guest` as one page of HTML. All questions are asked before anything is printed, so
  * a failure leaves no half of a page. The page leaves out each finding's next command, which names
  * the operator's files. */
-#include "aggregator/cli/explain/charts.h"
 #include "aggregator/cli/explain/verdict.h"
-#include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/html.h"
-#include "aggregator/cli/output/marks.h"
 #include "aggregator/cli/output/output.h"
 #include "common/base/text.h"
 
@@ -14,11 +11,10 @@ static void print_top(const char *title, const Wire__Answer *answer)
 {
     html_print_head(title);
     SCOPED(scoped_free) char *window = answer->has_start_ns ? cell_of_window(answer) : NULL;
-    html_print_element("p class=\"note\"", window ?: "");
+    html_print(HTML_NOTE, "%s", window ?: "");
     const char *origin = answer->tables[0]->total->origin;
-    SCOPED(scoped_free) char *warning = text_format("This includes %s data.", origin ?: "");
     if (origin)
-        html_print_element("p class=\"warning\"", warning);
+        html_print(HTML_WARNING, "This includes %s data.", origin);
 }
 
 static void print_finding(const struct finding *finding)
@@ -26,33 +22,31 @@ static void print_finding(const struct finding *finding)
     SCOPED(paragraphs_free) struct paragraph *paragraphs = NULL;
     words_add_finding(&paragraphs, finding, WORDS_MOST_LISTED, NULL);
     fputs("<section>", stdout);
-    html_print_element(finding->severity == SEVERITY_CRITICAL ? "h3 class=\"alarm\"" : "h3",
-                       paragraphs[0].text);
+    html_print(finding->severity == SEVERITY_CRITICAL ? "h3 class=\"alarm\"" : "h3", "%s",
+               paragraphs[0].text);
     puts("<table class=\"finding\">");
     array_each(paragraph, paragraphs) {
         if (!paragraph->label)
             continue;
         fputs("<tr>", stdout);
-        html_print_element("th", paragraph->label);
-        html_print_element(paragraph->is_command ? "td class=\"command\"" : "td", paragraph->text);
+        html_print("th", "%s", paragraph->label);
+        html_print(paragraph->is_command ? "td class=\"command\"" : "td", "%s", paragraph->text);
     }
     puts("</table></section>");
 }
 
 static void print_findings(const struct verdict *verdict)
 {
-    html_print_element("h2", "Findings");
+    html_print("h2", "Findings");
     if (verdict->table && verdict->shown)
-        sheet_print_html(verdict->table);
+        html_print_sheet(verdict->table);
     for (size_t index = 0; !verdict->table && index < verdict->shown; index++)
         print_finding(&verdict->findings[index]);
-    if (verdict->shown < arrlenu(verdict->findings))
-        printf("<p class=\"note\">%zu more are left out.</p>\n",
-               arrlenu(verdict->findings) - verdict->shown);
+    html_print_left_out(arrlenu(verdict->findings) - verdict->shown);
     if (!verdict->diagnosis->hosts)
-        html_print_element("p", "There is no data in this window, so nothing was checked.");
+        html_print("p", "There is no data in this window, so nothing was checked.");
     else if (!verdict->findings)
-        html_print_element("p", "Nothing found.");
+        html_print("p", "Nothing found.");
 }
 
 static void print_course(const struct charts *charts)
@@ -93,15 +87,14 @@ static const Wire__Row **choose_charted(const struct verdict *verdict)
     return rows;
 }
 
-bool verdict_print_page(const struct verdict *verdict, struct conversation *conversation,
-                        const Wire__Query *request, struct error *error)
+bool verdict_print_page(const struct verdict *verdict, const struct query_options *options,
+                        struct error *error)
 {
     const struct diagnosis *diagnosis = verdict->diagnosis;
     SCOPED(scoped_array)
     const Wire__Row **rows = diagnosis->guests > 1 ? choose_charted(verdict) : NULL;
     SCOPED(charts_clear) struct charts charts = {0};
-    if (diagnosis->hosts &&
-        !charts_ask(&charts, conversation, request, diagnosis->scope, rows, error))
+    if (diagnosis->hosts && !charts_ask(&charts, options, diagnosis->scope, rows, error))
         return false;
     print_top("What kvmfleet found", diagnosis->scope);
     print_findings(verdict);
@@ -117,8 +110,8 @@ bool verdict_print_guest_page(const struct detail_page *page, struct error *erro
     SCOPED(diagnosis_clear) struct diagnosis diagnosis = {0};
     SCOPED(charts_clear) struct charts charts = {0};
     if (!thresholds_parse(&thresholds, options->thresholds, error) ||
-        !verdict_diagnose(page->conversation, &options->query, &thresholds, &diagnosis, error) ||
-        !charts_ask(&charts, page->conversation, &options->query, page->answer, NULL, error))
+        !verdict_diagnose(options, &thresholds, &diagnosis, error) ||
+        !charts_ask(&charts, options, page->answer, NULL, error))
         return false;
     SCOPED(findings_free) struct finding *findings = findings_rank(&diagnosis, NULL, NULL);
     const Wire__Table *guests = page->answer->tables[0];

@@ -1,4 +1,6 @@
-#include "aggregator/cli/explain/next_command.h"
+/* The command that shows more of a symptom, safe to paste into a shell. The caller frees each text.
+ */
+#include "aggregator/cli/explain/words.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -6,7 +8,6 @@
 
 #include "aggregator/cli/output/cell.h"
 #include "common/base/clock.h"
-#include "common/base/text.h"
 
 static void add_flag(char **line, const char *flag, const char *value)
 {
@@ -25,8 +26,7 @@ static void add_flag(char **line, const char *flag, const char *value)
 
 static void add_moment(char **line, const char *flag, int64_t time_ns)
 {
-    SCOPED(scoped_free) char *text = cell_rfc3339(time_ns);
-    add_flag(line, flag, text);
+    add_flag(line, flag, BRIEF(cell_rfc3339(time_ns)));
 }
 
 char *next_command_flags(const struct source_options *source, char **argv,

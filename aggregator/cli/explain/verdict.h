@@ -6,6 +6,7 @@
 #include "aggregator/cli/explain/words.h"
 #include "aggregator/cli/output/sheet.h"
 #include "aggregator/cli/query_options.h"
+#include "aggregator/cli/source/conversation.h"
 
 struct verdict {
     const struct diagnosis *diagnosis;
@@ -26,13 +27,12 @@ struct subject {
 enum check_status { CHECK_OK, CHECK_WARNING, CHECK_CRITICAL, CHECK_UNKNOWN };
 
 /* verdict.c */
-bool verdict_diagnose(struct conversation *conversation, const Wire__Query *request,
-                      const struct thresholds *thresholds, struct diagnosis *diagnosis,
-                      struct error *error);
+bool verdict_diagnose(const struct query_options *options, const struct thresholds *thresholds,
+                      struct diagnosis *diagnosis, struct error *error);
 
 /* for_tickets.c. Each asks for the page's charts. */
-bool verdict_print_page(const struct verdict *verdict, struct conversation *conversation,
-                        const Wire__Query *request, struct error *error);
+bool verdict_print_page(const struct verdict *verdict, const struct query_options *options,
+                        struct error *error);
 detail_page_printer verdict_print_guest_page;
 
 /* for_people.c */
@@ -51,3 +51,24 @@ enum check_status verdict_status(const struct verdict *verdict);
 const char *check_status_name(enum check_status status);
 void verdict_print_check(const struct verdict *verdict);
 void check_print_failure(const struct error *error);
+
+/* overview.c. One line each for a guest's CPU, exits, disk, network and memory. */
+
+/* Appends to a growable array, if the filter names one guest. `scope` gives the window. */
+bool overview_ask(struct paragraph **lines, const struct query_options *options,
+                  const Wire__Answer *scope, struct error *error);
+
+/* charts.c. The charts of a page for a ticket. It starts as zeros. */
+struct charts {
+    Wire__Query *question;
+    Wire__Answer *answer;
+};
+
+enum { MOST_CHARTED = 6 };
+/* Asks about the window of an earlier answer, under the options' filter. `subjects` is a
+ * growable array of guests' rows, and NULL among them stands for all that passes the filter.
+ * Without any, each guest that passes is charted. */
+bool charts_ask(struct charts *charts, const struct query_options *options,
+                const Wire__Answer *earlier, const Wire__Row **subjects, struct error *error);
+void charts_print(const struct charts *charts);
+void charts_clear(struct charts *charts);

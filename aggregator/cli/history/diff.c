@@ -30,14 +30,12 @@ struct call {
     struct typed_moment around;
     struct typed_moment baseline;
     uint64_t window_ns;
-    struct conversation *conversation;
     struct span windows[PHASE_COUNT];
 };
 
 static void call_clear(struct call *call)
 {
     struct diff *diff = &call->diff;
-    conversation_close(call->conversation);
     for (size_t side = 0; side < SIDE_COUNT; side++)
         option_free_labels(&diff->groups[side]);
     for (size_t phase = 0; phase < PHASE_COUNT; phase++)
@@ -77,23 +75,13 @@ static int64_t resolve(const struct typed_moment *typed, int64_t now_ns)
     return typed->moment.relative ? now_ns - typed->moment.ns : typed->moment.ns;
 }
 
-static bool find_now(struct call *call, int64_t *now_ns, struct error *error)
-{
-    Wire__Query query = QUERY(.since = MOMENT_NOW);
-    struct span window;
-    if (!conversation_find_window(call->conversation, &query, &window, &(int64_t){0}, error))
-        return false;
-    *now_ns = window.end_ns;
-    return true;
-}
-
 static bool find_windows_around(struct call *call, int64_t now_ns, struct error *error)
 {
     int64_t length_ns = call->window_ns ? (int64_t)call->window_ns : DEFAULT_WINDOW_NS;
     int64_t middle_ns = resolve(&call->around, now_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(now_ns);
     if (middle_ns >= now_ns)
-        return FAIL(error, "nothing comes after --around: the data ends at %s", end);
+        return FAIL(error, "nothing comes after --around: the data ends at %s",
+                    MOMENT_TEXT(now_ns));
     int64_t passed_ns = MIN(length_ns, now_ns - middle_ns);
     call->windows[PHASE_BEFORE] = (struct span){middle_ns - length_ns, middle_ns};
     call->windows[PHASE_AFTER] = (struct span){middle_ns, middle_ns + passed_ns};
@@ -107,16 +95,19 @@ static bool find_windows_around(struct call *call, int64_t now_ns, struct error 
 
 static bool find_windows(struct call *call, struct error *error)
 {
-    int64_t now_ns;
-    if (!find_now(call, &now_ns, error))
+    struct span present;
+    if (!conversation_find_window(call->diff.options.conversation, &QUERY(.since = MOMENT_NOW),
+                                  &present, &(int64_t){0}, error))
         return false;
+    int64_t now_ns = present.end_ns;
     if (call->around.given)
         return find_windows_around(call, now_ns, error);
 
     Wire__Query query = call->diff.options.query;
     query.default_span_ns = DEFAULT_WINDOW_NS;
     struct span *after = &call->windows[PHASE_AFTER];
-    if (!conversation_find_window(call->conversation, &query, after, &(int64_t){0}, error))
+    if (!conversation_find_window(call->diff.options.conversation, &query, after, &(int64_t){0},
+                                  error))
         return false;
     if (call->window_ns)
         after->start_ns = after->end_ns - (int64_t)call->window_ns;
@@ -154,9 +145,7 @@ static void ask_for_steps(Wire__Query *query, const Wire__Answer *answer)
                              [DIFF_WAIT_SHARE] = "wait_share",
                              [DIFF_BLOCKED_SHARE] = "blocked_share"};
     query->since->ns = MIN(MAX(query->since->ns, answer->earliest_ns), query->until->ns);
-    int64_t step_ns = step_at_least((query->until->ns - query->since->ns) / MOST_STEPS);
-    query->step_ns = step_ns;
-    query->step_origin_ns = step_origin_ns(step_ns, query->since->ns);
+    step_set(query, step_at_least((query->until->ns - query->since->ns) / MOST_STEPS));
     query->tables[DIFF_AMOUNTS]->metrics = amounts;
     query->tables[DIFF_AMOUNTS]->n_metrics = LENGTH(amounts);
     query->tables[DIFF_GUESTS]->metrics = guests;
@@ -171,10 +160,9 @@ static bool ask(struct call *call, enum phase phase, struct error *error)
     if (phase == PHASE_AFTER)
         add_group_labels(diff, &by);
     option_words("pid", &by, error);
-    Wire__Selection guests = WIRE__SELECTION__INIT;
-    guests.event = diff->options.selection.event;
-    guests.pools = !diff->options.filter.n_pids;
-    Wire__Selection amounts = guests;
+    Wire__Selection amounts = SELECTION("", .event = diff->options.selection.event,
+                                        .pools = !diff->options.filter.n_pids);
+    Wire__Selection guests = amounts;
     guests.facts = true;
     guests.n_by = arrlenu(by);
     option_words(strcmp(diff->by, "key") == 0 ? "class,key" : "class", &by, error);
@@ -191,7 +179,7 @@ static bool ask(struct call *call, enum phase phase, struct error *error)
     if (diff->only_guest)
         ask_for_steps(&query, diff->answers[phase]);
     message_free(diff->answers[phase]);
-    diff->answers[phase] = conversation_ask(call->conversation, &query, error);
+    diff->answers[phase] = conversation_ask(call->diff.options.conversation, &query, error);
     return diff->answers[phase];
 }
 
@@ -230,11 +218,11 @@ static bool ask_all(struct call *call, struct error *error)
 {
     if (!call->diff.has_periods)
         return ask(call, PHASE_AFTER, error);
-    conversation_set_part(call->conversation, 0, 0.5);
+    conversation_set_part(call->diff.options.conversation, 0, 0.5);
     int64_t divide_ns = call->around.given ? call->windows[PHASE_AFTER].start_ns : 0;
     if (!ask_on_one_side(call, PHASE_AFTER, divide_ns, error))
         return false;
-    conversation_set_part(call->conversation, 0.5, 1);
+    conversation_set_part(call->diff.options.conversation, 0.5, 1);
     divide_ns = call->around.given ? divide_ns : call->diff.answers[PHASE_AFTER]->start_ns;
     return ask_on_one_side(call, PHASE_BEFORE, divide_ns, error);
 }
@@ -268,14 +256,10 @@ bool diff_command(int argc, char **argv, struct error *error)
         .columns = COLUMNS_OF_SHEET,
         .rows = rows,
         .target = &call};
-    if (!query_options_parse(options, &command, argc, argv, error))
-        return false;
-    if (options->parsed.answered)
-        return true;
-    if (!check(&call, error))
-        return false;
-    call.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
-    if (!call.conversation || !find_windows(&call, error) || !ask_all(&call, error))
+    if (!query_options_start(options, &command, argc, argv, error))
+        return options->parsed.answered;
+    if (!check(&call, error) || !query_options_connect(options, SOURCE_KEPT, error) ||
+        !find_windows(&call, error) || !ask_all(&call, error))
         return false;
     diff_find_only_guest(&call.diff);
     if ((call.diff.only_guest && !ask_all(&call, error)) || !diff_weigh(&call.diff, error))

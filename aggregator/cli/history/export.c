@@ -27,11 +27,6 @@ struct export_call {
     bool has_begun;
 };
 
-static void export_call_clear(struct export_call *call)
-{
-    printer_free(call->printer);
-}
-
 static enum format format_of_path(const char *path)
 {
     const char *ending = strrchr(path ?: "", '.') ?: "";
@@ -114,11 +109,9 @@ static void tell(const struct export_call *call, const struct query_options *opt
     if (options->format == FORMAT_RECORDING && chooses_guests(&options->filter) &&
         !answer->is_redacted)
         log_warning("the recording holds every guest of the hosts that passed the filter");
-    SCOPED(scoped_free) char *start = cell_of_moment(answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(answer->end_ns);
-    SCOPED(scoped_free) char *resolution = cell_of_duration((int64_t)answer->resolution_ns);
     if (call->path)
-        log_line("wrote %s: %s to %s, resolution %s", call->path, start, end, resolution);
+        log_line("wrote %s: %s to %s, resolution %s", call->path, MOMENT_TEXT(answer->start_ns),
+                 MOMENT_TEXT(answer->end_ns), DURATION_TEXT(answer->resolution_ns));
 }
 
 bool export_command(int argc, char **argv, struct error *error)
@@ -132,7 +125,7 @@ bool export_command(int argc, char **argv, struct error *error)
          option_switch, .offset = offsetof(struct export_call, whole_host)},
         {0},
     };
-    SCOPED(export_call_clear) struct export_call call = {.event = EVENT_COUNT};
+    struct export_call call = {.event = EVENT_COUNT};
     const struct query_command command = {
         .usage = "usage: kvmfleet export [-o FILE] [--format recording|csv|jsonl] [OPTION...]\n\n"
                  "Writes a window's data: an aggregator's last 5 minutes, or a whole file.\n"
@@ -142,21 +135,18 @@ bool export_command(int argc, char **argv, struct error *error)
         .rows = rows,
         .target = &call};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     if (call.path && strcmp(call.path, "-") == 0)
         call.path = NULL;
     if (options.format == FORMAT_TABLE)
         options.format = format_of_path(call.path);
     if (!check(&call, &options, error))
         return false;
-    if (options.format != FORMAT_RECORDING) {
-        call.printer = printer_new(&options, call.event, error);
-        if (!call.printer)
-            return false;
-    }
+    SCOPED(printer_clear) struct printer printer = {0};
+    call.printer = options.format == FORMAT_RECORDING ? NULL : &printer;
+    if (call.printer && !printer_open(&printer, &options, call.event, error))
+        return false;
 
     if (chooses_guests(&options.filter) && !call.whole_host)
         query_options_hide_others(&options, &options.filter);

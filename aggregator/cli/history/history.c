@@ -7,14 +7,13 @@
 #include <math.h>
 #include <string.h>
 #include <strings.h>
-#include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/history/series.h"
 #include "aggregator/cli/history/step.h"
 #include "aggregator/cli/output/cell.h"
-#include "aggregator/cli/output/marks.h"
+#include "aggregator/cli/output/output.h"
 #include "aggregator/cli/preset.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
@@ -35,12 +34,10 @@ struct history {
     char **metrics; /* borrowed, as is each of `by` */
     char **by;
     Wire__Moment since;
-    struct conversation *conversation;
 };
 
 static void history_clear(struct history *history)
 {
-    conversation_close(history->conversation);
     text_free_all(&history->typed_metrics);
     arrfree(history->metrics);
     arrfree(history->by);
@@ -87,8 +84,7 @@ static bool choose_metrics(struct history *history, struct error *error)
             !add_metric(history, *name, error))
             return false;
     arrput(history->metrics, "coverage");
-    selection->metrics = history->metrics;
-    selection->n_metrics = arrlenu(history->metrics);
+    SET_REPEATED(selection, metrics, history->metrics);
     if (!*selection->sort)
         selection->sort = history->typed_metrics ? history->typed_metrics[0]
                                                  : (char *)(preset ? preset->sort : usual);
@@ -101,34 +97,13 @@ static void choose_rows(struct history *history)
     /* One guest is followed from host to host, and two that share its name stay apart. */
     if (history->options.filter.n_guests == 1)
         arrput(history->by, "guest");
-    for (size_t index = 0; index < selection->n_by; index++)
-        arrput(history->by, selection->by[index]);
+    repeated_each(by, selection, by)
+        arrput(history->by, by);
     if (!selection->n_by && !history->typed_metrics && selection->event == EVENT_STATE)
         arrput(history->by, "key");
-    selection->by = history->by;
-    selection->n_by = arrlenu(history->by);
+    SET_REPEATED(selection, by, history->by);
     if (!history->options.has_limit && history->options.format == FORMAT_TABLE)
         selection->limit = CHARTED_ROWS;
-}
-
-static void set_step(struct history *history, int64_t step_ns)
-{
-    Wire__Query *query = &history->options.query;
-    bool is_dated = query->since && !query->since->relative;
-    query->step_ns = step_ns;
-    query->step_origin_ns = step_origin_ns(step_ns, is_dated ? query->since->ns : clock_wall_ns());
-}
-
-/* An empty window reads none of an archive's data. */
-static bool count_hosts(struct history *history, int64_t at_ns, size_t *hosts, struct error *error)
-{
-    Wire__Query query = QUERY(.since = MOMENT_AT(at_ns), .until = MOMENT_AT(at_ns),
-                              .filter = &history->options.filter, .totals = true);
-    SCOPED(scoped_message)
-    Wire__Answer *answer = conversation_ask(history->conversation, &query, error);
-    if (answer)
-        *hosts = answer->totals->hosts_reporting + answer->totals->hosts_silent;
-    return answer;
 }
 
 /* Steps just short of an hour or a day take 60 or 24 times as long to read as those of one. */
@@ -144,15 +119,19 @@ static bool quicken_step(struct history *history, struct span window, struct err
     if (!source_is_remote(source) || history->options.query.resolution_ns || longer_ns <= step_ns ||
         length_ns < FEWEST_STEPS * longer_ns)
         return true;
-    size_t hosts;
-    if (!count_hosts(history, window.end_ns, &hosts, error))
+    /* An empty window reads none of an archive's data. */
+    Wire__Query census = QUERY(.since = MOMENT_AT(window.end_ns), .until = MOMENT_AT(window.end_ns),
+                               .filter = &history->options.filter, .totals = true);
+    SCOPED(scoped_message)
+    Wire__Answer *answer = conversation_ask(history->options.conversation, &census, error);
+    if (!answer)
         return false;
+    size_t hosts = answer->totals->hosts_reporting + answer->totals->hosts_silent;
     if (hosts * (length_ns / tier_kinds[next - 1].length_ns) <= QUICK_ROLLUPS)
         return true;
-    SCOPED(scoped_free) char *step = cell_of_duration(step_ns);
     log_line("for speed with %zu hosts, each step is one %s; --step %s takes longer", hosts,
-             tier_kinds[next].name, step);
-    set_step(history, longer_ns);
+             tier_kinds[next].name, DURATION_TEXT(step_ns));
+    step_set(&history->options.query, longer_ns);
     return true;
 }
 
@@ -160,12 +139,13 @@ static bool choose_step(struct history *history, struct error *error)
 {
     Wire__Query *query = &history->options.query;
     if (history->typed_step_ns) {
-        set_step(history, (int64_t)history->typed_step_ns);
+        step_set(&history->options.query, (int64_t)history->typed_step_ns);
         return true;
     }
     struct span window;
     int64_t earliest_ns;
-    if (!conversation_find_window(history->conversation, query, &window, &earliest_ns, error))
+    if (!conversation_find_window(history->options.conversation, query, &window, &earliest_ns,
+                                  error))
         return false;
     /* A young archive fills the chart too. */
     if (!query->since && window.start_ns < earliest_ns && earliest_ns < window.end_ns) {
@@ -174,23 +154,9 @@ static bool choose_step(struct history *history, struct error *error)
         query->since = &history->since;
     }
     size_t steps = history->options.format == FORMAT_TABLE ? chart_capacity() : STEPS_FOR_SCRIPTS;
-    set_step(history, step_at_least((window.end_ns - window.start_ns) / (int64_t)(steps - 1)));
+    step_set(&history->options.query,
+             step_at_least((window.end_ns - window.start_ns) / (int64_t)(steps - 1)));
     return quicken_step(history, window, error);
-}
-
-static Wire__Answer *ask(struct history *history, struct error *error)
-{
-    const Wire__Query *query = &history->options.query;
-    Wire__Answer *answer = conversation_ask(history->conversation, query, error);
-    int64_t step_ns = answer ? step_to_fit(answer->resolution_ns, query->step_ns) : 0;
-    if (!step_ns)
-        return answer;
-    set_step(history, step_ns);
-    SCOPED(scoped_free) char *step = cell_of_duration((int64_t)query->step_ns);
-    if (history->typed_step_ns)
-        log_warning("this window is not kept as finely as --step asks, so the steps are %s", step);
-    message_free(answer);
-    return conversation_ask(history->conversation, query, error);
 }
 
 /* The step that holds the present may have nothing yet, which is no gap. */
@@ -240,8 +206,7 @@ static bool print(const struct history *history, const Wire__Answer *answer, str
     }
     SCOPED(scoped_array) Wire__Mark **marks = choose_marks(answer);
     Wire__Answer shown = *answer;
-    shown.marks = marks;
-    shown.n_marks = arrlenu(marks);
+    SET_REPEATED(&shown, marks, marks);
     series.answer = &shown;
     output_window(stdout, answer);
     chart_print(&series);
@@ -269,10 +234,8 @@ bool history_command(int argc, char **argv, struct error *error)
         .chooses_rows = true,
         .rows = rows,
         .target = &history};
-    if (!query_options_parse(options, &command, argc, argv, error))
-        return false;
-    if (options->parsed.answered)
-        return true;
+    if (!query_options_start(options, &command, argc, argv, error))
+        return options->parsed.answered;
     if (options->query.at)
         return FAIL_WRONG_CALL(error, "a history needs a window: use --since and --until");
     options->query.default_span_ns = DEFAULT_SPAN_NS;
@@ -286,9 +249,12 @@ bool history_command(int argc, char **argv, struct error *error)
     choose_rows(&history);
     if (!choose_metrics(&history, error))
         return false;
-    history.conversation = conversation_open(&options->source, SOURCE_KEPT, error);
-    if (!history.conversation || !choose_step(&history, error))
+    if (!query_options_connect(options, SOURCE_KEPT, error) || !choose_step(&history, error))
         return false;
-    SCOPED(scoped_message) Wire__Answer *answer = ask(&history, error);
+    SCOPED(scoped_message)
+    Wire__Answer *answer = step_ask(options->conversation, &options->query, error);
+    if (history.typed_step_ns && options->query.step_ns != history.typed_step_ns)
+        log_warning("this window is not kept as finely as --step asks, so the steps are %s",
+                    DURATION_TEXT(options->query.step_ns));
     return answer && print(&history, answer, error);
 }

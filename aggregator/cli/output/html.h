@@ -4,6 +4,19 @@
 
 #include <stdio.h>
 
+#include "aggregator/cli/output/sheet.h"
+#include "common/base/error.h"
+#include "common/base/text.h"
+
+/* `tag` may have attributes. It takes the text over. */
+void html_put(const char *tag, char *text);
+#define html_print(tag, ...) html_put(tag, text_format(__VA_ARGS__))
+#define HTML_NOTE "p class=\"note\""
+#define HTML_WARNING "p class=\"warning\""
+/* It ends with a note of the rows that are left out. */
+void html_print_sheet(struct sheet *sheet);
+void html_print_left_out(size_t count);
+
 /* Up to and with the heading. */
 void html_print_head(const char *title);
 

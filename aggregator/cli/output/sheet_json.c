@@ -10,6 +10,14 @@ json_t *text_json(const char *text)
     return valid ? json_string(valid) : json_null();
 }
 
+json_t *texts_json(char *const *texts)
+{
+    json_t *array = json_array();
+    array_each(text, texts)
+        json_array_append_new(array, text_json(*text));
+    return array;
+}
+
 json_t *value_json(enum unit unit, struct value value)
 {
     if (value.kind == VALUE_NULL)
@@ -17,8 +25,7 @@ json_t *value_json(enum unit unit, struct value value)
     if (value.kind == VALUE_TEXT)
         return text_json(value.text);
     if (unit_kinds[unit].is_moment) {
-        SCOPED(scoped_free) char *text = cell_rfc3339((int64_t)value.integer);
-        return json_string(text);
+        return json_string(BRIEF(cell_rfc3339((int64_t)value.integer)));
     }
     if (value.kind == VALUE_INTEGER && value.integer <= INT64_MAX)
         return json_integer((json_int_t)value.integer);

@@ -1,13 +1,9 @@
 /* A plan for people and for scripts: what becomes of each host, the moves, and their commands. */
-#include <string.h>
-#include <sys/param.h>
-
 #include "aggregator/analysis/levels.h"
 #include "aggregator/analysis/remedies/platform.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/paragraph.h"
 #include "aggregator/cli/rebalance/plan.h"
-#include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 
@@ -89,13 +85,12 @@ static char *summary_of(const struct rebalance_plan *plan, const struct plan_hos
 {
     const char *name = host->row->host;
     size_t moves = host->moves_off;
-    SCOPED(scoped_free)
-    char *measured = cell_of_duration(overloaded_ns(plan, &host->planned.measured));
-    SCOPED(scoped_free) char *after = cell_of_duration(overloaded_ns(plan, &host->planned.after));
+    const char *measured = DURATION_TEXT(overloaded_ns(plan, &host->planned.measured));
+    const char *after = DURATION_TEXT(overloaded_ns(plan, &host->planned.after));
     SCOPED(scoped_free)
     char *harm = text_format("%s was overloaded for %s, with steal over %g%% of its demand.", name,
                              measured, 100 * plan->rules.steal);
-    SCOPED(scoped_free) char *count = text_format("%zu move%s", moves, moves == 1 ? "" : "s");
+    SCOPED(scoped_free) char *count = text_format("%zu move%s", moves, PLURAL(moves));
     switch (outcome_of(plan, host)) {
     case OUTCOME_RELIEVED:
         if (!host->planned.after.overloaded_steps)
@@ -195,15 +190,9 @@ static void fill_move(const struct sheet *sheet, size_t number, struct line *lin
 
 static struct sheet sheet_of_moves(const struct rebalance_plan *plan)
 {
-    const struct query_options *options = &plan->options;
-    size_t limit = options->has_limit ? options->selection.limit : 0;
-    struct sheet sheet = {fill_move, plan,
-                          .row_count = MIN(arrlenu(plan->moves), limit ?: SIZE_MAX),
-                          .format = options->format, .choice = &options->columns};
-    if (options->format == FORMAT_TABLE)
-        sheet.columns = text_copy("move,guest,from,to,memory_bytes=MEMORY,from_peak=FROM-PEAK,"
-                                  "to_peak=TO-PEAK,from_steal=FROM-STEAL,to_steal=TO-STEAL");
-    return sheet;
+    return query_options_sheet(&plan->options, fill_move, plan, arrlenu(plan->moves), 0,
+                               "move,guest,from,to,memory_bytes=MEMORY,from_peak=FROM-PEAK,"
+                               "to_peak=TO-PEAK,from_steal=FROM-STEAL,to_steal=TO-STEAL");
 }
 
 bool rebalance_check_columns(const struct rebalance_plan *plan, struct error *error)
@@ -236,8 +225,7 @@ static void print_hosts(const struct rebalance_plan *plan)
         harmed += outcome != OUTCOME_UNKNOWN && outcome;
         if (!outcome)
             continue;
-        SCOPED(scoped_free) char *summary = summary_of(plan, host);
-        paragraph_print(stdout, 2, "%s", summary);
+        paragraph_put(stdout, 2, summary_of(plan, host));
         for (enum obstacle obstacle = 1; lists_guests(outcome) && obstacle < OBSTACLE_COUNT;
              obstacle++)
             print_obstacle(plan, host, obstacle);
@@ -246,7 +234,7 @@ static void print_hosts(const struct rebalance_plan *plan)
         paragraph_print(stdout, 2,
                         "No move is needed: on %zu host%s, steal was never over %g%% of the "
                         "demand for long.",
-                        judged, judged == 1 ? "" : "s", 100 * plan->rules.steal);
+                        judged, PLURAL(judged), 100 * plan->rules.steal);
 }
 
 /* Untrusted names stay off the lines of commands, which get pasted into a shell. */
@@ -254,8 +242,8 @@ static void print_moves(const struct rebalance_plan *plan, struct sheet *sheet)
 {
     putchar('\n');
     sheet_print_text(stdout, sheet);
-    if (sheet->row_count < arrlenu(plan->moves))
-        printf("(%zu more; see --limit)\n", arrlenu(plan->moves) - sheet->row_count);
+    if (sheet->left_out)
+        printf("(%zu more; see --limit)\n", sheet->left_out);
     paragraph_print(stdout, 2,
                     "Before > after, replayed over the window. PEAK is the highest demand for the "
                     "host's CPUs, and STEAL the mean number of vCPUs that wait.");
@@ -286,15 +274,13 @@ static void print_text(const struct rebalance_plan *plan, struct sheet *sheet)
 static json_t *staying_json(const struct rebalance_plan *plan, const struct plan_host *host)
 {
     json_t *staying = json_array();
-    for (size_t index = 0; lists_guests(outcome_of(plan, host)) && index < arrlenu(plan->guests);
-         index++) {
-        const struct plan_guest *guest = &plan->guests[index];
-        if (guest->host == host && guest->obstacle)
+    bool is_listed = lists_guests(outcome_of(plan, host));
+    array_each(guest, plan->guests)
+        if (is_listed && guest->host == host && guest->obstacle)
             json_array_append_new(staying, json_pack("{so so ss}", "guest",
                                                      text_json(guest->stay->row->guest), "uuid",
                                                      text_json(guest->stay->row->uuid), "reason",
                                                      obstacles[guest->obstacle].name));
-    }
     return staying;
 }
 
@@ -322,10 +308,9 @@ static void print_json(const struct rebalance_plan *plan, struct sheet *sheet)
     array_each(host, plan->hosts)
         if (outcome_of(plan, host))
             json_array_append_new(hosts, host_json(plan, host));
-    json_t *document = output_json_window(plan->window, &plan->gaps);
-    json_object_update_new(document, json_pack("{so so so}", "origin", text_json(plan->origin),
-                                               "hosts", hosts, "rows", sheet_json(sheet)));
-    json_print(document);
+    output_json(plan->window, &plan->gaps,
+                json_pack("{so so so}", "origin", text_json(plan->origin), "hosts", hosts, "rows",
+                          sheet_json(sheet)));
 }
 
 /* CSV has only the moves, and must not pass for a whole drain. */

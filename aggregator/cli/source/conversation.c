@@ -49,9 +49,7 @@ struct conversation *conversation_open(const struct source_options *options, enu
                                        struct error *error)
 {
     struct conversation *conversation = NEW(struct conversation);
-    int status = uv_loop_init(&conversation->loop);
-    if (status < 0) {
-        error_set(error, "cannot start an event loop: %s", uv_strerror(status));
+    if (!source_loop_open(&conversation->loop, error)) {
         free(conversation);
         return NULL;
     }
@@ -78,11 +76,6 @@ void conversation_close(struct conversation *conversation)
     uv_loop_close(&conversation->loop);
     intern_table_clear(&conversation->notices);
     free(conversation);
-}
-
-void scoped_conversation(struct conversation **conversation)
-{
-    conversation_close(*conversation);
 }
 
 static void on_answer(void *context, Wire__Answer *answer, const struct error *error)
@@ -134,32 +127,18 @@ bool conversation_find_window(struct conversation *conversation, const Wire__Que
 
 void conversation_tell_notices(struct conversation *conversation, const Wire__Answer *answer)
 {
-    for (size_t index = 0; index < answer->n_notices; index++) {
+    repeated_each(notice, answer, notices) {
         uint32_t fresh = intern_table_size(&conversation->notices);
-        if (intern_table_add_text(&conversation->notices, answer->notices[index]) == fresh)
-            log_warning("%s", answer->notices[index]);
+        if (intern_table_add_text(&conversation->notices, notice) == fresh)
+            log_warning("%s", notice);
     }
-}
-
-void conversation_add_gaps(Wire__Table *sum, size_t *covered_rows, const Wire__Table *table)
-{
-    for (size_t index = 0; index < table->n_gaps; index++)
-        arrput(sum->gaps, table->gaps[index]);
-    sum->n_gaps = arrlenu(sum->gaps);
-    sum->gap_count += table->gap_count;
-    if (!table->has_coverage || !table->n_rows)
-        return;
-    double covered =
-        sum->coverage * (double)*covered_rows + table->coverage * (double)table->n_rows;
-    *covered_rows += table->n_rows;
-    sum->has_coverage = true;
-    sum->coverage = covered / (double)*covered_rows;
 }
 
 Wire__Answer *source_ask_once(const struct source_options *options, enum source_mode mode,
                               const Wire__Query *query, struct error *error)
 {
-    SCOPED(scoped_conversation)
     struct conversation *conversation = conversation_open(options, mode, error);
-    return conversation ? conversation_ask(conversation, query, error) : NULL;
+    Wire__Answer *answer = conversation ? conversation_ask(conversation, query, error) : NULL;
+    conversation_close(conversation);
+    return answer;
 }

@@ -166,14 +166,12 @@ static void work_out_answer(uv_work_t *work)
 
 static void drop_pipe_readers(struct recorded *recorded)
 {
-    struct error ignored;
     free(recorded->agent_said);
     array_each(reader, recorded->pipe_readers)
         pipe_reader_clear(reader);
     arrfree(recorded->pipe_readers);
-    local_agent_finish(&recorded->agent, true, &recorded->agent_said, &ignored);
-    free(recorded->agent_said);
-    recorded->agent_said = NULL;
+    local_agent_finish(&recorded->agent, true, &recorded->agent_said, &(struct error){0});
+    text_replace(&recorded->agent_said, NULL);
 }
 
 static void release(struct recorded *recorded)
@@ -266,19 +264,19 @@ static void on_news(uv_async_t *news)
 static uint32_t probes_needed(const Wire__Query *query)
 {
     uint32_t probes = PROBES_DEFAULT;
-    for (size_t index = 0; index < query->n_tables; index++)
-        if (query->tables[index]->event < EVENT_COUNT)
-            probes |= event_kinds[query->tables[index]->event].counted_by;
+    repeated_each(table, query, tables)
+        if (table->event < EVENT_COUNT)
+            probes |= event_kinds[table->event].counted_by;
     return probes;
 }
 
 static void add_pipe_reader(struct recorded *recorded, const char *name, int descriptor)
 {
-    struct pipe_reader reader = {.name = name,
-                                 .descriptor = descriptor,
-                                 .kallsyms = recorded->options->kallsyms,
-                                 .lock = &recorded->lock,
-                                 .news = &recorded->news,
+    struct pipe_reader reader = {name,
+                                 descriptor,
+                                 recorded->options->kallsyms,
+                                 &recorded->lock,
+                                 &recorded->news,
                                  .is_live = recorded->mode == SOURCE_LIVE};
     arrput(recorded->pipe_readers, reader);
 }

@@ -4,6 +4,7 @@
 
 #include <uv.h>
 
+#include "aggregator/cli/repeated.h"
 #include "aggregator/query/query.h"
 #include "common/net/identity_files.h"
 #include "proto/answer.pb-c.h"
@@ -19,8 +20,7 @@ struct source_options {
     Wire__Redaction *redaction; /* for every question; may be NULL */
     uint64_t for_ns;            /* how long to read the local host or a pipe; zero if not given */
     uint64_t interval_ns;       /* of the local agent; zero leaves it to the agent's settings */
-    struct recording_sink
-        sink; /* for a query that asks for a recording; called on any one thread */
+    struct recording_sink sink; /* for a recording that is asked for; called on any one thread */
 };
 
 static inline bool source_is_remote(const struct source_options *options)
@@ -47,6 +47,7 @@ struct source;
  * for each selection. The callback may ask again or close the source. */
 typedef void source_callback(void *context, Wire__Answer *answer, const struct error *error);
 
+bool source_loop_open(uv_loop_t *loop, struct error *error);
 /* The options must outlive the source. */
 struct source *source_open(uv_loop_t *loop, const struct source_options *options,
                            enum source_mode mode, struct error *error);

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "common/base/clock.h"
 #include "common/model/message.h"
 #include "common/model/trace_request.h"
 #include "common/net/link.h"
@@ -126,13 +125,9 @@ struct trace_call *trace_call_open(uv_loop_t *loop, const struct source_options 
         return NULL;
 
     struct trace_call *call = NEW(struct trace_call);
-    *call = (struct trace_call){.events = events,
-                                .context = context,
-                                .request = message_copy(request),
-                                .address = address,
-                                .users = 3};
-    for (size_t index = 0; index < request->n_hosts; index++)
-        intern_table_add_text(&call->hosts, request->hosts[index]);
+    *call = (struct trace_call){events, context, message_copy(request), address, .users = 3};
+    repeated_each(host, request, hosts)
+        intern_table_add_text(&call->hosts, host);
     call->running = intern_table_size(&call->hosts);
     call->progress = memory_zeroed(MAX(call->running, 1), sizeof *call->progress);
     call->link = link_connect(loop, identity, &call->address, &link_events, call);

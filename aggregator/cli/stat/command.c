@@ -1,6 +1,6 @@
 /* `kvmfleet stat`, which stands in for kvm_stat and keeps its layouts. sampler.c cuts one host's
  * data into periods, and counts.c adds them up by field. batch.c prints one period, logbook.c a
- * line for each, and session.c runs the full screen.
+ * line for each, and screen.c runs the full screen.
  *
  * -1 fails on a gap, since its layout cannot show one. While an aggregator does not answer, the
  * log and the screen say so and wait. The full screen needs a terminal.
@@ -11,9 +11,8 @@
 
 #include "aggregator/cli/commands.h"
 #include "aggregator/cli/output/output.h"
-#include "aggregator/cli/stat/batch.h"
-#include "aggregator/cli/stat/logbook.h"
 #include "aggregator/cli/stat/monitor.h"
+#include "aggregator/cli/stat/print.h"
 #include "common/base/log.h"
 #include "common/base/memory.h"
 
@@ -88,37 +87,21 @@ static void on_signal(uv_signal_t *handle, int number)
     }
 }
 
-static void watch_signals(struct printer *printer, uv_loop_t *loop)
-{
-    for (size_t index = 0; index < LENGTH(log_signals); index++) {
-        if (log_signals[index] == SIGHUP && !printer->options->log_path)
-            continue;
-        uv_signal_t *handle = &printer->signals[printer->signal_count++];
-        uv_signal_init(loop, handle);
-        handle->data = printer;
-        uv_signal_start(handle, on_signal, log_signals[index]);
-    }
-}
-
 static bool print(uv_loop_t *loop, const struct stat_options *options, struct error *error)
 {
-    struct printer printer = {.options = options,
-                              .logs = options->logs && !options->lists_fields,
-                              .logbook.options = options,
-                              .error = error};
-    struct sampling sampling = {.source = options->source,
-                                .host = options->host,
-                                .pace = printer.logs ? PACE_STEPS : PACE_ONCE,
-                                .period_ns = printer.logs ? options->delay_ns : NS_PER_SECOND,
-                                .take = on_answer,
-                                .end = on_end,
-                                .stall = on_stall,
-                                .skip = on_skip,
-                                .context = &printer};
+    struct printer printer = {
+        options, options->logs && !options->lists_fields, {.options = options}, .error = error};
+    static const struct sampler_events events = {on_answer, on_end, on_stall, on_skip};
     if (!printer.logs || logbook_open(&printer.logbook, error))
-        printer.sampler = sampler_open(loop, &sampling, error);
-    if (printer.sampler && printer.logs)
-        watch_signals(&printer, loop);
+        printer.sampler = sampler_open(loop, options, printer.logs ? PACE_STEPS : PACE_ONCE,
+                                       &events, &printer, error);
+    size_t watched = printer.sampler && printer.logs ? LENGTH(log_signals) - !options->log_path : 0;
+    for (size_t index = 0; index < watched; index++) {
+        uv_signal_t *handle = &printer.signals[printer.signal_count++];
+        uv_signal_init(loop, handle);
+        handle->data = &printer;
+        uv_signal_start(handle, on_signal, log_signals[index]);
+    }
     uv_run(loop, UV_RUN_DEFAULT);
     logbook_clear(&printer.logbook);
     return printer.sampler && !printer.has_failed;
@@ -127,14 +110,11 @@ static bool print(uv_loop_t *loop, const struct stat_options *options, struct er
 bool stat_command(int argc, char **argv, struct error *error)
 {
     SCOPED(stat_options_clear) struct stat_options options = {0};
-    if (!stat_options_parse(&options, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!stat_options_start(&options, argc, argv, error))
+        return options.parsed.answered;
     uv_loop_t loop;
-    int status = uv_loop_init(&loop);
-    if (status < 0)
-        return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
+    if (!source_loop_open(&loop, error))
+        return false;
     bool prints = options.once || options.logs || options.lists_fields;
     bool succeeded = prints ? print(&loop, &options, error) : monitor_run(&loop, &options, error);
     uv_loop_close(&loop);

@@ -5,6 +5,7 @@
 
 #include "aggregator/analysis/diagnosis/bulletin.h"
 #include "aggregator/analysis/question.h"
+#include "aggregator/cli/top/view.h"
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
@@ -17,23 +18,16 @@ enum { REST_RATIO = 10 };
 
 static void forget(struct examiner *examiner)
 {
-    diagnosis_run_free(examiner->diagnosis_run);
-    examiner->diagnosis_run = NULL;
+    diagnosis_run_free(examiner->run);
+    examiner->run = NULL;
     examiner->wants_bulletin = false;
     diagnosis_clear(&examiner->diagnosis);
-    free(examiner->failure);
-    examiner->failure = NULL;
+    text_replace(&examiner->failure, NULL);
 }
 
 void examiner_aim(struct examiner *examiner, const Wire__Query *request)
 {
-    SCOPED(scoped_array) uint8_t *former = NULL;
-    SCOPED(scoped_array) uint8_t *wanted = NULL;
-    message_pack(request, &wanted);
-    if (examiner->request)
-        message_pack(examiner->request, &former);
-    if (former && arrlenu(former) == arrlenu(wanted) &&
-        memcmp(former, wanted, arrlenu(wanted)) == 0)
+    if (examiner->request && questions_are_equal(examiner->request, request))
         return;
     examiner_clear(examiner);
     examiner->request = message_copy(request);
@@ -43,12 +37,11 @@ void examiner_aim(struct examiner *examiner, const Wire__Query *request)
 static void take(struct examiner *examiner, Wire__Answer *answer, const struct error *error)
 {
     if (answer)
-        diagnosis_run_answer(examiner->diagnosis_run, answer);
-    bool goes_on = answer || diagnosis_run_survive(examiner->diagnosis_run, error);
-    if (goes_on && diagnosis_run_question(examiner->diagnosis_run))
+        diagnosis_run_answer(examiner->run, answer);
+    bool goes_on = answer || diagnosis_run_survive(examiner->run, error);
+    if (goes_on && diagnosis_run_question(examiner->run))
         return;
-    struct diagnosis found =
-        goes_on ? diagnosis_run_finish(examiner->diagnosis_run) : (struct diagnosis){0};
+    struct diagnosis found = goes_on ? diagnosis_run_finish(examiner->run) : (struct diagnosis){0};
     forget(examiner);
     examiner->diagnosis = found;
     examiner->failure = goes_on ? NULL : text_copy(error->message);
@@ -84,7 +77,7 @@ static void on_answer(void *context, Wire__Answer *answer, const struct error *e
 {
     struct examiner *examiner = context;
     examiner->is_asking = false;
-    if (examiner->diagnosis_run)
+    if (examiner->run)
         take(examiner, answer, error);
     else if (examiner->wants_bulletin)
         take_bulletin(examiner, answer, error);
@@ -97,7 +90,7 @@ void examiner_go_on(struct examiner *examiner, bool is_live)
 {
     if (examiner->is_asking)
         return;
-    if (!examiner->diagnosis_run) {
+    if (!examiner->run) {
         if ((examiner->diagnosis.scope && !is_live) || clock_monotonic_ns() < examiner->due_ns)
             return;
         if (suits_bulletin(examiner)) {
@@ -106,15 +99,14 @@ void examiner_go_on(struct examiner *examiner, bool is_live)
             return;
         }
         examiner->started_ns = clock_monotonic_ns();
-        examiner->diagnosis_run = diagnosis_run_new(
+        examiner->run = diagnosis_run_new(
             examiner->request,
             (struct diagnosis_run_options){.thresholds = &examiner->thresholds,
                                            .stays_in_window = true,
                                            .skips_optional = examiner->options->source.local});
     }
     examiner->is_asking = true;
-    source_ask(examiner->source, diagnosis_run_question(examiner->diagnosis_run), on_answer,
-               examiner);
+    source_ask(examiner->source, diagnosis_run_question(examiner->run), on_answer, examiner);
 }
 
 void examiner_clear(struct examiner *examiner)
@@ -132,10 +124,9 @@ bool examiner_row_has(const void *context, const struct symptom *symptom)
         return row->incarnation == subject->incarnation;
     if (row->host && strcmp(row->host, subject->host) != 0)
         return false;
-    for (size_t index = 0; index < row->n_labels; index++) {
-        const char *value =
-            label_find(subject->labels, subject->n_labels, row->labels[index]->name);
-        if (!value || strcmp(value, row->labels[index]->value) != 0)
+    repeated_each(label, row, labels) {
+        const char *value = label_find(subject->labels, subject->n_labels, label->name);
+        if (!value || strcmp(value, label->value) != 0)
             return false;
     }
     return true;

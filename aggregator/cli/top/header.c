@@ -1,7 +1,7 @@
-#include "aggregator/cli/top/header.h"
+/* The lines above the table. */
+#include "aggregator/cli/top/draw.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -53,9 +53,9 @@ static char *window_text(const struct top *top)
     if (!top->answer || !top->answer->has_end_ns)
         return text_copy("");
     SCOPED(scoped_free) char *span = header_span_text(top->answer->end_ns - top->answer->start_ns);
-    SCOPED(scoped_free) char *end = cell_of_moment(top->answer->end_ns);
     return text_format(" %s%s to %s", period_is_whole(&top->period) ? "all " : "", span,
-                       end + (period_is_live(&top->period) ? DATE_LENGTH : 0));
+                       MOMENT_TEXT(top->answer->end_ns) +
+                           (period_is_live(&top->period) ? DATE_LENGTH : 0));
 }
 
 /* What says whether to trust the figures comes first, so that it is the last to be cut off. */
@@ -82,31 +82,28 @@ void header_draw_title(const struct top *top, int line)
                        FIT_RIGHT);
 }
 
-static void write_phrases(struct pen *pen, const struct phrase *phrases)
+/* Returns whether it had room. */
+static bool write_phrase(struct pen *pen, struct phrase phrase)
 {
-    array_each(phrase, phrases) {
-        if (pen_measure(phrase->before) + pen_measure(phrase->figure) > pen_room(pen))
-            return;
-        pen_write(pen, STYLE_PLAIN, "%s", phrase->before);
-        pen_write(pen, phrase->is_worrying ? STYLE_WARNING : STYLE_STRONG, "%s", phrase->figure);
-        pen_write(pen, phrase->is_worrying ? STYLE_WARNING : STYLE_PLAIN, "%s", phrase->after);
-    }
+    if (pen_measure(phrase.before) + pen_measure(phrase.figure) > pen_room(pen))
+        return false;
+    pen_write(pen, STYLE_PLAIN, "%s", phrase.before);
+    pen_write(pen, phrase.is_worrying ? STYLE_WARNING : STYLE_STRONG, "%s", phrase.figure);
+    pen_write(pen, phrase.is_worrying ? STYLE_WARNING : STYLE_PLAIN, "%s", phrase.after);
+    return true;
 }
 
-/* Coverage is rounded down, so that a gap never reads as 100%. */
 static void write_coverage(struct pen pens[SUMMARY_LINES], const Wire__Table *table)
 {
     enum style style = table->gap_count ? STYLE_WARNING : STYLE_STRONG;
     if (table->has_coverage &&
         pen_room(&pens[SUMMARY_HOSTS]) >= (int)strlen("   Coverage 100.0%")) {
         pen_write(&pens[SUMMARY_HOSTS], STYLE_PLAIN, "   Coverage ");
-        pen_write(&pens[SUMMARY_HOSTS], style, "%.4g%%", floor(1000 * table->coverage + 1e-9) / 10);
+        pen_write(&pens[SUMMARY_HOSTS], style, "%.4g%%", cell_coverage_percent(table->coverage));
     }
     SCOPED(scoped_free) char *count = text_format("%" PRIu64, table->gap_count);
-    struct phrase *gaps = NULL;
-    arrput(gaps, ((struct phrase){"   Gaps ", count, "", table->gap_count > 0}));
-    write_phrases(&pens[SUMMARY_EXITS], gaps);
-    arrfree(gaps);
+    write_phrase(&pens[SUMMARY_EXITS],
+                 (struct phrase){"   Gaps ", count, "", table->gap_count > 0});
 }
 
 /* Stale totals would read as the present, so the reason takes their place. */
@@ -116,16 +113,17 @@ void header_draw_summary(const struct top *top, const int lines[SUMMARY_LINES])
     for (size_t line = 0; line < SUMMARY_LINES; line++)
         pens[line] = pen_on_line(lines[line]);
     if (top->stale_ns) {
-        SCOPED(scoped_free) char *age = header_span_text(top->stale_ns);
         pen_write(&pens[SUMMARY_HOSTS], STYLE_WARNING, "No news from %s for %s.",
-                  source_name(top->source), age);
+                  source_name(top->source), BRIEF(header_span_text(top->stale_ns)));
         pen_write(&pens[SUMMARY_EXITS], STYLE_PLAIN, "The rows below are old.");
     } else if (top->answer) {
         SCOPED(summary_clear)
         struct summary summary =
             summary_of(top_view(top), top->answer, period_is_momentary(&top->period));
         for (size_t line = 0; line < SUMMARY_LINES; line++)
-            write_phrases(&pens[line], summary.lines[line]);
+            array_each(phrase, summary.lines[line])
+                if (!write_phrase(&pens[line], *phrase))
+                    break;
         write_coverage(pens, top->answer->tables[0]);
     }
 }
@@ -134,7 +132,7 @@ static void write_legend(struct pen *pen, const Wire__Row *row, bool with_shares
 {
     for (unsigned state = 0; state < STATE_COUNT; state++) {
         pen_write(pen, STYLE_STATE + state, "%s%c", with_shares ? "  " : " ",
-                  ledger_bar_glyph(state));
+                  ledger_bar_glyphs[state]);
         pen_write(pen, STYLE_PLAIN, " %s", state_names[state]);
         SCOPED(scoped_free) char *share = cell_text(column_of_state(state), row);
         if (with_shares)

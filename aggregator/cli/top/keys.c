@@ -1,12 +1,10 @@
-#include "aggregator/cli/top/keys.h"
+/* What the keys do. One table drives dispatch, the help and the hints on the last line. */
+#include "aggregator/cli/top/top.h"
 
 #include <curses.h>
-#include <string.h>
 
 #include "aggregator/cli/screen/pager.h"
 #include "aggregator/cli/screen/terminal.h"
-#include "aggregator/cli/top/choices.h"
-#include "aggregator/cli/top/probes.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -47,8 +45,7 @@ static enum reaction enter(struct top *top, int unused)
 
 static void end_search(struct top *top)
 {
-    free(top_view(top)->search);
-    top_view(top)->search = NULL;
+    text_replace(&top_view(top)->search, NULL);
     top->is_searching = false;
     top_list_rows(top);
 }

@@ -1,8 +1,10 @@
-#include "aggregator/cli/top/probes.h"
+/* A view whose probes are off. */
+#include "aggregator/cli/top/top.h"
 
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/source/trace_call.h"
 #include "common/base/intern_table.h"
 #include "common/base/text.h"
@@ -30,8 +32,7 @@ static const char **find_hosts(const struct top *top)
         heard_ns = MIN(heard_ns, top->answer->detail_end_ns);
     SCOPED(intern_table_clear) struct intern_table seen = {0};
     const char **hosts = NULL;
-    for (size_t index = 0; index < table->n_gaps; index++) {
-        const Wire__Hole *gap = table->gaps[index];
+    repeated_each(gap, table, gaps) {
         bool is_recent =
             !period_is_live(&top->period) || gap->end_ns > heard_ns - NS_PER_SECOND / 2;
         if (strcmp(gap->kind, "probes-off") == 0 && is_recent &&
@@ -91,9 +92,9 @@ char *probes_notice(const struct top *top)
 static void tell_outcome(struct top *top, size_t started, const struct error *refusal)
 {
     SCOPED(scoped_free)
-    char *text =
-        started ? text_format("Started the probes on %zu host%s.", started, started == 1 ? "" : "s")
-                : text_copy("The probes did not start:");
+    char *text = started
+                     ? text_format("Started the probes on %zu host%s.", started, PLURAL(started))
+                     : text_copy("The probes did not start:");
     if (refusal)
         text_append(&text, " %s%s", started ? "Not on all: " : "", refusal->message);
     top_say(top, text);
@@ -137,13 +138,12 @@ static void on_ended(void *context, const struct error *failure)
 static void ask_hosts(struct top *top, const char **hosts)
 {
     static const struct trace_call_events events = {on_report, on_ended};
-    Wire__TraceRequest request = WIRE__TRACE_REQUEST__INIT;
-    request.hosts = (char **)hosts;
-    request.n_hosts = arrlenu(hosts);
-    request.has_probes = true;
-    request.probes = needed_probes(top);
-    request.duration_ns = TRACE_SECONDS * NS_PER_SECOND;
-
+    Wire__TraceRequest request = {PROTOBUF_C_MESSAGE_INIT(&wire__trace_request__descriptor),
+                                  .hosts = (char **)hosts,
+                                  .n_hosts = arrlenu(hosts),
+                                  .has_probes = true,
+                                  .probes = needed_probes(top),
+                                  .duration_ns = TRACE_SECONDS * NS_PER_SECOND};
     struct error error = {0};
     struct probing *probing = NEW(struct probing);
     *probing = (struct probing){top, .host_count = request.n_hosts};

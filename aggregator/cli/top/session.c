@@ -8,15 +8,13 @@
  *
  * The examiner has a connection of its own to an aggregator. Any other source it shares, and then
  * asks only while the screen has nothing to ask. */
-#include "aggregator/cli/top/session.h"
 
-#include <string.h>
+#include <curses.h>
 #include <sys/param.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/screen/terminal.h"
-#include "aggregator/cli/top/keys.h"
-#include "aggregator/cli/top/probes.h"
-#include "aggregator/cli/top/screen.h"
+#include "aggregator/cli/top/draw.h"
 #include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -82,12 +80,9 @@ static bool fits(const Wire__Query *asked, const Wire__Answer *answer, Wire__Que
     uint32_t limit = wanted->tables[0]->limit;
     if (answer && answer->tables[0]->n_rows == answer->tables[0]->row_count)
         wanted->tables[0]->limit = asked->tables[0]->limit;
-    SCOPED(scoped_array) uint8_t *one = NULL;
-    SCOPED(scoped_array) uint8_t *other = NULL;
-    message_pack(asked, &one);
-    message_pack(wanted, &other);
+    bool is_equal = questions_are_equal(asked, wanted);
     wanted->tables[0]->limit = limit;
-    return arrlenu(one) == arrlenu(other) && memcmp(one, other, arrlenu(one)) == 0;
+    return is_equal;
 }
 
 static source_callback on_answer;
@@ -121,10 +116,8 @@ static void ask(struct session *session, bool is_due)
 {
     struct top *top = &session->top;
     ask_for_screen(session, is_due);
-    Wire__Query request = WIRE__QUERY__INIT;
-    Wire__Moment moments[2];
-    period_apply(&top->period, &request, moments);
-    request.filter = top->views[0].filter;
+    Wire__Query request = QUERY(.filter = top->views[0].filter);
+    period_apply(&top->period, &request, (Wire__Moment[2]){0});
     examiner_aim(&top->examiner, &request);
     if (top->answer && !top->failure && !(source_is_shared(top) && session->asked))
         examiner_go_on(&top->examiner, period_is_live(&top->period));
@@ -150,8 +143,7 @@ static void act_on_keys(struct session *session)
         }
         if (reaction == REACTION_ASK) {
             top_set_answer(top, NULL, NULL);
-            free(top->failure);
-            top->failure = NULL;
+            text_replace(&top->failure, NULL);
             uv_timer_start(&session->patience, on_patience_over, PATIENCE_MS, 0);
         }
     }
@@ -178,7 +170,7 @@ static void on_key(void *context, int key)
 static void on_repaint(void *context)
 {
     struct session *session = context;
-    session->top.width = screen_width();
+    session->top.width = COLS;
     top_arrange(&session->top);
     draw(session);
 }
@@ -212,7 +204,7 @@ static bool open_terminal(struct session *session)
     session->terminal = terminal_open(&session->top.loop, &events, session, session->error);
     if (!session->terminal)
         return false;
-    session->top.width = screen_width();
+    session->top.width = COLS;
     uv_timer_start(&session->tick, on_tick, 0, 0);
     return true;
 }
@@ -262,11 +254,9 @@ bool session_run(const struct query_options *options, const struct preset *prese
     struct session session = {.top.source_options = &options->source, .error = error};
     struct examiner *examiner = &session.top.examiner;
     *examiner = (struct examiner){options, argv, .on_answer = on_examined, .context = &session};
-    if (!thresholds_parse(&examiner->thresholds, options->thresholds, error))
+    if (!thresholds_parse(&examiner->thresholds, options->thresholds, error) ||
+        !source_loop_open(&session.top.loop, error))
         return false;
-    int status = uv_loop_init(&session.top.loop);
-    if (status < 0)
-        return FAIL(error, "cannot start an event loop: %s", uv_strerror(status));
     struct top *top = &session.top;
     top->source = source_open(&top->loop, &options->source, SOURCE_LIVE, error);
     if (top->source) {

@@ -1,7 +1,9 @@
 #include "aggregator/cli/top/top.h"
 
 #include <string.h>
+#include <strings.h>
 
+#include "aggregator/analysis/question.h"
 #include "aggregator/cli/detail.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
@@ -20,10 +22,8 @@ static Wire__Query *page_question(const struct top *top)
     filter.n_hosts = is_host || !row->uuid;
     filter.guests = row->uuid ? &row->uuid : &row->guest;
     filter.n_guests = !is_host;
-    Wire__Query scope = WIRE__QUERY__INIT;
-    Wire__Moment moments[2];
-    period_apply(&top->period, &scope, moments);
-    scope.filter = &filter;
+    Wire__Query scope = QUERY(.filter = &filter);
+    period_apply(&top->period, &scope, (Wire__Moment[2]){0});
     return detail_question(is_host, scope);
 }
 
@@ -71,9 +71,9 @@ void top_list_rows(struct top *top)
     if (!top->answer || top_shows_detail(top))
         return;
     const Wire__Table *table = top->answer->tables[0];
-    for (size_t index = 0; index < table->n_rows; index++)
-        if (is_listed(top, table->rows[index]))
-            arrput(top->rows, table->rows[index]);
+    repeated_each(row, table, rows)
+        if (is_listed(top, row))
+            arrput(top->rows, row);
     cursor_follow(&top_view(top)->cursor, top->question->tables[0], top->rows, top->page);
 }
 

@@ -45,8 +45,7 @@ void view_set_grouping(struct view *view, const char *list)
 {
     SCOPED(text_free_all) char **by = text_split(list, ", ");
     Wire__Selection changed = *view->selection;
-    changed.by = by;
-    changed.n_by = arrlenu(by);
+    SET_REPEATED(&changed, by, by);
     replace_selection(view, &changed);
     cursor_clear(&view->cursor);
 }
@@ -162,13 +161,12 @@ static bool narrow_by_label(struct view *view, const char *name, const Wire__Row
         return false;
     Wire__Filter *old = view->filter;
     SCOPED(scoped_array) Wire__Label **labels = NULL;
-    for (size_t index = 0; index < old->n_labels; index++)
-        if (strcmp(old->labels[index]->name, name) != 0)
-            arrput(labels, old->labels[index]);
+    repeated_each(other, old, labels)
+        if (strcmp(other->name, name) != 0)
+            arrput(labels, other);
     arrput(labels, &label);
     Wire__Filter changed = *old;
-    changed.labels = labels;
-    changed.n_labels = arrlenu(labels);
+    SET_REPEATED(&changed, labels, labels);
     view->filter = message_copy(&changed);
     message_free(old);
     text_append(&view->path, " > %s=%s", name, label.value);
@@ -182,9 +180,9 @@ bool view_enter(const struct view *view, const Wire__Row *row, struct view *inne
                            .path = text_copy(view->path)};
     Wire__Selection selection = *view->selection;
     bool is_exact = !report_groups_by(&selection, "cpu");
-    for (size_t index = 0; index < selection.n_by; index++)
-        if (!column_named(selection.by[index]))
-            is_exact &= narrow_by_label(inner, label_name(selection.by[index]), row);
+    repeated_each(by, &selection, by)
+        if (!column_named(by))
+            is_exact &= narrow_by_label(inner, label_name(by), row);
     size_t length_with_labels = strlen(inner->path);
 
     Wire__Pin pin = *selection.pin;
@@ -257,7 +255,7 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
     selection->ledger = true;
     selection->facts =
         selection_lists_hosts(selection) || (preset && !selection_lists_keys(selection));
-    Wire__Query query = WIRE__QUERY__INIT;
+    Wire__Query query = QUERY(.filter = view->filter, .totals = true);
     bool is_counted = !event_kind(selection->event)->has_only_time && (!preset || preset->figures);
     selection->leading_key = is_counted && !preset && !report_groups_by(selection, "key");
     column_choice_provide(&view->columns, selection);
@@ -281,10 +279,17 @@ Wire__Query *view_question(const struct view *view, const struct period *period,
         tables[index] = &selections[index];
     }
 
-    Wire__Moment moments[2];
-    period_apply(period, &query, moments);
-    query.filter = view->filter;
-    query.totals = true;
+    period_apply(period, &query, (Wire__Moment[2]){0});
     query.live = period_is_live(period) && period_is_momentary(period) && !query.until && !query.at;
     return message_copy(&query);
+}
+
+bool questions_are_equal(const Wire__Query *one, const Wire__Query *other)
+{
+    SCOPED(scoped_array) uint8_t *first = NULL;
+    SCOPED(scoped_array) uint8_t *second = NULL;
+    message_pack(one, &first);
+    message_pack(other, &second);
+    return arrlenu(first) == arrlenu(second) &&
+           (!first || memcmp(first, second, arrlenu(first)) == 0);
 }

@@ -1,4 +1,5 @@
-#include "aggregator/cli/trace/hosts.h"
+/* What the archive knows of the hosts of a trace, before and after it. */
+#include "aggregator/cli/trace/trace.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -49,7 +50,7 @@ static char *find_obstacle(const Wire__Row *row)
     if (is(row->state, "recorded"))
         return text_format(
             "%s: the archive holds only imported recordings of it, and it has no agent", row->host);
-    SCOPED(scoped_free) char *last = cell_of_moment((int64_t)row->last_report_ns);
+    const char *last = MOMENT_TEXT((int64_t)row->last_report_ns);
     if (is(row->connection, "down"))
         return text_format(
             "%s: it is silent, and its agent is not connected; it last reported at %s", row->host,
@@ -60,25 +61,24 @@ static char *find_obstacle(const Wire__Row *row)
     return NULL;
 }
 
-bool hosts_choose(const struct query_options *options, struct intern_table *chosen,
-                  struct outcome *outcome, struct error *error)
+bool hosts_choose(const struct query_options *options, char ***chosen, struct outcome *outcome,
+                  struct error *error)
 {
     SCOPED(scoped_message)
     Wire__Answer *answer = ask(&options->source, options->filter, RECENT_NS, error);
     if (!answer)
         return false;
     const Wire__Table *hosts = answer->tables[HOSTS];
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        const Wire__Row *row = hosts->rows[index];
+    repeated_each(row, hosts, rows) {
         if (!row->host || (!options->filter.n_hosts && !runs_a_wanted_guest(answer, row->host)))
             continue;
         char *obstacle = find_obstacle(row);
         if (obstacle)
             arrput(outcome->failures, obstacle);
         else if (runs_a_wanted_guest(answer, row->host))
-            intern_table_add_text(chosen, row->host);
+            arrput(*chosen, text_copy(row->host));
     }
-    return intern_table_size(chosen) || outcome->failures ||
+    return *chosen || outcome->failures ||
            FAIL(error, "nothing that the filter names has run in the last 2 minutes; `kvmfleet "
                        "report --by guest` shows where each guest is");
 }
@@ -86,8 +86,7 @@ bool hosts_choose(const struct query_options *options, struct intern_table *chos
 /* Returns a host whose last interval is missing, or NULL. */
 static const char *find_straggler(const Wire__Table *hosts, const struct outcome *outcome)
 {
-    for (size_t index = 0; index < hosts->n_rows; index++) {
-        const Wire__Row *row = hosts->rows[index];
+    repeated_each(row, hosts, rows) {
         uint32_t number = row->host
                               ? intern_table_find(&outcome->hosts, row->host, strlen(row->host))
                               : INTERN_TABLE_MISSING;

@@ -1,17 +1,13 @@
-#include "aggregator/cli/trace/tables.h"
+/* The result of a trace of probe sets: a table for each event, from one ordinary query. */
+#include "aggregator/cli/trace/trace.h"
 
 #include <stdio.h>
-#include <string.h>
-#include <sys/param.h>
 
 #include "aggregator/analysis/question.h"
 #include "aggregator/cli/output/cell.h"
 #include "aggregator/cli/output/output.h"
 #include "aggregator/cli/report.h"
 #include "aggregator/cli/source/conversation.h"
-#include "aggregator/cli/trace/hosts.h"
-#include "aggregator/cli/trace/wait_loop.h"
-#include "aggregator/query/query.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -74,8 +70,7 @@ static void print_merged(const struct tables *tables, const Wire__Answer *answer
         if (table->coverage < merged.coverage)
             merged = *table;
     }
-    merged.rows = rows;
-    merged.n_rows = arrlenu(rows);
+    SET_REPEATED(&merged, rows, rows);
     Wire__Selection none = WIRE__SELECTION__INIT;
     struct listing listing = {.selection = &none, .table = &merged, .columns = names};
     if (format == FORMAT_CSV) {
@@ -117,8 +112,7 @@ bool tables_show_archived(const struct tables *tables, struct outcome *outcome, 
     for (uint32_t number = 0; number < intern_table_size(&outcome->hosts); number++)
         arrput(hosts, (char *)intern_table_key(&outcome->hosts, number));
     Wire__Filter filter = *tables->query.filter;
-    filter.hosts = hosts;
-    filter.n_hosts = arrlenu(hosts);
+    SET_REPEATED(&filter, hosts, hosts);
     Wire__Query query = tables->query;
     query.filter = &filter;
     query.since = MOMENT_AT(window.start_ns);
@@ -132,11 +126,10 @@ bool tables_show_archived(const struct tables *tables, struct outcome *outcome, 
         print(tables, answer, outcome);
         return true;
     }
-    SCOPED(scoped_free) char *start = cell_rfc3339(window.start_ns);
     return FAIL_CONTEXT(error,
                         "what was measured will be in the archive, for `kvmfleet report "
                         "--since %s --event EVENT`; it cannot be read now",
-                        start);
+                        BRIEF(cell_rfc3339(window.start_ns)));
 }
 
 struct question {

@@ -4,12 +4,10 @@
 #include <strings.h>
 #include <sys/param.h>
 
-#include "aggregator/cli/trace/code.h"
 #include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/gap.h"
 #include "common/model/message.h"
-#include "common/model/trace_request.h"
 #include "common/samples/observer.h"
 
 enum { LIMIT_ENTRIES = 5000000, LIMIT_TEXTS_BYTES = 64 << 20, LIMIT_GAPS = 10000 };
@@ -36,21 +34,13 @@ static int compare_runs(const void *left, const void *right)
     return COMPARE(other->run_ns + 1, one->run_ns + 1) ?: compare_starts(left, right);
 }
 
-static const struct order {
-    const char *name;
-    int (*compare)(const void *left, const void *right);
-} orders[] = {
-    {"", compare_starts},      {"start", compare_starts},    {"start_ns", compare_starts},
-    {"delay", compare_delays}, {"delay_ns", compare_delays}, {"run", compare_runs},
-    {"run_ns", compare_runs},
-};
-
-static const struct order *order_named(const char *name)
+static comparison_fn_t order_named(const char *name)
 {
-    for (const struct order *order = orders; order < orders + LENGTH(orders); order++)
-        if (strcasecmp(order->name, name) == 0)
-            return order;
-    return NULL;
+    if (!*name || strcasecmp(name, "start") == 0 || strcasecmp(name, "start_ns") == 0)
+        return compare_starts;
+    if (strcasecmp(name, "delay") == 0 || strcasecmp(name, "delay_ns") == 0)
+        return compare_delays;
+    return strcasecmp(name, "run") == 0 || strcasecmp(name, "run_ns") == 0 ? compare_runs : NULL;
 }
 
 bool timeline_open(struct timeline *timeline, const struct query_options *options,
@@ -154,24 +144,6 @@ bool timeline_add(struct timeline *timeline, const char *host, const Wire__Trace
     return !timeline->is_full;
 }
 
-static void arrange(struct timeline *timeline)
-{
-    struct entry *entries = timeline->entries;
-    size_t count = 0;
-    if (!entries)
-        return;
-    array_each(entry, entries)
-        if (in_window(timeline, entry->start_ns))
-            entries[count++] = *entry;
-    arrsetlen(timeline->entries, count);
-    qsort(entries, count, sizeof *entries, order_named(timeline->options->selection.sort)->compare);
-    for (size_t index = 0; timeline->options->selection.reverse && index < count / 2; index++) {
-        struct entry first = entries[index];
-        entries[index] = entries[count - 1 - index];
-        entries[count - 1 - index] = first;
-    }
-}
-
 bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,
                      struct outcome *outcome, struct error *error)
 {
@@ -188,6 +160,12 @@ bool timeline_finish(struct timeline *timeline, const Wire__EventChoice *choice,
                text_format("the list was cut at the limit of %d single events; narrow it with "
                            "--min, --guest or --event",
                            LIMIT_ENTRIES));
-    arrange(timeline);
+    size_t count = 0;
+    array_each(entry, timeline->entries)
+        if (in_window(timeline, entry->start_ns))
+            timeline->entries[count++] = *entry;
+    if (timeline->entries)
+        arrsetlen(timeline->entries, count);
+    array_sort(timeline->entries, order_named(timeline->options->selection.sort));
     return true;
 }

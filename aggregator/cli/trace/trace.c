@@ -11,13 +11,9 @@
 #include <unistd.h>
 
 #include "aggregator/cli/commands.h"
-#include "aggregator/cli/trace/code.h"
-#include "aggregator/cli/trace/follow.h"
-#include "aggregator/cli/trace/hosts.h"
-#include "aggregator/cli/trace/tables.h"
+#include "aggregator/cli/trace/timeline.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/model/trace_request.h"
 #include "common/samples/kallsyms.h"
 
 #define DEFAULT_DURATION_NS (5 * NS_PER_SECOND)
@@ -164,15 +160,14 @@ static Wire__EventChoice choice_of(const struct wish *wish, const Wire__Filter *
     return choice;
 }
 
-static bool choose_this_host(const Wire__Filter *filter, struct intern_table *chosen,
-                             struct error *error)
+static bool choose_this_host(const Wire__Filter *filter, char ***chosen, struct error *error)
 {
     char name[HOST_NAME_MAX + 1] = "";
     gethostname(name, sizeof name - 1);
-    intern_table_add_text(chosen, name);
-    for (size_t index = 0; index < filter->n_hosts; index++)
-        if (strcmp(filter->hosts[index], name) != 0)
-            return FAIL(error, "unknown host '%s'; this is '%s'", filter->hosts[index], name);
+    arrput(*chosen, text_copy(name));
+    repeated_each(host, filter, hosts)
+        if (strcmp(host, name) != 0)
+            return FAIL(error, "unknown host '%s'; this is '%s'", host, name);
     return true;
 }
 
@@ -180,15 +175,11 @@ static bool choose_this_host(const Wire__Filter *filter, struct intern_table *ch
 static bool run(const struct query_options *options, Wire__TraceRequest request,
                 struct timeline *timeline, struct outcome *outcome, struct error *error)
 {
-    SCOPED(intern_table_clear) struct intern_table chosen = {0};
-    if (!(options->source.local ? choose_this_host(&options->filter, &chosen, error)
-                                : hosts_choose(options, &chosen, outcome, error)))
+    SCOPED(text_free_all) char **hosts = NULL;
+    if (!(options->source.local ? choose_this_host(&options->filter, &hosts, error)
+                                : hosts_choose(options, &hosts, outcome, error)))
         return false;
-    SCOPED(scoped_array) char **hosts = NULL;
-    for (uint32_t number = 0; number < intern_table_size(&chosen); number++)
-        arrput(hosts, (char *)intern_table_key(&chosen, number));
-    request.hosts = hosts;
-    request.n_hosts = arrlenu(hosts);
+    SET_REPEATED(&request, hosts, hosts);
     return !hosts || (trace_request_check(&request, error) &&
                       follow_trace(&options->source, &request, timeline, outcome, error));
 }
@@ -201,7 +192,11 @@ static bool list_events(const struct wish *wish, const struct query_options *opt
     SCOPED(code_clear) struct code code = {wish->guest_kallsyms, .by_function = wish->by};
     SCOPED(timeline_clear) struct timeline timeline = {0};
     if (!timeline_open(&timeline, options, wish->code ? &code : NULL, error) ||
-        !(wish->code ? code_check : timeline_check_columns)(&timeline, error) ||
+        (wish->code && !code_check(&timeline, error)))
+        return false;
+    SCOPED(sheet_clear)
+    struct sheet blank = wish->code ? code_sheet(&timeline) : timeline_sheet(&timeline, false);
+    if (!sheet_check(&blank, error) ||
         !(options->source.inputs ? timeline_read_files(&timeline, &choice, outcome, error)
                                  : run(options, request, &timeline, outcome, error)))
         return false;
@@ -210,7 +205,14 @@ static bool list_events(const struct wish *wish, const struct query_options *opt
     if (!(wish->code ? code_finish(&timeline, outcome, error)
                      : timeline_finish(&timeline, &choice, outcome, error)))
         return false;
-    (wish->code ? code_print : timeline_print)(&timeline, outcome);
+    SCOPED(sheet_clear)
+    struct sheet sheet =
+        wish->code ? code_sheet(&timeline) : timeline_sheet(&timeline, arrlen(outcome->spans) == 1);
+    SCOPED(scoped_free) char *summary = wish->code ? code_summary(&code) : NULL;
+    timeline_print_sheet(&timeline, outcome, &sheet,
+                         summary
+                             ?: sheet.row_count ? NULL
+                                                : "(no events)");
     return true;
 }
 
@@ -254,10 +256,8 @@ bool trace_command(int argc, char **argv, struct error *error)
         .rows = rows,
         .target = &wish};
     SCOPED(query_options_clear) struct query_options options = {0};
-    if (!query_options_parse(&options, &command, argc, argv, error))
-        return false;
-    if (options.parsed.answered)
-        return true;
+    if (!query_options_start(&options, &command, argc, argv, error))
+        return options.parsed.answered;
     if (options.source.redaction)
         return FAIL_WRONG_CALL(
             error, "a trace cannot be redacted; use `kvmfleet report --redact` on its window");
@@ -267,8 +267,7 @@ bool trace_command(int argc, char **argv, struct error *error)
         return false;
     if (!is_listing)
         complete_tables(&wish, options.format);
-    options.selection.by = wish.by;
-    options.selection.n_by = arrlenu(wish.by);
+    SET_REPEATED(&options.selection, by, wish.by);
 
     Wire__TraceRequest request = request_of(&wish, &options.source);
     SCOPED(outcome_clear) struct outcome outcome = {0};
