@@ -22,6 +22,8 @@ enum { REST_FACTOR = 4, SCREENS_REST_FACTOR = 10, TICK_MS = 250, FAILURES_PER_LO
 
 #define WINDOW_NS (300 * NS_PER_SECOND)
 #define SCREENS_EVERY_NS (10 * NS_PER_SECOND)
+/* So long after the full minute, it is rolled up and few seconds have followed. */
+#define CHEAPEST_NS (12 * NS_PER_SECOND)
 #define LONGEST_RUN_NS (600 * NS_PER_SECOND)
 
 /* All of it belongs to the thread while that works, but for `question.abandoned`. */
@@ -45,6 +47,7 @@ struct findings_job {
     struct run run;
 
     uint64_t began_ns;
+    int64_t began_wall_ns;
     uint64_t took_ns;
     uint64_t watched_until_ns;
     uint8_t *frames; /* of the last run's bulletin or failure */
@@ -127,6 +130,14 @@ static bool is_due(const struct findings_job *findings, uint64_t every_ns, unsig
                                       MAX(every_ns, (rest_factor + 1) * findings->took_ns);
 }
 
+/* Runs that are whole minutes apart keep to the moment at which they read least. */
+static uint64_t next_scraped_after_ns(const struct findings_job *findings)
+{
+    uint64_t every_ns = findings->settings->findings_every_ns;
+    uint64_t late_ns = (uint64_t)(findings->began_wall_ns - CHEAPEST_NS) % NS_PER_MINUTE;
+    return every_ns % NS_PER_MINUTE ? every_ns : every_ns - late_ns;
+}
+
 /* It looks often, since a reload or a screen may change how often it runs. */
 static bool prepare(void *context)
 {
@@ -140,12 +151,13 @@ static bool prepare(void *context)
         arrfree(findings->frames);
         findings->began_ns = 0;
     }
-    if (!(is_scraped && is_due(findings, settings->findings_every_ns, REST_FACTOR)) &&
+    if (!(is_scraped && is_due(findings, next_scraped_after_ns(findings), REST_FACTOR)) &&
         !(is_watched && is_due(findings, SCREENS_EVERY_NS, SCREENS_REST_FACTOR))) {
         job_start_in(findings->job, TICK_MS);
         return false;
     }
     findings->began_ns = now_ns;
+    findings->began_wall_ns = clock_wall_ns();
     findings->run.thresholds = settings->thresholds;
     findings->run.choice = guest_choice_copy(&settings->guests);
     findings->run.query_job.deadline_ns = now_ns + LONGEST_RUN_NS;

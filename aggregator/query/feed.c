@@ -127,6 +127,7 @@ static bool deliver(struct query *query, struct delivery delivery, struct error 
         return FAIL_CONTEXT(error, "an interval of %s is damaged", host_name(interval->host));
     roster_guests(&query->roster, delivery.host, interval, delivery.contents, delivery.digest);
     delivery.guests = host->guests;
+    host->is_being_read = true;
     bool has_own_counts = interval->pulse_number || delivery.detail == DETAIL_WHOLE;
     if (query_marks_life(query) && (has_own_counts || !takes_pulses(query)))
         life_marks_add(&query->life_marks, query->tables, &delivery);

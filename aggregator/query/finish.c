@@ -132,7 +132,7 @@ static size_t rule_out(const struct table *table, const bool *is_wanted, bool *i
     return out;
 }
 
-uint32_t *table_order_so_far(struct table *table, const bool *is_wanted, bool only_leaders)
+struct standing *table_order_so_far(struct table *table, const bool *is_wanted, bool only_leaders)
 {
     size_t count = arrlenu(table->whole.groups);
     SCOPED(scoped_free) const struct cell **cells = memory_zeroed(count + 1, sizeof *cells);
@@ -149,10 +149,14 @@ uint32_t *table_order_so_far(struct table *table, const bool *is_wanted, bool on
     for (uint32_t group = 0; group < count; group++)
         if (is_wanted[group] && !is_out[group])
             rows[group] = make_row_so_far(table, group, cells[group], &total);
-    uint32_t *order = table_order(table, rows);
-    array_each(group, order)
+    SCOPED(scoped_array) uint32_t *order = table_order(table, rows);
+    struct standing *standings = NULL;
+    array_each(group, order) {
+        struct value value = column_value(&table->sort, rows[*group]);
+        arrput(standings, ((struct standing){*group, value.kind == VALUE_NULL ? NAN : value.real}));
         message_free(rows[*group]);
-    return order;
+    }
+    return standings;
 }
 
 /* Fills in one for each group that is not out, or none. */

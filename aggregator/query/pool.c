@@ -1,6 +1,7 @@
 #include "aggregator/query/pool.h"
 #include "common/base/repeats.h"
 
+#include <math.h>
 #include <string.h>
 
 /* Fewer cost little, and pooling them could cost a second reading. */
@@ -24,30 +25,58 @@ static uint32_t guest_of_group(const struct table *table, uint32_t group)
     return ((const struct scope_key *)intern_table_key(&table->scope_keys, key->scope))->guest;
 }
 
-/* Counts and times do not depend on how long a host has measured. */
-static bool ranks_across_hosts(const struct table *table)
+/* Counts, times and the ledger's shares do not depend on how long a host has measured. */
+static bool ranks_across_hosts(const struct column *sort)
 {
-    return table->sort.need == NEEDS_NOTHING &&
-           (table->sort.unit == UNIT_COUNT || table->sort.unit == UNIT_NS);
+    return sort->need == NEEDS_LEDGER
+               ? sort->unit == UNIT_SHARE
+               : sort->need == NEEDS_NOTHING && (sort->unit == UNIT_COUNT || sort->unit == UNIT_NS);
 }
 
-/* Rows of one host are in their final order already, as their figures share its time. */
-static void keep_leaders(struct table *table, const bool *may_go, bool *goes)
+/* A passing guest's rate can only fall, as more of its host's time comes. */
+static bool can_only_fall(const struct column *sort)
+{
+    return sort->need != NEEDS_FACTS &&
+           (sort->unit == UNIT_RATE || sort->unit == UNIT_BYTE_RATE || sort->unit == UNIT_CORES);
+}
+
+static bool seems_done(const struct roster *roster, const struct host *host)
+{
+    struct span window = roster->window;
+    return !host->is_being_read ||
+           window.end_ns - host->latest_ns <= (window.end_ns - window.start_ns) / 1000;
+}
+
+/* Rows of one host are in their final order already, as their figures share its time. The rates of
+ * hosts that seem to be done are ranked together too. That is a guess, which the shortlist checks.
+ */
+static void keep_leaders(struct table *table, bool may_guess, const bool *may_go, bool *goes)
 {
     size_t count = arrlenu(table->whole.groups);
     SCOPED(scoped_free) bool *is_wanted = memory_zeroed(count + 1, sizeof *is_wanted);
     for (uint32_t group = 0; group < count; group++)
         is_wanted[group] =
             guest_of_group(table, group) != NONE && may_go[guest_of_group(table, group)];
-    SCOPED(scoped_array)
-    uint32_t *order = table_order_so_far(table, is_wanted, ranks_across_hosts(table));
+    bool is_exact = ranks_across_hosts(&table->sort);
+    may_guess &= can_only_fall(&table->sort) && !table->selection->reverse;
+    SCOPED(scoped_array) struct standing *order = table_order_so_far(table, is_wanted, is_exact);
     SCOPED(scoped_free)
     uint32_t *rows_kept = memory_zeroed(arrlenu(table->roster->hosts), sizeof *rows_kept);
-    array_each(group, order) {
-        uint32_t guest = guest_of_group(table, *group);
-        uint32_t host = ranks_across_hosts(table) ? 0 : table->roster->guests[guest].host;
-        if (rows_kept[host]++ >= table->selection->limit)
+    size_t room = shortlist_length(table->selection->limit);
+    double last = INFINITY;
+    array_each(row, order) {
+        uint32_t guest = guest_of_group(table, row->group);
+        uint32_t host = table->roster->guests[guest].host;
+        if (rows_kept[is_exact ? 0 : host]++ >= table->selection->limit)
             continue;
+        bool competes = may_guess && seems_done(table->roster, &table->roster->hosts[host]);
+        if (competes && !room && row->figure < last) {
+            table->pooled_below = fmax(table->pooled_below, row->figure);
+            table->has_shortlist = true;
+            continue;
+        }
+        if (competes && room && !--room)
+            last = row->figure;
         goes[guest] = false;
         table->roster->guests[guest].ranked_ns = table->roster->guests[guest].seen.end_ns;
     }
@@ -107,7 +136,7 @@ static void sweep(struct pooling *pooling, struct roster *roster, struct table *
     bool *goes = memcpy(may_go + count, may_go, count * sizeof *may_go);
     array_each(table, tables)
         if (table->dimensions & BY_GUEST && table->selection->limit)
-            keep_leaders(table, may_go, goes);
+            keep_leaders(table, pooling->may_guess, may_go, goes);
     for (size_t number = 0; number < count; number++)
         if (goes[number])
             arrput(pooling->identities, identity_of(&roster->guests[number]));
@@ -123,6 +152,8 @@ void pooling_sweep_if_due(struct pooling *pooling, struct roster *roster, struct
         return;
     sweep(pooling, roster, tables);
     pooling->guests_left = arrlenu(roster->guests);
+    array_each(host, roster->hosts)
+        host->is_being_read = false;
 }
 
 bool pooling_settle(struct pooling *pooling, struct roster *roster, struct table *tables)

@@ -12,6 +12,7 @@ struct pooling {
     struct intern_table *spared; /* the holder's; nothing is pooled without it */
     uint64_t *identities;        /* of those that were pooled */
     bool has_spared;             /* this reading has added to them */
+    bool may_guess;              /* as a shortlist does */
     size_t guests_left;          /* in the roster, by the last sweep */
 };
 

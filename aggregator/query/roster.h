@@ -36,6 +36,7 @@ struct host {
     bool noted;
     bool connected;
     bool is_left_out;
+    bool is_being_read;  /* it has had intervals since guests were last pooled */
     int64_t overhang_ns; /* how far a detail interval that counts as one may cross an edge */
     int64_t delay_ns;    /* its pulses are not to be had, so it is heard this much later */
     double strain;       /* the parts of the query's limits that its intervals took, added up */

@@ -64,7 +64,7 @@ static bool takes_pool(const struct table *table, const struct interval *names)
 
 void query_allow_shortlist(struct query *query)
 {
-    query->shortlist.is_allowed = true;
+    query->shortlist.is_allowed = query->pooling.may_guess = true;
 }
 
 bool query_takes_pool(const struct query *query, const struct interval *names)
@@ -145,9 +145,8 @@ bool *query_choose_pooled(struct query *query)
     array_each(table, query->tables) {
         if (!table->ranks)
             continue;
-        /* Some more, for those that turn out lower: a silent host's guests have no present rate. */
-        size_t limit = table->selection->limit;
-        double last = ranks_find_last(table->ranks, count, limit + limit / 4 + 2);
+        double last =
+            ranks_find_last(table->ranks, count, shortlist_length(table->selection->limit));
         for (size_t index = 0; index < count; index++)
             is_pooled[index] &= table->ranks[index] > last;
         for (size_t index = 0; index < count; index++)

@@ -513,7 +513,10 @@ Wire__Table *table_finish(struct table *table, struct error *error);
 /* As table_order(), for the wanted groups of a table by guest that is still being filled. By a
  * rate, only those of one host are rightly ordered among each other. By a count or a time, it can
  * leave out most of those past the limit. */
-uint32_t *table_order_so_far(struct table *table, const bool *is_wanted, bool only_leaders);
+struct standing {
+    uint32_t group;
+    double figure; /* in the sort column, or NaN */
+} * table_order_so_far(struct table *table, const bool *is_wanted, bool only_leaders);
 
 /* names.c. Sets what the row stands for, its origin and its facts. */
 void table_name_row(const struct table *table, uint32_t group, Wire__Row *row);

@@ -59,7 +59,7 @@ void ranking_cut(struct ranking *ranking, struct contender *contenders)
     array_sort(contenders, compare_contenders);
     size_t identities = 1;
     for (size_t end = 1; end < arrlenu(contenders); end++) {
-        if (identities > ranking->limit + ranking->limit / 4 + 1 &&
+        if (identities >= shortlist_length(ranking->limit) &&
             contenders[end].sum < contenders[end - 1].sum) {
             ranking->best_of_rest = contenders[end].sum;
             while (end--)

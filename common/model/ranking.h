@@ -25,6 +25,13 @@ static inline bool ranking_is_made(const struct ranking *ranking)
     return ranking && intern_table_size(&ranking->leaders);
 }
 
+/* More than the limit, since some guests turn out lower than they were ranked, and others higher.
+ */
+static inline size_t shortlist_length(size_t limit)
+{
+    return limit + limit / 4 + 2;
+}
+
 bool ranking_has(const struct ranking *ranking, uint64_t incarnation);
 /* What a row of exits adds. */
 uint64_t ranked_sum_of(const struct row *row, enum ranked_sum by);
@@ -45,7 +52,7 @@ struct contender {
     uint64_t sum;      /* of all that have this identity */
 };
 
-/* How many identities are worth looking at. More than the limit lead, for what is not ranked. */
+/* How many identities are worth looking at, so that a cut can be found between ties. */
 size_t ranking_depth(const struct ranking *ranking);
 /* Takes a growable array with all incarnations of the first identities, which it sorts. It leaves
  * the ranking unmade if it finds no place to cut, as where there are few guests or all are alike.

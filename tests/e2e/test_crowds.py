@@ -99,6 +99,34 @@ def test_the_leaders_of_many_hosts_are_ranked_together(kvmfleet, tmp_path):
     assert column(answer, "count") == [2 * 10**6, *range(highest, highest - limit + 1, -1)]
 
 
+def test_a_limit_above_any_hosts_guests_needs_no_more_memory(aggregator, kvmfleet):
+    """Host 0 reports for half as long as the others, so its rates are twice as high."""
+    hosts, guests, limit = 64, 800, 1000
+    expected = {"wait_share": {}, "rate": {}}
+    for number in range(hosts):
+        counts = {Guest(f"vm{number}-{pid}", pid): hosts * pid + number
+                  for pid in range(1, guests + 1)}
+        rows = [row for guest, count in counts.items() for row in (
+            Row(guest, "CPUID", count, 1000), Row(guest, "wait", event="state", time_ns=count),
+            Row(guest, "guest", event="state", time_ns=10**6 - count))]
+        minutes = [[], rows, []] + [[]] * 3 * (number > 0)
+        aggregator.send(f"h{number}", [
+            Interval(host(f"h{number}"), 60 * minute, own, seconds=60, sequence=minute, epoch=START)
+            for minute, own in enumerate(minutes)])
+        for guest, count in counts.items():
+            expected["wait_share"][guest.name] = count / 10**6
+            expected["rate"][guest.name] = count / (60 * len(minutes))
+    wait_for(aggregator.is_rolled)
+    aggregator.stop()
+    aggregator.start("--query-memory", "64M")
+    asked = ["report", "--by", "guest", *aggregator.source(), *window(0, 360)]
+    assert "--query-memory" in kvmfleet(*asked, "--limit", 0, status=1).stderr
+    for sort, figures in expected.items():
+        answer = kvmfleet.json(*asked, "--limit", limit, "--sort", sort, "--columns", "+" + sort)
+        assert column(answer, sort) == pytest.approx(sorted(figures.values())[:-limit - 1:-1])
+        assert column(answer, sort) == pytest.approx([*map(figures.get, column(answer, "guest"))])
+
+
 def test_a_leader_that_comes_back_can_lose_its_rank(kvmfleet, tmp_path):
     def minutes(name, slowness):
         rows = [Row(Guest(f"{name}-{pid}", pid), "CPUID", 1, slowness + pid)

@@ -1,6 +1,7 @@
 /* The query engine: known rows go in, and the figures must be those worked out by hand. */
 #include <math.h>
 
+#include "aggregator/query/column.h"
 #include "aggregator/query/query.h"
 #include "common/model/builder.h"
 #include "common/model/message.h"
@@ -572,6 +573,23 @@ static void steps_start_from_their_origin(void **state)
     assert_history(table->rows[1]->histories[0], (double[]){400, 800, 800, 800, 800});
 }
 
+/* Otherwise it would show the bits of a double as a number, or the other way round. */
+static void each_column_has_a_field_of_its_units_type(void **state)
+{
+    (void)state;
+    for (const struct column *column = column_table; column->name; column++) {
+        const ProtobufCFieldDescriptor *field = wire__row__descriptor.fields;
+        while (field->offset != column->offset)
+            field++;
+        bool is_integer =
+            field->type == PROTOBUF_C_TYPE_UINT64 || field->type == PROTOBUF_C_TYPE_INT64;
+        if (column->unit == UNIT_TEXT          ? field->type != PROTOBUF_C_TYPE_STRING
+            : unit_kinds[column->unit].is_real ? field->type != PROTOBUF_C_TYPE_DOUBLE
+                                               : !is_integer)
+            fail_msg("the field of the column %s does not have its unit's type", column->name);
+    }
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -601,6 +619,7 @@ int main(void)
         TEST(a_mistyped_name_is_an_error_and_no_empty_table),
         TEST(each_step_has_its_own_figures_and_a_gap_has_none),
         TEST(steps_start_from_their_origin),
+        TEST(each_column_has_a_field_of_its_units_type),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
