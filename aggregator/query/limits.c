@@ -38,7 +38,7 @@ bool query_blame(struct query *query, struct error *error)
     struct uses uses = {0};
     array_each(host, hosts)
         uses_add(&uses, host - hosts, host->strain);
-    if (arrlen(hosts) < 2 || !uses_have_excess(&uses, 1))
+    if ((arrlen(hosts) < 2 && !filter_names_hosts(query->filter)) || !uses_have_excess(&uses, 1))
         return false;
     query->excess_host = host_name(hosts[uses.largest_host].facts);
     return FAIL_CONTEXT(error, "host %s takes the most", query->excess_host);

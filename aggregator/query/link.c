@@ -156,15 +156,17 @@ static bool uncount_earlier(struct table *table, uint32_t number)
 void table_link_outranked(struct table *table)
 {
     const struct guest *guests = table->roster->guests;
+    double best_of_rest = (double)table->roster->ranking.best_of_rest;
     SCOPED(scoped_free) double *unranked = memory_zeroed(arrlenu(guests) + 1, sizeof *unranked);
     array_each(guest, guests) {
         if (guest->is_outranked || guest->is_pool)
             unranked[guest->first] += (double)guest->unranked;
+        /* The store did not know that it belongs to the others of its UUID. */
+        if (guest->is_outranked && guest->uuid_hash && guest->ranked_as == RANKED_ALONE)
+            unranked[guest->first] += best_of_rest;
         if (guest->previous != NONE && !uncount_earlier(table, guest - guests))
             unranked[guest->first] = INFINITY;
-        table->pooled_below =
-            fmax(table->pooled_below,
-                 (double)table->roster->ranking.best_of_rest + unranked[guest->first]);
+        table->pooled_below = fmax(table->pooled_below, best_of_rest + unranked[guest->first]);
     }
 }
 

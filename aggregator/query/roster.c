@@ -147,6 +147,8 @@ static void note_guest(struct roster *roster, struct guest *guest, const struct 
     guest->seen.start_ns = MIN(guest->seen.start_ns, seen.start_ns);
     guest->seen.end_ns = MAX(guest->seen.end_ns, seen.end_ns);
     guest->longest_ns = MAX(guest->longest_ns, (int64_t)interval_longest_ns(interval));
+    if (interval->is_ranked)
+        guest->ranked_as = MAX(guest->ranked_as, *facts->uuid ? RANKED_BY_UUID : RANKED_ALONE);
     if (interval->start_ns <= guest->facts_ns)
         return;
     if (!interval_has_cast(interval, guest->facts_cast) &&

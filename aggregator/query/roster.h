@@ -66,6 +66,7 @@ struct guest {
     bool is_borrowed;  /* its facts are */
     bool is_pool;      /* see pool.h; it is `seen` from its last arrival to its first departure */
     bool is_outranked; /* its rows go to the pool; see shortlist.h */
+    enum { NOT_RANKED, RANKED_ALONE, RANKED_BY_UUID } ranked_as;
     uint32_t host;
     uint32_t cluster; /* these two labels are texts, or NONE */
     uint32_t namespace;

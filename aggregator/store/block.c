@@ -10,7 +10,11 @@
 #include "common/stream/reader.h"
 
 enum {
-    COMPRESSION_LEVEL = -1, /* most of a block is compressed already */
+    /* All but the names is compressed already. Where they are few, the faster level loses little.
+     */
+    COMPRESSION_LEVEL = 1,
+    FASTER_LEVEL = -1,
+    FEW_NAMES_PARTS = 16,
     /* A block is read whole, and lost whole. */
     FULL_BYTES = 1 << 20,
     FULL_INTERVALS = 64,
@@ -123,12 +127,14 @@ struct bytes block_pack(struct block_codec *codec, const struct block *block)
 {
     if (!codec->compressor) {
         codec->compressor = ZSTD_createCCtx();
-        ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
         ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, 1);
     }
     struct bytes plain = buffer_bytes(block->stream.output);
     size_t room = ZSTD_compressBound(block->head_bytes) + ZSTD_compressBound(plain.size);
     arrsetcap(codec->packed, room);
+    bool has_few_names = block->stream.names_bytes < plain.size / FEW_NAMES_PARTS;
+    ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
+                           has_few_names ? FASTER_LEVEL : COMPRESSION_LEVEL);
     ZSTD_CCtx_setPledgedSrcSize(codec->compressor, plain.size);
 
     /* The names are coded apart. Mixed with compressed columns, they would not shrink at all. */

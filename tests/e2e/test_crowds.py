@@ -3,6 +3,7 @@ those, and one of a pipe cannot, so the pipe's answer is the one to match."""
 import itertools
 import json
 import random
+import time
 
 import pytest
 
@@ -125,6 +126,26 @@ def test_a_limit_above_any_hosts_guests_needs_no_more_memory(aggregator, kvmflee
         answer = kvmfleet.json(*asked, "--limit", limit, "--sort", sort, "--columns", "+" + sort)
         assert column(answer, sort) == pytest.approx(sorted(figures.values())[:-limit - 1:-1])
         assert column(answer, sort) == pytest.approx([*map(figures.get, column(answer, "guest"))])
+
+
+def test_leaders_by_rate_lose_their_rank_when_more_of_their_hosts_time_comes(aggregator):
+    """Pulses are read last. Those of host 0 make its time four times as long."""
+    epoch = int(time.time()) // 10 * 10 - 20
+    for number in range(40):
+        rows = [Row(Guest(f"vm{number}-{pid}", pid), "CPUID", (100 - number) * 1000 + pid, 10)
+                for pid in range(1, 701)]
+        aggregator.send(f"h{number}", [Interval(host("a"), second, own, epoch=epoch)
+                                       for second, own in enumerate([[], rows, []], 7)])
+    aggregator.send_pulses("h0", [Interval(host("a"), second, epoch=epoch)
+                                  for second in range(10, 19)], is_open=True, stored=-1)
+    query = streams.wire.Query(since=streams.wire.Moment(ns=epoch * SECOND), tables=[
+        streams.wire.Selection(by=["guest"], sort="rate", limit=500)])
+
+    def first():
+        with aggregator.connect("reader") as reader:
+            return reader.ask(query).tables[0].rows[0].guest
+
+    wait_for(lambda: first() == "vm1-700")
 
 
 def test_a_leader_that_comes_back_can_lose_its_rank(kvmfleet, tmp_path):

@@ -140,6 +140,13 @@ def test_the_days_stand_in_for_one_that_is_damaged(aggregator, kvmfleet, calm, c
     assert count(kvmfleet, aggregator) == (exits(calm), [])
 
 
+def test_the_days_stand_in_for_damaged_loads(aggregator, kvmfleet, calm):
+    asked = ["capacity", *EVERYTHING, *aggregator.source()]
+    before = kvmfleet.json(*asked)["hosts"]
+    sql(aggregator, "UPDATE day_sums SET loads = zeroblob(length(loads))")
+    assert kvmfleet.json(*asked)["hosts"] == comparable(json.dumps(before))
+
+
 def test_one_whose_days_have_changed_is_dropped(aggregator, kvmfleet, calm):
     sql(aggregator, "DELETE FROM blocks WHERE tier = 3 AND start_ns = ?",
         (START + 5 * DAY) * SECOND)

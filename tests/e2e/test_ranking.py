@@ -2,6 +2,7 @@
 import collections
 import dataclasses
 import random
+import struct
 import time
 import uuid
 
@@ -104,12 +105,16 @@ def check_against_all(aggregator, counts):
             assert MessageToDict(own) == figures(right), (sort, limit, day)
 
 
+def send_now(aggregator, guest, exits):
+    aggregator.send("a", [Interval(host("a"), 0, [Row(guest, "CPUID", exits, 1)], sequence=DAYS,
+                                   epoch=int(time.time()) - 1)])
+
+
 def check_a_surge(aggregator, stays, counts):
     """What is not rolled up yet is not ranked, and can still make a guest the first."""
     last = min((stay for stay in stays if stay.host == "a" and DAYS - 1 in stay.days),
                key=lambda stay: counts[stay.guest.name])
-    aggregator.send("a", [Interval(host("a"), 0, [Row(last.guest, "CPUID", 10**9, 1)],
-                                   sequence=DAYS, epoch=int(time.time()) - 1)])
+    send_now(aggregator, last.guest, 10**9)
     first = ask(aggregator, 5, is_up_to_now=True).tables[0].rows[0]
     assert (first.guest, first.count) == (last.guest.name, counts[last.guest.name] + 10**9)
 
@@ -121,6 +126,30 @@ def test_sqlite_gives_the_first_rows_and_the_totals_of_all(aggregator, seed):
     fleet.wait_for(aggregator.has_day_sums)
     check_against_all(aggregator, counts)
     check_a_surge(aggregator, stays, counts)
+
+
+@pytest.mark.parametrize("pid, first", [(51, ("mover", 75_501)), (52, ("vm-29", 51_950))])
+def test_what_is_not_ranked_yet_may_join_two_guests(aggregator, pid, first):
+    """A guest gets its UUID at last, and so is the one that moved here. Or a leader restarts."""
+    mover, leader = (str(uuid.UUID(int=number)) for number in (7, 8))
+    store(aggregator, [
+        *(Stay("a", Guest(f"vm-{number}", number + 1, uuid=leader * (number == 29)), range(DAYS),
+               1000 + number, 5) for number in range(30)),
+        Stay("b", Guest("mover", 50, uuid=mover), range(25), 1500, 5),
+        Stay("a", Guest("mover", 51), range(25, DAYS), 1500, 5)])
+    fleet.wait_for(aggregator.has_day_sums)
+    send_now(aggregator, Guest(first[0], pid, uuid=mover if pid == 51 else leader), int(pid == 51))
+    some, every = (ask(aggregator, limit, is_up_to_now=True).tables[0] for limit in (2, 0))
+    assert (some.rows[0].guest, some.rows[0].count) == first
+    assert (some.row_count, some.total.guests) == (every.row_count, every.total.guests)
+
+
+@pytest.mark.parametrize("column", ["totals", "guests", "summary"])
+def test_damaged_sums_change_no_ranked_answer(aggregator, column):
+    counts = store(aggregator, list(make_stays(1)))
+    fleet.wait_for(aggregator.has_day_sums)
+    sql(aggregator, f"UPDATE day_sums SET {column} = x'00' WHERE id % 2")
+    check_against_all(aggregator, counts)
 
 
 def test_guests_that_are_all_alike_are_in_order_of_name(aggregator):
@@ -169,8 +198,13 @@ def test_clickhouse_gives_the_first_rows_and_the_totals_of_all(processes, author
 
 @pytest.mark.cluster
 def test_clickhouse_does_the_ranking_and_adds_up_the_others(processes, authority, cluster):
-    statements = []
-    url = relay(processes, cluster.nodes[0], statements.append)
+    statements, stale_ranking = [], []
+
+    def intercept(statement):
+        statements.append(statement)
+        return (200, stale_ranking[0]) if stale_ranking and "known_uuid" in statement else None
+
+    url = relay(processes, cluster.nodes[0], intercept)
     member = Member(processes, authority,
                     ["--store", f"{url}/alone".replace("//", f"//{USER}@"),
                      "--store-password-file", cluster.password_file]).start()
@@ -182,3 +216,11 @@ def test_clickhouse_does_the_ranking_and_adds_up_the_others(processes, authority
     assert [(row.guest, row.count) for row in rows] == counts.most_common(2)
     sums = [each for each in statements if "sumMap" in each]
     assert sums and all("FROM leaders" in each for each in sums)
+
+    # A replica that has only one day would rank the guests wrongly.
+    stale_ranking.append(b"".join(struct.pack("<QBQ", total, 1, incarnation) for total, incarnation
+                                  in [(1, 0), *((30 - place, place + 1) for place in range(20))]))
+    statements.clear()
+    assert [(row.guest, row.count) for row in ask(member, 2).tables[0].rows] \
+        == counts.most_common(2)
+    assert not any("FROM leaders" in each for each in statements)

@@ -17,21 +17,25 @@ bool ranking_fetch(const struct listing *listing, struct store_view *view,
     array_each(row, listing->rows)
         if (listed_can_be_ranked(row))
             choice_add(&choice, listing, row, 0, 0);
+    /* The first row, of no incarnation, counts the intervals. A replica may lack some. */
     SCOPED(scoped_free)
-    char *select = text_format(
-        "SELECT sum(own) AS total, groupArray(incarnation) FROM"
-        " (SELECT incarnation, sum(figure) AS own FROM intervals ARRAY JOIN measures.event AS "
-        "event,"
-        " measures.class AS class, measures.incarnation AS incarnation, measures.%s AS figure",
-        columns[ranking->by]);
+    char *select =
+        text_format("SELECT sum(own) AS total, groupArray(incarnation) FROM (SELECT incarnation,"
+                    " sum(if(incarnation = 0, toUInt64(1), figure)) AS own FROM intervals ARRAY "
+                    "JOIN measures.event AS"
+                    " event, measures.class AS class, measures.incarnation AS incarnation, "
+                    "measures.%s AS figure",
+                    columns[ranking->by]);
     SCOPED(scoped_free)
     char *rest = text_format(
-        "AND event = %d AND class != %d AND incarnation != 0 GROUP BY incarnation) AS sums"
-        " ANY LEFT JOIN (SELECT incarnation, max(lower(uuid)) AS known_uuid FROM guests"
+        "AND (event = %d OR (event = %d AND class != %d AND incarnation != 0)) GROUP BY "
+        "incarnation)"
+        " AS sums ANY LEFT JOIN (SELECT incarnation, max(lower(uuid)) AS known_uuid FROM guests"
         " WHERE match(uuid, '[^0-]') GROUP BY incarnation) AS uuids USING incarnation"
         " GROUP BY if(known_uuid = '', incarnation, cityHash64(known_uuid))"
-        " ORDER BY total DESC LIMIT %zu",
-        EVENT_VMEXIT, ranking->by == RANK_BY_COUNT ? -1 : CLASS_HALT, ranking_depth(ranking));
+        " ORDER BY max(incarnation) != 0, total DESC LIMIT %zu",
+        EVENT_TALLY, EVENT_VMEXIT, ranking->by == RANK_BY_COUNT ? -1 : CLASS_HALT,
+        1 + ranking_depth(ranking));
     SCOPED(reply_clear) struct reply reply = {0};
     if (!choice_run(&choice, view, scan, select, rest, &reply, error))
         return false;
@@ -43,6 +47,9 @@ bool ranking_fetch(const struct listing *listing, struct store_view *view,
     }
     if (!reply_check(&reply, error))
         return false;
-    ranking_cut(ranking, contenders);
+    if (contenders && !contenders->incarnation && contenders->sum == choice.count) {
+        arrdel(contenders, 0);
+        ranking_cut(ranking, contenders);
+    }
     return true;
 }
