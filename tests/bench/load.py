@@ -1,4 +1,4 @@
-"""What both sides of tests/bench/ingest measure, and how."""
+"""What the benchmarks of an aggregator measure, and how."""
 import concurrent.futures
 import dataclasses
 import math
@@ -7,9 +7,15 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from streams import SECOND, wire
+
 VIEWERS = 10
 ROWS = 500  # as many as the screen of `top` asks for
 PHASE_SECONDS = 0.4  # and when
+SCREEN = wire.Query(default_span_ns=60 * SECOND, totals=True, live=True, tables=[wire.Selection(
+    by=["guest"], sort="current_rate", limit=ROWS, series_seconds=60, leading_key=True,
+    ledger=True),
+    wire.Selection(by=["guest"], sort="wait_share", limit=3, without_percentiles=True)])
 
 
 @dataclasses.dataclass
