@@ -197,9 +197,6 @@ static bool check_settings(struct settings *settings, const struct options *opti
     }
     if (!check_retention(&settings->retention, options, error))
         return false;
-    /* No one aggregator sees all that goes into a shared archive. */
-    if (settings->store.url)
-        settings->server.digest_memory_bytes = 0;
     settings->server.retention = settings->retention;
     settings->server.archive_folder = settings->store.url ? NULL : settings->data;
     return *settings->server.listen.text || address_parse(":7420", &settings->server.listen, error);

@@ -1,4 +1,5 @@
 add_library(planner STATIC
+    catch_up.c
     digested.c
     edges.c
     guest_lookup.c

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "aggregator/planner/catch_up.h"
 #include "aggregator/planner/edges.h"
 #include "aggregator/planner/guest_lookup.h"
 #include "aggregator/query/label.h"
@@ -379,10 +380,15 @@ static bool takes_day_sum(void *context, const struct interval *summary)
 
 bool retrieval_run(struct retrieval *retrieval, struct error *error)
 {
-    if (retrieval->digests_since_ns)
-        choose_digests(retrieval);
     const struct segment *segments = retrieval->plan.segments;
     struct store_scan scan = scan_of(retrieval, segments, arrlenu(segments));
+    if (retrieval->digests_since_ns) {
+        if (retrieval->recent->is_of_shared_store &&
+            !catch_up(retrieval->recent, retrieval->view, &scan, &retrieval->pulses, error))
+            return false;
+        choose_digests(retrieval);
+        scan = scan_of(retrieval, segments, arrlenu(segments));
+    }
     struct grain grain;
     scan.grain = query_grain(retrieval->query, &grain) ? &grain : NULL;
     array_each(segment, segments)

@@ -21,6 +21,7 @@ enum {
 struct tray {
     pthread_mutex_t lock;
     bool knows_archive;      /* a commit has told it where the archive ended */
+    bool has_unstored;       /* it has had pulses before their detail was stored */
     int64_t whole_ns;        /* it has every stored interval whose middle is not before this */
     struct digest **digests; /* in order of start; none crosses a multiple of the grain */
     size_t bytes;
@@ -30,6 +31,7 @@ struct recent *recent_new(size_t memory_bytes)
 {
     struct recent *recent = NEW(struct recent);
     pthread_mutex_init(&recent->lock, NULL);
+    pthread_mutex_init(&recent->catching_up, NULL);
     recent->limit_bytes = memory_bytes;
     return recent;
 }
@@ -46,6 +48,7 @@ void recent_free(struct recent *recent)
     arrfree(recent->trays);
     intern_table_clear(&recent->names);
     pthread_mutex_destroy(&recent->lock);
+    pthread_mutex_destroy(&recent->catching_up);
     free(recent);
 }
 
@@ -96,6 +99,7 @@ struct digest *recent_digest(struct recent *recent, const struct interval *inter
 static struct tray *add_tray(struct recent *recent, const char *host)
 {
     struct tray *tray = NEW(struct tray);
+    tray->knows_archive = recent->is_of_shared_store;
     pthread_mutex_init(&tray->lock, NULL);
     pthread_mutex_lock(&recent->lock);
     intern_table_add_text(&recent->names, host);
@@ -104,15 +108,46 @@ static struct tray *add_tray(struct recent *recent, const char *host)
     return tray;
 }
 
-static bool holds(const struct tray *tray, const struct interval *interval)
+/* How many of the run's sequence numbers in that range it has. */
+static uint64_t count_held(const struct tray *tray, uint64_t run, uint64_t first, uint64_t last)
 {
+    uint64_t count = 0;
     array_each(digest, tray->digests) {
         const struct interval *head = &(*digest)->head;
-        if (head->run == interval->run && head->sequence <= interval->sequence &&
-            interval->sequence <= interval_last_sequence(head))
-            return true;
+        uint64_t from = MAX(first, head->sequence);
+        uint64_t end = MIN(last, interval_last_sequence(head)) + 1;
+        count += head->run == run && from < end ? end - from : 0;
     }
-    return false;
+    return count;
+}
+
+static bool holds(const struct tray *tray, const struct interval *interval)
+{
+    return count_held(tray, interval->run, interval->sequence, interval->sequence);
+}
+
+bool recent_has(struct recent *recent, const struct interval *pulse)
+{
+    const struct tray *tray = find_tray(recent, pulse->host->name);
+    return tray && holds(tray, pulse);
+}
+
+void recent_note_unstored(struct recent *recent, const char *host)
+{
+    struct tray *tray = find_tray(recent, host);
+    if (tray)
+        tray->has_unstored = true;
+}
+
+/* A pulse whose detail was lost is stored alone, with a gap that its digest lacks. */
+bool recent_can_skip(struct recent *recent, const char *host, const struct block_extent *stored)
+{
+    const struct tray *tray = find_tray(recent, host);
+    if (!tray || stored->end_ns <= tray->whole_ns)
+        return tray;
+    return stored->measured && (stored->last > stored->first || !tray->has_unstored) &&
+           count_held(tray, stored->run, stored->first, stored->last) ==
+               block_interval_count(stored);
 }
 
 static void insert(struct recent *recent, struct tray *tray, struct digest *digest)
@@ -175,7 +210,7 @@ static void tidy(struct recent *recent, struct tray *tray, int64_t now_ns)
 void recent_add(struct recent *recent, const struct commit_outcome *outcome, int64_t now_ns)
 {
     struct tray *tray = find_tray(recent, outcome->host);
-    if (!tray && outcome->added && outcome->digests)
+    if (!tray && outcome->added && (outcome->digests || recent->is_of_shared_store))
         tray = add_tray(recent, outcome->host);
     if (!tray) {
         array_each(digest, outcome->digests)

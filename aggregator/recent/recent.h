@@ -3,12 +3,13 @@
  *
  * It only repeats what the archive holds, and the pulses that are on their way there. For each host
  * it knows from when on it has all of that, and before then it gives nothing, so that the caller
- * reads the archive. One thread changes it, and any may read it meanwhile. */
+ * reads the archive. One thread at a time changes it, and any may read it meanwhile. */
 #pragma once
 
 #include <pthread.h>
 
 #include "aggregator/recent/digest.h"
+#include "aggregator/store/block.h"
 #include "common/base/clock.h"
 #include "common/base/intern_table.h"
 
@@ -20,6 +21,8 @@ struct recent {
     pthread_mutex_t lock; /* guards the next two against those who read */
     struct intern_table names;
     struct tray **trays;
+    bool is_of_shared_store; /* queries fill it then, and not ingest; see planner/catch_up.h */
+    pthread_mutex_t catching_up;
     size_t bytes;
     size_t limit_bytes;
     int64_t reach_ns;
@@ -52,6 +55,13 @@ void recent_add(struct recent *recent, const struct commit_outcome *outcome, int
 /* Its detail interval needs no digest. */
 void recent_add_pulse(struct recent *recent, const struct interval *pulse,
                       const struct contents *contents, int64_t now_ns);
+
+/* These three are for the thread that changes it. */
+void recent_note_unstored(struct recent *recent, const char *host);
+bool recent_has(struct recent *recent, const struct interval *pulse);
+/* Whether the stored intervals have their digests, or could have none that is of use. */
+bool recent_can_skip(struct recent *recent, const char *host, const struct block_extent *stored);
+
 /* Drops what has grown old. */
 void recent_sweep(struct recent *recent, int64_t now_ns);
 

@@ -104,6 +104,7 @@ struct server {
     struct retention retention;
     int64_t newest_ns; /* the end of the newest interval that it has seen */
     struct columns *columns;
+    struct recent *recent; /* or NULL */
     struct intake intake;
     struct committer committer;
     struct maintenance *maintenance;

@@ -71,7 +71,7 @@ static void ask(struct connection *connection, const Wire__Query *request)
     struct query_job *query_job =
         query_job_new(request, clock_monotonic_ns() + server->query_timeout_ns, connection);
     query_job->memory_bytes = server->query_memory_bytes;
-    query_job->recent = server->intake.recent;
+    query_job->recent = server->recent;
     query_job->live = server->intake.live;
     query_job->party = connection->ticket.account;
     presence_survey(server, &query_job->host_statuses);
@@ -431,8 +431,11 @@ bool server_start(struct server *server, struct server_options *options, struct 
     if (!access_open(server, error))
         return false;
     server->query_threads = options->query_threads;
-    if (options->digest_memory_bytes)
-        server->intake.recent = recent_new(options->digest_memory_bytes);
+    if (options->digest_memory_bytes) {
+        server->recent = recent_new(options->digest_memory_bytes);
+        server->recent->is_of_shared_store = store_sharing(server->committer.store);
+        server->intake.recent = server->recent->is_of_shared_store ? NULL : server->recent;
+    }
     server->query_pool =
         query_pool_open(server->listener.loop, server->committer.store, options->query_threads,
                         on_answered, is_ready_for_part, error);
@@ -474,7 +477,7 @@ void server_free(struct server *server)
     arrfree(server->clones);
     fleet_time_clear(&server->time);
     intern_table_clear(&server->refusals_logged);
-    recent_free(server->intake.recent);
+    recent_free(server->recent);
     live_free(server->intake.live);
     intake_clear(&server->intake);
     columns_free(server->columns);

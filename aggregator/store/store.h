@@ -108,6 +108,8 @@ struct store_scan {
     bool needs_loads;
     /* If set, the store may make it before it visits anything. It then marks what it has ranked. */
     struct ranking *ranking;
+    /* May be set. The store may leave out the blocks for which it returns true. */
+    bool (*skips)(void *context, const char *host, const struct block_extent *extent);
     /* May be set. Before the scan fails for its number of blocks, it is told of a host that has far
      * more than its share of them. */
     void (*blame)(void *context, const char *host);

@@ -10,7 +10,7 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 import fleet
-from clickhouse import USER, Cluster, Member, relay
+from clickhouse import USER, Member, relay
 from streams import SECOND, Guest, Interval, Row, host, wire
 from test_day_sums import sql
 
@@ -176,13 +176,6 @@ def test_sqlite_reads_no_guests_of_a_sum_in_which_none_leads(aggregator):
     assert [(row.guest, row.count) for row in table.rows] == counts.most_common(2)
     assert (table.total.count, table.total.guests, table.total.vcpus, table.row_count) \
         == (counts.total(), 41, 83, 41)
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cluster")
-    with fleet.Processes(folder) as processes:
-        yield Cluster(processes, folder)
 
 
 @pytest.mark.cluster

@@ -114,6 +114,12 @@ static bool scan_hosts(struct scanner *scanner, const struct store_scan *scan, i
     if (!listing_read_chosen(&listing, scanner->view, scan, error) ||
         (scan->ranking && scan->grain && !ranking_fetch(&listing, scanner->view, scan, error)))
         return false;
+    size_t kept = 0;
+    array_each(row, listing.rows)
+        if (!scan->skips || !scan->skips(scanner->asked->context,
+                                         intern_table_key(&listing.hosts, row->host), &row->extent))
+            listing.rows[kept++] = *row;
+    arrsetlen(listing.rows, kept);
     struct listed *rows = listing.rows;
     if (rows)
         qsort_r(rows, arrlenu(rows), sizeof *rows,
