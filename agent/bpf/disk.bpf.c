@@ -1,8 +1,9 @@
 /* The disk probe set: requests as QEMU accounts for them, on any backend.
  *
- * Its probes are on the entries of three functions in QEMU's block/accounting.c. A return probe
- * would change QEMU's stack, on which its coroutines and its seccomp filter depend. The figures
- * come from the functions' arguments alone. Only a disk's name is read from QEMU's memory. */
+ * Its probes are on the entries of three functions in QEMU's block/accounting.c, and of one that
+ * ends a SCSI command which was cancelled. A return probe would change QEMU's stack, on which its
+ * coroutines and its seccomp filter depend. The figures come from the functions' arguments alone.
+ * Only a disk's name is read from QEMU's memory. */
 #include <asm/ptrace.h>
 
 #include "agent/bpf/requests.bpf.h"
@@ -13,6 +14,10 @@ enum { ACCOUNT_READ = 1, ACCOUNT_FLUSH = 3, ACCOUNT_LAST = 5 };
 /* A BlockBackend points to its DeviceState a few words before its BlockAcctStats, how many
  * depending on the version. A DeviceState has its path after its Object and its id. */
 enum { NEAREST_DEVICE_WORD = 4, FARTHEST_DEVICE_WORD = 8, PATH_WORD = 6 };
+
+/* A SCSIDiskReq begins with its SCSIRequest and ends with its cookie, how far on depending on the
+ * version. Any other request's cookie lies farther. */
+enum { NEAREST_COOKIE_BYTES = 384, FARTHEST_COOKIE_BYTES = 640 };
 
 #define PATIENCE_NS (300 * 1000000000ULL)
 
@@ -46,8 +51,8 @@ static __always_inline bool name_device(__u64 device, char *name)
     return false;
 }
 
-/* QEMU does not account for the end of some requests that a guest cancels. So one is given up after
- * a long time, unless its disk has stalled altogether. */
+/* A device may drop a request in a way that no probe sees. So one is given up after a long time,
+ * unless its disk has stalled altogether. */
 static __always_inline bool is_lost(const struct request_identity *identity,
                                     const struct open_request *request)
 {
@@ -84,24 +89,45 @@ int BPF_KPROBE(disk_begins, __u64 statistics, __u64 cookie, __u64 bytes, __u32 t
     return 0;
 }
 
-static __always_inline int end(void *context, __u64 cookie, bool has_failed)
+static __always_inline bool end(const struct request_identity *identity, bool has_failed)
 {
-    bpf_tail_call(context, &no_programs, 0);
-    struct request_identity identity = identity_of(cookie);
-    const struct open_request *open = bpf_map_lookup_elem(&open_requests, &identity);
+    const struct open_request *open = bpf_map_lookup_elem(&open_requests, identity);
     if (open)
-        request_end(&identity, open, has_failed ? 0 : open->bytes);
-    return 0;
+        request_end(identity, open, has_failed ? 0 : open->bytes);
+    return open;
 }
 
 SEC("uprobe")
 int BPF_KPROBE(disk_ends, __u64 statistics, __u64 cookie)
 {
-    return end(ctx, cookie, false);
+    bpf_tail_call(ctx, &no_programs, 0);
+    struct request_identity identity = identity_of(cookie);
+    end(&identity, false);
+    return 0;
 }
 
 SEC("uprobe")
 int BPF_KPROBE(disk_fails, __u64 statistics, __u64 cookie)
 {
-    return end(ctx, cookie, true);
+    bpf_tail_call(ctx, &no_programs, 0);
+    struct request_identity identity = identity_of(cookie);
+    end(&identity, true);
+    return 0;
+}
+
+/* QEMU does not account for the end of a flush or a WRITE SAME that was cancelled. It comes here
+ * only once the storage has answered, so one that hangs stays open although the guest gave it up.
+ */
+SEC("uprobe")
+int BPF_KPROBE(disk_cancels, __u64 command)
+{
+    bpf_tail_call(ctx, &no_programs, 0);
+    struct request_identity identity = identity_of(command);
+    for (__u64 bytes = NEAREST_COOKIE_BYTES; bytes <= FARTHEST_COOKIE_BYTES;
+         bytes += sizeof bytes) {
+        identity.address = command + bytes;
+        if (end(&identity, true))
+            break;
+    }
+    return 0;
 }

@@ -16,7 +16,7 @@
 #include "common/base/file.h"
 #include "common/base/log.h"
 
-enum task { KEEP, OPEN_EVENT, FIND_VCPU, IDENTIFY_PROGRAM, GUARD_PROGRAM, OPEN_PROBE };
+enum task { KEEP, OPEN_EVENT, FIND_VCPU, IDENTIFY_PROGRAM, OPEN_PROBES };
 
 struct request {
     uint64_t kept;
@@ -25,7 +25,6 @@ struct request {
     uint32_t thread_id;
     struct event_wish wish;
     struct program_identity program;
-    uint64_t function;
 };
 
 struct reply {
@@ -64,62 +63,76 @@ static int open_event(struct event_wish wish, int group)
     return (int)syscall(SYS_perf_event_open, &attribute, -1, wish.cpu, group, PERF_FLAG_FD_CLOEXEC);
 }
 
-static int make_descriptor(const struct request *request, int given)
+/* What goes along with a message. */
+struct descriptors {
+    int of[QEMU_DESCRIPTORS]; /* those that are not -1 come first */
+};
+
+static struct descriptors only(int descriptor)
 {
-    if (request->task == GUARD_PROGRAM)
-        return qemu_probes_guard(request->pid, request->program);
-    if (request->task == OPEN_PROBE)
-        return qemu_probes_open(request->pid, request->program, request->function);
-    return open_event(request->wish, given);
+    struct descriptors descriptors;
+    for (size_t index = 0; index < LENGTH(descriptors.of); index++)
+        descriptors.of[index] = index ? -1 : descriptor;
+    return descriptors;
 }
 
-/* `given` and `*made` are descriptors, or -1. */
-static struct reply carry_out(const struct request *request, int given, int *made)
+static void close_all(struct descriptors *descriptors)
+{
+    for (size_t index = 0; index < LENGTH(descriptors->of); index++)
+        scoped_close(&descriptors->of[index]);
+}
+
+static struct reply carry_out(const struct request *request, int given, struct descriptors *made)
 {
     struct reply reply = {0};
     struct error error;
-    *made = -1;
     if (request->task == KEEP)
         reply.code = capabilities_keep(request->kept, &error) ? 0 : error.code;
     else if (request->task == FIND_VCPU)
         reply.code = process_thread_vcpu(request->pid, request->thread_id, &reply.vcpu) ? 0 : ESRCH;
     else if (request->task == IDENTIFY_PROGRAM)
         reply.code = qemu_probes_identify(request->pid, &reply.program) ? 0 : ESRCH;
-    else if ((*made = make_descriptor(request, given)) < 0)
+    else if (request->task == OPEN_PROBES)
+        reply.code = qemu_probes_open(request->pid, request->program, made->of);
+    else if ((made->of[0] = open_event(request->wish, given)) < 0)
         reply.code = errno;
     return reply;
 }
 
 union attachment {
     struct cmsghdr header;
-    char space[CMSG_SPACE(sizeof(int))];
+    char space[CMSG_SPACE(sizeof(struct descriptors))];
 };
 
-static bool send_with(int channel, void *data, size_t size, int descriptor)
+static bool send_with(int channel, void *data, size_t size, struct descriptors descriptors)
 {
+    size_t count = 0;
+    while (count < LENGTH(descriptors.of) && descriptors.of[count] >= 0)
+        count++;
     union attachment attachment = {.space = {0}};
-    attachment.header.cmsg_len = CMSG_LEN(sizeof descriptor);
+    attachment.header.cmsg_len = CMSG_LEN(count * sizeof(int));
     attachment.header.cmsg_level = SOL_SOCKET;
     attachment.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&attachment.header), &descriptor, sizeof descriptor);
+    memcpy(CMSG_DATA(&attachment.header), &descriptors, sizeof descriptors);
     struct msghdr message = {.msg_iov = &(struct iovec){data, size},
                              .msg_iovlen = 1,
                              .msg_control = &attachment,
-                             .msg_controllen = descriptor < 0 ? 0 : sizeof attachment};
+                             .msg_controllen = count ? attachment.header.cmsg_len : 0};
     return TEMP_FAILURE_RETRY(sendmsg(channel, &message, MSG_NOSIGNAL)) == (ssize_t)size;
 }
 
-static bool receive_with(int channel, void *data, size_t size, int *descriptor)
+/* The kernel drops the descriptors that find no room. */
+static bool receive_with(int channel, void *data, size_t size, struct descriptors *descriptors)
 {
     union attachment attachment = {.space = {0}};
     struct msghdr message = {.msg_iov = &(struct iovec){data, size},
                              .msg_iovlen = 1,
                              .msg_control = &attachment,
-                             .msg_controllen = CMSG_LEN(sizeof *descriptor)};
+                             .msg_controllen = CMSG_LEN(sizeof *descriptors)};
     ssize_t received = TEMP_FAILURE_RETRY(recvmsg(channel, &message, MSG_CMSG_CLOEXEC));
-    *descriptor = -1;
     if (attachment.header.cmsg_type == SCM_RIGHTS)
-        memcpy(descriptor, CMSG_DATA(&attachment.header), sizeof *descriptor);
+        memcpy(descriptors, CMSG_DATA(&attachment.header),
+               attachment.header.cmsg_len - CMSG_LEN(0));
     return received == (ssize_t)size;
 }
 
@@ -128,7 +141,7 @@ static void *serve_taps(void *context)
     int channel = *(const int *)context;
     for (uint32_t pid; recv(channel, &pid, sizeof pid, 0) == sizeof pid;) {
         struct taps taps = taps_find(pid);
-        send_with(channel, &taps, sizeof taps, -1);
+        send_with(channel, &taps, sizeof taps, only(-1));
     }
     return NULL;
 }
@@ -151,11 +164,11 @@ static void serve(int channel, int *tap_channel)
     prctl(PR_SET_NAME, "kvmfleet-helper");
     for (;;) {
         struct request request;
-        SCOPED(scoped_close) int given = -1;
-        SCOPED(scoped_close) int made = -1;
+        SCOPED(close_all) struct descriptors given = only(-1);
+        SCOPED(close_all) struct descriptors made = only(-1);
         if (!receive_with(channel, &request, sizeof request, &given))
             return;
-        struct reply reply = carry_out(&request, given, &made);
+        struct reply reply = carry_out(&request, given.of[0], &made);
         if (request.task == KEEP && !reply.code && tap_channel) {
             reply.code = start_serving_taps(tap_channel);
             tap_channel = NULL;
@@ -165,13 +178,16 @@ static void serve(int channel, int *tap_channel)
     }
 }
 
-static struct reply ask(struct request request, int given, int *made)
+/* `made` may be NULL for a task that makes nothing. */
+static struct reply ask(struct request request, int given, struct descriptors *made)
 {
+    struct descriptors none;
+    made = made ?: &none;
+    *made = only(-1);
     if (!privileged_helper.is_engaged)
         return carry_out(&request, given, made);
     struct reply reply;
-    *made = -1;
-    if (send_with(privileged_helper.channel, &request, sizeof request, given) &&
+    if (send_with(privileged_helper.channel, &request, sizeof request, only(given)) &&
         receive_with(privileged_helper.channel, &reply, sizeof reply, made))
         return reply;
     if (!privileged_helper.was_missed)
@@ -181,24 +197,17 @@ static struct reply ask(struct request request, int given, int *made)
     return (struct reply){.code = EPIPE};
 }
 
-static int ask_for_descriptor(struct request request, int given)
-{
-    int made;
-    struct reply reply = ask(request, given, &made);
-    errno = reply.code ? reply.code : EMFILE; /* the kernel drops one that finds no room */
-    return made;
-}
-
 int privileged_helper_open_event(struct event_wish wish, int group)
 {
-    return ask_for_descriptor((struct request){.task = OPEN_EVENT, .wish = wish}, group);
+    struct descriptors made;
+    errno = ask((struct request){.task = OPEN_EVENT, .wish = wish}, group, &made).code ?: EMFILE;
+    return made.of[0];
 }
 
 bool privileged_helper_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *vcpu)
 {
-    int none;
     struct reply reply =
-        ask((struct request){.task = FIND_VCPU, .pid = pid, .thread_id = thread_id}, -1, &none);
+        ask((struct request){.task = FIND_VCPU, .pid = pid, .thread_id = thread_id}, -1, NULL);
     if (!reply.code)
         *vcpu = reply.vcpu;
     return !reply.code;
@@ -206,24 +215,19 @@ bool privileged_helper_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *v
 
 bool privileged_helper_identify_program(uint32_t pid, struct program_identity *identity)
 {
-    int none;
-    struct reply reply = ask((struct request){.task = IDENTIFY_PROGRAM, .pid = pid}, -1, &none);
+    struct reply reply = ask((struct request){.task = IDENTIFY_PROGRAM, .pid = pid}, -1, NULL);
     *identity = reply.program;
     return !reply.code;
 }
 
-int privileged_helper_guard_program(uint32_t pid, struct program_identity identity)
+int privileged_helper_open_probes(uint32_t pid, struct program_identity identity,
+                                  int descriptors[QEMU_DESCRIPTORS])
 {
-    struct request request = {.task = GUARD_PROGRAM, .pid = pid, .program = identity};
-    return ask_for_descriptor(request, -1);
-}
-
-int privileged_helper_open_probe(uint32_t pid, struct program_identity identity,
-                                 enum qemu_function function)
-{
-    struct request request = {
-        .task = OPEN_PROBE, .pid = pid, .program = identity, .function = function};
-    return ask_for_descriptor(request, -1);
+    struct descriptors made;
+    int code =
+        ask((struct request){.task = OPEN_PROBES, .pid = pid, .program = identity}, -1, &made).code;
+    memcpy(descriptors, &made, sizeof made);
+    return code ?: made.of[1 + QEMU_FAILED] < 0 ? EMFILE : 0;
 }
 
 struct taps privileged_helper_find_taps(uint32_t pid)
@@ -231,8 +235,8 @@ struct taps privileged_helper_find_taps(uint32_t pid)
     if (!privileged_helper.is_engaged)
         return taps_find(pid);
     struct taps taps;
-    int none;
-    bool is_answered = send_with(privileged_helper.tap_channel, &pid, sizeof pid, -1) &&
+    struct descriptors none;
+    bool is_answered = send_with(privileged_helper.tap_channel, &pid, sizeof pid, only(-1)) &&
                        receive_with(privileged_helper.tap_channel, &taps, sizeof taps, &none);
     return is_answered ? taps : (struct taps){0};
 }
@@ -262,9 +266,8 @@ bool privileged_helper_start(struct error *error)
 
 bool privileged_helper_engage(uint64_t kept, struct error *error)
 {
-    int none;
     privileged_helper.is_engaged = true;
-    errno = ask((struct request){.task = KEEP, .kept = kept}, -1, &none).code;
+    errno = ask((struct request){.task = KEEP, .kept = kept}, -1, NULL).code;
     return !errno || FAIL_ERRNO(error, "the helper cannot give up its capabilities");
 }
 

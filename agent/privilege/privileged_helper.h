@@ -28,11 +28,10 @@ int privileged_helper_open_event(struct event_wish wish, int group);
 bool privileged_helper_thread_vcpu(uint32_t pid, uint32_t thread_id, uint32_t *vcpu);
 /* As taps_find(), likewise. One thread at a time may call it, and holds up no other call. */
 struct taps privileged_helper_find_taps(uint32_t pid);
-/* As qemu_probes_identify(), qemu_probes_guard() and qemu_probes_open(). */
+/* As qemu_probes_identify() and qemu_probes_open(). */
 bool privileged_helper_identify_program(uint32_t pid, struct program_identity *identity);
-int privileged_helper_guard_program(uint32_t pid, struct program_identity identity);
-int privileged_helper_open_probe(uint32_t pid, struct program_identity identity,
-                                 enum qemu_function function);
+int privileged_helper_open_probes(uint32_t pid, struct program_identity identity,
+                                  int descriptors[QEMU_DESCRIPTORS]);
 
 /* Forks the privileged helper. Call it before there are threads or secrets. */
 bool privileged_helper_start(struct error *error);

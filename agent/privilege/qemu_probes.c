@@ -20,7 +20,9 @@ enum { LONGEST_CALL = 5 };
 
 static const char *const function_names[QEMU_FUNCTIONS] = {[QEMU_DONE] = "block_acct_done",
                                                            [QEMU_FAILED] = "block_acct_failed",
-                                                           [QEMU_START] = "block_acct_start"};
+                                                           [QEMU_START] = "block_acct_start",
+                                                           [QEMU_CANCELLED] =
+                                                               "scsi_req_cancel_complete"};
 
 static int open_program(uint32_t pid)
 {
@@ -50,69 +52,72 @@ bool qemu_probes_identify(uint32_t pid, struct program_identity *identity)
     return describe(program, &status, identity);
 }
 
-struct place {
-    Elf_Scn *section; /* NULL if the function was not found */
-    uint64_t within;
-    uint64_t section_offset;
-};
-
-static struct place find_in_table(Elf *file, Elf_Scn *table, const char *name)
+/* Takes the functions that lie in `*code`, which the first one sets. */
+static void find_in_table(Elf *file, Elf_Scn *table, Elf_Scn **code, struct qemu_place *places)
 {
     GElf_Shdr header;
     if (!gelf_getshdr(table, &header) ||
         (header.sh_type != SHT_DYNSYM && header.sh_type != SHT_SYMTAB))
-        return (struct place){0};
+        return;
     Elf_Data *symbols = elf_getdata(table, NULL);
     GElf_Sym symbol;
     for (int index = 0; gelf_getsym(symbols, index, &symbol); index++) {
-        const char *its_name = elf_strptr(file, header.sh_link, symbol.st_name);
+        const char *name = elf_strptr(file, header.sh_link, symbol.st_name);
         Elf_Scn *section = elf_getscn(file, symbol.st_shndx);
-        GElf_Shdr code;
-        if (symbol.st_info == GELF_ST_INFO(STB_GLOBAL, STT_FUNC) && its_name &&
-            strcmp(its_name, name) == 0 && gelf_getshdr(section, &code) &&
-            code.sh_flags & SHF_EXECINSTR && symbol.st_value - code.sh_addr < code.sh_size)
-            return (struct place){section, symbol.st_value - code.sh_addr, code.sh_offset};
+        GElf_Shdr its;
+        if (symbol.st_info != GELF_ST_INFO(STB_GLOBAL, STT_FUNC) || !name ||
+            (*code && section != *code) || !gelf_getshdr(section, &its) ||
+            !(its.sh_flags & SHF_EXECINSTR) || symbol.st_value - its.sh_addr >= its.sh_size)
+            continue;
+        for (enum qemu_function function = 0; function < QEMU_FUNCTIONS; function++)
+            if (strcmp(name, function_names[function]) == 0) {
+                *code = section;
+                places[function] =
+                    (struct qemu_place){ENOLINK, its.sh_offset + symbol.st_value - its.sh_addr};
+            }
     }
-    return (struct place){0};
 }
 
-/* Whether these bytes are a direct call or jump that goes so far from their start. */
-static bool goes_to(const uint8_t *code, int64_t distance)
+/* How far from its start a direct call or jump goes. Zero for other bytes. */
+static int64_t distance_of_call(const uint8_t *code)
 {
-#ifdef __aarch64__
-    uint32_t instruction;
-    memcpy(&instruction, code, sizeof instruction);
-    return distance % 4 == 0 &&
-           (instruction & INT32_MAX) == (0x14000000 | (distance / 4 & 0x3ffffff));
-#else
     int32_t operand;
+#ifdef __aarch64__
+    memcpy(&operand, code, sizeof operand);
+    return (operand & 0x7c000000) == 0x14000000 ? (int32_t)((uint32_t)operand << 6) >> 4 : 0;
+#else
     memcpy(&operand, code + 1, sizeof operand);
-    return (*code == 0xe8 || *code == 0xe9) && operand == distance - LONGEST_CALL;
+    return *code == 0xe8 || *code == 0xe9 ? (int64_t)operand + LONGEST_CALL : 0;
 #endif
 }
 
 /* A build with link-time optimization may export a function that all its callers have inlined. */
-static bool is_called(struct place place)
+static void find_calls(Elf_Scn *section, struct qemu_place *places)
 {
-    const Elf_Data *code = elf_rawdata(place.section, NULL);
-    for (size_t at = 0; code && code->d_buf && at + LONGEST_CALL <= code->d_size; at++)
-        if (goes_to((const uint8_t *)code->d_buf + at, (int64_t)(place.within - at)))
-            return true;
-    return false;
+    GElf_Shdr header;
+    const Elf_Data *code = elf_rawdata(section, NULL);
+    if (!code || !code->d_buf || !gelf_getshdr(section, &header))
+        return;
+    for (size_t at = 0; at + LONGEST_CALL <= code->d_size; at++) {
+        int64_t distance = distance_of_call((const uint8_t *)code->d_buf + at);
+        for (struct qemu_place *place = places; distance && place < places + QEMU_FUNCTIONS;
+             place++)
+            if (place->refusal == ENOLINK && place->offset == header.sh_offset + at + distance)
+                place->refusal = 0;
+    }
 }
 
-bool qemu_probes_locate(int program, enum qemu_function function, uint64_t *offset)
+void qemu_probes_locate(int program, struct qemu_place places[QEMU_FUNCTIONS])
 {
+    for (enum qemu_function function = 0; function < QEMU_FUNCTIONS; function++)
+        places[function] = (struct qemu_place){.refusal = ENOEXEC};
     elf_version(EV_CURRENT);
     Elf *file = elf_begin(program, ELF_C_READ, NULL);
-    struct place place = {0};
-    for (Elf_Scn *table = NULL; !place.section && (table = elf_nextscn(file, table));)
-        place = find_in_table(file, table, function_names[function]);
-    int code = !place.section ? ENOEXEC : is_called(place) ? 0 : ENOLINK;
+    Elf_Scn *code = NULL;
+    for (Elf_Scn *table = NULL; (table = elf_nextscn(file, table));)
+        find_in_table(file, table, &code, places);
+    find_calls(code, places);
     elf_end(file);
-    *offset = place.section_offset + place.within;
-    errno = code;
-    return !code;
 }
 
 /* An event needs a CPU, but its BPF program runs on all. */
@@ -129,12 +134,6 @@ static int open_uprobe(const char *path, uint64_t offset)
     return (int)syscall(SYS_perf_event_open, &attribute, -1, 0, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-static int refuse(int code)
-{
-    errno = code;
-    return -1;
-}
-
 /* Returns errno, or zero. Any user may run a guest, so only root's files are parsed with these
  * privileges. */
 static int check(int program, struct program_identity identity)
@@ -148,27 +147,27 @@ static int check(int program, struct program_identity identity)
     return is_roots ? 0 : ETXTBSY;
 }
 
-int qemu_probes_open(uint32_t pid, struct program_identity identity, enum qemu_function function)
+int qemu_probes_open(uint32_t pid, struct program_identity identity,
+                     int descriptors[QEMU_DESCRIPTORS])
 {
-    SCOPED(scoped_close) int program = open_program(pid);
-    int code = function < QEMU_FUNCTIONS ? check(program, identity) : EINVAL;
+    int program = descriptors[0] = open_program(pid);
+    int code = check(program, identity);
     if (code)
-        return refuse(code);
-    uint64_t offset;
-    if (!qemu_probes_locate(program, function, &offset))
-        return -1;
+        return code;
+    /* The guard is a lease. A writer sends its holder a signal, so that is one which is ignored. */
+    if (fcntl(program, F_SETSIG, SIGURG) == 0)
+        fcntl(program, F_SETLEASE, F_RDLCK);
+    struct qemu_place places[QEMU_FUNCTIONS];
+    qemu_probes_locate(program, places);
     SCOPED(scoped_free) char *path = text_format("/proc/self/fd/%d", program);
-    return open_uprobe(path, offset);
-}
-
-/* It is a lease. A writer sends its holder a signal, so that is one which is ignored. */
-int qemu_probes_guard(uint32_t pid, struct program_identity identity)
-{
-    SCOPED(scoped_close) int program = open_program(pid);
-    if (check(program, identity) != 0 || fcntl(program, F_SETSIG, SIGURG) != 0 ||
-        fcntl(program, F_SETLEASE, F_RDLCK) != 0)
-        return refuse(ENOLCK);
-    return fcntl(program, F_DUPFD_CLOEXEC, 0);
+    for (enum qemu_function function = 0; function < QEMU_FUNCTIONS; function++) {
+        if (places[function].refusal)
+            return function == QEMU_CANCELLED ? 0 : places[function].refusal;
+        descriptors[1 + function] = open_uprobe(path, places[function].offset);
+        if (descriptors[1 + function] < 0)
+            return errno;
+    }
+    return 0;
 }
 
 bool qemu_probes_are_guarded(int guard)

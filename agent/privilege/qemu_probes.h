@@ -10,8 +10,9 @@
 
 #define UPROBE_TYPE_PATH "/sys/bus/event_source/devices/uprobe/type"
 
-/* Whatever ends a request comes before what begins one. */
-enum qemu_function { QEMU_DONE, QEMU_FAILED, QEMU_START, QEMU_FUNCTIONS };
+/* The last is optional. */
+enum qemu_function { QEMU_START, QEMU_DONE, QEMU_FAILED, QEMU_CANCELLED, QEMU_FUNCTIONS };
+enum { QEMU_DESCRIPTORS = 1 + QEMU_FUNCTIONS };
 
 /* The same for all processes that one probe covers. */
 struct program_identity {
@@ -23,21 +24,26 @@ struct program_identity {
 /* Of the program that a process runs, be it deleted or in a container. */
 bool qemu_probes_identify(uint32_t pid, struct program_identity *identity);
 
-/* Returns a perf event for every process that runs this program, or -1 with errno set:
+/* Makes a guard, and after it a perf event for each function that covers every process that runs
+ * this program. The caller closes whichever it has set, also on failure. Returns zero, or errno:
  *   ESRCH    the process no longer runs it
  *   ETXTBSY  somebody other than root may write it
- *   ENOEXEC  it lacks the function
- *   ENOLINK  nothing calls the function, since the compiler has inlined it */
-int qemu_probes_open(uint32_t pid, struct program_identity identity, enum qemu_function function);
+ *   ENOEXEC  it lacks a function
+ *   ENOLINK  nothing calls a function, since the compiler has inlined it */
+int qemu_probes_open(uint32_t pid, struct program_identity identity,
+                     int descriptors[QEMU_DESCRIPTORS]);
 
-/* Where a probe on the function would go in an open program. Fails with one of the last two. */
-bool qemu_probes_locate(int program, enum qemu_function function, uint64_t *offset);
+struct qemu_place {
+    int refusal; /* one of the last two, or zero */
+    uint64_t offset;
+};
+
+/* Where the probes would go in an open program. */
+void qemu_probes_locate(int program, struct qemu_place places[QEMU_FUNCTIONS]);
 
 /* The kernel keeps a probe at its place when the file is overwritten, which it can be once nothing
- * runs it. This returns a descriptor that holds up whoever opens the file to write it, until it is
- * closed, or -1. */
-int qemu_probes_guard(uint32_t pid, struct program_identity identity);
-/* False for -1, and as soon as a writer waits. */
+ * runs it. A guard holds up whoever opens the file to write it, until it is closed. This is false
+ * if the kernel would not have that, and as soon as a writer waits. */
 bool qemu_probes_are_guarded(int guard);
 
 /* Whether the capabilities in use let this thread open one. */

@@ -4,6 +4,8 @@
 # WRITES writes and FLUSHES flushes, DEPTH at a time, and writes the 8 bytes of the TSC's advance.
 # DEPTH is a power of two up to 64. Each request moves 4 KiB, STRIDE sectors after the one before
 # it in its batch.
+#
+# With CANCELS the device is virtio-scsi. It writes a sector, begins a flush, and resets the device.
 ROM = 0xf0000
 PORTS = 0xc000
 MSIX_TABLE = 0xfeb00000
@@ -13,6 +15,7 @@ USED = 0x12000
 HEADERS = 0x13000
 STATUS = 0x14000
 BUFFERS = 0x100000
+QUEUE = 2*CANCELS
 QUEUE_SIZE = 256
 NEXT = 1
 DEVICE_WRITES = 2
@@ -71,6 +74,29 @@ DEVICE_WRITES = 2
     call batches
 .endm
 
+.macro cancelled_flush
+    movl $HEADERS, DESCRIPTORS
+    movl $51, DESCRIPTORS+8
+    movl $1<<16|NEXT, DESCRIPTORS+12
+    movl $BUFFERS, DESCRIPTORS+16
+    movl $512, DESCRIPTORS+24
+    movl $2<<16|NEXT, DESCRIPTORS+28
+    movl $STATUS, DESCRIPTORS+32
+    movl $108, DESCRIPTORS+40
+    movl $DEVICE_WRITES, DESCRIPTORS+44
+    movb $1, HEADERS                        # the first target
+    mov $1, %edi                            # TEST UNIT READY takes the news of the power-on
+    call batches
+    movb $0x2a, HEADERS+19                  # WRITE
+    movb $1, HEADERS+19+8
+    mov $1, %edi
+    call batches
+    movb $0x35, HEADERS+19                  # SYNCHRONIZE CACHE
+    incw AVAILABLE+2
+    send PORTS+16, QUEUE, %ax
+    send PORTS+18, 0, %al
+.endm
+
 .code16
 start:
     cli
@@ -102,6 +128,7 @@ protected:
     movl $0, MSIX_TABLE+12
     send PORTS+18, 3, %al                   # the status
     send PORTS+4, 1<<9                      # it knows of flushes
+    send PORTS+14, QUEUE, %ax
     send PORTS+8, DESCRIPTORS>>12
     send PORTS+22, 0, %ax                   # the queue's vector
     send PORTS+18, 7, %al
@@ -125,6 +152,9 @@ run:
     rdtsc
     mov %eax, %esi
     mov %edx, %ebp
+.if CANCELS
+    cancelled_flush
+.endif
     requests 0, READS, DEVICE_WRITES
     requests 1, WRITES, 0
     requests 4, FLUSHES, 0
@@ -143,7 +173,7 @@ batches:
     sub $1, %edi
     jb 2f
     addw $DEPTH, AVAILABLE+2
-    send PORTS+16, 0, %ax
+    send PORTS+16, QUEUE, %ax
 1:  call sleep
     mov USED+2, %ax
     cmp AVAILABLE+2, %ax

@@ -22,6 +22,7 @@ device() {
 
 # launch NAME FIRMWARE DRIVE [OPTION...]: starts $qemu. Its QMP answers go to /tmp/NAME.out.
 qemu=qemu-system-x86_64
+controller=virtio-blk-pci,id=vda,drive=drive
 launch() {
     local name=$1 firmware=$2 drive=$3
     shift 3
@@ -30,7 +31,7 @@ launch() {
     $qemu -name guest=$name -accel kvm -cpu host -m 8 -nodefaults -display none -L /linux-guest \
         -bios /firmware/$firmware -debugcon file:/tmp/$name.console \
         -chardev pipe,id=qmp,path=/tmp/$name -mon qmp,mode=control -drive if=none,id=drive,$drive \
-        -device virtio-blk-pci,id=vda,drive=drive,addr=4,disable-modern=on "$@" &
+        -device $controller,addr=4,disable-modern=on "$@" &
     echo $! >/tmp/$name.pid
 }
 
@@ -53,10 +54,10 @@ await_done() { for each; do await_console $each 9; done; }
 """
 
 
-def firmware(reads=0, writes=0, flushes=0, depth=1, stride=16):
+def firmware(reads=0, writes=0, flushes=0, depth=1, stride=16, cancels=False):
     """See disk-driver.s."""
     counts = {"READS": reads, "WRITES": writes, "FLUSHES": flushes, "DEPTH": depth,
-              "STRIDE": stride}
+              "STRIDE": stride, "CANCELS": int(cancels)}
     with tempfile.TemporaryDirectory() as folder:
         lab.run("as", "--32", *(f"--defsym={name}={count}" for name, count in counts.items()),
                 lab.LAB / "disk-driver.s", "-o", "driver.o", cwd=folder)

@@ -18,6 +18,7 @@ FIRMWARES = {
     "backwards": firmware(reads=64, depth=8, stride=-8),
     "write": firmware(writes=1, flushes=1),
     "writes": firmware(writes=8, depth=8),
+    "cancels": firmware(cancels=True),
     "endless": firmware(reads=10**9),
 }
 
@@ -28,6 +29,9 @@ under() { echo $2 >$1.device; }
 statistics() { for each in *.device; do cat /sys/block/$(cat $each)/stat >${each%.*}.$1; done; }
 
 launch slow-disk mixed $null,latency-ns=40000000
+
+controller=virtio-scsi-pci,ioeventfd=off \
+    launch cancelling cancels $null,latency-ns=1500000000 -device scsi-hd,id=sda,drive=drive
 
 device nullb0; under throttled $device
 launch throttled single $(raw $device),throttling.iops-total=15
@@ -61,7 +65,7 @@ device nullb3; under old $device
 launch old backwards $(raw $device) -global virtio-blk-device.request-merging=off
 
 guest cF 1 1 -name other-vmm &
-await_ready slow-disk throttled slow-device hanging buffered old
+await_ready slow-disk throttled slow-device hanging buffered old cancelling
 rm /tmp/image/qemu
 cp /usr/bin/qemu-system-x86_64 /tmp/image/qemu
 
@@ -71,8 +75,8 @@ statistics before
 fsfreeze --freeze /tmp/frozen
 begin hanging
 until grep -q '1$' /sys/block/loop7/inflight; do sleep 0.1; done
-begin slow-disk throttled slow-device buffered old
-await_done slow-disk throttled slow-device buffered old
+begin slow-disk throttled slow-device buffered old cancelling
+await_done slow-disk throttled slow-device buffered old cancelling
 sync /dev/$(cat buffered.device)
 settle
 fsfreeze --unfreeze /tmp/frozen
@@ -94,7 +98,7 @@ for name in new newer; do
 done
 begin new newer
 await_done new newer
-for name in slow-disk throttled slow-device hanging buffered old new newer; do
+for name in slow-disk throttled slow-device hanging buffered old cancelling new newer; do
     tell $name query-blockstats
     grep rd_operations /tmp/$name.out >$name.json
     end $(cat /tmp/$name.pid)
@@ -248,6 +252,14 @@ def test_a_request_shows_while_it_hangs(results, event):
         blockstats(results, "hanging")["wr_total_time_ns"], rel=0.15)
 
 
+def test_a_request_that_the_guest_cancels_ends_when_the_storage_answers(results):
+    statistics = blockstats(results, "cancelling")
+    assert (statistics["flush_operations"], statistics["failed_flush_operations"]) == (0, 0)
+    flush = rows(results, "disk", "cancelling")["flush"]
+    assert (flush["key"], flush["count"]) == ("sda", 1)
+    assert flush["time_ns"] == flush["max_ns"] == pytest.approx(1.5e9, rel=0.15)
+
+
 def moment(time_ns):
     return datetime.datetime.fromtimestamp(time_ns / 1e9, datetime.UTC).isoformat()
 
@@ -273,11 +285,11 @@ def probe_changes(results):
 
 
 def test_containers_of_one_image_share_their_probes(results):
-    assert probe_changes(results)[:2] == [3, 0]
+    assert probe_changes(results)[:2] == [4, 0]
 
 
 def test_a_program_loses_its_probes_before_it_can_be_overwritten(results):
-    assert probe_changes(results)[2] == -3
+    assert probe_changes(results)[2] == -4
 
 
 def test_what_is_not_measured_is_null_with_the_reason(results):

@@ -32,16 +32,15 @@ static void only_a_function_that_is_called_is_probed(void **state)
     (void)state;
     block_acct_start();
     SCOPED(scoped_close) int program = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
-    uint64_t offset;
+    struct qemu_place places[QEMU_FUNCTIONS];
+    qemu_probes_locate(program, places);
     uint8_t code[8];
-    assert_true(qemu_probes_locate(program, QEMU_START, &offset));
-    assert_int_equal(pread(program, code, sizeof code, (off_t)offset), sizeof code);
+    assert_int_equal(places[QEMU_START].refusal, 0);
+    assert_int_equal(pread(program, code, sizeof code, (off_t)places[QEMU_START].offset),
+                     sizeof code);
     assert_memory_equal(code, (const void *)block_acct_start, sizeof code);
-
-    assert_false(qemu_probes_locate(program, QEMU_DONE, &offset));
-    assert_int_equal(errno, ENOLINK);
-    assert_false(qemu_probes_locate(program, QEMU_FAILED, &offset));
-    assert_int_equal(errno, ENOEXEC);
+    assert_int_equal(places[QEMU_DONE].refusal, ENOLINK);
+    assert_int_equal(places[QEMU_FAILED].refusal, ENOEXEC);
 }
 
 int main(void)

@@ -42,7 +42,7 @@ struct disk {
 
 static void detach(struct program *program)
 {
-    for (size_t function = QEMU_FUNCTIONS; function--;) {
+    for (size_t function = 0; function < QEMU_FUNCTIONS; function++) {
         bpf_link__destroy(program->links[function]);
         program->links[function] = NULL;
     }
@@ -88,27 +88,29 @@ static void *open_disk(const struct capture_context *context, struct error *erro
     return NULL;
 }
 
-/* Returns errno, or zero. */
+/* Returns errno, or zero. Whatever ends a request comes before what begins one. */
 static int attach(const struct disk *disk, struct program *program, uint32_t pid)
 {
     const struct bpf_program *probes[QEMU_FUNCTIONS] = {
         [QEMU_DONE] = disk->skeleton->progs.disk_ends,
         [QEMU_FAILED] = disk->skeleton->progs.disk_fails,
+        [QEMU_CANCELLED] = disk->skeleton->progs.disk_cancels,
         [QEMU_START] = disk->skeleton->progs.disk_begins};
-    for (enum qemu_function function = 0; function < QEMU_FUNCTIONS; function++) {
-        int event = privileged_helper_open_probe(pid, program->identity, function);
-        if (event >= 0)
+    int descriptors[QEMU_DESCRIPTORS];
+    int code = privileged_helper_open_probes(pid, program->identity, descriptors);
+    program->guard = descriptors[0];
+    for (size_t function = QEMU_FUNCTIONS; function--;) {
+        int event = descriptors[1 + function];
+        if (event >= 0 && !code)
             program->links[function] = bpf_program__attach_perf_event(probes[function], event);
-        if (program->links[function])
-            continue;
-        int code = errno;
-        if (event >= 0)
+        if (event >= 0 && !program->links[function]) {
+            code = code ?: errno;
             close(event);
-        detach(program);
-        return code;
+        }
     }
-    program->guard = privileged_helper_guard_program(pid, program->identity);
-    return 0;
+    if (code)
+        detach(program);
+    return code;
 }
 
 /* Returns NULL if the process has ended. */
