@@ -1,7 +1,9 @@
 #include "agent/resources/cgroup.h"
 
+#include <fnmatch.h>
 #include <string.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "agent/guests/process.h"
 #include "common/base/file.h"
@@ -13,9 +15,8 @@ static bool is_threaded(const char *folder)
     return type && strcmp(type, "threaded") == 0;
 }
 
-/* libvirt gives each vCPU a threaded cgroup. Under systemd, these lie in a folder of its own inside
- * the guest's scope. */
-char *cgroup_find(const char *root, uint32_t pid)
+/* The nearest that is not threaded, as those are that libvirt gives each vCPU. */
+static char *find_domain(const char *root, uint32_t pid)
 {
     SCOPED(scoped_free) char *cgroups = file_text("%s/proc/%u/cgroup", root, pid);
     const char *line = process_file_value(cgroups, "0");
@@ -27,9 +28,44 @@ char *cgroup_find(const char *root, uint32_t pid)
     const char *path = folder + strlen(top);
     while (*path && is_threaded(folder))
         *strrchr(folder, '/') = '\0';
-    if (*path && strcmp(strrchr(path, '/'), "/libvirt") == 0)
-        *strrchr(folder, '/') = '\0';
     return strlen(path) > 1 ? text_copy(folder) : NULL;
+}
+
+/* Under systemd, libvirt has a folder of its own inside the guest's scope. */
+char *cgroup_find(const char *root, uint32_t pid)
+{
+    char *folder = find_domain(root, pid);
+    if (folder && fnmatch("*/sys/fs/cgroup/*/libvirt", folder, 0) == 0)
+        *strrchr(folder, '/') = '\0';
+    return folder;
+}
+
+/* KVM and vhost put their kernel threads, which have no memory, into the VMM's cgroup. */
+static bool has_strangers(const char *members, uint32_t pid)
+{
+    /* What libvirt, Proxmox and KubeVirt run beside a VMM, for that guest alone. */
+    static const char companions[] =
+        "@(swtpm|virtiofsd|nbdkit|passt*|slirp-helper|qemu-pr-helper|"
+        "vhost-user-gpu|dbus-daemon|virt-launcher*|virtqemud|libvirtd|virtlogd)";
+    char *rest;
+    for (uint32_t member; (member = strtoul(members, &rest, 10)); members = rest) {
+        struct process_status status;
+        if (member != pid && process_read_status(member, &status) && status.resident_bytes &&
+            fnmatch(companions, status.name, FNM_EXTMATCH) != 0)
+            return true;
+    }
+    return false;
+}
+
+uint64_t cgroup_find_io(uint32_t pid, bool *is_own)
+{
+    SCOPED(scoped_free) char *folder = find_domain("", pid);
+    SCOPED(scoped_free) char *members = folder ? file_text("%s/cgroup.procs", folder) : NULL;
+    struct stat status;
+    if (!members || stat(folder, &status) != 0)
+        return 0;
+    *is_own = !has_strangers(members, pid);
+    return status.st_ino;
 }
 
 uint32_t cgroup_read_weight(const char *folder)

@@ -7,6 +7,9 @@
 /* Returns the folder that holds the whole process, for the caller to free. It is NULL for the root,
  * and for one outside the agent's cgroup namespace. `root` comes before every path. */
 char *cgroup_find(const char *root, uint32_t pid);
+/* The id of the one to which the kernel charges its I/O, or zero. `*is_own` says that nothing else
+ * in it does I/O that is not the guest's. */
+uint64_t cgroup_find_io(uint32_t pid, bool *is_own);
 
 /* These give zero if there is none. */
 uint32_t cgroup_read_weight(const char *folder);

@@ -6,7 +6,7 @@
 
 #include "agent/capture/bpf/extension.h"
 #include "agent/capture/bpf/requests.h"
-#include "agent/guests/io_cgroup.h"
+#include "agent/resources/cgroup.h"
 
 #include "agent/bpf/block.skel.h"
 
@@ -66,12 +66,12 @@ static void *open_block(const struct capture_context *context, struct error *err
 /* A guest that joins another's cgroup makes it nobody's. */
 static struct member admit(int table, const struct guest *guest, uint64_t process)
 {
-    struct io_cgroup cgroup;
-    if (!guest->in_proc || !io_cgroup_find(guest->facts.pid, &cgroup))
-        return (struct member){process, 0};
-    if (cgroup.is_own && bpf_map_update_elem(table, &cgroup.id, &process, BPF_ANY) == 0)
-        return (struct member){process, cgroup.id};
-    bpf_map_delete_elem(table, &cgroup.id);
+    bool is_own = false;
+    uint64_t cgroup = guest->in_proc ? cgroup_find_io(guest->facts.pid, &is_own) : 0;
+    if (is_own && bpf_map_update_elem(table, &cgroup, &process, BPF_ANY) == 0)
+        return (struct member){process, cgroup};
+    if (cgroup)
+        bpf_map_delete_elem(table, &cgroup);
     return (struct member){process, 0};
 }
 
