@@ -98,6 +98,15 @@ char *text_utf8(const char *text, size_t limit)
     return (char *)result;
 }
 
+char *text_of_file(const void *data, size_t size)
+{
+    bool is_wide = size >= 2 && memcmp(data, "\xff\xfe", 2) == 0;
+    SCOPED(scoped_free) uint8_t *narrow = is_wide ? u16_to_u8(data, size / 2, NULL, &size) : NULL;
+    const char *text = narrow ?: data;
+    size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+    return text_format("%.*s", (int)(size - mark), size ? text + mark : "");
+}
+
 enum repertoire text_locale_repertoire(void)
 {
     return strcmp(nl_langinfo(CODESET), "UTF-8") == 0 ? REPERTOIRE_UNICODE : REPERTOIRE_ASCII;

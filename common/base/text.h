@@ -18,6 +18,8 @@ void text_free_all(char ***texts);
 
 /* Valid UTF-8 of at most `limit` bytes. Each invalid sequence becomes U+FFFD. */
 char *text_utf8(const char *text, size_t limit);
+/* A file's text without its byte order mark. PowerShell saves what it redirects as UTF-16. */
+char *text_of_file(const void *data, size_t size);
 
 enum repertoire { REPERTOIRE_ASCII, REPERTOIRE_UNICODE };
 /* What the locale that setlocale() chose can show. */

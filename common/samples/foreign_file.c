@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "common/base/text.h"
 #include "common/samples/perf_features.h"
 
 enum { TEXT_BYTES = 64 << 10 };
@@ -57,12 +58,7 @@ bool foreign_file_fail(struct bytes beginning, struct error *error)
             memcmp(beginning.data + offset, signatures[row].magic, signatures[row].size) == 0)
             return FAIL(error, "%s", signatures[row].message);
     }
-    /* Without its zero bytes, text that was saved as UTF-16 is found too. */
-    SCOPED(scoped_array) char *text = NULL;
-    for (size_t index = 0; index < MIN(beginning.size, TEXT_BYTES); index++)
-        if (beginning.data[index])
-            arrput(text, (char)beginning.data[index]);
-    arrput(text, 0);
+    SCOPED(scoped_free) char *text = text_of_file(beginning.data, MIN(beginning.size, TEXT_BYTES));
     for (size_t row = 0; row < LENGTH(texts); row++)
         if (strstr(text, texts[row].words))
             return FAIL(error, "%s", texts[row].message);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/file.h"
+#include "common/base/text.h"
 
 /* The list has no sizes. A function is taken to reach the next symbol, unless that is so far that
  * the address must belong to code that the list lacks. */
@@ -62,9 +63,6 @@ static int compare_entries(const void *left_entry, const void *right_entry)
 
 static bool parse(struct kallsyms *kallsyms, char *text, struct error *error)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    if (strncmp(text, byte_order_mark, strlen(byte_order_mark)) == 0)
-        text += strlen(byte_order_mark);
     size_t number = 1;
     for (char *line; (line = strsep(&text, "\n")); number++) {
         line[strcspn(line, "\r")] = 0;
@@ -94,25 +92,13 @@ struct kallsyms *kallsyms_parse(char *text, struct error *error)
     return NULL;
 }
 
-/* PowerShell saves what it redirects as UTF-16. Symbols are ASCII. */
-static void narrow_utf16(uint8_t *text)
-{
-    if (arrlen(text) < 2 || text[0] + text[1] != 0xff + 0xfe)
-        return;
-    size_t length = 0;
-    for (size_t index = 2; index < arrlenu(text); index++)
-        if (text[index])
-            text[length++] = text[index];
-    text[length] = 0;
-}
-
 struct kallsyms *kallsyms_read(const char *path, struct error *error)
 {
-    SCOPED(scoped_array) uint8_t *text = NULL;
-    if (!file_read(path, LIMIT_FILE_BYTES, &text, error))
+    SCOPED(scoped_array) uint8_t *bytes = NULL;
+    if (!file_read(path, LIMIT_FILE_BYTES, &bytes, error))
         return NULL;
-    narrow_utf16(text);
-    struct kallsyms *kallsyms = kallsyms_parse((char *)text, error);
+    SCOPED(scoped_free) char *text = text_of_file(bytes, arrlenu(bytes));
+    struct kallsyms *kallsyms = kallsyms_parse(text, error);
     if (!kallsyms)
         error_add_context(error, "%s", path);
     return kallsyms;
