@@ -44,6 +44,7 @@ struct loss {
 
 struct trace_dat_events {
     struct event_reader reader;
+    struct input *unread;
     struct perf_features features; /* the host and the formats */
     struct kallsyms *kallsyms;
     struct order *order;
@@ -77,8 +78,8 @@ static bool read_header(struct trace_dat_events *events, struct bytes header, st
         return FAIL(error, "damaged: it has no proper header");
     events->reader.formats = events->features.formats;
     events->reader.decoder = decoder_new(events->reader.formats);
-    /* The file is read before anyone can ask for them. */
-    decoder_keep_addresses(events->reader.decoder);
+    if (events->reader.wants_code)
+        decoder_keep_addresses(events->reader.decoder);
     if (!formats_find(events->reader.formats, "workqueue", "workqueue_execute_start"))
         return true;
     struct bytes symbols = perf_tracing_data_symbols(header);
@@ -308,7 +309,11 @@ static bool read_all(struct trace_dat_events *events, struct input *input, struc
 
 static bool next_events(struct event_reader *reader, struct trace_events *next, struct error *error)
 {
-    return order_take(((struct trace_dat_events *)reader)->order, UINT64_MAX, next, error);
+    struct trace_dat_events *events = (struct trace_dat_events *)reader;
+    struct input *input = events->unread;
+    events->unread = NULL;
+    return (!input || read_all(events, input, error)) &&
+           order_take(events->order, UINT64_MAX, next, error);
 }
 
 static char *warning_of(const struct event_reader *reader)
@@ -344,6 +349,7 @@ static void close_events(struct event_reader *reader)
 static void *open_trace_dat(struct input *input, struct recording_status *status,
                             struct error *error)
 {
+    (void)error;
     struct trace_dat_events *events = NEW(struct trace_dat_events);
     perf_features_init(&events->features, false);
     message_set_text(&events->features.host->capture, "trace.dat");
@@ -351,10 +357,8 @@ static void *open_trace_dat(struct input *input, struct recording_status *status
         next_events,         fail_for_none, warning_of, close_events, .host = events->features.host,
         .cut_ns = UINT64_MAX};
     events->order = order_new(ORDER_FILE_MEMORY_BYTES);
-    if (read_all(events, input, error))
-        return folding_open(&events->reader, status);
-    close_events(&events->reader);
-    return NULL;
+    events->unread = input;
+    return folding_open(&events->reader, status);
 }
 
 const struct recording_format trace_dat_format = {trace_dat_recognizes, open_trace_dat,
