@@ -43,6 +43,23 @@ sh -c 'while :; do :; done' & hog=$!
 GUEST_LIFETIME_MS=500 record hogged -- guest c 1000000000 1 -name victim
 end $hog
 
+# More culprits than a vCPU has cells for, one after another.
+mkfifo /tmp/never
+extras=
+for number in $(seq 100); do
+    printf '#!/bin/sh\\nkill -STOP $$\\n' >/tmp/extra$number
+    chmod +x /tmp/extra$number
+    /tmp/extra$number & extras="$extras $!"
+done
+sleep 1
+kvmfleet-agent record -o /tmp/mobbed.kvmf --interval 10s & agent=$!
+until [ -s /tmp/mobbed.kvmf ]; do sleep 0.01; done
+guest b 1 1 -name mobbed & mobbed=$!
+read -t 0.1 _ <>/tmp/never || true
+for extra in $extras; do kill -CONT $extra; read -t 0.003 _ <>/tmp/never || true; done
+end $mobbed
+end $agent
+
 echo +cpu >/sys/fs/cgroup/cgroup.subtree_control
 mkdir /sys/fs/cgroup/tight
 echo 20000 100000 >/sys/fs/cgroup/tight/cpu.max
@@ -106,6 +123,17 @@ def test_three_busy_vcpus_wait_two_thirds_and_blame_each_other(results, guest):
     culprits = shares(results / "crowded.kvmf", guest, "wait")
     assert [culprits[other] for other in "abc" if other != guest] == approx([0.5, 0.5], abs=0.05)
     assert guest not in culprits
+
+
+def test_a_crowd_of_culprits_gets_32_cells_and_loses_no_time(results):
+    waits = max(([row for row in interval.rows() if row["event"] == "wait"]
+                 for interval in recorded.intervals(results / "mobbed.kvmf")), key=len)
+    named = [row["key"] for row in waits if row["key"] != "other"]
+    assert len(named) < len(waits)
+    assert 24 <= len(named) <= 32  # the kernel's workers take a cell each, and share a name
+    blamed, ledger = (figures(results / "mobbed.kvmf", "key", "--event", event, name="time_ns")
+                      for event in ("wait", "state"))
+    assert sum(blamed.values()) == approx(ledger["wait"], 0.01)
 
 
 def test_waits_agree_with_schedstat(results):
