@@ -30,6 +30,7 @@ struct capture {
     struct feed_sink sink;
     struct capture_settings settings; /* with the probe sets that traces have added */
     uint32_t own_probes;
+    uint32_t refused_probes;
     char *refusals; /* why some optional probe sets of the settings are off, or NULL */
     struct error failure;
     struct capture_context context;
@@ -150,18 +151,21 @@ static void add_optional_sets(struct capture *capture, uint32_t sets)
         if (capture->method->adapt(capture->state, &error))
             continue;
         capture->settings.probes &= ~set;
+        capture->refused_probes |= set;
         text_append(&capture->refusals, "%s%s", capture->refusals ? "; " : "", error.message);
     }
 }
 
-/* Whoever names a method, or wants optional sets without the default ones, gets all or nothing. */
+/* Whoever names a method, or wants optional sets without the default ones, gets all or nothing.
+ * Only `life` may always be missing. */
 static bool try_method(struct capture *capture, struct error *error)
 {
     struct capture_settings *settings = &capture->settings;
     uint32_t wanted = settings->probes;
-    bool may_lack_some = capture->method->adapt && strcmp(settings->method, "auto") == 0 &&
-                         (wanted & PROBES_KVM) == PROBES_KVM;
-    uint32_t later = may_lack_some ? wanted & PROBES_OPTIONAL : 0;
+    bool may_lack_some =
+        strcmp(settings->method, "auto") == 0 && (wanted & PROBES_KVM) == PROBES_KVM;
+    uint32_t dispensable = PROBES_LIFE | (may_lack_some ? PROBES_OPTIONAL : 0);
+    uint32_t later = capture->method->adapt ? wanted & dispensable : 0;
     settings->probes &= ~later;
     capture->state = capture->method->open(&capture->context, error);
     if (capture->state)
@@ -236,9 +240,8 @@ struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settin
                     capture->host->fallback_reason);
     if (capture->refusals)
         log_warning("capturing without some probe sets%s (%s)",
-                    settings->probes & ~capture->own_probes & PROBES_CLOSE_UP
-                        ? ", which --capture perf can give"
-                        : "",
+                    capture->refused_probes & PROBES_CLOSE_UP ? ", which --capture perf can give"
+                                                              : "",
                     capture->refusals);
     malloc_trim(0); /* loading BPF reads megabytes of the kernel's types */
     cut(capture, true);
@@ -314,6 +317,7 @@ static bool switch_probes(struct capture *capture, uint32_t probes, struct error
 bool capture_widen(struct feed *feed, uint32_t probes, int64_t *boundary_ns, struct error *error)
 {
     struct capture *capture = (struct capture *)feed;
+    probes &= ~(capture->refused_probes & PROBES_LIFE);
     uint32_t fixed = probes & ~capture->settings.probes & ~PROBES_OPTIONAL;
     if (fixed) {
         SCOPED(scoped_free) char *names = probes_describe(fixed);

@@ -84,11 +84,12 @@ struct verdict check_bpf(struct patient *patient)
     if (!host)
         return VERDICT(FAILED, remedy, "%s", error.message);
     struct verdict verdict =
-        refusals ? VERDICT(WARNING, "take them out of `probes`, or set `capture = perf`",
-                           "%s leaves some probe sets off (%s)", host->capture, refusals)
-        : *host->fallback_reason
-            ? VERDICT(WARNING, remedy, "capture falls back to %s, which costs more (%s)",
-                      host->capture, host->fallback_reason)
+        *host->fallback_reason
+            ? VERDICT(WARNING, remedy, "capture falls back to %s, which costs more (%s)%s%s",
+                      host->capture, host->fallback_reason, refusals ? ", and lacks " : "",
+                      refusals ?: "")
+        : refusals ? VERDICT(WARNING, "take them out of `probes`, or set `capture = perf`",
+                             "%s leaves some probe sets off (%s)", host->capture, refusals)
         : strncmp(host->capture, "bpf", 3) != 0
             ? VERDICT(SKIPPED, NULL, "the settings choose %s capture, which works", host->capture)
             : VERDICT(OK, NULL, "the probes load and attach, as %s", host->capture);

@@ -58,6 +58,12 @@ mount -o bind /tmp/empty /sys/kernel/btf
 see no-btf --spool /tmp/small --server localhost:9
 umount /sys/kernel/btf
 
+mkdir /tmp/own-types
+cp /sys/kernel/btf/vmlinux /tmp/own-types
+mount -o bind /tmp/own-types /sys/kernel/btf
+see no-module-btf --server localhost:9
+umount /sys/kernel/btf
+
 mount -o remount,ro /tmp/small
 umount /sys/kernel/debug/tracing || true
 umount /sys/kernel/debug
@@ -113,6 +119,7 @@ def test_a_sound_host_passes_and_is_left_as_it_was(results):
     ("no-btf", "BPF", "warning", "falls back to perf"),
     ("no-btf", "spool", "FAILED", "is full\n.*free some space"),
     ("no-btf", "aggregator", "FAILED", "localhost:9.*refused.*\n.*firewall"),
+    ("no-module-btf", "BPF", "warning", "falls back to bpf-classic.*lacks probe set life"),
     ("no-tracefs", "tracefs", "FAILED", "mount -t tracefs"),
     ("no-tracefs", "BPF", "skipped", "tracefs"),
     ("no-tracefs", "spool", "FAILED", "Read-only file system\n.*Remedy"),

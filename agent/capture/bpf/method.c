@@ -3,15 +3,11 @@
 #include <sys/param.h>
 
 #include "agent/capture/bpf/extension.h"
-#include "common/base/log.h"
 #include "common/base/text.h"
 
 static const struct extension *const extensions[] = {&life_extension,   &tracepoints_extension,
                                                      &sleeps_extension, &hostwork_extension,
                                                      &disk_extension,   &block_extension};
-
-/* If one of these does not open, capture goes on and the set is a gap. */
-enum { DISPENSABLE = PROBES_LIFE };
 
 struct bpf_capture {
     const struct capture_context *context;
@@ -21,7 +17,6 @@ struct bpf_capture {
     uv_poll_t *watcher;
     void *extension_states[LENGTH(extensions)];
     uint32_t counted; /* the extensions that were open at the last boundary */
-    uint32_t refused; /* dispensable ones that did not open */
 };
 
 static int on_announcement(void *context, void *data, size_t size)
@@ -92,19 +87,14 @@ static bool open_extensions(void *state, struct error *error)
     for (size_t index = 0; index < LENGTH(extensions); index++)
         open |= capture->extension_states[index] ? extensions[index]->set : 0;
     for (size_t index = 0; index < LENGTH(extensions); index++) {
-        if (!(capture->context->settings->probes & ~open & ~capture->refused &
-              extensions[index]->set))
+        if (!(capture->context->settings->probes & ~open & extensions[index]->set))
             continue;
         capture->extension_states[index] = extensions[index]->open(capture->context, error);
         if (capture->extension_states[index])
             continue;
         SCOPED(scoped_free) char *name = probes_describe(extensions[index]->set);
-        if (!(extensions[index]->set & DISPENSABLE)) {
-            close_extensions(capture, open);
-            return FAIL_CONTEXT(error, "probe set %s", name);
-        }
-        capture->refused |= extensions[index]->set;
-        log_warning("capturing without the probe set %s (%s)", name, error->message);
+        close_extensions(capture, open);
+        return FAIL_CONTEXT(error, "probe set %s", name);
     }
     return true;
 }
