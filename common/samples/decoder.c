@@ -20,7 +20,7 @@ struct meaning {
     enum trace_kind kind;
     const char *value_field;
     const char *detail_field;
-    refiner *refine;
+    enum refinement refinement;
 };
 
 struct tracepoint {
@@ -39,103 +39,39 @@ struct decoder {
     bool big_endian;
 };
 
-static void refine_x86_exit(struct trace_event *event, uint64_t isa)
-{
-    event->flag = isa == ISA_INTEL || isa == ISA_AMD ? isa : 0;
-    event->value &= isa == ISA_INTEL ? EXIT_CODE_INTEL_MASK : UINT32_MAX;
-}
-
-static void refine_arm_exit(struct trace_event *event, uint64_t ret)
-{
-    event->flag = ISA_ARM;
-    event->value = (uint32_t)(ret == EXIT_ARM_TRAP ? event->value : EXIT_CODE_ARM_NO_TRAP | ret);
-}
-
-static void refine_vmgexit(struct trace_event *event, uint64_t nothing)
-{
-    (void)nothing;
-    event->flag = ISA_AMD;
-    event->value &= UINT32_MAX;
-}
-
-static void refine_hvc(struct trace_event *event, uint64_t nothing)
-{
-    (void)nothing;
-    if (!arm_call_suspends(event->value))
-        event->kind = TRACE_OTHER;
-    event->flag = ISA_ARM;
-    event->value = EXIT_CODE_ARM_SUSPEND;
-}
-
-static void refine_mmio(struct trace_event *event, uint64_t type)
-{
-    enum { UNSATISFIED_READ, READ, WRITE };
-    event->flag = type == WRITE;
-    if (type == UNSATISFIED_READ)
-        event->kind = TRACE_MMIO_UNSATISFIED;
-}
-
-static void refine_fast_mmio(struct trace_event *event, uint64_t nothing)
-{
-    (void)nothing;
-    event->flag = true;
-}
-
-static void refine_direction(struct trace_event *event, uint64_t write)
-{
-    event->flag = write != 0;
-}
-
-static void refine_userspace(struct trace_event *event, uint64_t result)
-{
-    event->flag = (int32_t)result < 0;
-    if (event->flag)
-        event->value = -(uint32_t)result;
-}
-
-/* The bit above these marks a preemption, and has moved between kernels. */
-static void refine_switch(struct trace_event *event, uint64_t state)
-{
-    event->flag = state & UINT8_MAX;
-}
-
-static void refine_placement(struct trace_event *event, uint64_t cpu)
-{
-    event->target_cpu = cpu;
-}
-
 /* The first row whose fields a tracepoint has is its meaning. MMIO also decides an exit's class. */
 static const struct meaning meanings[] = {
-    {"kvm", "kvm_entry", PROBES_EXITS, TRACE_ENTRY, NULL, NULL, NULL},
-    {"kvm", "kvm_exit", PROBES_EXITS, TRACE_EXIT, "exit_reason", "isa", refine_x86_exit},
-    {"kvm", "kvm_exit", PROBES_EXITS, TRACE_EXIT, "esr_ec", "ret", refine_arm_exit},
+    {"kvm", "kvm_entry", PROBES_EXITS, TRACE_ENTRY, NULL, NULL, REFINE_NOTHING},
+    {"kvm", "kvm_exit", PROBES_EXITS, TRACE_EXIT, "exit_reason", "isa", REFINE_X86_EXIT},
+    {"kvm", "kvm_exit", PROBES_EXITS, TRACE_EXIT, "esr_ec", "ret", REFINE_ARM_EXIT},
     {"kvm", "kvm_vmgexit_enter", PROBES_EXITS, TRACE_EXIT_CAUSE, "exit_reason", NULL,
-     refine_vmgexit},
-    {"kvm", "kvm_hvc_arm64", PROBES_EXITS, TRACE_EXIT_CAUSE, "r0", NULL, refine_hvc},
-    {"kvm", "kvm_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", "type", refine_mmio},
-    {"kvm", "kvm_fast_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", NULL, refine_fast_mmio},
-    {"kvm", "kvm_pio", PROBES_IO, TRACE_IOPORT, "port", "rw", refine_direction},
-    {"kvm", "kvm_msr", PROBES_IO, TRACE_MSR, "ecx", "write", refine_direction},
+     REFINE_VMGEXIT},
+    {"kvm", "kvm_hvc_arm64", PROBES_EXITS, TRACE_EXIT_CAUSE, "r0", NULL, REFINE_HVC},
+    {"kvm", "kvm_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", "type", REFINE_MMIO},
+    {"kvm", "kvm_fast_mmio", PROBES_EXITS, TRACE_MMIO, "gpa", NULL, REFINE_FAST_MMIO},
+    {"kvm", "kvm_pio", PROBES_IO, TRACE_IOPORT, "port", "rw", REFINE_DIRECTION},
+    {"kvm", "kvm_msr", PROBES_IO, TRACE_MSR, "ecx", "write", REFINE_DIRECTION},
     {"kvm", "kvm_userspace_exit", PROBES_IO | PROBES_SCHED, TRACE_USERSPACE, "reason", "errno",
-     refine_userspace},
+     REFINE_USERSPACE},
     {"sched", "sched_switch", PROBES_SWITCHES | PROBES_SLEEPS, TRACE_SWITCH, "next_pid",
-     "prev_state", refine_switch},
-    {"sched", "sched_waking", 0, TRACE_WAKING, "pid", "target_cpu", refine_placement},
+     "prev_state", REFINE_SWITCH},
+    {"sched", "sched_waking", 0, TRACE_WAKING, "pid", "target_cpu", REFINE_PLACEMENT},
     {"sched", "sched_wakeup", PROBES_SCHED | PROBES_SLEEPS, TRACE_WAKEUP, "pid", "target_cpu",
-     refine_placement},
+     REFINE_PLACEMENT},
     {"sched", "sched_migrate_task", PROBES_SCHED, TRACE_MIGRATION, "pid", "dest_cpu",
-     refine_placement},
-    {"irq", "irq_handler_entry", PROBES_HOSTWORK, TRACE_IRQ_BEGINS, "irq", "name", NULL},
-    {"irq", "irq_handler_exit", PROBES_HOSTWORK, TRACE_IRQ_ENDS, "irq", NULL, NULL},
-    {"irq", "softirq_raise", PROBES_HOSTWORK, TRACE_SOFTIRQ_RAISED, "vec", NULL, NULL},
-    {"irq", "softirq_entry", PROBES_HOSTWORK, TRACE_SOFTIRQ_BEGINS, "vec", NULL, NULL},
-    {"irq", "softirq_exit", PROBES_HOSTWORK, TRACE_SOFTIRQ_ENDS, "vec", NULL, NULL},
+     REFINE_PLACEMENT},
+    {"irq", "irq_handler_entry", PROBES_HOSTWORK, TRACE_IRQ_BEGINS, "irq", "name", REFINE_NOTHING},
+    {"irq", "irq_handler_exit", PROBES_HOSTWORK, TRACE_IRQ_ENDS, "irq", NULL, REFINE_NOTHING},
+    {"irq", "softirq_raise", PROBES_HOSTWORK, TRACE_SOFTIRQ_RAISED, "vec", NULL, REFINE_NOTHING},
+    {"irq", "softirq_entry", PROBES_HOSTWORK, TRACE_SOFTIRQ_BEGINS, "vec", NULL, REFINE_NOTHING},
+    {"irq", "softirq_exit", PROBES_HOSTWORK, TRACE_SOFTIRQ_ENDS, "vec", NULL, REFINE_NOTHING},
     {"workqueue", "workqueue_activate_work", PROBES_HOSTWORK, TRACE_WORK_ACTIVATED, "work", NULL,
-     NULL},
+     REFINE_NOTHING},
     {"workqueue", "workqueue_execute_start", PROBES_HOSTWORK, TRACE_WORK_BEGINS, "work", "function",
-     NULL},
-    {"workqueue", "workqueue_execute_end", PROBES_HOSTWORK, TRACE_WORK_ENDS, "work", NULL, NULL},
-    {"kvm", NULL, 0, TRACE_OTHER, NULL, NULL, NULL},
+     REFINE_NOTHING},
+    {"workqueue", "workqueue_execute_end", PROBES_HOSTWORK, TRACE_WORK_ENDS, "work", NULL,
+     REFINE_NOTHING},
+    {"kvm", NULL, 0, TRACE_OTHER, NULL, NULL, REFINE_NOTHING},
 };
 
 struct decoder *decoder_new(const struct formats *formats)
@@ -186,6 +122,7 @@ static bool find_field(const struct decoder *decoder, struct tracepoint *tracepo
     size_t word_end = MAX(field_end, sizeof(uint64_t));
     out->word_place = word_end - sizeof(uint64_t);
     out->shift = 8 * (decoder->big_endian ? word_end - field_end : field.offset - out->word_place);
+    out->place = field.offset;
     out->mask = UINT64_MAX >> (64 - 8 * field.size);
     tracepoint->layout.fields_end = MAX(tracepoint->layout.fields_end, word_end);
     return true;
@@ -208,13 +145,15 @@ static bool bind_fields(const struct decoder *decoder, struct tracepoint *tracep
         (meaning->name && strcmp(meaning->name, tracepoint->format->name) != 0))
         return false;
     struct record_layout *layout = &tracepoint->layout;
-    *layout = (struct record_layout){
-        .refine = meaning->refine, .tracepoint = decoder_count(decoder), .kind = meaning->kind};
+    *layout = (struct record_layout){.refinement = meaning->refinement,
+                                     .tracepoint = decoder_count(decoder),
+                                     .kind = meaning->kind};
     if (meaning->kind == TRACE_IRQ_BEGINS || meaning->kind == TRACE_WORK_BEGINS)
         layout->interned_keys = decoder->interned_keys;
     /* Elsewhere a vcpu_id may be that of another vCPU, such as the target of an interrupt. */
     if (meaning->kind == TRACE_ENTRY || meaning->kind == TRACE_EXIT)
         find_field(decoder, tracepoint, "vcpu_id", &layout->vcpu);
+    layout->absent_vcpu = layout->vcpu.mask ? 0 : NONE;
     if (meaning->kind == TRACE_EXIT &&
         (find_field(decoder, tracepoint, "guest_rip", &layout->address) ||
          find_field(decoder, tracepoint, "vcpu_pc", &layout->address)))

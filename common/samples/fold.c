@@ -252,7 +252,14 @@ void fold_events(struct fold *fold, struct trace_events *events, uint64_t end_ns
 {
     const struct trace_event *next = events->next;
     bool has_addresses = decoder_keeps_addresses(fold->decoder);
-    for (; next < events->end && next->time_ns < end_ns; next++) {
+    bool only_spans =
+        !has_addresses && !keeps_ledgers(fold) &&
+        (!(fold->sink.probes & PROBES_TRACEPOINTS) || fold->sink.left_out & 1U << EVENT_TRACEPOINT);
+    const struct trace_event *end = events->end;
+    if (end > next && UNLIKELY(end[-1].time_ns >= end_ns))
+        for (end = next; end->time_ns < end_ns;)
+            end++;
+    for (; next < end; next++) {
         const struct trace_event *event = next;
         struct trace_event late;
         fold->now_ns = MAX(fold->now_ns, event->time_ns);
@@ -261,12 +268,18 @@ void fold_events(struct fold *fold, struct trace_events *events, uint64_t end_ns
             late.time_ns = fold->now_ns;
             event = &late;
         }
-        if (UNLIKELY(has_addresses) && event->kind == TRACE_EXIT)
+        if (UNLIKELY(has_addresses) && event->kind == TRACE_EXIT) {
             fold_exit_with_address(fold, event);
-        else if (trace_event_is_kvm(event))
-            fold_kvm(fold, event);
-        else
+        } else if (!trace_event_is_kvm(event)) {
             fold_other(fold, event);
+        } else {
+            struct thread *thread = fold_kvm(fold, event);
+            if (only_spans && event == next && thread && thread->is_vcpu &&
+                event->kind != TRACE_OTHER) {
+                next = spans_follow_alike(thread, next, end, &fold->sink);
+                fold->now_ns = next->time_ns;
+            }
+        }
     }
     events->next = next;
 }

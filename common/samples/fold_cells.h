@@ -52,7 +52,7 @@ struct cells {
 struct measure *cells_look_up(struct cells *cells, struct cell_key key, uint32_t *number);
 
 /* The same, mostly without a call. The key was just written field by field, and reading it as whole
- * words, as memcmp() does, would stall the CPU. */
+ * words would stall the CPU. memcmp() does that, and so does the compiler for a row of `!=`. */
 static inline struct measure *cells_measure(struct cells *cells, const struct cell_key *key)
 {
     uint64_t mixed =
@@ -62,9 +62,9 @@ static inline struct measure *cells_measure(struct cells *cells, const struct ce
         return cells_look_up(cells, *key, guess);
     struct cell *cell = &cells->all[*guess];
     if (UNLIKELY(cell->key.thread != key->thread || cell->key.value != key->value ||
-                 cell->key.vcpu != key->vcpu || cell->key.event != key->event ||
-                 cell->key.flag != key->flag || cell->key.saw_mmio != key->saw_mmio ||
-                 cell->key.overflowed))
+                 (cell->key.vcpu ^ key->vcpu) | (cell->key.event ^ key->event) |
+                     (cell->key.flag ^ key->flag) | (cell->key.saw_mmio ^ key->saw_mmio) |
+                     cell->key.overflowed))
         return cells_look_up(cells, *key, guess);
     return &cell->measure;
 }

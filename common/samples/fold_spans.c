@@ -220,3 +220,67 @@ void spans_follow(struct thread *thread, const struct trace_event *event,
         begin_access(thread, event->flag ? SPAN_MMIO_WRITE : SPAN_MMIO_READ, EVENT_MMIO, event,
                      sink);
 }
+
+/* Most lengths lie between the extremes so far, whose buckets are there already. */
+static inline void add_whole_exit(struct measure *measure, uint64_t length_ns)
+{
+    measure->count++;
+    measure->time_ns += length_ns;
+    measure->cpu_ns += length_ns;
+    if (UNLIKELY(length_ns <= measure->min_ns || length_ns >= measure->max_ns)) {
+        measure_complete(measure, length_ns);
+        return;
+    }
+    measure->completed++;
+    measure->completed_ns += length_ns;
+    measure->histogram.counts[histogram_bucket(length_ns) - measure->histogram.first]++;
+}
+
+/* Bit N: `enum trace_kind` N begins no span. */
+static uint32_t spanless_kinds(const struct span_sink *sink)
+{
+    uint32_t left_out = sink->probes & PROBES_IO ? sink->left_out : UINT32_MAX;
+    return 1U << TRACE_MMIO_UNSATISFIED | (left_out >> EVENT_MMIO & 1) << TRACE_MMIO |
+           (left_out >> EVENT_IOPORT & 1) << TRACE_IOPORT |
+           (left_out >> EVENT_MSR & 1) << TRACE_MSR |
+           (left_out >> EVENT_USERSPACE & 1) << TRACE_USERSPACE;
+}
+
+static inline bool is_alike(const struct trace_event *event, const struct trace_event *other,
+                            uint32_t vcpu)
+{
+    return event->pid == other->pid && event->tid == other->tid && event->cpu == other->cpu &&
+           (event->vcpu == vcpu || event->vcpu == NONE);
+}
+
+/* An exit whose entry is at hand, with no span in between, goes straight into its cell. */
+const struct trace_event *spans_follow_alike(struct thread *thread, const struct trace_event *last,
+                                             const struct trace_event *end,
+                                             const struct span_sink *sink)
+{
+    const struct trace_event like = *last;
+    const uint32_t vcpu = thread->vcpu;
+    const uint32_t spanless = spanless_kinds(sink);
+    const bool may_skip = sink->probes & PROBES_TIMING && !sink->observer.see;
+    for (const struct trace_event *event;
+         (event = last + 1) < end && event->kind < TRACE_OTHER && is_alike(event, &like, vcpu);) {
+        last = event;
+        if (event->kind == TRACE_EXIT && may_skip && !thread->spans.open) {
+            uint32_t seen = 0;
+            while (++last < end && spanless >> last->kind & 1 && is_alike(last, &like, vcpu))
+                seen |= 1U << last->kind;
+            if (last < end && last->kind == TRACE_ENTRY && is_alike(last, &like, vcpu)) {
+                struct cell_key key = {
+                    thread,      event->value,
+                    vcpu,        EVENT_VMEXIT,
+                    event->flag, seen & (1U << TRACE_MMIO | 1U << TRACE_MMIO_UNSATISFIED),
+                    false};
+                add_whole_exit(cells_measure(sink->cells, &key), last->time_ns - event->time_ns);
+                continue;
+            }
+            last = event;
+        }
+        spans_follow(thread, event, sink);
+    }
+    return last;
+}

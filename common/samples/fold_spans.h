@@ -52,6 +52,11 @@ struct span_sink {
 /* Takes any kvm tracepoint that the thread fired. */
 void spans_follow(struct thread *thread, const struct trace_event *event,
                   const struct span_sink *sink);
+/* Goes on from the event that it took last, while the next ones are of the same vCPU and CPU.
+ * Returns the last that it took. */
+const struct trace_event *spans_follow_alike(struct thread *thread, const struct trace_event *last,
+                                             const struct trace_event *end,
+                                             const struct span_sink *sink);
 /* Whether the guest can have been entered again without a tracepoint. */
 bool spans_may_have_ended(const struct spans *spans);
 void spans_switch_out(struct spans *spans, uint64_t time_ns);

@@ -50,9 +50,11 @@ static bool matches_any(const char *patterns, const char *name)
     while (*patterns) {
         char pattern[32];
         int length = (int)strcspn(patterns, "|");
-        snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
-        if (fnmatch(pattern, name, 0) == 0)
-            return true;
+        if (*patterns == *name || *patterns == '*' || *patterns == '[') {
+            snprintf(pattern, sizeof pattern, "%.*s", length, patterns);
+            if (fnmatch(pattern, name, 0) == 0)
+                return true;
+        }
         patterns += length + (patterns[length] == '|');
     }
     return false;

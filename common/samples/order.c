@@ -10,6 +10,7 @@ enum { RUN_EVENTS = 2048, REFILL_EVENTS = 256, RUN_OVERHEAD_BYTES = 96 };
 
 /* Ascending events. A spilled run has more of them in the file. */
 struct run {
+    uint64_t next_ns; /* of its next event, while it is in its place in the heap */
     uint64_t serial;
     size_t next;
     size_t count;
@@ -61,14 +62,14 @@ static uint64_t next_time_ns(const struct run *run)
 
 static bool precedes(const struct run *left, const struct run *right)
 {
-    uint64_t left_ns = next_time_ns(left);
-    uint64_t right_ns = next_time_ns(right);
-    return left_ns != right_ns ? left_ns < right_ns : left->serial < right->serial;
+    return left->next_ns != right->next_ns ? left->next_ns < right->next_ns
+                                           : left->serial < right->serial;
 }
 
 static void heap_add(struct order *order, struct run *run)
 {
     size_t place = arrlenu(order->heap);
+    run->next_ns = next_time_ns(run);
     arrput(order->heap, run);
     for (; place && precedes(run, order->heap[(place - 1) / 2]); place = (place - 1) / 2)
         order->heap[place] = order->heap[(place - 1) / 2];
@@ -80,6 +81,7 @@ static void heap_sink_first(struct order *order)
     struct run **heap = order->heap;
     size_t count = arrlenu(heap);
     struct run *run = heap[0];
+    run->next_ns = next_time_ns(run);
     size_t place = 0;
     for (size_t child = 1; child < count; child = 2 * place + 1) {
         child += child + 1 < count && precedes(heap[child + 1], heap[child]);
@@ -158,11 +160,15 @@ static struct trace_events take_first(struct order *order, uint64_t end_ns)
     struct run *run = order->heap[0];
     for (size_t child = 1; child < MIN(arrlenu(order->heap), 3); child++) {
         const struct run *other = order->heap[child];
-        end_ns = MIN(end_ns, next_time_ns(other) + (run->serial < other->serial));
+        end_ns = MIN(end_ns, other->next_ns + (run->serial < other->serial));
     }
     struct trace_events events = {run->events + run->next, run->events + run->next};
-    while (events.end < run->events + run->count && events.end->time_ns < end_ns)
-        events.end++;
+    const struct trace_event *last = run->events + run->count - 1;
+    if (last->time_ns < end_ns)
+        events.end = last + 1;
+    else
+        while (events.end->time_ns < end_ns)
+            events.end++;
     run->next = events.end - run->events;
     order->first_was_taken = true;
     return events;

@@ -8,6 +8,7 @@
 #include "common/samples/cursor.h"
 
 enum { LIMIT_SOURCES = 8192, LIMIT_IDS = 1 << 20, WORD = sizeof(uint64_t), PLAN_BITS = 8 };
+enum { ALIKE_BYTES = 256 }; /* read_alike() takes no larger sample */
 
 struct perf_id {
     uint64_t id;
@@ -17,6 +18,9 @@ struct perf_id {
 /* How to read the samples that have one id. */
 struct sample_plan {
     uint64_t id;
+    /* Of the last one that was found sound, if read_alike() may take those that match it. */
+    uint64_t header;
+    uint32_t raw_size;
     struct record_layout layout;
     uint32_t sample_type;
     uint32_t read_format;
@@ -222,20 +226,27 @@ __attribute__((cold)) static bool fail_for_sample(struct error *error)
     return FAIL(error, "a sample does not fit the format of its tracepoint");
 }
 
-/* Inlined, it costs a loop no call, and no test of a byte order that is constant. */
-__attribute__((always_inline)) static inline bool read_sample(struct perf_records *records,
-                                                              struct bytes body, size_t id_place,
-                                                              bool big_endian, struct error *error)
+static inline struct sample_plan *plan_of(struct sample_plan *plans, uint64_t id)
 {
-    uint64_t id =
-        UNLIKELY(body.size < id_place + WORD) ? 0 : load_u64(body.data + id_place, big_endian);
-    struct sample_plan *plan = &records->plans[id * GOLDEN_RATIO >> (64 - PLAN_BITS)];
-    if (UNLIKELY(plan->id != id || !plan->is_of_use)) {
-        if ((plan->id != id || !plan->is_made) && !make_plan(records, id, plan, error))
-            return false;
-        if (!plan->is_of_use)
-            return true;
-    }
+    return &plans[id * GOLDEN_RATIO >> (64 - PLAN_BITS)];
+}
+
+/* A sample's header as a little-endian word, with all the bits of its `misc` set. */
+static inline uint64_t header_word(uint64_t size)
+{
+    return size << 48 | (uint64_t)UINT16_MAX << 32 | PERF_RECORD_SAMPLE;
+}
+
+static bool read_sample(struct perf_records *records, struct bytes body, struct error *error)
+{
+    bool big_endian = records->big_endian;
+    size_t id_place = sample_id_place(records);
+    uint64_t id = body.size < id_place + WORD ? 0 : load_u64(body.data + id_place, big_endian);
+    struct sample_plan *plan = plan_of(records->plans, id);
+    if ((plan->id != id || !plan->is_made) && !make_plan(records, id, plan, error))
+        return false;
+    if (!plan->is_of_use)
+        return true;
 
     size_t raw_place = plan->rest_place;
     if (UNLIKELY(plan->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN))) {
@@ -272,32 +283,85 @@ __attribute__((always_inline)) static inline bool read_sample(struct perf_record
     if (!order_check_time(&records->latest_ns, time_ns, error))
         return false;
     order_keep(order);
+    if (record_layout_is_plain(&plan->layout) && body.size < ALIKE_BYTES - 2 * WORD &&
+        (plan->sample_type & (PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_CPU)) ==
+            PERF_SAMPLE_CPU) {
+        plan->header = header_word(PERF_RECORD_HEADER_BYTES + body.size);
+        plan->raw_size = raw.size;
+    }
     return true;
+}
+
+/* Zero unless a whole little-endian sample comes next. */
+static size_t sample_size(const uint8_t *data, const uint8_t *end)
+{
+    uint64_t header = end - data < PERF_RECORD_HEADER_BYTES ? 0 : load_u64(data, false);
+    ptrdiff_t size = (ptrdiff_t)(header >> 48);
+    return (uint32_t)header == PERF_RECORD_SAMPLE && size >= PERF_RECORD_HEADER_BYTES &&
+                   size <= end - data
+               ? size
+               : 0;
+}
+
+/* Most samples carry on the run of the one that was just read: they are of the same CPU, a little
+ * later, and have the sizes of the last of their kind. This takes those, from `data` until one
+ * begins at `last`, and returns where it stopped. */
+__attribute__((noinline)) static const uint8_t *read_alike(struct perf_records *records,
+                                                           const uint8_t *data, const uint8_t *last)
+{
+    struct order *order = records->order;
+    struct sample_plan *plans = records->plans;
+    struct trace_event *restrict event = order->next;
+    size_t id_place = sample_id_place(records);
+    uint64_t id_mask = id_place == UINT16_MAX ? 0 : UINT64_MAX;
+    id_place &= id_mask;
+    for (const struct trace_event *end = order->end; event < end && data < last; event++) {
+        uint64_t header = load_u64(data, false);
+        const uint8_t *body = data + PERF_RECORD_HEADER_BYTES;
+        uint64_t id = load_u64(body + id_place, false) & id_mask;
+        const struct sample_plan *plan = plan_of(plans, id);
+        if (UNLIKELY(plan->id != id || plan->header != (header | (uint64_t)UINT16_MAX << 32)))
+            break;
+        const uint8_t *task = body + plan->task_place;
+        const uint8_t *rest = body + plan->rest_place;
+        event->time_ns = load_u64(task + WORD, false);
+        event->pid = load_u32(task, false);
+        event->tid = load_u32(task + sizeof(uint32_t), false);
+        event->cpu = load_u32(body + plan->cpu_place, false);
+        if (UNLIKELY(load_u32(rest, false) != plan->raw_size || !event->pid ||
+                     event->time_ns - event[-1].time_ns > INT32_MAX || event->cpu != event[-1].cpu))
+            break;
+        record_read_fields(&plan->layout, (struct bytes){rest + sizeof(uint32_t), plan->raw_size},
+                           RECORD_ROOMY, event);
+        data += header >> 48;
+    }
+    order->next = --event;
+    note_cpu(records, event->cpu, event->time_ns);
+    records->latest_ns = MAX(records->latest_ns, event->time_ns);
+    order_keep(order);
+    return data;
 }
 
 bool perf_records_read_samples(struct perf_records *records, struct bytes bytes, size_t *size,
                                struct error *error)
 {
     *size = 0;
-    if (records->big_endian != NATIVE_IS_BIG_ENDIAN || !records->plans)
+    if (records->big_endian || !records->plans || !bytes.size)
         return true;
-    size_t id_place = sample_id_place(records);
-    struct bytes rest = bytes;
-    bool read = true;
-    while (rest.size >= PERF_RECORD_HEADER_BYTES) {
-        struct perf_event_header header;
-        memcpy(&header, rest.data, sizeof header);
-        if (header.type != PERF_RECORD_SAMPLE || header.size < sizeof header ||
-            header.size > rest.size)
-            break;
-        struct bytes body = {rest.data + sizeof header, header.size - sizeof header};
-        read = read_sample(records, body, id_place, NATIVE_IS_BIG_ENDIAN, error);
-        if (!read)
-            break;
-        rest = (struct bytes){rest.data + header.size, rest.size - header.size};
+    const uint8_t *end = bytes.data + bytes.size;
+    for (size_t its_size; (its_size = sample_size(bytes.data + *size, end));) {
+        const uint8_t *sample = bytes.data + *size;
+        const struct trace_event *former = records->order->next;
+        struct bytes body = {sample + PERF_RECORD_HEADER_BYTES,
+                             its_size - PERF_RECORD_HEADER_BYTES};
+        if (!read_sample(records, body, error))
+            return false;
+        sample += its_size;
+        if (records->order->next != former && end - sample > ALIKE_BYTES)
+            sample = read_alike(records, sample, end - ALIKE_BYTES);
+        *size = sample - bytes.data;
     }
-    *size = bytes.size - rest.size;
-    return read;
+    return true;
 }
 
 /* Takes the time and the CPU off the end of a record that is not a sample. */
@@ -384,7 +448,6 @@ bool perf_records_read(struct perf_records *records, const struct perf_record *r
     if (!records->plans)
         sort_ids(records);
     if (type == PERF_RECORD_SAMPLE)
-        return read_sample(records, record->body, sample_id_place(records), records->big_endian,
-                           error);
+        return read_sample(records, record->body, error);
     return read_other(records, find_source(records, cursor), record, cursor, error);
 }
