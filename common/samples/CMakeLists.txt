@@ -7,5 +7,5 @@ target_link_libraries(samples PUBLIC model PkgConfig::libtraceevent PRIVATE Thre
 # The files that hold samples or intervals.
 add_library(recording STATIC all_formats.c foreign_file.c input.c perf_events.c perf_file.c
                              perf_file_header.c perf_file_injected.c recording.c stream_format.c
-                             folding.c trace_dat_events.c trace_dat_file.c)
+                             folding.c trace_dat_events.c trace_dat_file.c window.c)
 target_link_libraries(recording PUBLIC stream PRIVATE samples PkgConfig::libtracecmd PkgConfig::libzstd)

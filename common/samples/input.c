@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "common/base/file.h"
+#include "common/samples/window.h"
 
 enum { CHUNK_BYTES = 256 << 10 };
 
@@ -22,8 +24,49 @@ static ssize_t read_unless_stopped(const struct input *input, uint8_t *chunk)
     return read(input->descriptor, chunk, CHUNK_BYTES);
 }
 
+static bool move_window(struct input *input)
+{
+    input->window_place = (input->base + input->offset) & -(uint64_t)getpagesize();
+    return window_move(&input->window, input->descriptor, (off_t)input->window_place);
+}
+
+bool input_move(struct input *input, uint64_t base, uint64_t offset, uint64_t size,
+                struct error *error)
+{
+    array_reset(input->buffer);
+    input->taken = 0;
+    input->base = base;
+    input->offset = offset;
+    input->size = size;
+    if (offset < size && move_window(input))
+        return true;
+    window_close(&input->window);
+    return lseek(input->descriptor, (off_t)(base + offset), SEEK_SET) >= 0 ||
+           FAIL_ERRNO(error, "cannot seek");
+}
+
+/* Reading takes over for the file's end, for what no window holds, and to stop. */
+static bool peek_window(struct input *input, size_t wanted, struct bytes *bytes)
+{
+    uint64_t place = input->base + input->offset;
+    if (wanted > input->size - input->offset || wanted > WINDOW_BYTES / 2)
+        return false;
+    if (place + wanted > input->window_place + WINDOW_BYTES &&
+        ((input->stop && poll(&(struct pollfd){*input->stop, POLLIN, 0}, 1, 0)) ||
+         !move_window(input)))
+        return false;
+    size_t within = place - input->window_place;
+    *bytes = (struct bytes){input->window + within,
+                            MIN(WINDOW_BYTES - within, input->size - input->offset)};
+    return true;
+}
+
 bool input_peek(struct input *input, size_t wanted, struct bytes *bytes, struct error *error)
 {
+    if (input->window && peek_window(input, wanted, bytes))
+        return true;
+    if (input->window && !input_move(input, input->base, input->offset, 0, error))
+        return false;
     while (arrlenu(input->buffer) - input->taken < wanted) {
         if (input->taken)
             arrdeln(input->buffer, 0, input->taken);
@@ -77,4 +120,5 @@ void input_clear(struct input *input)
 {
     close(input->descriptor);
     arrfree(input->buffer);
+    window_close(&input->window);
 }

@@ -130,17 +130,6 @@ static uint64_t read_feature_bits(struct cursor *cursor)
     return bits;
 }
 
-static bool move_to(const struct reader *reader, uint64_t offset, struct error *error)
-{
-    struct input *input = reader->file->input;
-    if (lseek(input->descriptor, reader->base + (off_t)offset, SEEK_SET) < 0)
-        return FAIL_ERRNO(error, "cannot seek");
-    array_reset(input->buffer);
-    input->taken = 0;
-    input->offset = offset;
-    return true;
-}
-
 bool perf_file_read_header(struct perf_file *file, struct error *error)
 {
     struct reader reader = {.file = file};
@@ -172,5 +161,5 @@ bool perf_file_read_header(struct perf_file *file, struct error *error)
     if (!read_sources(&reader, sources, entry_size, error) ||
         !read_features(&reader, features, error))
         return perf_file_damaged(file, error);
-    return move_to(&reader, data.offset, error);
+    return input_move(file->input, reader.base, data.offset, reader.size, error);
 }

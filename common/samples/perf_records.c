@@ -8,6 +8,7 @@
 #include "common/samples/cursor.h"
 
 enum { LIMIT_SOURCES = 8192, LIMIT_IDS = 1 << 20, WORD = sizeof(uint64_t), PLAN_BITS = 8 };
+enum { AHEAD_BYTES = 2048, CACHE_LINE_BYTES = 64 };
 enum { ALIKE_BYTES = 256 }; /* read_alike() takes no larger sample */
 
 struct perf_id {
@@ -316,6 +317,8 @@ __attribute__((noinline)) static const uint8_t *read_alike(struct perf_records *
     uint64_t id_mask = id_place == UINT16_MAX ? 0 : UINT64_MAX;
     id_place &= id_mask;
     for (const struct trace_event *end = order->end; event < end && data < last; event++) {
+        __builtin_prefetch(data + AHEAD_BYTES);
+        __builtin_prefetch(data + AHEAD_BYTES + CACHE_LINE_BYTES);
         uint64_t header = load_u64(data, false);
         const uint8_t *body = data + PERF_RECORD_HEADER_BYTES;
         uint64_t id = load_u64(body + id_place, false) & id_mask;
