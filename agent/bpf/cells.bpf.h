@@ -133,14 +133,18 @@ __noinline __u32 line_claim(__u32 slot_index, __u64 first, __u32 owner)
     return 0;
 }
 
-/* Notes any length in a cell's extremes and histogram. The histogram is written last, and the agent
- * reads it first. So whatever it finds there already has its time and its extremes. */
-__noinline int cell_note(__u32 slot_index, __u64 index, __u64 length_ns)
+/* Notes any length in a cell. The histogram is written last, and the agent reads it first. So
+ * whatever it finds there already has its time and its extremes. */
+__noinline int cell_note(__u32 slot_index, __u64 index, __u64 length_ns, __u64 off_cpu_ns)
 {
     struct slot *slot = slot_at(slot_index);
     if (!slot || index >= SLOT_CELLS)
         return 0;
     struct cell *cell = &slot->cells[index];
+    length_ns = time_since(0, length_ns);
+    __u64 on_cpu_ns = time_since(off_cpu_ns, length_ns);
+    cell->sums.completed_ns += on_cpu_ns;
+    cell->sums.part_ns += length_ns - on_cpu_ns;
     if (cell->epoch == slot->header.epoch)
         extremes_add(&cell->extremes, length_ns);
     else
@@ -166,35 +170,32 @@ __noinline int cell_note(__u32 slot_index, __u64 index, __u64 length_ns)
     return 0;
 }
 
-static __always_inline __u64 quick_step(__u64 length_ns)
-{
-    return (length_ns >> QUICK_SHIFT) - QUICK_FIRST;
-}
-
 /* cell_note() for a common length whose line is at hand. Returns false for any other. */
 static __always_inline bool cell_note_quickly(struct slot *slot, struct cell *cell, __u64 length_ns)
 {
-    __u64 step = quick_step(length_ns);
+    __u64 step = (length_ns >> QUICK_SHIFT) - QUICK_FIRST;
     barrier_var(step);
     if (!LIKELY(step < QUICK_STEPS && cell->epoch == slot->header.epoch))
         return false;
     __u64 offset = settings.quick_buckets[step];
     barrier_var(offset);
-    __u64 link = cell->links[offset / sizeof(struct line)];
+    __u64 link = ((struct cell *)bytes_after(cell, offset / sizeof(struct line)))->links[0];
     barrier_var(link);
     if (!LIKELY(link >= FIRST_LINK))
         return false;
+    cell->sums.completed_ns += length_ns;
     extremes_add(&cell->extremes, length_ns);
     slot_order_stores(slot);
-    char *bucket = (char *)slot + link * sizeof(struct line) + (offset & (sizeof(struct line) - 4));
-    barrier_var(bucket);
+    char *bucket = bytes_after(bytes_after(slot, link * sizeof(struct line)),
+                               offset & (sizeof(struct line) - 4));
     ++*(__u32 *)(bucket + offsetof(struct slot, lines) - FIRST_LINK * sizeof(struct line));
     return true;
 }
 
-/* Counts a span whose time is in the cell's sums already. */
-static __always_inline void cell_complete(struct slot *slot, struct cell *cell, __u64 length_ns)
+/* The length may have come out negative, and then counts as zero. */
+static __always_inline void cell_complete(struct slot *slot, struct cell *cell, __u64 length_ns,
+                                          __u64 off_cpu_ns)
 {
-    if (!LIKELY(cell_note_quickly(slot, cell, length_ns)))
-        cell_note(slot->header.index, cell_index(slot, cell), length_ns);
+    if (!LIKELY(!off_cpu_ns && cell_note_quickly(slot, cell, length_ns)))
+        cell_note(slot->header.index, cell_index(slot, cell), length_ns, off_cpu_ns);
 }

@@ -28,16 +28,8 @@ static __always_inline void span_complete(struct slot *slot, __u32 table, __u64 
         return;
     struct cell *cell = cell_find(slot, table, span->key);
     span->key = 0;
-    __u64 length_ns = time_since(span->since_ns, now_ns);
-    if (table != TABLE_EXIT || LIKELY(!slot->header.off_cpu_ns)) {
-        cell->sums.completed_ns += length_ns;
-    } else {
-        __u64 on_cpu_ns = time_since(slot->header.off_cpu_ns, length_ns);
-        cell->sums.completed_ns += on_cpu_ns;
-        cell->sums.part_ns += length_ns - on_cpu_ns;
-        barrier(); /* or the compiler joins the two ways */
-    }
-    cell_complete(slot, cell, length_ns);
+    cell_complete(slot, cell, now_ns - span->since_ns,
+                  table == TABLE_EXIT ? slot->header.off_cpu_ns : 0);
 }
 
 /* The thread is about to enter a guest, which ends whatever its last exit began. */
@@ -68,7 +60,7 @@ __noinline __u32 vcpu_switch(__u32 vcpu)
     }
     __u32 *current = bpf_map_lookup_elem(&threads, &thread_id);
     if (current)
-        *current = hints[thread_id % HINTS].slot = index;
+        *current = hints[thread_id % HINTS].slot = *task_hint(bpf_get_current_task()) = index;
     return index;
 }
 
@@ -78,11 +70,20 @@ static __always_inline struct slot *likely_slot(void)
     return hinted_slot(&hints[thread_id % HINTS], thread_id);
 }
 
+__noinline __u32 current_find_slot(void)
+{
+    __u32 index = thread_find_slot(bpf_get_current_pid_tgid());
+    if (index != NO_SLOT)
+        *task_hint(bpf_get_current_task()) = index;
+    return index;
+}
+
 /* Whoever fires one of KVM's tracepoints is nearly always a vCPU. */
 static __always_inline struct slot *current_slot(void)
 {
-    struct slot *slot = likely_slot();
-    return LIKELY(slot) ? slot : slot_at(thread_find_slot(bpf_get_current_pid_tgid()));
+    __u64 task = bpf_get_current_task();
+    struct slot *slot = bpf_map_lookup_elem(&slots, task_hint(task));
+    return LIKELY(slot && slot->header.task == task) ? slot : slot_at(current_find_slot());
 }
 
 static __always_inline struct slot *vcpu_slot(struct slot *likely, __u32 vcpu)
@@ -148,6 +149,16 @@ __noinline int exit_prepare(__u32 index)
     return 0;
 }
 
+/* Without a probe on entries, each exit closes the one before. */
+static __always_inline void handle_untimed_exit(struct slot *slot, __u64 code)
+{
+    slot_begin_write(slot, false);
+    if (LIKELY(slot->header.spans[TABLE_EXIT].key))
+        span_count(slot, TABLE_EXIT);
+    span_open(slot, TABLE_EXIT, code, 0, false);
+    slot_end_write(slot);
+}
+
 /* Only an entry leaves the course at STATE_GUEST, so most exits need not read the setting. */
 static __always_inline void handle_exit(struct slot *slot, __u64 code)
 {
@@ -159,12 +170,8 @@ static __always_inline void handle_exit(struct slot *slot, __u64 code)
     } else if (settings.timing) {
         exit_prepare(header->index);
         now_ns = header->since_ns;
-    } else { /* without a probe on entries, each exit closes the one before */
-        slot_begin_write(slot, false);
-        if (LIKELY(header->spans[TABLE_EXIT].key))
-            span_count(slot, TABLE_EXIT);
-        span_open(slot, TABLE_EXIT, code, 0, false);
-        slot_end_write(slot);
+    } else {
+        handle_untimed_exit(slot, code);
         return;
     }
     header->since_ns = now_ns;
@@ -184,20 +191,23 @@ static __always_inline void plain_exit_complete(struct slot *slot)
     struct cell *cell = cell_find(slot, TABLE_EXIT, header->spans[TABLE_EXIT].key);
     header->spans[TABLE_EXIT].key = 0;
     header->course = STATE_GUEST;
-    cell->sums.completed_ns += length_ns;
-    cell_complete(slot, cell, length_ns);
+    cell_complete(slot, cell, length_ns, 0);
 }
 
 static __always_inline void handle_entry(struct slot *slot)
 {
     if (!slot)
         return;
-    if (LIKELY(slot->header.course == STATE_KERNEL)) {
+    __u16 course = slot->header.course;
+    if (LIKELY(course == STATE_KERNEL)) {
         plain_exit_complete(slot);
     } else {
         barrier(); /* or the compiler reads the clock before the test */
         __u64 now_ns = slot_begin_write(slot, true);
-        slot_leave_state(slot, STATE_VMM, now_ns);
+        if (LIKELY(course == (STATE_VMM | EVENTFUL)))
+            ledger_charge(&slot->header, STATE_VMM, now_ns);
+        else
+            slot_leave_state(slot, now_ns);
         spans_complete(slot, now_ns);
         slot->header.off_cpu_ns = 0;
         slot->header.course = STATE_GUEST;
@@ -224,7 +234,8 @@ static __always_inline void access_record(struct slot *slot, __u32 table, __u64 
         access_cut_short(slot, table, now_ns);
     span_open(slot, table, value, extent != FROM_NOW && exit->key ? exit->since_ns : now_ns,
               timing);
-    slot->header.eventful = true;
+    if (table != TABLE_USERSPACE)
+        slot->header.eventful = true;
     /* Its exit may have come before the probes did. */
     if (extent != FROM_NOW && (!exit->key || !timing))
         access_cut_short(slot, table, now_ns);
@@ -239,14 +250,20 @@ static __always_inline void access_note(struct slot *slot, __u32 table, __u64 va
     access_record(slot, table, value, extent, now_ns, timing);
     if (table == TABLE_MSR)
         slot->header.msr_ns = now_ns;
-    if (table == TABLE_USERSPACE && (slot->header.state != STATE_POLL || slot_was_kicked(slot)))
-        slot_enter_state(slot, STATE_VMM, now_ns);
+    if (table == TABLE_USERSPACE) {
+        if (LIKELY(slot->header.state == STATE_KERNEL) || slot->header.state != STATE_POLL ||
+            slot_was_kicked(slot))
+            slot_enter_state(slot, STATE_VMM, now_ns);
+        else
+            slot->header.eventful = true;
+    }
     slot_end_write(slot);
 }
 
 /* A setting costs a load and a test wherever it is read, so each case has its own copy. */
 static __always_inline void handle_access(__u32 table, __u64 value, enum extent extent)
 {
+    barrier_var(value); /* or the compiler keeps its parts, in a register each */
     struct slot *slot = current_slot();
     if (!slot)
         return;

@@ -28,13 +28,15 @@ static __always_inline __u64 kernel_word(const void *address)
 }
 
 /* Its low half. */
-static __always_inline __u32 kernel_half_word(const void *address)
+static __always_inline __u64 kernel_half_word(const void *address)
 {
     if (has_plain_loads())
-        return kernel_word(address);
+        return (__u32)kernel_word(address);
     __u32 halves[2] __attribute__((aligned(8))); /* the helper is quickest with whole words */
     bpf_probe_read_kernel(halves, sizeof halves, address);
-    return halves[0];
+    __u64 half = halves[0];
+    barrier_var(half); /* or the compiler widens it once more */
+    return half;
 }
 
 static __always_inline __u32 arm_code(__u32 exception, __u32 trap_class)
@@ -75,7 +77,7 @@ static __always_inline bool has_own_amd_code(const struct kvm_vcpu *vcpu)
     return !vcpu->stat.guest_mode;
 }
 
-static __always_inline __u32 x86_code(const struct kvm_vcpu *vcpu, __u64 own_amd_code)
+static __always_inline __u64 x86_code(const struct kvm_vcpu *vcpu, __u64 own_amd_code)
 {
     if (is_intel())
         return intel_code(intel_reason(vcpu));

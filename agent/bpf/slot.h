@@ -114,24 +114,23 @@ static inline __attribute__((always_inline)) __u64 elapsed_ns(__u64 from_ns, __u
     return until_ns >= from_ns ? until_ns - from_ns : 0;
 }
 
+enum { EVENTFUL = 1 << 8 };
+
 /* A plain exit is one that the kernel handles with no access and no change of state. Of the header,
  * it touches only the first cache line, which ends with its span. */
 struct slot_header {
     __u32
         sequence; /* its low byte is 1 while a probe writes the slot, and the rest counts writes */
-    __u32 runner; /* runner_now() of its thread */
+    __u32 runner; /* the low half of `task`, once a raw exit or entry has found the slot */
     __u32 epoch;  /* the agent advances it before each reading */
     union {
         struct {
             __u8 state;    /* enum state */
             __u8 eventful; /* more than an exit has happened since the last entry */
         };
-        __u16 course; /* STATE_KERNEL during a plain exit */
+        __u16 course; /* STATE_KERNEL during a plain exit; see EVENTFUL */
     };
-    /* The kernel's struct for the vCPU, as the last raw exit found it. Its own count of exits tells
-     * it from a later vCPU at the same address. */
-    __u16 seen_exits;
-    __u64 seen_address;
+    __u64 seen_address;  /* the kernel's struct for the vCPU, as the last raw exit found it */
     __u64 seen_amd_code; /* where its exit code is, outside nested guests */
     __u64 since_ns;      /* when `state` began */
     __u64 plain_ns;      /* the time in plain exits, which ledger_ns leaves out */
@@ -161,7 +160,8 @@ struct slot_header {
     __u64 process_start_ns;
     __u64 process_execs;
     char process_name[16];
-    __u64 task; /* its address, which with its start tells whether the thread is still there */
+    __u64
+        task; /* its address, or zero once ended; with its start, it tells if the thread is there */
     __u64 task_start_ns;
     __u8 idles_in_guest;
     __u32 apicv_inhibits; /* bits of `enum apicv_bit`, from the last boundary that could tell */

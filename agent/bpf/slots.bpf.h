@@ -7,7 +7,7 @@
 #include "agent/bpf/kernel_types.h"
 #include "agent/bpf/slot.h"
 
-enum { HINTS = 8192, MAX_SIBLINGS = 64 };
+enum { HINTS = 8192, TASK_HINTS = 16384, MAX_SIBLINGS = 64 };
 #define NO_SLOT 0xffffffffU
 
 #define LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -62,6 +62,11 @@ static struct hint {
     __u32 users;
 } hints[HINTS];
 
+/* The same by the task's address, which is quicker to get than its id. If the kernel skips the end
+ * of a thread, another may soon have its address. So this alone never keeps a vCPU from claiming a
+ * slot, and each claim puts it right. */
+static __u32 task_hints[TASK_HINTS];
+
 /* Exits of vCPUs that found no slot. */
 __u64 homeless_exits;
 /* Exits and ends of threads that were found to have passed without their probe. */
@@ -70,6 +75,18 @@ __u64 skipped_events;
 static __always_inline struct slot *slot_at(__u32 index)
 {
     return bpf_map_lookup_elem(&slots, &index);
+}
+
+/* The compiler would add to a copy of the pointer, which takes one instruction more. */
+static __always_inline void *bytes_after(const volatile void *start, __u64 offset)
+{
+    asm("%0 += %1" : "+r"(offset) : "r"(start));
+    return (void *)offset;
+}
+
+static __always_inline __u32 *task_hint(__u64 task)
+{
+    return (__u32 *)((char *)task_hints + (task >> 4 & (sizeof task_hints - sizeof *task_hints)));
 }
 
 /* Orders the stores on either side of it, as seen from the agent's CPU. */
@@ -123,33 +140,31 @@ static __always_inline __u64 time_since(__u64 from_ns, __u64 now_ns)
     return length_ns;
 }
 
+/* Ends the present state, which the caller knows. */
 static __always_inline void ledger_charge(struct slot_header *header, __u64 state, __u64 now_ns)
 {
     __u64 length_ns = time_since(header->since_ns, now_ns);
+    header->since_ns = now_ns;
     header->ledger_ns[state] += length_ns;
     if (state >= STATE_IDLE)
         header->off_cpu_ns += length_ns;
 }
 
-/* Ends the present state. The one that it is `likely` to be takes the shortest way. */
-static __always_inline void slot_leave_state(struct slot *slot, enum state likely, __u64 now_ns)
+static __always_inline void slot_leave_state(struct slot *slot, __u64 now_ns)
 {
-    if (LIKELY(slot->header.state == likely)) {
-        ledger_charge(&slot->header, likely, now_ns);
-    } else {
-        __u64 previous =
-            *(volatile __u8 *)&slot->header.state; /* or the compiler joins the two ways */
-        if (previous < STATE_COUNT)
-            ledger_charge(&slot->header, previous, now_ns);
-        barrier();
-    }
-    slot->header.since_ns = now_ns;
+    __u64 state = *(volatile __u8 *)&slot->header.state;
+    if (state < STATE_COUNT)
+        ledger_charge(&slot->header, state, now_ns);
+    barrier(); /* or the compiler joins this with the way for a known state */
 }
 
 static __always_inline void slot_enter_state(struct slot *slot, enum state state, __u64 now_ns)
 {
-    slot_leave_state(slot, STATE_KERNEL, now_ns);
-    slot->header.course = state | 1 << 8; /* and it is eventful */
+    if (LIKELY(slot->header.state == STATE_KERNEL))
+        ledger_charge(&slot->header, STATE_KERNEL, now_ns);
+    else
+        slot_leave_state(slot, now_ns);
+    slot->header.course = state | EVENTFUL;
 }
 
 /* Whether KVM_RUN has failed since the last entry, as it does when the VMM signals the thread. */
@@ -256,6 +271,7 @@ __noinline __u32 slot_claim(__u64 task_address, __u32 vcpu, __u32 state, __u32 i
         }
         __sync_fetch_and_add(&hints[thread_id % HINTS].users, 1);
     }
+    *task_hint(task_address) = index;
     if (task_address == bpf_get_current_task())
         announce(task, slot);
     publish(flag, 1);
@@ -306,7 +322,7 @@ __noinline int thread_end(__u32 thread_id)
         index = slot->header.sibling;
         slot_enter_state(slot, STATE_BLOCKED, slot_begin_write(slot, settings.timing));
         slot->header.owner = 0;
-        slot->header.seen_address = 0;
+        slot->header.seen_address = slot->header.task = 0;
         slot->header.ended = true;
         slot_end_write(slot);
         if (index == first)

@@ -40,29 +40,18 @@ int BPF_PROG(raw_entry)
 
 #else
 
-/* Like `hints`, but by the task's address, which is quicker to get than its id. An address is soon
- * used again, so only programs that can also check the vCPU's go by it. */
-enum { RUNNERS = 16384 };
-static __u32 runner_slots[RUNNERS];
-
-static __always_inline __u32 runner_now(void)
-{
-    return bpf_get_current_task() >> 4;
-}
-
-static __always_inline __u32 *runner_slot(__u32 runner)
-{
-    return (__u32 *)((char *)runner_slots + (runner & (sizeof runner_slots - sizeof(__u32))));
-}
-
 /* The slot in which the current thread last counted an exit of this vCPU, if it is at hand. */
 static __always_inline struct slot *seen_slot(const struct kvm_vcpu *vcpu)
 {
-    __u32 runner = runner_now();
-    struct slot *slot = bpf_map_lookup_elem(&slots, runner_slot(runner));
-    return LIKELY(slot && slot->header.runner == runner && slot->header.seen_address == (__u64)vcpu)
-               ? slot
-               : NULL;
+    __u64 task = bpf_get_current_task();
+    __u32 runner = task;
+    struct slot *slot = bpf_map_lookup_elem(&slots, task_hint(task));
+    if (!LIKELY(slot && slot->header.runner == runner && slot->header.seen_address == (__u64)vcpu))
+        return NULL;
+    struct slot *found;
+    asm("%0 = %1" : "=r"(found) : "r"(slot)); /* which can take over the register of `runner` */
+    __builtin_assume(found != NULL);
+    return found;
 }
 
 __noinline __u32 runner_find_slot(__u32 vcpu)
@@ -70,34 +59,31 @@ __noinline __u32 runner_find_slot(__u32 vcpu)
     struct slot *slot = vcpu_slot(likely_slot(), vcpu);
     if (!slot)
         return NO_SLOT;
-    slot->header.runner = runner_now();
-    *runner_slot(slot->header.runner) = slot->header.index;
+    __u64 task = bpf_get_current_task();
+    slot->header.runner = task;
+    *task_hint(task) = slot->header.index;
     return slot->header.index;
 }
 
-/* A thread may end one VM and start another, whose vCPU lands at the same address. */
-static __always_inline struct slot *raw_exit_slot(const struct kvm_vcpu *vcpu)
+/* It is a function of its own so that the usual way has fewer registers to save. */
+static __noinline struct slot *see_vcpu(const struct kvm_vcpu *vcpu)
 {
-    struct slot *slot = seen_slot(vcpu);
-    if (LIKELY(slot)) {
-        __u32 more = (__u16)vcpu->stat.exits - slot->header.seen_exits;
-        if (LIKELY(more <= 1)) {
-            slot->header.seen_exits += more;
-            return slot;
-        }
-    }
-    slot = exit_slot(slot_at(runner_find_slot(vcpu->vcpu_id)));
-    __u16 exits = vcpu->stat.exits;
+    struct slot *slot = exit_slot(slot_at(runner_find_slot(vcpu->vcpu_id)));
     if (!slot)
         return NULL;
-    bool is_known = exits > 1; /* a lower count could match that of a newborn */
-    if (!is_intel()) {
-        is_known &= has_own_amd_code(vcpu);
+    if (!is_intel())
         slot->header.seen_amd_code = (__u64)amd_code_address(vcpu);
-    }
-    slot->header.seen_address = is_known ? (__u64)vcpu : 0;
-    slot->header.seen_exits = exits;
+    slot->header.seen_address = is_intel() || has_own_amd_code(vcpu) ? (__u64)vcpu : 0;
     return slot;
+}
+
+/* A thread may end one VM and start another, whose vCPU lands at the same address. So a vCPU is
+ * looked at anew for its first exits, of which KVM's fast path may hide a few. */
+static __always_inline struct slot *raw_exit_slot(const struct kvm_vcpu *vcpu)
+{
+    enum { FIRST_EXITS = 64 };
+    struct slot *slot = seen_slot(vcpu);
+    return LIKELY(slot && vcpu->stat.exits > FIRST_EXITS) ? slot : see_vcpu(vcpu);
 }
 
 /* Before Linux 5.16 the first argument is a number. The verifier then refuses this program, and
@@ -110,6 +96,17 @@ int BPF_PROG(raw_exit, const struct kvm_vcpu *vcpu)
     struct slot *slot = raw_exit_slot(vcpu);
     if (slot)
         handle_exit(slot, x86_code(vcpu, slot->header.seen_amd_code));
+    return 0;
+}
+
+SEC("tp_btf/kvm_exit")
+int BPF_PROG(untimed_exit, const struct kvm_vcpu *vcpu)
+{
+    if (!vcpu)
+        return 0;
+    struct slot *slot = raw_exit_slot(vcpu);
+    if (slot)
+        handle_untimed_exit(slot, x86_code(vcpu, slot->header.seen_amd_code));
     return 0;
 }
 

@@ -163,9 +163,7 @@ __noinline int wait_complete(__u32 index, __u64 now_ns)
     if (!slot)
         return 0;
     struct cell *cell = cell_find(slot, TABLE_WAIT, KEY_OF(TABLE_WAIT, slot->header.wait_culprit));
-    __u64 length_ns = time_since(slot->header.wait_since_ns, now_ns);
-    cell->sums.completed_ns += length_ns;
-    cell_complete(slot, cell, length_ns);
+    cell_complete(slot, cell, now_ns - slot->header.wait_since_ns, 0);
     slot->header.wait_since_ns = 0;
     return 0;
 }

@@ -213,8 +213,8 @@ uint32_t resources_collect(struct resources *resources, struct guests *guests,
     uint64_t now_ns = clock_monotonic_ns();
     uint64_t boundary_ns = process_round_start(process_clock_ns());
     bool has_new = match_accounts(resources, guests);
-    if (probes & PROBES_THREADS && resources->accounts &&
-        (has_new || now_ns - resources->scan_ns >= SCAN_PERIOD_NS)) {
+    if (probes & PROBES_THREADS &&
+        (has_new || !resources->scan_ns || now_ns - resources->scan_ns >= SCAN_PERIOD_NS)) {
         resources->scan_ns = now_ns;
         find_kernel_threads(resources);
     }

@@ -24,7 +24,8 @@
 // On top come one final out to port 0xf4 per vCPU, a few first memory faults (npf), and a varying
 // number of host interrupts (interrupt) and, with capitals, interrupt windows (vintr).
 // With GUEST_KEEPS_HLT=1, a halt makes no exit.
-// b and F end with a signal or GUEST_LIFETIME_MS. vmm.h lists that and further settings.
+// With GUEST_AGAIN=N and GUEST_ONE_THREAD=1, the thread then ends its VM and runs a new one, N
+// times. b and F end with a signal or GUEST_LIFETIME_MS. vmm.h lists that and further settings.
 #define _GNU_SOURCE
 #include "vmm.h"
 
@@ -238,6 +239,28 @@ static uint32_t halt_ticks(void)
     return (uint32_t)(halt_us * 1000 / TIMER_TICK_NS);
 }
 
+// `arguments` begins with KINDS.
+static void run_machine(struct program *program, char **arguments)
+{
+    struct machine machine = {.reset = reset, .handle_exit = handle_exit, .context = program};
+    machine_open(&machine, arguments + 1);
+    struct kvm_enable_cap keep_hlt = {KVM_CAP_X86_DISABLE_EXITS,
+                                      .args = {KVM_X86_DISABLE_EXITS_HLT}};
+    if (setting("GUEST_KEEPS_HLT"))
+        KVM(machine.vm, KVM_ENABLE_CAP, &keep_hlt);
+    if (program->apic)
+        KVM(machine.vm, KVM_CREATE_IRQCHIP, 0);
+    program->ram = machine_add_memory(&machine, RAM_BYTES);
+    assemble(program->ram, arguments[0]);
+    machine_run(&machine);
+    for (unsigned id = 0; setting("GUEST_AGAIN") && id < machine.vcpu_count; id++) {
+        munmap(machine.vcpus[id].run, KVM(machine.kvm, KVM_GET_VCPU_MMAP_SIZE, 0));
+        close(machine.vcpus[id].fd);
+    }
+    if (setting("GUEST_AGAIN"))
+        close(machine.vm);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 3 || strlen(argv[1]) > MAX_KINDS)
@@ -251,16 +274,7 @@ int main(int argc, char **argv)
     if (program.apic && strpbrk(kinds, "hn"))
         errx(2, "kinds h and n do not go with the in-kernel APIC of H, F, D and I");
 
-    struct machine machine = {.reset = reset, .handle_exit = handle_exit, .context = &program};
-    machine_open(&machine, argv + 2);
-    struct kvm_enable_cap keep_hlt = {KVM_CAP_X86_DISABLE_EXITS,
-                                      .args = {KVM_X86_DISABLE_EXITS_HLT}};
-    if (setting("GUEST_KEEPS_HLT"))
-        KVM(machine.vm, KVM_ENABLE_CAP, &keep_hlt);
-    if (program.apic)
-        KVM(machine.vm, KVM_CREATE_IRQCHIP, 0);
-    program.ram = machine_add_memory(&machine, RAM_BYTES);
-    assemble(program.ram, kinds);
-    machine_run(&machine);
+    for (uint32_t round = 0; round <= setting("GUEST_AGAIN"); round++)
+        run_machine(&program, argv + 1);
     return 0;
 }

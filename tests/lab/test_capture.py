@@ -22,6 +22,7 @@ GUEST_STAGGER=1 GUEST_ANONYMOUS=1 guest cimr 300 3 -name mixed &
 guest th 100 1 -name halting
 wait $!
 GUEST_STAGGER=1 GUEST_ONE_THREAD=1 guest ci 100 3 -name one-thread
+GUEST_AGAIN=5 GUEST_ONE_THREAD=1 guest ci 100 1 -name again
 guest DIH 50 1 -name apic
 guest c 10 1 & unnamed=$!; wait $!; echo $unnamed >unnamed.pid
 perf stat -x, -o perf.csv -e kvm:kvm_exit,kvm:kvm_entry guest c 500 1 -name under-perf
@@ -134,6 +135,11 @@ def test_percentiles_are_known_for_each_vcpu(run):
 def test_vcpus_that_share_a_thread_stay_apart(run):
     found = counts(run["main"], "vcpu,key", "--guest", "one-thread")
     assert only(found, {run.cpuid}) == {(vcpu, run.cpuid): 100 * (vcpu + 1) for vcpu in range(3)}
+
+
+def test_a_thread_that_runs_one_vm_after_another_is_exact(run):
+    found = counts(run["main"], "key", "--guest", "again")
+    assert only(found, {run.cpuid, run.io}) == {run.cpuid: 6 * 100, run.io: 6 * 101}
 
 
 def test_a_guest_without_a_name_gets_its_program_and_pid(run):

@@ -23,6 +23,9 @@ enum condition {
     /* Of the tracepoints that fire with interrupts on. */
     RAW_OTHERS = 1 << 2,
     CLASSIC_OTHERS = 1 << 3,
+    /* On x86, raw exits that are only counted have a shorter program. */
+    ANY_EXIT = 1 << 4,
+    UNTIMED_EXIT = 1 << 5,
 };
 
 enum { CULPRIT_NAMES = 4096 };
@@ -78,7 +81,10 @@ static const struct probe {
     {"hvc", PROBES_EXITS, RAW_OTHERS, "kvm_hvc_arm64", .arguments = {"vcpu_pc", "r0"}},
     {"classic_hvc", PROBES_EXITS, CLASSIC_OTHERS, "kvm_hvc_arm64",
      .fields = {{"r0", FIELD_HVC_FUNCTION}}},
-    {"raw_exit", PROBES_EXITS, RAW_EXITS, .tracepoint = "kvm_exit"},
+    {"raw_exit", PROBES_EXITS, RAW_EXITS | ANY_EXIT, .tracepoint = "kvm_exit"},
+#ifndef __aarch64__
+    {"untimed_exit", PROBES_EXITS, RAW_EXITS | UNTIMED_EXIT, .tracepoint = "kvm_exit"},
+#endif
     {"classic_exit", PROBES_EXITS, CLASSIC_EXITS, "kvm_exit",
      .fields = {{"exit_reason", FIELD_EXIT_REASON}, {"vcpu_id", FIELD_EXIT_VCPU}}},
     {"check_exit", PROBES_EXITS, CLASSIC_EXITS, .tracepoint = "kvm_exit"},
@@ -266,8 +272,11 @@ struct vcpus_bpf *loader_start(const struct capture_context *context, enum attac
         (attachment == ATTACH_RAW && !types_find_module(context->isa, error)) ||
         !programs_ask_preemption(&raw_is_preemptible, error))
         return NULL;
-    unsigned conditions = (attachment == ATTACH_RAW ? RAW_EXITS : CLASSIC_EXITS) |
-                          (raw_is_preemptible ? CLASSIC_OTHERS : RAW_OTHERS);
+    unsigned conditions =
+        (attachment == ATTACH_RAW ? RAW_EXITS : CLASSIC_EXITS) |
+        (raw_is_preemptible ? CLASSIC_OTHERS : RAW_OTHERS) |
+        (context->settings->probes & PROBES_TIMING || context->isa == ISA_ARM ? ANY_EXIT
+                                                                              : UNTIMED_EXIT);
     struct vcpus_bpf *skeleton = vcpus_bpf__open();
     if (!skeleton) {
         error_set_errno(error, "cannot open the BPF programs");
