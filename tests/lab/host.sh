@@ -36,8 +36,10 @@ emulator=
 trap '[[ -z $emulator ]] || kill "$emulator"; rm -rf "$temporary"' EXIT
 rm -f "$work/.status"
 
-# Crypto self-tests and mitigations only slow an emulated CPU down.
-kernel_arguments="loglevel=3 panic=-1 mitigations=off cryptomgr.notests ${HV_APPEND:-}"
+# Crypto self-tests and mitigations only slow an emulated CPU down. On a busy machine the emulated
+# timer can be too late for the kernel's test of it, which then panics.
+kernel_arguments="loglevel=3 panic=-1 mitigations=off cryptomgr.notests no_timer_check"
+kernel_arguments+=" ${HV_APPEND:-}"
 
 # add_program NAME|PATH: for programs of this machine's architecture.
 add_program() {
