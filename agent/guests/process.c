@@ -65,19 +65,20 @@ static bool parse_status(const char *text, struct process_status *status)
 
     status->state = rest[strspn(rest, ") ")];
 
-    uint64_t fields[FIELD_CPU + 1];
+    const char *fields[FIELD_CPU + 1];
     for (int field = FIELD_STATE; field <= FIELD_CPU; field++) {
         rest = strchr(rest + 1, ' ');
         if (!rest)
             return false;
-        fields[field] = strtoull(rest, NULL, 10);
+        fields[field] = rest;
     }
-    status->start_ns = fields[FIELD_START] * tick_ns();
-    status->resident_bytes = fields[FIELD_RESIDENT] * sysconf(_SC_PAGESIZE);
-    status->major_faults = fields[FIELD_MAJOR_FAULTS];
-    status->is_kernel_worker = fields[FIELD_FLAGS] & PF_USER_WORKER;
-    status->is_kernel_thread = fields[FIELD_FLAGS] & PF_KTHREAD;
-    status->cpu = fields[FIELD_CPU];
+    status->start_ns = strtoull(fields[FIELD_START], NULL, 10) * tick_ns();
+    status->resident_bytes = strtoull(fields[FIELD_RESIDENT], NULL, 10) * sysconf(_SC_PAGESIZE);
+    status->major_faults = strtoull(fields[FIELD_MAJOR_FAULTS], NULL, 10);
+    uint64_t flags = strtoull(fields[FIELD_FLAGS], NULL, 10);
+    status->is_kernel_worker = flags & PF_USER_WORKER;
+    status->is_kernel_thread = flags & PF_KTHREAD;
+    status->cpu = strtoul(fields[FIELD_CPU], NULL, 10);
     return true;
 }
 

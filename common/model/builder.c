@@ -1,9 +1,11 @@
 #include "common/model/builder.h"
 
+#include <string.h>
 #include <sys/param.h>
 
 #include "common/base/text.h"
 #include "common/model/message.h"
+#include "common/model/pulse.h"
 #include "common/model/reducer.h"
 
 /* One interval's keys must fit into a frame, and beside the other names of a stream. */
@@ -13,6 +15,10 @@ struct builder {
     struct reducer sums;
     uint32_t hint;
     uint32_t dropped_probes;
+    bool shares_histograms;
+    /* Rows that were not looked up, and their buckets one after the other. */
+    struct row *added;
+    uint64_t *added_buckets;
 
     struct reducer finished; /* what the last interval points to */
     struct columns *columns;
@@ -31,6 +37,8 @@ void builder_free(struct builder *builder)
         return;
     reducer_clear(&builder->sums);
     reducer_clear(&builder->finished);
+    arrfree(builder->added);
+    arrfree(builder->added_buckets);
     columns_free(builder->columns);
     free(builder);
 }
@@ -63,6 +71,18 @@ uint32_t builder_key(struct builder *builder, const char *text)
 struct measure *builder_row(struct builder *builder, struct row_key key)
 {
     return reducer_row(&builder->sums, &key, &builder->hint);
+}
+
+void builder_add_row(struct builder *builder, const struct row_key *key,
+                     const struct measure *measure)
+{
+    struct row *row = arraddnptr(builder->added, 1);
+    row->key = *key;
+    row->measure = *measure;
+    const struct histogram *histogram = &measure->histogram;
+    if (histogram->length)
+        memcpy(arraddnptr(builder->added_buckets, histogram->length), histogram->counts,
+               histogram->length * sizeof *histogram->counts);
 }
 
 void builder_unmeasured(struct builder *builder, uint32_t guest, enum event event,
@@ -109,12 +129,126 @@ static bool fits(const struct row *row, size_t rows_so_far, size_t *bytes_so_far
            *bytes_so_far <= LIMIT_COLUMNS_BYTES - RESERVE_BYTES;
 }
 
+/* A stable counting sort by one field of the keys. Values from `most` on count as one. */
+static void sort_by(const struct row ***rows, size_t count, size_t field, uint32_t most)
+{
+    SCOPED(scoped_free) const struct row **from = *rows;
+    SCOPED(scoped_free) uint32_t *places = memory_zeroed(most + 2, sizeof *places);
+    const struct row **to = memory_resize(NULL, count * sizeof(const struct row *));
+    for (size_t index = 0; index < count; index++)
+        places[MIN(*(const uint32_t *)((const char *)from[index] + field), most) + 1]++;
+    for (uint32_t value = 0; value < most; value++)
+        places[value + 1] += places[value];
+    for (size_t index = 0; index < count; index++)
+        to[places[MIN(*(const uint32_t *)((const char *)from[index] + field), most)]++] =
+            from[index];
+    *rows = to;
+}
+
+/* Lists the rows of both kinds by event, key and guest. */
+static const struct row **list_rows(struct builder *builder, size_t count)
+{
+    const struct row **rows = memory_resize(NULL, count * sizeof(const struct row *));
+    const struct row **next = rows;
+    uint64_t *buckets = builder->added_buckets;
+    array_each(row, builder->added) {
+        row->measure.histogram.counts = buckets;
+        if (row->measure.histogram.length)
+            buckets += row->measure.histogram.length;
+        *next++ = row;
+    }
+    array_each(row, builder->sums.contents.rows)
+        *next++ = row;
+    sort_by(&rows, count, offsetof(struct row, key.guest), arrlenu(builder->sums.guests));
+    sort_by(&rows, count, offsetof(struct row, key.key), arrlenu(builder->sums.keys));
+    sort_by(&rows, count, offsetof(struct row, key.event), UINT8_MAX);
+    return rows;
+}
+
+static int compare_listed(const void *left, const void *right)
+{
+    return memcmp(*(const struct row *const *)left, *(const struct row *const *)right,
+                  sizeof(struct row_key));
+}
+
+/* Puts the first rows that have one event, key and guest in the order of rows_sort(). Returns how
+ * many they are. */
+static size_t order_group(const struct row **rows, size_t count)
+{
+    const struct row_key *first = &rows[0]->key;
+    bool is_ordered = true;
+    size_t size = 1;
+    for (; size < count && rows[size]->key.guest == first->guest &&
+           rows[size]->key.key == first->key && rows[size]->key.event == first->event;
+         size++)
+        is_ordered = is_ordered && compare_listed(&rows[size - 1], &rows[size]) <= 0;
+    if (!is_ordered)
+        qsort(rows, size, sizeof(const struct row *), compare_listed);
+    return size;
+}
+
+/* The rows without a vCPU come last in a group. `spare` is room for them, and owns nothing. */
+static void append_shared(struct row **merged, const struct row **group, size_t size,
+                          struct row **spare)
+{
+    array_reset(*spare);
+    for (size_t index = 0; index < size; index++) {
+        struct row row = *group[index];
+        if (row.key.vcpu != NONE) {
+            struct measure own = measure_only(&row.measure, MEASURE_COUNT | MEASURE_TIMES);
+            rows_append(merged, &row.key, &own);
+            if (!row.measure.histogram.length)
+                continue;
+            row.key.vcpu = NONE;
+            row.measure = measure_only(&row.measure, MEASURE_HISTOGRAM);
+        }
+        arrput(*spare, row);
+    }
+    array_each(row, *spare)
+        if (memcmp(&row->key, &(*spare)->key, sizeof row->key) != 0) {
+            rows_sort(*spare);
+            break;
+        }
+    array_each(row, *spare)
+        rows_append(merged, &row->key, &row->measure);
+}
+
+/* Leaves one row for each key, in the order of rows_sort(). Comparing them all took a tenth of an
+ * agent's time. */
+static void merge_rows(struct builder *builder)
+{
+    struct contents *contents = &builder->sums.contents;
+    size_t guest_count = builder->shares_histograms ? arrlenu(builder->sums.guests) : 0;
+    SCOPED(scoped_free) uint32_t *vcpu_counts = memory_zeroed(guest_count, sizeof(uint32_t));
+    array_each(vcpu, contents->vcpus)
+        if (vcpu->guest < guest_count)
+            vcpu_counts[vcpu->guest]++;
+
+    size_t count = arrlenu(builder->added) + arrlenu(contents->rows);
+    SCOPED(scoped_free) const struct row **rows = list_rows(builder, count);
+    SCOPED(contents_clear) struct contents looked_up = {.rows = contents->rows};
+    SCOPED(scoped_array) struct row *spare = NULL;
+    contents->rows = NULL;
+    if (count)
+        arrsetcap(contents->rows, count + (guest_count ? count / 2 : 0));
+    for (size_t first = 0, size; first < count; first += size) {
+        size = order_group(rows + first, count - first);
+        uint32_t guest = rows[first]->key.guest;
+        if (guest < guest_count && vcpu_counts[guest] > 1)
+            append_shared(&contents->rows, rows + first, size, &spare);
+        else
+            for (size_t index = first; index < first + size; index++)
+                rows_append(&contents->rows, &rows[index]->key, &rows[index]->measure);
+    }
+    arrfree(builder->added);
+    arrfree(builder->added_buckets);
+}
+
 static void arrange_rows(struct builder *builder)
 {
     struct row *rows = builder->sums.contents.rows;
     if (!rows)
         return;
-    rows_sort(rows);
     size_t kept = 0;
     size_t bytes = 0;
     array_each(row, rows) {
@@ -136,11 +270,13 @@ static void arrange_rows(struct builder *builder)
 
 void builder_finish_unpacked(struct builder *builder, struct interval *interval)
 {
+    merge_rows(builder);
     arrange_rows(builder);
     reducer_clear(&builder->finished);
     builder->finished = builder->sums;
     builder->sums = (struct reducer){0};
     builder->dropped_probes = 0;
+    builder->shares_histograms = false;
     reducer_lend_names(&builder->finished, interval);
     interval->contents = &builder->finished.contents;
 }
@@ -160,21 +296,7 @@ void builder_finish(struct builder *builder, struct interval *interval)
 
 void builder_share_histograms(struct builder *builder)
 {
-    struct contents *contents = &builder->sums.contents;
-    SCOPED(scoped_free)
-    uint32_t *vcpu_counts = memory_zeroed(arrlenu(builder->sums.guests), sizeof(uint32_t));
-    array_each(vcpu, contents->vcpus)
-        vcpu_counts[vcpu->guest]++;
-    for (size_t index = arrlenu(contents->rows); index--;) {
-        struct row_key key = contents->rows[index].key;
-        struct histogram own = contents->rows[index].measure.histogram;
-        if (!own.length || key.vcpu == NONE || key.guest == NONE || vcpu_counts[key.guest] < 2)
-            continue;
-        contents->rows[index].measure.histogram = (struct histogram){0};
-        key.vcpu = NONE;
-        histogram_merge(&builder_row(builder, key)->histogram, &own);
-        histogram_clear(&own);
-    }
+    builder->shares_histograms = true;
 }
 
 void builder_add_interval(struct builder *builder, const struct interval *interval,
@@ -195,6 +317,8 @@ void builder_add_interval(struct builder *builder, const struct interval *interv
         gauge.guest = renumber(to.guests, gauge.guest);
         builder_gauge(builder, gauge);
     }
-    array_each(row, contents->rows)
-        measure_merge(builder_row(builder, numbering_apply(&to, row->key)), &row->measure);
+    array_each(row, contents->rows) {
+        struct row_key key = numbering_apply(&to, row->key);
+        builder_add_row(builder, &key, &row->measure);
+    }
 }

@@ -17,6 +17,9 @@ void builder_restate_guest(struct builder *builder, const Wire__Guest *guest);
 /* The row's measure so far, to add to. It is valid until the next call. A row that stays empty is
  * dropped, unless it is a tracepoint's without a guest: that says "watched, and did not fire". */
 struct measure *builder_row(struct builder *builder, struct row_key key);
+/* Adds to a row without looking it up, which is quicker where most keys come once. */
+void builder_add_row(struct builder *builder, const struct row_key *key,
+                     const struct measure *measure);
 /* Says that some of the event cannot be measured for the guest, and for how long none of it was.
  * The reason is NULL where that passes by itself, as in a guest's first interval. */
 void builder_unmeasured(struct builder *builder, uint32_t guest, enum event event,
@@ -31,7 +34,8 @@ void builder_gap(struct builder *builder, Wire__Gap__Kind kind, uint64_t count);
 void builder_add_interval(struct builder *builder, const struct interval *interval,
                           const struct contents *contents);
 
-/* Leaves one histogram a guest in place of one a vCPU, which is how intervals are shipped. */
+/* This interval gets one histogram a guest in place of one a vCPU, which is how they are shipped.
+ */
 void builder_share_histograms(struct builder *builder);
 /* Leaves out of this interval the rows of all events that these probe sets count. */
 void builder_drop(struct builder *builder, uint32_t probes);

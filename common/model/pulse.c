@@ -3,25 +3,21 @@
 #include <string.h>
 
 /* Rows are sorted, so those that become one are side by side. */
-static void add(struct row **rows, struct row_key key, struct measure measure)
+__attribute__((always_inline)) static inline void
+add_part(struct row **pulse, const struct row *rows, const struct row_run *runs,
+         enum measure_part part, enum pulse_level wanted)
 {
-    if (measure_is_empty(&measure))
-        return;
-    if (!arrlen(*rows) || memcmp(&arrlast(*rows).key, &key, sizeof key) != 0)
-        arrput(*rows, (struct row){.key = key});
-    measure_merge(&arrlast(*rows).measure, &measure);
-}
-
-static void add_part(struct row **pulse, const struct row *rows, enum measure_part part,
-                     enum pulse_level wanted)
-{
-    array_each(row, rows) {
-        const struct event_kind *kind = event_kind(row->key.event);
+    array_each(run, runs) {
+        const struct event_kind *kind = event_kind(rows[run->first].key.event);
         if ((part == MEASURE_COUNT ? kind->pulse_counts : kind->pulse_times) != wanted)
             continue;
-        struct row_key key = row->key;
-        key.vcpu = wanted == PULSE_BY_VCPU ? key.vcpu : NONE;
-        add(pulse, key, measure_only(&row->measure, part));
+        for (const struct row *row = rows + run->first; row < rows + run->end; row++) {
+            struct row_key key = row->key;
+            key.vcpu = wanted == PULSE_BY_VCPU ? key.vcpu : NONE;
+            struct measure measure = measure_only(&row->measure, part);
+            if (measure.count || measure.time_ns || measure.completed)
+                rows_append(pulse, &key, &measure);
+        }
     }
 }
 
@@ -29,14 +25,16 @@ static void add_histograms(struct row **pulse, const struct row *rows, size_t gu
 {
     SCOPED(scoped_free) struct measure *guests = memory_zeroed(guest_count + 1, sizeof *guests);
     array_each(row, rows) {
-        if (row->key.event != EVENT_VMEXIT || !row->measure.histogram.length)
+        if (row->key.event != EVENT_VMEXIT)
+            break;
+        if (!row->measure.histogram.length)
             continue;
         struct row_key key = row->key;
         if (key.guest != NONE && key.row_class != CLASS_HALT)
             histogram_merge(&guests[key.guest].histogram, &row->measure.histogram);
         key.guest = key.vcpu = NONE;
         if (key.key != NONE)
-            add(pulse, key, measure_only(&row->measure, MEASURE_HISTOGRAM));
+            rows_append(pulse, &key, &(struct measure){.histogram = row->measure.histogram});
     }
     for (uint32_t guest = 0; guest < guest_count; guest++)
         if (guests[guest].histogram.length)
@@ -47,11 +45,17 @@ static void add_histograms(struct row **pulse, const struct row *rows, size_t gu
 /* Rows with the most figures come first, since zeros at the end of a column take no room. */
 struct row *pulse_rows(const struct row *rows, size_t guest_count)
 {
+    SCOPED(scoped_array) struct row_run *runs = NULL;
+    for (uint32_t first = 0, end = 0, count = arrlenu(rows); first < count; first = end) {
+        while (end < count && rows[end].key.event == rows[first].key.event)
+            end++;
+        arrput(runs, ((struct row_run){first, end}));
+    }
     struct row *pulse = NULL;
-    add_part(&pulse, rows, MEASURE_TIMES, PULSE_BY_GUEST);
-    add_part(&pulse, rows, MEASURE_TIMES, PULSE_BY_VCPU);
-    add_part(&pulse, rows, MEASURE_COUNT, PULSE_BY_VCPU);
-    add_part(&pulse, rows, MEASURE_COUNT, PULSE_BY_GUEST);
+    add_part(&pulse, rows, runs, MEASURE_TIMES, PULSE_BY_GUEST);
+    add_part(&pulse, rows, runs, MEASURE_TIMES, PULSE_BY_VCPU);
+    add_part(&pulse, rows, runs, MEASURE_COUNT, PULSE_BY_VCPU);
+    add_part(&pulse, rows, runs, MEASURE_COUNT, PULSE_BY_GUEST);
     add_histograms(&pulse, rows, guest_count);
     return pulse;
 }

@@ -6,7 +6,26 @@
  * reader takes one kind: by guest, without halts and without a key; or by key, without a guest. */
 #pragma once
 
+#include <string.h>
+
 #include "common/model/columns.h"
+
+/* Adds to the last of the rows if it has this key, and else to a new one. They own their
+ * histograms. */
+static inline void rows_append(struct row **rows, const struct row_key *key,
+                               const struct measure *measure)
+{
+    if (arrlen(*rows) && memcmp(&arrlast(*rows).key, key, sizeof *key) == 0) {
+        measure_merge(&arrlast(*rows).measure, measure);
+        return;
+    }
+    struct row *row = arraddnptr(*rows, 1);
+    row->key = *key;
+    row->measure = *measure;
+    row->measure.histogram = (struct histogram){0};
+    if (measure->histogram.length)
+        histogram_merge(&row->measure.histogram, &measure->histogram);
+}
 
 /* Takes rows in the order of rows_sort(). Returns a growable array that owns its histograms. */
 struct row *pulse_rows(const struct row *rows, size_t guest_count);

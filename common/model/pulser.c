@@ -66,6 +66,10 @@ void pulser_add(struct pulser *pulser, const struct interval *interval)
     pulse.pulse_number = arrlenu(pulser->pulses) + 1;
     pulse.columns = pack_pulse(pulser, interval);
     borrow_names(&pulse, &pulser->sums.sums);
+    const struct interval *last = pulser_is_empty(pulser) ? NULL : &arrlast(pulser->pulses);
+    pulser->cast += !last || last->guest_count != pulse.guest_count ||
+                    memcmp(last->guests, pulse.guests, pulse.guest_count * sizeof(void *)) != 0;
+    pulse.cast = pulser->cast;
     arrput(pulser->pulses, pulse);
     pulser->bytes += pulse.columns.size + NAME_BYTES * (pulse.guest_count + pulse.key_count);
 }

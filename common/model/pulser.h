@@ -14,6 +14,7 @@ struct pulser {
     struct rollup sums;
     struct interval *pulses; /* a growable array, which owns their lists and columns */
     size_t bytes;
+    int64_t cast; /* of the last pulse */
     struct columns *columns;
 };
 

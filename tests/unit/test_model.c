@@ -243,6 +243,40 @@ static void sharing_histograms_keeps_every_total(void **state)
     builder_free(sharer);
 }
 
+static void rows_of_either_kind_merge_into_the_usual_order(void **state)
+{
+    struct fixture *fixture = *state;
+    struct builder *builder = fixture->builder;
+    const uint32_t guests[] = {NONE, add_guest(builder, 7), add_guest(builder, 8)};
+    const uint32_t keys[] = {NONE, builder_key(builder, "a"), builder_key(builder, "b")};
+    const uint32_t vcpus[] = {NONE, 256, 255, 1, 0};
+    enum { KINDS = 2 * 3 * 5 * 3 * 2, ROUNDS = 3 };
+    for (uint32_t step = 0; step < ROUNDS * KINDS; step++) {
+        uint32_t kind = step * 77 % KINDS;
+        struct row_key key = row_key_of(kind % 2 ? EVENT_VMEXIT : EVENT_MSR, guests[kind / 2 % 3],
+                                        vcpus[kind / 6 % 5], keys[kind / 30 % 3]);
+        key.row_class = kind / 90 ? CLASS_HALT : CLASS_OTHER;
+        SCOPED(measure_clear) struct measure measure = {.count = 1};
+        measure_complete(&measure, 1000 << step / KINDS);
+        if (step / KINDS == 1)
+            measure_merge(builder_row(builder, key), &measure);
+        else
+            builder_add_row(builder, &key, &measure);
+    }
+    const struct contents *contents = finish(fixture);
+    assert_int_equal(arrlen(contents->rows), KINDS);
+    SCOPED(scoped_array) struct row *sorted = NULL;
+    array_each(row, contents->rows)
+        arrput(sorted, *row);
+    rows_sort(sorted);
+    array_each(row, contents->rows) {
+        assert_memory_equal(&row->key, &sorted[row - contents->rows].key, sizeof row->key);
+        assert_int_equal(row->measure.count, ROUNDS);
+        assert_int_equal(row->measure.max_ns, 4000);
+        assert_int_equal(histogram_total(&row->measure.histogram), ROUNDS);
+    }
+}
+
 static void what_is_past_the_limits_is_a_gap(void **state)
 {
     struct fixture *fixture = *state;
@@ -383,6 +417,7 @@ int main(void)
         TEST(unsound_columns_are_refused),
         TEST(varints_take_every_encoding_that_protobuf_allows),
         TEST(sharing_histograms_keeps_every_total),
+        TEST(rows_of_either_kind_merge_into_the_usual_order),
         TEST(what_is_past_the_limits_is_a_gap),
         TEST(keys_past_the_limits_become_other),
         TEST(probe_sets_bring_what_they_need),

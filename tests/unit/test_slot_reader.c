@@ -20,6 +20,7 @@ struct rig {
     struct slot slot;
     struct slot_reading reading;
     struct slot_reader reader;
+    struct measure sum;
 };
 
 static int set_up(void **state)
@@ -35,6 +36,7 @@ static int tear_down(void **state)
     struct rig *rig = *state;
     slot_reader_clear(&rig->reader);
     slot_reading_clear(&rig->reading);
+    measure_clear(&rig->sum);
     free(rig);
     return 0;
 }
@@ -51,12 +53,14 @@ static void read_at(struct rig *rig, uint64_t now_ns)
     assert_true(slot_read(&rig->reader, &rig->slot, moment, &rig->reading));
 }
 
-static struct measure measure_of(const struct rig *rig, uint64_t key)
+/* The sum of the key's measures, which is valid until the next call. */
+static struct measure measure_of(struct rig *rig, uint64_t key)
 {
+    measure_clear(&rig->sum);
     array_each(keyed, rig->reading.measures)
         if (keyed->key == key)
-            return keyed->measure;
-    return (struct measure){0};
+            measure_merge(&rig->sum, &keyed->measure);
+    return rig->sum;
 }
 
 static void enter_state(struct rig *rig, enum state state, uint64_t now_ns)

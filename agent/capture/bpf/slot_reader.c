@@ -14,8 +14,9 @@
 /* A probe takes nanoseconds, unless this host is itself a guest and has lost the CPU. */
 enum { QUICK_TRIES = 100, SLOW_TRIES = 2000, SLOW_TRY_US = 500 };
 
-static void copy_words(void *to, const void *from, size_t size)
+static inline void copy_words(void *to, const void *from, size_t size)
 {
+#pragma GCC unroll 64
     for (size_t offset = 0; offset < size; offset += sizeof(uint64_t)) {
         uint64_t word =
             __atomic_load_n((const uint64_t *)((const char *)from + offset), __ATOMIC_RELAXED);
@@ -58,6 +59,7 @@ static void copy_cells(struct slot_reading *reading, const struct slot *slot)
 {
     struct slot *copy = &reading->copy;
     memset(reading->first_lines, SLOT_LINES, sizeof reading->first_lines);
+#pragma GCC unroll 8
     for (size_t line = 0; line < SLOT_LINES; line++) {
         uint16_t owner = __atomic_load_n(&slot->line_owners[line], __ATOMIC_ACQUIRE);
         if (!owner)
@@ -139,26 +141,15 @@ static bool copy_slot(const struct slot_reader *reader, const struct slot *slot,
     }
 }
 
-static struct measure *find_measure(const struct slot_reading *reading, uint64_t key)
+static struct measure *add_measure(struct slot_reading *reading, uint64_t key)
 {
-    array_each(keyed, reading->measures)
-        if (keyed->key == key)
-            return &keyed->measure;
-    return NULL;
-}
-
-static struct measure *measure_of(struct slot_reading *reading, uint64_t key)
-{
-    struct measure *found = find_measure(reading, key);
-    if (found)
-        return found;
     arrput(reading->measures, (struct keyed_measure){.key = key});
     return &arrlast(reading->measures).measure;
 }
 
 /* What a cell's lines have gained. Only the buckets from `low` up to `high` are set. */
 struct gain {
-    uint64_t counts[256];
+    uint64_t *counts;
     uint32_t low;
     uint32_t high;
     uint64_t total;
@@ -182,11 +173,15 @@ static bool subtract_line(struct slot_reader *reader, const struct slot *copy, s
         memset(&gain->counts[gain->low - LINE_BUCKETS], 0, LINE_BUCKETS * sizeof(uint64_t));
     for (; gain->high <= first; gain->high += LINE_BUCKETS)
         memset(&gain->counts[gain->high], 0, LINE_BUCKETS * sizeof(uint64_t));
+    uint64_t *counts = gain->counts + first;
+    uint64_t total = 0;
+#pragma GCC unroll 8
     for (uint32_t index = 0; index < LINE_BUCKETS; index++) {
         uint32_t more = now->buckets[index] - before->buckets[index];
-        gain->counts[first + index] += more;
-        gain->total += more;
+        counts[index] += more;
+        total += more;
     }
+    gain->total += total;
     *before = *now;
     return true;
 }
@@ -215,7 +210,6 @@ static void subtract_lines(struct slot_reader *reader, struct slot *slot,
                            const struct slot_reading *reading, size_t index, struct gain *gain)
 {
     const struct slot *copy = &reading->copy;
-    gain->total = gain->low = gain->high = 0;
     for (size_t line = reading->first_lines[index]; line < SLOT_LINES;
          line = reading->next_lines[line]) {
         bool changed = subtract_line(reader, copy, line, gain);
@@ -226,7 +220,7 @@ static void subtract_lines(struct slot_reader *reader, struct slot *slot,
     }
 }
 
-static void add_histogram(struct measure *measure, struct gain *gain)
+static struct histogram histogram_of(const struct gain *gain)
 {
     uint32_t low = gain->low;
     uint32_t high = gain->high;
@@ -234,9 +228,8 @@ static void add_histogram(struct measure *measure, struct gain *gain)
         low++;
     while (low < high && !gain->counts[high - 1])
         high--;
-    if (low < high)
-        histogram_merge(&measure->histogram,
-                        &(struct histogram){gain->counts + low, low, high - low});
+    return low < high ? (struct histogram){gain->counts + low, low, high - low}
+                      : (struct histogram){0};
 }
 
 static void add_sums(struct measure *measure, enum table table, const struct sums *now,
@@ -268,12 +261,12 @@ static bool subtract_cell(struct slot_reader *reader, struct slot_reading *readi
     if (!gain->total && memcmp(&now, before, sizeof now) == 0)
         return false;
 
-    struct measure *measure = measure_of(reading, cell->key & ~KEY_RETIRED);
+    struct measure *measure = add_measure(reading, cell->key & ~KEY_RETIRED);
     uint64_t completed = gain->total + (uint32_t)(now.unbucketed - before->unbucketed);
     measure->completed += completed;
     measure->count += completed + (uint32_t)(now.untimed - before->untimed);
     add_sums(measure, KEY_TABLE(cell->key), &now.sums, &before->sums);
-    add_histogram(measure, gain);
+    measure->histogram = histogram_of(gain);
     if (completed)
         add_extremes(measure, cell->extremes);
     /* A span has closed since this reading began the new epoch. */
@@ -299,10 +292,10 @@ static void recycle_cell(struct slot_reader *reader, struct slot *slot, size_t i
 static void subtract_cells(struct slot_reader *reader, struct slot *slot,
                            struct slot_reading *reading)
 {
-    struct gain gain;
     for (size_t place = 0; place < reading->used_count; place++) {
         size_t index = reading->used[place];
         uint64_t key = reading->copy.cells[index].key;
+        struct gain gain = {.counts = reading->buckets[place]};
         subtract_lines(reader, slot, reading, index, &gain);
         bool changed = subtract_cell(reader, reading, index, &gain);
         if (index >= EXIT_CELLS_FIRST && (!changed || key & KEY_RETIRED))
@@ -316,15 +309,17 @@ static void take_back(struct slot_reading *reading, const struct advance *advanc
     uint64_t key = advance->span.key;
     const uint64_t places[] = {key, key | KEY_FLAG, KEY_OF(KEY_TABLE(key), KEY_OVERFLOW)};
     for (int must_cover = 1; must_cover >= 0; must_cover--)
-        for (size_t index = 0; index < LENGTH(places); index++) {
-            struct measure *measure = find_measure(reading, places[index]);
-            if (!measure || !measure->count || (must_cover && measure->time_ns < advance->time_ns))
-                continue;
-            measure->count--;
-            measure->time_ns -= MIN(measure->time_ns, advance->time_ns);
-            measure->cpu_ns -= MIN(measure->cpu_ns, advance->cpu_ns);
-            return;
-        }
+        for (size_t index = 0; index < LENGTH(places); index++)
+            array_each(keyed, reading->measures) {
+                struct measure *measure = &keyed->measure;
+                if (keyed->key != places[index] || !measure->count ||
+                    (must_cover && measure->time_ns < advance->time_ns))
+                    continue;
+                measure->count--;
+                measure->time_ns -= MIN(measure->time_ns, advance->time_ns);
+                measure->cpu_ns -= MIN(measure->cpu_ns, advance->cpu_ns);
+                return;
+            }
 }
 
 /* Returns how much `*given` had to grow to reach `total`. */
@@ -339,7 +334,7 @@ static void give(struct slot_reading *reading, struct advance *advance, struct s
 {
     const struct slot_header *header = &reading->copy.header;
     const struct span *span = &advance->span;
-    struct measure *measure = measure_of(reading, span->key);
+    struct measure *measure = add_measure(reading, span->key);
     measure->count += !advance->given;
     advance->given = true;
 
@@ -407,19 +402,12 @@ static void settle_ledger(struct slot_reader *reader, uint64_t now_ns, struct sl
     }
 }
 
-static void reading_reset(struct slot_reading *reading)
-{
-    array_each(keyed, reading->measures)
-        measure_clear(&keyed->measure);
-    array_reset(reading->measures);
-    memset(reading->ledger_ns, 0, sizeof reading->ledger_ns);
-}
-
 bool slot_read(struct slot_reader *reader, struct slot *slot, struct slot_moment moment,
                struct slot_reading *reading)
 {
     bool due[SPAN_COUNT];
-    reading_reset(reading);
+    array_reset(reading->measures);
+    memset(reading->ledger_ns, 0, sizeof reading->ledger_ns);
     __atomic_store_n(&slot->header.epoch, FIRST_EPOCH + reader->readings + 1, __ATOMIC_SEQ_CST);
     if (!copy_slot(reader, slot, moment, reading, due))
         return false;
@@ -441,6 +429,5 @@ void slot_reader_clear(struct slot_reader *reader)
 
 void slot_reading_clear(struct slot_reading *reading)
 {
-    reading_reset(reading);
     arrfree(reading->measures);
 }

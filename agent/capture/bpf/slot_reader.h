@@ -42,7 +42,8 @@ struct slot_reading {
     /* Each cell's lines form a list, which SLOT_LINES ends. */
     uint8_t first_lines[SLOT_CELLS];
     uint8_t next_lines[SLOT_LINES];
-    struct keyed_measure *measures;
+    struct keyed_measure *measures;                  /* a key may have several, which add up */
+    uint64_t buckets[SLOT_CELLS][32 * LINE_BUCKETS]; /* of those */
     uint64_t ledger_ns[STATE_COUNT];
     uint64_t missed;
 };

@@ -262,6 +262,7 @@ void vcpus_collect(struct vcpus *vcpus, struct boundary boundary)
     program_iterate(vcpus->skeleton->links.end_gone); /* or else at the next boundary */
     find_claimed(vcpus);
     array_reset(vcpus->activities);
+    struct row_names names = {0};
     array_each(place, vcpus->by_index) {
         struct vcpu *vcpu = *place;
         if (!vcpu)
@@ -270,7 +271,7 @@ void vcpus_collect(struct vcpus *vcpus, struct boundary boundary)
         note_activity(vcpus, vcpu, was_read);
         if (!was_read)
             continue;
-        rows_add_reading(vcpus->context, vcpus->skeleton, vcpu->guest, vcpu->number,
+        rows_add_reading(vcpus->context, vcpus->skeleton, &names, vcpu->guest, vcpu->number,
                          vcpus->reading);
         if (vcpus->reading->copy.header.ended)
             release(vcpus, vcpu->index);
