@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "agent/capture/bpf/types.h"
+#include "agent/capture/bpf/programs.h"
 #include "agent/capture/capture.h"
 #include "agent/capture/host.h"
 #include "agent/doctor/check.h"

@@ -10,13 +10,16 @@
 
 #include "agent/bpf/block.skel.h"
 
+/* Whatever ends a request comes before what begins one. */
+static const char *const probes[] = {"block_ends", "block_merged", "block_issued", "block_begins",
+                                     NULL};
+
 struct member {
     uint64_t process; /* its key */
     uint64_t cgroup;  /* zero unless it is the guest's own */
 };
 
 struct block {
-    struct block_bpf *skeleton;
     struct request_probes requests;
     struct member *members; /* one for each guest */
 };
@@ -26,38 +29,20 @@ static void close_block(void *state)
     struct block *block = state;
     arrfree(block->members);
     request_probes_clear(&block->requests);
-    block_bpf__destroy(block->skeleton);
     free(block);
-}
-
-static bool attach(const struct bpf_program *program, struct bpf_link **link, struct error *error)
-{
-    *link = bpf_program__attach(program);
-    return *link || FAIL_ERRNO(error, "cannot attach the %s probe", bpf_program__name(program));
 }
 
 static void *open_block(const struct capture_context *context, struct error *error)
 {
     struct block_bpf *skeleton = block_bpf__open();
-    if (!skeleton) {
-        error_set_errno(error, "cannot open the BPF programs");
+    if (!programs_are_open(skeleton, error))
         return NULL;
-    }
     struct block *block = NEW(struct block);
-    block->skeleton = skeleton;
     block->requests =
-        (struct request_probes){.context = context,
-                                .event = EVENT_BLOCK,
-                                .skeleton = skeleton->skeleton,
-                                .object = skeleton->obj,
-                                .control = (struct request_control *)&skeleton->bss->control};
+        (struct request_probes){context, EVENT_BLOCK, .programs = PROGRAMS_OF(skeleton)};
     bpf_map__set_max_entries(skeleton->maps.cgroups, context->settings->max_vcpus);
-    /* Whatever ends a request comes before what begins one. */
     if (request_probes_load(&block->requests, error) &&
-        attach(skeleton->progs.block_ends, &skeleton->links.block_ends, error) &&
-        attach(skeleton->progs.block_merged, &skeleton->links.block_merged, error) &&
-        attach(skeleton->progs.block_issued, &skeleton->links.block_issued, error) &&
-        attach(skeleton->progs.block_begins, &skeleton->links.block_begins, error))
+        programs_attach(&block->requests.programs, probes, error))
         return block;
     close_block(block);
     return NULL;
@@ -78,7 +63,7 @@ static struct member admit(int table, const struct guest *guest, uint64_t proces
 static void follow_guests(struct block *block)
 {
     const struct guests *guests = block->requests.context->guests;
-    int table = bpf_map__fd(block->skeleton->maps.cgroups);
+    int table = programs_map(&block->requests.programs, "cgroups");
     SCOPED(intern_table_clear) struct intern_table known = {0};
     for (size_t index = arrlenu(block->members); index--;) {
         const struct member *member = &block->members[index];

@@ -59,7 +59,6 @@ static void close_disk(void *state)
     intern_table_clear(&disk->processes);
     arrfree(disk->identities);
     request_probes_clear(&disk->requests);
-    disk_bpf__destroy(disk->skeleton);
     free(disk);
 }
 
@@ -70,18 +69,12 @@ static void *open_disk(const struct capture_context *context, struct error *erro
         return NULL;
     }
     struct disk_bpf *skeleton = disk_bpf__open();
-    if (!skeleton) {
-        error_set_errno(error, "cannot open the BPF programs");
+    if (!programs_are_open(skeleton, error))
         return NULL;
-    }
     struct disk *disk = NEW(struct disk);
     disk->skeleton = skeleton;
     disk->requests =
-        (struct request_probes){.context = context,
-                                .event = EVENT_DISK,
-                                .skeleton = skeleton->skeleton,
-                                .object = skeleton->obj,
-                                .control = (struct request_control *)&skeleton->bss->control};
+        (struct request_probes){context, EVENT_DISK, .programs = PROGRAMS_OF(skeleton)};
     if (request_probes_load(&disk->requests, error))
         return disk;
     close_disk(disk);

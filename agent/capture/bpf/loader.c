@@ -14,8 +14,6 @@
 #include <traceevent/event-parse.h>
 #include <unistd.h>
 
-#include "agent/capture/bpf/types.h"
-
 /* When a program is loaded. One without a condition always is. */
 enum condition {
     RAW_EXITS = 1 << 0,
@@ -278,10 +276,8 @@ struct vcpus_bpf *loader_start(const struct capture_context *context, enum attac
         (context->settings->probes & PROBES_TIMING || context->isa == ISA_ARM ? ANY_EXIT
                                                                               : UNTIMED_EXIT);
     struct vcpus_bpf *skeleton = vcpus_bpf__open();
-    if (!skeleton) {
-        error_set_errno(error, "cannot open the BPF programs");
+    if (!programs_are_open(skeleton, error))
         return NULL;
-    }
     if (load(skeleton, context, conditions, error) && attach(skeleton, context->formats, error) &&
         find_vcpus(skeleton, error))
         return skeleton;

@@ -7,8 +7,63 @@
 #include <unistd.h>
 
 #include "common/base/file.h"
+#include "common/base/text.h"
 
 #include "agent/bpf/preemption.skel.h"
+
+bool types_find_kernel(struct error *error)
+{
+    return access("/sys/kernel/btf/vmlinux", F_OK) == 0 || FAIL(error, "the kernel has no BTF");
+}
+
+/* A module that is built in has no initstate, and its types are the kernel's. */
+bool types_find_module(enum isa isa, struct error *error)
+{
+    const char *name = isa == ISA_INTEL ? "kvm_intel" : "kvm_amd";
+    SCOPED(scoped_free) char *state = file_text("/sys/module/%s/initstate", name);
+    SCOPED(scoped_free) char *path = text_format("/sys/kernel/btf/%s", name);
+    return !state || access(path, F_OK) == 0 || FAIL(error, "the %s module has no BTF", name);
+}
+
+int programs_map(const struct programs *programs, const char *name)
+{
+    return bpf_object__find_map_fd_by_name(programs->object, name);
+}
+
+void programs_resize(const struct programs *programs, const char *map, uint32_t entries)
+{
+    bpf_map__set_max_entries(bpf_object__find_map_by_name(programs->object, map), entries);
+}
+
+struct bpf_link *programs_link(struct programs *programs, const char *name, const char *map,
+                               struct error *error)
+{
+    const struct bpf_program *program = bpf_object__find_program_by_name(programs->object, name);
+    struct bpf_link *link =
+        map ? program_attach_to_map(program, bpf_object__find_map_by_name(programs->object, map))
+            : bpf_program__attach(program);
+    if (link)
+        arrput(programs->links, link);
+    else
+        error_set_errno(error, "cannot attach the %s probe", name);
+    return link;
+}
+
+bool programs_attach(struct programs *programs, const char *const *names, struct error *error)
+{
+    while (*names && programs_link(programs, *names, NULL, error))
+        names++;
+    return !*names;
+}
+
+void programs_clear(struct programs *programs)
+{
+    array_each(link, programs->links)
+        bpf_link__destroy(*link);
+    arrfree(programs->links);
+    bpf_object__destroy_skeleton(programs->skeleton);
+    free(programs->generated);
+}
 
 bool programs_fail(struct error *error)
 {

@@ -52,36 +52,24 @@ struct request_account {
     } reported;
 };
 
-static struct bpf_map *map_of(const struct request_probes *requests, const char *name)
-{
-    return bpf_object__find_map_by_name(requests->object, name);
-}
-
-static struct bpf_link *attach_lister(const struct request_probes *requests, const char *program,
-                                      const char *map)
-{
-    return program_attach_to_map(bpf_object__find_program_by_name(requests->object, program),
-                                 map_of(requests, map));
-}
-
 bool request_probes_load(struct request_probes *requests, struct error *error)
 {
+    struct programs *programs = &requests->programs;
     uint32_t vcpus = requests->context->settings->max_vcpus;
-    bpf_map__set_max_entries(map_of(requests, "request_tallies"), TALLIES_PER_VCPU * vcpus);
-    bpf_map__set_max_entries(map_of(requests, "open_requests"), OPEN_PER_VCPU * vcpus);
-    requests->control->epoch = 1;
-    if (bpf_object__load_skeleton(requests->skeleton) != 0)
+    programs_resize(programs, "request_tallies", TALLIES_PER_VCPU * vcpus);
+    programs_resize(programs, "open_requests", OPEN_PER_VCPU * vcpus);
+    ((struct request_control *)programs->control)->epoch = 1;
+    if (bpf_object__load_skeleton(programs->skeleton) != 0)
         return programs_fail(error);
-    requests->tally_lister = attach_lister(requests, "list_tallies", "request_tallies");
+    requests->tally_lister = programs_link(programs, "list_tallies", "request_tallies", error);
     if (requests->tally_lister)
-        requests->open_lister = attach_lister(requests, "list_open", "open_requests");
-    return requests->open_lister || FAIL_ERRNO(error, "cannot attach the lists of requests");
+        requests->open_lister = programs_link(programs, "list_open", "open_requests", error);
+    return requests->open_lister;
 }
 
 void request_probes_clear(struct request_probes *requests)
 {
-    bpf_link__destroy(requests->tally_lister);
-    bpf_link__destroy(requests->open_lister);
+    programs_clear(&requests->programs);
     intern_table_clear(&requests->keys);
     arrfree(requests->accounts);
 }
@@ -199,7 +187,7 @@ static void renew_accounts(struct request_probes *requests, const uint8_t *list)
     SCOPED(scoped_array) struct request_account *former = requests->accounts;
     requests->keys = (struct intern_table){0};
     requests->accounts = NULL;
-    int table = bpf_map__fd(map_of(requests, "request_tallies"));
+    int table = programs_map(&requests->programs, "request_tallies");
     for (uint32_t number = 0; number < arrlenu(former); number++) {
         const struct request_tally_key *key = intern_table_key(&former_keys, number);
         if (!guests_find(guests, key->process))
@@ -224,7 +212,7 @@ static void renew_accounts(struct request_probes *requests, const uint8_t *list)
 static void add_open(struct request_probes *requests, const uint8_t *list, uint64_t now_ns)
 {
     SCOPED(intern_table_clear) struct intern_table seen = {0};
-    int table = bpf_map__fd(map_of(requests, "open_requests"));
+    int table = programs_map(&requests->programs, "open_requests");
     const struct listed_request *all = (const void *)list;
     for (size_t index = 0; index < arrlenu(list) / sizeof *all; index++) {
         const struct request_identity *identity = &all[index].identity;
@@ -244,10 +232,11 @@ static void add_open(struct request_probes *requests, const uint8_t *list, uint6
 static void declare_gaps(struct request_probes *requests)
 {
     struct builder *builder = requests->context->builder;
-    uint64_t lost = __atomic_load_n(&requests->control->ends_missed, __ATOMIC_RELAXED);
-    uint64_t without_room = __atomic_load_n(&requests->control->without_room, __ATOMIC_RELAXED);
+    const struct request_control *control = requests->programs.control;
+    uint64_t lost = __atomic_load_n(&control->ends_missed, __ATOMIC_RELAXED);
+    uint64_t without_room = __atomic_load_n(&control->without_room, __ATOMIC_RELAXED);
     builder_gap(builder, WIRE__GAP__KIND__LOST_EVENTS,
-                growth(lost + programs_misses(requests->object), &requests->lost));
+                growth(lost + programs_misses(requests->programs.object), &requests->lost));
     builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL,
                 growth(without_room, &requests->without_room));
 }
@@ -256,8 +245,9 @@ void request_probes_collect(struct request_probes *requests, struct vcpus *vcpus
                             struct boundary boundary)
 {
     const struct guests *guests = requests->context->guests;
-    requests->control->boundary_ns = boundary.now_ns;
-    uint32_t epoch = __atomic_fetch_add(&requests->control->epoch, 1, __ATOMIC_SEQ_CST);
+    struct request_control *control = requests->programs.control;
+    control->boundary_ns = boundary.now_ns;
+    uint32_t epoch = __atomic_fetch_add(&control->epoch, 1, __ATOMIC_SEQ_CST);
     SCOPED(scoped_array) uint8_t *tallies = NULL;
     SCOPED(scoped_array) uint8_t *open = NULL;
     if (!program_list(requests->tally_lister, &tallies) ||

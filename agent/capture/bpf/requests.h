@@ -5,13 +5,11 @@
 #include "agent/capture/bpf/vcpus.h"
 #include "common/base/intern_table.h"
 
-/* It starts as zeros, but for the first five. */
+/* It starts as zeros, but for the first three. */
 struct request_probes {
     const struct capture_context *context;
     enum event event;
-    struct bpf_object_skeleton *skeleton;
-    struct bpf_object *object;
-    struct request_control *control;
+    struct programs programs;
     struct bpf_link *tally_lister;
     struct bpf_link *open_lister;
     struct intern_table keys;         /* of the tallies at the last boundary */
@@ -20,8 +18,7 @@ struct request_probes {
     uint64_t lost;
 };
 
-/* Loads an open skeleton, which holds `object` and `control`, and attaches none of its probes.
- * Whether or not this succeeds, the caller clears the requests and then destroys the skeleton. */
+/* Loads the programs, and attaches none of the probes. Clear it whether or not this succeeds. */
 bool request_probes_load(struct request_probes *requests, struct error *error);
 void request_probes_collect(struct request_probes *requests, struct vcpus *vcpus,
                             struct boundary boundary);

@@ -1,9 +1,9 @@
-/* Gives the numbers in a table of tallies their names. */
+#include "agent/capture/bpf/timed_span_rows.h"
+
 #include <bpf/bpf.h>
 #include <errno.h>
 #include <string.h>
 
-#include "agent/capture/bpf/timed_spans.h"
 #include "common/base/intern_table.h"
 #include "common/base/text.h"
 #include "common/samples/chain.h"
@@ -29,7 +29,8 @@ static const struct meaning {
 
 /* It lasts for one interval, because an address may later belong to another module. */
 struct speller {
-    const struct timed_span_probes *timed_spans;
+    struct builder *builder;
+    const struct programs *programs;
     struct intern_table interned_keys;
     uint32_t *keys; /* the builder's */
 };
@@ -43,13 +44,12 @@ static void speller_clear(struct speller *speller)
 /* The kernel writes "NAME [MODULE]", or the address if it knows no name. */
 static const char *name_function(void *context, uint64_t address)
 {
-    const struct timed_span_probes *timed_spans = ((const struct speller *)context)->timed_spans;
-    char *name = timed_spans->control->function_name;
-    int program =
-        bpf_program__fd(bpf_object__find_program_by_name(timed_spans->object, "name_function"));
-    LIBBPF_OPTS(bpf_test_run_opts, options);
-    timed_spans->control->function = address;
-    if (bpf_prog_test_run_opts(program, &options) != 0 || !*name || strncmp(name, "0x", 2) == 0)
+    const struct programs *programs = context;
+    struct timed_span_control *control = programs->control;
+    char *name = control->function_name;
+    control->function = address;
+    if (!program_call(bpf_object__find_program_by_name(programs->object, "name_function"), 0) ||
+        !*name || strncmp(name, "0x", 2) == 0)
         return NULL;
     name[strcspn(name, " ")] = 0;
     return name;
@@ -57,14 +57,14 @@ static const char *name_function(void *context, uint64_t address)
 
 static char *spell(struct speller *speller, enum event event, uint64_t number)
 {
-    struct namer namer = {name_function, speller, false};
+    struct namer namer = {name_function, (void *)speller->programs, false};
     if (event == EVENT_SOFTIRQ)
         return text_copy(softirq_name(number));
     if (event == EVENT_WORKQUEUE)
         return chain_function_key(&namer, number);
 
     uint64_t words[INTERNED_KEY_WORDS + 1] = {0};
-    int table = bpf_object__find_map_fd_by_name(speller->timed_spans->object, "interned_keys");
+    int table = programs_map(speller->programs, "interned_keys");
     if (bpf_map_lookup_elem(table, &number, words) != 0)
         return text_copy(KEY_OTHER);
     if (event == EVENT_IRQ)
@@ -81,7 +81,7 @@ static uint32_t key_of(struct speller *speller, enum event event, uint64_t inter
     uint32_t number = intern_table_add(&speller->interned_keys, source, sizeof source);
     if (number == arrlenu(speller->keys)) {
         SCOPED(scoped_free) char *text = spell(speller, event, interned_key);
-        arrput(speller->keys, builder_key(speller->timed_spans->context->builder, text));
+        arrput(speller->keys, builder_key(speller->builder, text));
     }
     return speller->keys[number];
 }
@@ -111,13 +111,13 @@ static void add_tally(struct speller *speller, const struct vcpus *vcpus,
             histogram_add(&measure.histogram, key->line * TALLY_BUCKETS + index,
                           tally->buckets[index]);
     }
-    measure_merge(builder_row(speller->timed_spans->context->builder, row), &measure);
+    measure_merge(builder_row(speller->builder, row), &measure);
 }
 
-void timed_span_probes_add_rows(const struct timed_span_probes *timed_spans,
-                                const struct vcpus *vcpus, int table)
+void timed_span_rows_add(struct builder *builder, const struct programs *programs,
+                         const struct vcpus *vcpus, int table)
 {
-    SCOPED(speller_clear) struct speller speller = {.timed_spans = timed_spans};
+    SCOPED(speller_clear) struct speller speller = {builder, .programs = programs};
     struct tally_key keys[BATCH];
     struct tally tallies[BATCH];
     uint32_t cursor = 0;
@@ -126,7 +126,7 @@ void timed_span_probes_add_rows(const struct timed_span_probes *timed_spans,
         result =
             bpf_map_lookup_and_delete_batch(table, &cursor, &cursor, keys, tallies, &length, NULL);
         if (result != 0 && result != -ENOENT) {
-            builder_gap(timed_spans->context->builder, WIRE__GAP__KIND__LOST_EVENTS, 1);
+            builder_gap(builder, WIRE__GAP__KIND__LOST_EVENTS, 1);
             return;
         }
         for (uint32_t index = 0; index < length; index++)

@@ -1,45 +1,32 @@
-#include "agent/capture/bpf/timed_spans.h"
-
+/* The sleeps and hostwork probe sets: the agent's side of agent/bpf/timed_spans.h. */
 #include <bpf/bpf.h>
 #include <unistd.h>
 
+#include "agent/capture/bpf/extension.h"
+#include "agent/capture/bpf/timed_span_rows.h"
 #include "common/base/clock.h"
 
-enum { INTERNED_KEYS = 2048, WRITER_TRIES = 2000, WRITER_TRY_US = 500 };
+#include "agent/bpf/hostwork.skel.h"
+#include "agent/bpf/sleeps.skel.h"
 
-static int map_of(const struct timed_span_probes *timed_spans, const char *name)
-{
-    return bpf_object__find_map_fd_by_name(timed_spans->object, name);
-}
+enum { INTERNED_KEYS = 2048, TALLIES_PER_VCPU = 32, WRITER_TRIES = 2000, WRITER_TRY_US = 500 };
 
-static void resize(const struct timed_span_probes *timed_spans, const char *name, uint32_t entries)
-{
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(timed_spans->object, name), entries);
-}
+struct plan {
+    const char *const *probes; /* programs in the order of attachment, and then NULL */
+    const char *search;        /* a task iterator to run whenever there are new guests, or NULL */
+    uint32_t tallies;          /* the room in one interval */
+    uint32_t open_timed_spans;
+};
 
-static bool load(struct timed_span_probes *timed_spans, struct timed_span_probes_plan plan,
-                 struct error *error)
-{
-    resize(timed_spans, "tallies_0", plan.tallies);
-    resize(timed_spans, "tallies_1", plan.tallies);
-    resize(timed_spans, "open_timed_spans", plan.open_timed_spans);
-    resize(timed_spans, "interned_keys", lru_map_size(INTERNED_KEYS));
-    resize(timed_spans, "guests", lru_map_size(4 * timed_spans->context->settings->max_vcpus));
-    return bpf_object__load_skeleton(timed_spans->skeleton) == 0 || programs_fail(error);
-}
-
-static struct bpf_link *attach(struct timed_span_probes *timed_spans, const char *name,
-                               const struct bpf_map *table, struct error *error)
-{
-    const struct bpf_program *program = bpf_object__find_program_by_name(timed_spans->object, name);
-    struct bpf_link *link =
-        table ? program_attach_to_map(program, table) : bpf_program__attach(program);
-    if (link)
-        arrput(timed_spans->links, link);
-    else
-        error_set_errno(error, "cannot attach the %s probe", name);
-    return link;
-}
+struct timed_span_probes {
+    const struct capture_context *context;
+    struct programs programs;
+    struct timed_span_control *control;
+    struct bpf_link *charge;
+    struct bpf_link *search;
+    struct timed_span_control reported; /* the counters, as of the last boundary */
+    uint64_t misses;
+};
 
 static void declare_loss(const struct timed_span_probes *timed_spans, uint64_t count)
 {
@@ -60,38 +47,83 @@ static void search(struct timed_span_probes *timed_spans)
     }
 }
 
-bool timed_span_probes_start(struct timed_span_probes *timed_spans,
-                             struct timed_span_probes_plan plan, struct error *error)
+static bool start(struct timed_span_probes *timed_spans, struct plan plan, struct error *error)
 {
+    struct programs *programs = &timed_spans->programs;
     timed_spans->control->boundary_ns = clock_monotonic_ns();
     timed_spans->control->guests_marked = 1;
-    if (!load(timed_spans, plan, error))
-        return false;
-    for (const char *const *name = plan.probes; *name; name++)
-        if (!attach(timed_spans, *name, NULL, error))
-            return false;
-    timed_spans->charge =
-        attach(timed_spans, "charge_open",
-               bpf_object__find_map_by_name(timed_spans->object, "open_timed_spans"), error);
+    programs_resize(programs, "tallies_0", plan.tallies);
+    programs_resize(programs, "tallies_1", plan.tallies);
+    programs_resize(programs, "open_timed_spans", plan.open_timed_spans);
+    programs_resize(programs, "interned_keys", lru_map_size(INTERNED_KEYS));
+    programs_resize(programs, "guests",
+                    lru_map_size(4 * timed_spans->context->settings->max_vcpus));
+    if (bpf_object__load_skeleton(programs->skeleton) != 0)
+        return programs_fail(error);
+    if (programs_attach(programs, plan.probes, error))
+        timed_spans->charge = programs_link(programs, "charge_open", "open_timed_spans", error);
     if (timed_spans->charge && plan.search)
-        timed_spans->search = attach(timed_spans, plan.search, NULL, error);
+        timed_spans->search = programs_link(programs, plan.search, NULL, error);
     if (!timed_spans->charge || (plan.search && !timed_spans->search))
         return false;
     search(timed_spans);
     return true;
 }
 
-void timed_span_probes_clear(struct timed_span_probes *timed_spans)
+static void close_probes(void *state)
 {
-    array_each(link, timed_spans->links)
-        bpf_link__destroy(*link);
-    arrfree(timed_spans->links);
+    programs_clear(&((struct timed_span_probes *)state)->programs);
+    free(state);
+}
+
+static void *open_probes(const struct capture_context *context, struct programs programs,
+                         struct plan plan, struct error *error)
+{
+    struct timed_span_probes *timed_spans = NEW(struct timed_span_probes);
+    *timed_spans = (struct timed_span_probes){context, programs, .control = programs.control};
+    if (start(timed_spans, plan, error))
+        return timed_spans;
+    close_probes(timed_spans);
+    return NULL;
+}
+
+static void *open_sleeps(const struct capture_context *context, struct error *error)
+{
+    /* Room is by vCPU, and so also has to do for the threads that a VMM has besides. */
+    enum { THREADS_PER_VCPU = 32 };
+    /* No process is a guest until the last one runs, so no sleep is seen in part. */
+    static const char *const probes[] = {"wake", "switch_out", "mark_vcpu", NULL};
+    struct sleeps_bpf *skeleton = sleeps_bpf__open();
+    if (!programs_are_open(skeleton, error))
+        return NULL;
+    uint32_t vcpus = context->settings->max_vcpus;
+    struct plan plan = {probes, "find_sleepers", TALLIES_PER_VCPU * vcpus,
+                        THREADS_PER_VCPU * vcpus};
+    return open_probes(context, PROGRAMS_OF(skeleton), plan, error);
+}
+
+static void *open_hostwork(const struct capture_context *context, struct error *error)
+{
+    enum { TALLIES_PER_CPU = 256, WAITING_ITEMS = 65536 };
+    enum { RUNNING_ITEMS = 8192, RUNNING_ITEMS_PER_CPU = 16 };
+    /* Whatever ends a timed span comes before what begins one. */
+    static const char *const probes[] = {
+        "mark_vcpu",      "handler_ends", "handler_begins", "softirq_ends",   "softirq_begins",
+        "softirq_raised", "work_ends",    "work_begins",    "work_activated", NULL};
+    struct hostwork_bpf *skeleton = hostwork_bpf__open();
+    if (!programs_are_open(skeleton, error))
+        return NULL;
+    uint32_t cpus = libbpf_num_possible_cpus();
+    uint32_t tallies = TALLIES_PER_VCPU * context->settings->max_vcpus + TALLIES_PER_CPU * cpus;
+    bpf_map__set_max_entries(skeleton->maps.activations, lru_map_size(WAITING_ITEMS));
+    struct plan plan = {probes, NULL, tallies, RUNNING_ITEMS + RUNNING_ITEMS_PER_CPU * cpus};
+    return open_probes(context, PROGRAMS_OF(skeleton), plan, error);
 }
 
 /* The probes learn of a guest when it runs. One that is paused has to be pointed out. */
 static void mark_guests(struct timed_span_probes *timed_spans, struct boundary boundary)
 {
-    int table = map_of(timed_spans, "guests");
+    int table = programs_map(&timed_spans->programs, "guests");
     SCOPED(scoped_array) const struct guest **guests = guests_current(timed_spans->context->guests);
     array_each(guest, guests) {
         struct guest_key key = {(*guest)->facts.pid, 0, (*guest)->facts.start_ns / START_TICK_NS};
@@ -106,7 +138,7 @@ static void mark_guests(struct timed_span_probes *timed_spans, struct boundary b
  * span. */
 static void check_misses(struct timed_span_probes *timed_spans, struct boundary boundary)
 {
-    uint64_t misses = programs_misses(timed_spans->object);
+    uint64_t misses = programs_misses(timed_spans->programs.object);
     if (misses <= timed_spans->misses)
         return;
     declare_loss(timed_spans, misses - timed_spans->misses);
@@ -123,7 +155,8 @@ static bool await_writers(const struct timed_span_probes *timed_spans)
     uint32_t only = 0;
     size_t cpu = 0;
     for (int attempt = 0; attempt < WRITER_TRIES; attempt++) {
-        if (bpf_map_lookup_elem(map_of(timed_spans, "writers"), &only, writers) != 0)
+        if (bpf_map_lookup_elem(programs_map(&timed_spans->programs, "writers"), &only, writers) !=
+            0)
             return false;
         while (cpu < cpus && !writers[cpu])
             cpu++;
@@ -141,9 +174,9 @@ static uint64_t growth(const __u64 *counter, __u64 *reported)
     return *reported - before;
 }
 
-void timed_span_probes_collect(struct timed_span_probes *timed_spans, struct vcpus *vcpus,
-                               struct boundary boundary)
+static void collect(void *state, struct vcpus *vcpus, struct boundary boundary)
 {
+    struct timed_span_probes *timed_spans = state;
     struct timed_span_control *control = timed_spans->control;
     mark_guests(timed_spans, boundary);
     search(timed_spans);
@@ -154,9 +187,12 @@ void timed_span_probes_collect(struct timed_span_probes *timed_spans, struct vcp
     uint64_t table = __atomic_fetch_xor(&control->table, 1, __ATOMIC_SEQ_CST);
     declare_loss(timed_spans, !await_writers(timed_spans));
     vcpus_find_new(vcpus);
-    timed_span_probes_add_rows(timed_spans, vcpus,
-                               map_of(timed_spans, table ? "tallies_1" : "tallies_0"));
+    timed_span_rows_add(timed_spans->context->builder, &timed_spans->programs, vcpus,
+                        programs_map(&timed_spans->programs, table ? "tallies_1" : "tallies_0"));
     declare_loss(timed_spans, growth(&control->found_late, &timed_spans->reported.found_late));
     builder_gap(timed_spans->context->builder, WIRE__GAP__KIND__TABLE_FULL,
                 growth(&control->without_room, &timed_spans->reported.without_room));
 }
+
+const struct extension sleeps_extension = {PROBES_SLEEPS, open_sleeps, collect, close_probes};
+const struct extension hostwork_extension = {PROBES_HOSTWORK, open_hostwork, collect, close_probes};

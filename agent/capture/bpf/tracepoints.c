@@ -71,8 +71,8 @@ static bool list_names(struct tracepoints *tracepoints, struct error *error)
 static bool start(struct tracepoints *tracepoints, struct error *error)
 {
     struct tracepoints_bpf *skeleton = tracepoints->skeleton = tracepoints_bpf__open();
-    if (!skeleton)
-        return FAIL_ERRNO(error, "cannot open the BPF programs");
+    if (!programs_are_open(skeleton, error))
+        return false;
     const struct bpf_prog_skeleton *programs = skeleton->skeleton->progs;
     for (size_t index = 0; index < arrlenu(tracepoints->names); index++)
         bpf_program__set_autoload(*programs[index].prog, true);
