@@ -42,7 +42,12 @@ struct cfs_rq {
     __u64 throttled_clock_task_time;
 };
 
+struct sched_info {
+    __u64 run_delay;
+};
+
 struct sched_entity {
+    __u64 sum_exec_runtime;
     struct cfs_rq *cfs_rq;
 };
 
@@ -53,6 +58,7 @@ struct task_struct {
     unsigned short migration_disabled;
     int wake_cpu;
     struct sched_entity se;
+    struct sched_info sched_info;
     struct hlist_head preempt_notifiers;
     struct mm_struct *mm;
     unsigned int sched_contributes_to_load : 1;

@@ -401,3 +401,18 @@ int BPF_PROG(name_culprit, __u64 process)
         culprit_name = *name;
     return !name;
 }
+
+__u64 thread_cpu_ns, thread_wait_ns;
+
+/* The figures of a vCPU thread's schedstat file, for a fifth of the work of reading that. */
+SEC("raw_tp")
+int BPF_PROG(time_thread, __u64 thread)
+{
+    const struct slot *slot = slot_at(thread_find_slot(thread));
+    if (!slot || !bpf_core_field_exists(struct task_struct, sched_info.run_delay))
+        return 1;
+    const struct task_struct *task = (const void *)slot->header.task;
+    thread_cpu_ns = BPF_CORE_READ(task, se.sum_exec_runtime);
+    thread_wait_ns = BPF_CORE_READ(task, sched_info.run_delay);
+    return task_thread(task) != thread;
+}

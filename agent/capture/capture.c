@@ -243,6 +243,8 @@ struct feed *capture_open(uv_loop_t *loop, const struct capture_settings *settin
                     capture->refused_probes & PROBES_CLOSE_UP ? ", which --capture perf can give"
                                                               : "",
                     capture->refusals);
+    resources_use_timer(capture->resources,
+                        (struct vcpu_timer){capture->method->time_vcpu, capture->state});
     malloc_trim(0); /* loading BPF reads megabytes of the kernel's types */
     cut(capture, true);
     visit_guests(capture);

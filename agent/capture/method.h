@@ -6,6 +6,7 @@
 
 #include "agent/capture/settings.h"
 #include "agent/guests/guests.h"
+#include "agent/resources/subject.h"
 #include "common/model/builder.h"
 #include "common/samples/keys.h"
 #include "common/samples/observer.h"
@@ -48,6 +49,8 @@ struct capture_method {
      * boundary starts to count them, and detaches those that are gone. If it fails, nothing has
      * changed. A method without it is opened anew, and hands over at that boundary. */
     bool (*adapt)(void *state, struct error *error);
+    /* For a `struct vcpu_timer`. Only a method that adapts may have it. */
+    bool (*time_vcpu)(void *state, uint32_t pid, uint32_t thread_id, struct thread_times *times);
 };
 
 extern const struct capture_method bpf_raw_method;

@@ -228,4 +228,4 @@ static void close_perf(void *opaque)
     uv_close((uv_handle_t *)&capture->timer, on_closed);
 }
 
-const struct capture_method perf_method = {"perf", open_perf, collect, close_perf, NULL};
+const struct capture_method perf_method = {"perf", open_perf, collect, close_perf, NULL, NULL};

@@ -40,6 +40,7 @@ struct account {
 struct resources {
     struct account *accounts; /* in the order of their pids */
     bool has_statistics;
+    struct vcpu_timer timer;
     struct kernel_thread *processes;
     uint64_t scan_ns;
     struct visitor visitors[VISIT_KINDS];
@@ -54,6 +55,11 @@ struct resources *resources_new(void)
     resources->has_statistics = threads_have_statistics();
     resources->boundary_ns = UINT64_MAX;
     return resources;
+}
+
+void resources_use_timer(struct resources *resources, struct vcpu_timer timer)
+{
+    resources->timer = timer;
 }
 
 static void account_clear(struct account *account)
@@ -204,7 +210,8 @@ static struct subject subject_of(const struct resources *resources, const struct
                             builder_guest(builder, &guest->facts),
                             account->is_running,
                             guest->process.start_ns >= resources->boundary_ns,
-                            length_ns};
+                            length_ns,
+                            resources->timer};
 }
 
 uint32_t resources_collect(struct resources *resources, struct guests *guests,

@@ -3,11 +3,13 @@
 #pragma once
 
 #include "agent/guests/guests.h"
+#include "agent/resources/subject.h"
 
 struct resources;
 
 struct resources *resources_new(void);
 void resources_free(struct resources *resources);
+void resources_use_timer(struct resources *resources, struct vcpu_timer timer);
 
 /* Adds the rows and gauges of the guests that were identified in this interval, and notes their
  * tuning. Returns those of the probe sets that it measured. */

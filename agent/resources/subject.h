@@ -3,6 +3,17 @@
 
 #include "agent/guests/guests.h"
 
+struct thread_times {
+    uint64_t cpu_ns;
+    uint64_t wait_ns;
+};
+
+/* A quicker way to a vCPU thread's times than its schedstat file. It may be all zeros, or fail. */
+struct vcpu_timer {
+    bool (*read)(void *context, uint32_t pid, uint32_t thread_id, struct thread_times *times);
+    void *context;
+};
+
 struct subject {
     const struct guest *guest;
     struct builder *builder;
@@ -10,6 +21,7 @@ struct subject {
     bool is_running;    /* its pid is still its own */
     bool is_young;      /* its process began in this interval, so its counters began at zero */
     uint64_t length_ns; /* of the interval */
+    struct vcpu_timer timer;
 };
 
 static inline struct measure *subject_row(const struct subject *subject, enum event event,

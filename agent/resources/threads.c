@@ -37,11 +37,6 @@ static const struct naming {
 /* A new thread has its creator's name until it sets its own. */
 enum { NAME_READINGS = 2 };
 
-struct times {
-    uint64_t cpu_ns;
-    uint64_t wait_ns;
-};
-
 struct thread_account {
     uint32_t id;
     enum role role;
@@ -49,16 +44,17 @@ struct thread_account {
     bool has_run; /* before its last reading */
     bool is_read; /* at this boundary */
     bool is_gone;
-    struct times times;
+    struct thread_times times;
 };
 
 struct reading {
     struct threads *threads;
     const struct guest *guest;
-    struct times roles[ROLE_COUNT];
+    struct vcpu_timer timer;
+    struct thread_times roles[ROLE_COUNT];
 };
 
-static bool read_times(uint32_t pid, uint32_t id, struct times *times)
+static bool read_times(uint32_t pid, uint32_t id, struct thread_times *times)
 {
     SCOPED(scoped_free) char *text = file_text("/proc/%u/task/%u/schedstat", pid, id);
     if (!text)
@@ -105,19 +101,22 @@ static void find_role(struct thread_account *thread, const struct guest *guest)
 
 /* Returns what it has added since its last reading. One whose times fall has lost its id to
  * another thread. */
-static struct times advance(struct thread_account *thread, uint32_t pid)
+static struct thread_times advance(struct thread_account *thread, uint32_t pid,
+                                   struct vcpu_timer timer)
 {
-    struct times before = thread->times;
-    thread->is_gone = !read_times(pid, thread->id, &thread->times) ||
+    struct thread_times before = thread->times;
+    bool is_timed = thread->role == ROLE_VCPU && timer.read &&
+                    timer.read(timer.context, pid, thread->id, &thread->times);
+    thread->is_gone = !(is_timed || read_times(pid, thread->id, &thread->times)) ||
                       thread->times.cpu_ns < before.cpu_ns ||
                       thread->times.wait_ns < before.wait_ns;
     if (thread->is_gone)
-        return (struct times){0};
-    return (struct times){thread->times.cpu_ns - before.cpu_ns,
-                          thread->times.wait_ns - before.wait_ns};
+        return (struct thread_times){0};
+    return (struct thread_times){thread->times.cpu_ns - before.cpu_ns,
+                                 thread->times.wait_ns - before.wait_ns};
 }
 
-static void add_times(struct times *sum, struct times added)
+static void add_times(struct thread_times *sum, struct thread_times added)
 {
     sum->cpu_ns += added.cpu_ns;
     sum->wait_ns += added.wait_ns;
@@ -131,7 +130,7 @@ static void read_until_explained(struct reading *reading, bool only_busy)
             return;
         if (thread->is_read || (only_busy && !thread->has_run))
             continue;
-        struct times added = advance(thread, reading->guest->facts.pid);
+        struct thread_times added = advance(thread, reading->guest->facts.pid, reading->timer);
         thread->is_read = true;
         thread->has_run = added.cpu_ns;
         if (thread->has_run)
@@ -199,7 +198,7 @@ static uint64_t read_kernel_threads(struct reading *reading)
         uint64_t clock_ns;
         if (process_read_cpu_clock(thread->id, &clock_ns) && clock_ns == thread->times.cpu_ns)
             continue;
-        struct times added = advance(thread, thread->id);
+        struct thread_times added = advance(thread, thread->id, reading->timer);
         add_times(&reading->roles[thread->role], added);
         cpu_ns += added.cpu_ns;
     }
@@ -223,7 +222,7 @@ static void start_from(struct threads *threads, uint32_t pid, uint64_t clock_ns)
     threads->clock_ns = clock_ns;
     add_new(threads, pid);
     array_each(thread, threads->own)
-        advance(thread, pid);
+        advance(thread, pid, (struct vcpu_timer){0});
     drop_gone(threads->own);
 }
 
@@ -244,7 +243,7 @@ void threads_collect(struct threads *threads, const struct subject *subject)
         return;
     }
 
-    struct reading reading = {threads, .guest = subject->guest};
+    struct reading reading = {threads, subject->guest, .timer = subject->timer};
     uint64_t cpu_ns = clock_ns - threads->clock_ns;
     threads->clock_ns = clock_ns;
     threads->unexplained_ns += (int64_t)cpu_ns;
@@ -253,7 +252,7 @@ void threads_collect(struct threads *threads, const struct subject *subject)
 
     subject_time_gauge(subject, GAUGE_GUEST_CPU_NS, cpu_ns, &threads->rest_ns);
     for (enum role role = 0; role < ROLE_COUNT; role++) {
-        struct times times = reading.roles[role];
+        struct thread_times times = reading.roles[role];
         if (!times.cpu_ns && !times.wait_ns)
             continue;
         struct measure *measure = subject_row(subject, EVENT_THREAD, role_names[role], CLASS_NONE);

@@ -143,7 +143,16 @@ static void collect(void *state, struct boundary boundary, struct interval *inte
     capture->counted = wanted;
 }
 
-const struct capture_method bpf_raw_method = {"bpf-raw", open_raw, collect, close_capture,
-                                              open_extensions};
-const struct capture_method bpf_classic_method = {"bpf-classic", open_classic, collect,
-                                                  close_capture, open_extensions};
+static bool time_vcpu(void *state, uint32_t pid, uint32_t thread_id, struct thread_times *times)
+{
+    const struct vcpus_bpf *skeleton = ((const struct bpf_capture *)state)->skeleton;
+    if (!program_call(skeleton->progs.time_thread, (uint64_t)pid << 32 | thread_id))
+        return false;
+    *times = (struct thread_times){skeleton->bss->thread_cpu_ns, skeleton->bss->thread_wait_ns};
+    return true;
+}
+
+const struct capture_method bpf_raw_method = {"bpf-raw",     open_raw,        collect,
+                                              close_capture, open_extensions, time_vcpu};
+const struct capture_method bpf_classic_method = {"bpf-classic", open_classic,    collect,
+                                                  close_capture, open_extensions, time_vcpu};
