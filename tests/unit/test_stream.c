@@ -2,6 +2,7 @@
 #include <sys/param.h>
 
 #include "common/base/text.h"
+#include "common/model/pulser.h"
 #include "common/stream/reader.h"
 #include "common/stream/writer.h"
 #include "tests/unit/sample.h"
@@ -82,6 +83,37 @@ static void a_name_is_sent_once(void **state)
     array_reset(writer.output);
     write_numbered(&writer, 1, 1000);
     assert_in_range(arrlen(writer.output), 1, 100);
+}
+
+static void each_pulse_has_its_own_guests(void **state)
+{
+    (void)state;
+    const uint32_t pids[] = {7, 7, 8, 8, 7};
+    SCOPED(stream_writer_clear) struct stream_writer writer = {0};
+    SCOPED(pulser_clear) struct pulser pulser = {.length_ns = 10 * NS_PER_SECOND};
+    Wire__Host host = sample_host("a");
+    for (size_t index = 0; index < LENGTH(pids); index++) {
+        Wire__Guest guest = WIRE__GUEST__INIT;
+        guest.pid = pids[index];
+        struct interval interval = sample_interval(&host, 1, index + 1);
+        interval.probes = PROBES_EXITS;
+        interval.guests = (const Wire__Guest *[]){&guest};
+        interval.guest_count = 1;
+        interval.contents = &(struct contents){0};
+        assert_true(pulser_takes(&pulser, &interval));
+        pulser_add(&pulser, &interval);
+        struct interval so_far = pulser_view(&pulser);
+        stream_write_pulses(&writer, &so_far);
+    }
+    SCOPED(stream_reader_clear) struct stream_reader reader = {.shows_pulses = true};
+    stream_feed(&reader, buffer_bytes(writer.output));
+    for (size_t index = 0; index < LENGTH(pids);) {
+        struct stream_item item;
+        assert_true(stream_read(&reader, &item, &(struct error){0}));
+        assert_int_not_equal(item.kind, STREAM_NEEDS_MORE);
+        if (item.kind != STREAM_RECORD)
+            assert_int_equal(item.interval.guests[0]->pid, pids[index++]);
+    }
 }
 
 static void endless_new_names_never_reach_the_limit(void **state)
@@ -221,6 +253,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(pieces_of_any_size_and_joined_streams_read_the_same),
         cmocka_unit_test(a_name_is_sent_once),
+        cmocka_unit_test(each_pulse_has_its_own_guests),
         cmocka_unit_test(endless_new_names_never_reach_the_limit),
         cmocka_unit_test(no_flipped_bit_gives_a_wrong_interval),
         cmocka_unit_test(bad_openings_are_named),
