@@ -186,25 +186,31 @@ static __always_inline void plain_exit_complete(struct slot *slot)
     __u64 now_ns = slot_begin_write(slot, true);
     __u64 since_ns = header->since_ns;
     header->since_ns = now_ns;
-    __u64 length_ns = time_since(since_ns, now_ns);
-    header->plain_ns += length_ns;
+    __u64 length_ns = now_ns - since_ns;
     struct cell *cell = cell_find(slot, TABLE_EXIT, header->spans[TABLE_EXIT].key);
-    header->spans[TABLE_EXIT].key = 0;
-    header->course = STATE_GUEST;
-    cell_complete(slot, cell, length_ns, 0);
+    __u64 zero = 0;
+    barrier_var(zero); /* or the compiler makes one for each size */
+    header->spans[TABLE_EXIT].key = zero;
+    header->course = STATE_GUEST + zero;
+    if (LIKELY(cell_note_quickly(slot, cell, length_ns))) {
+        header->plain_ns += length_ns;
+        barrier(); /* or the compiler joins the two ways */
+        return;
+    }
+    header->plain_ns += time_since(0, length_ns);
+    cell_note(header->index, cell_index(slot, cell), length_ns, 0);
 }
 
 static __always_inline void handle_entry(struct slot *slot)
 {
     if (!slot)
         return;
-    __u16 course = slot->header.course;
-    if (LIKELY(course == STATE_KERNEL)) {
+    if (LIKELY(slot->header.course == STATE_KERNEL)) {
         plain_exit_complete(slot);
     } else {
         barrier(); /* or the compiler reads the clock before the test */
         __u64 now_ns = slot_begin_write(slot, true);
-        if (LIKELY(course == (STATE_VMM | EVENTFUL)))
+        if (LIKELY(slot->header.course == (STATE_VMM | EVENTFUL)))
             ledger_charge(&slot->header, STATE_VMM, now_ns);
         else
             slot_leave_state(slot, now_ns);

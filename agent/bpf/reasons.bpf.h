@@ -31,7 +31,7 @@ static __always_inline __u64 kernel_word(const void *address)
 static __always_inline __u64 kernel_half_word(const void *address)
 {
     if (has_plain_loads())
-        return (__u32)kernel_word(address);
+        return *(const __u32 *)bpf_rdonly_cast(address, bpf_core_type_id_kernel(struct timespec64));
     __u32 halves[2] __attribute__((aligned(8))); /* the helper is quickest with whole words */
     bpf_probe_read_kernel(halves, sizeof halves, address);
     __u64 half = halves[0];

@@ -54,21 +54,22 @@ static __always_inline struct slot *seen_slot(const struct kvm_vcpu *vcpu)
     return found;
 }
 
-__noinline __u32 runner_find_slot(__u32 vcpu)
+/* It is a function of its own so that the usual way needs no stack. */
+static __noinline struct slot *runner_find_slot(__u32 vcpu)
 {
     struct slot *slot = vcpu_slot(likely_slot(), vcpu);
     if (!slot)
-        return NO_SLOT;
+        return NULL;
     __u64 task = bpf_get_current_task();
     slot->header.runner = task;
     *task_hint(task) = slot->header.index;
-    return slot->header.index;
+    return slot;
 }
 
 /* It is a function of its own so that the usual way has fewer registers to save. */
 static __noinline struct slot *see_vcpu(const struct kvm_vcpu *vcpu)
 {
-    struct slot *slot = exit_slot(slot_at(runner_find_slot(vcpu->vcpu_id)));
+    struct slot *slot = exit_slot(runner_find_slot(vcpu->vcpu_id));
     if (!slot)
         return NULL;
     if (!is_intel())
@@ -116,7 +117,7 @@ int BPF_PROG(raw_entry, const struct kvm_vcpu *vcpu)
     if (!vcpu)
         return 0;
     struct slot *slot = seen_slot(vcpu);
-    handle_entry(LIKELY(slot) ? slot : slot_at(runner_find_slot(vcpu->vcpu_id)));
+    handle_entry(LIKELY(slot) ? slot : runner_find_slot(vcpu->vcpu_id));
     return 0;
 }
 
