@@ -58,11 +58,14 @@ mount -o bind /tmp/empty /sys/kernel/btf
 see no-btf --spool /tmp/small --server localhost:9
 umount /sys/kernel/btf
 
+echo 999999 >/tmp/no-such-type
+mount -o bind /tmp/no-such-type /sys/bus/event_source/devices/kprobe/type
+see no-kprobes --server localhost:9
 mkdir /tmp/own-types
 cp /sys/kernel/btf/vmlinux /tmp/own-types
 mount -o bind /tmp/own-types /sys/kernel/btf
 see no-module-btf --server localhost:9
-umount /sys/kernel/btf
+umount /sys/kernel/btf /sys/bus/event_source/devices/kprobe/type
 
 mount -o remount,ro /tmp/small
 umount /sys/kernel/debug/tracing || true
@@ -119,6 +122,7 @@ def test_a_sound_host_passes_and_is_left_as_it_was(results):
     ("no-btf", "BPF", "warning", "falls back to perf"),
     ("no-btf", "spool", "FAILED", "is full\n.*free some space"),
     ("no-btf", "aggregator", "FAILED", "localhost:9.*refused.*\n.*firewall"),
+    ("no-kprobes", "BPF", "warning", "bpf-raw leaves some probe sets off .probe set life"),
     ("no-module-btf", "BPF", "warning", "falls back to bpf-classic.*lacks probe set life"),
     ("no-tracefs", "tracefs", "FAILED", "mount -t tracefs"),
     ("no-tracefs", "BPF", "skipped", "tracefs"),
