@@ -6,9 +6,13 @@
 
 #include "agent/capture/bpf/extension.h"
 #include "agent/capture/bpf/requests.h"
-#include "agent/guests/io_cgroup.h"
+#include "agent/resources/cgroup.h"
 
 #include "agent/bpf/block.skel.h"
+
+/* Whatever ends a request comes before what begins one. */
+static const char *const probes[] = {"block_ends", "block_merged", "block_issued", "block_begins",
+                                     NULL};
 
 struct member {
     uint64_t process; /* its key */
@@ -16,7 +20,6 @@ struct member {
 };
 
 struct block {
-    struct block_bpf *skeleton;
     struct request_probes requests;
     struct member *members; /* one for each guest */
 };
@@ -26,38 +29,20 @@ static void close_block(void *state)
     struct block *block = state;
     arrfree(block->members);
     request_probes_clear(&block->requests);
-    block_bpf__destroy(block->skeleton);
     free(block);
-}
-
-static bool attach(const struct bpf_program *program, struct bpf_link **link, struct error *error)
-{
-    *link = bpf_program__attach(program);
-    return *link || FAIL_ERRNO(error, "cannot attach the %s probe", bpf_program__name(program));
 }
 
 static void *open_block(const struct capture_context *context, struct error *error)
 {
     struct block_bpf *skeleton = block_bpf__open();
-    if (!skeleton) {
-        error_set_errno(error, "cannot open the BPF programs");
+    if (!programs_are_open(skeleton, error))
         return NULL;
-    }
     struct block *block = NEW(struct block);
-    block->skeleton = skeleton;
     block->requests =
-        (struct request_probes){.context = context,
-                                .event = EVENT_BLOCK,
-                                .skeleton = skeleton->skeleton,
-                                .object = skeleton->obj,
-                                .control = (struct request_control *)&skeleton->bss->control};
+        (struct request_probes){context, EVENT_BLOCK, .programs = PROGRAMS_OF(skeleton)};
     bpf_map__set_max_entries(skeleton->maps.cgroups, context->settings->max_vcpus);
-    /* Whatever ends a request comes before what begins one. */
     if (request_probes_load(&block->requests, error) &&
-        attach(skeleton->progs.block_ends, &skeleton->links.block_ends, error) &&
-        attach(skeleton->progs.block_merged, &skeleton->links.block_merged, error) &&
-        attach(skeleton->progs.block_issued, &skeleton->links.block_issued, error) &&
-        attach(skeleton->progs.block_begins, &skeleton->links.block_begins, error))
+        programs_attach(&block->requests.programs, probes, error))
         return block;
     close_block(block);
     return NULL;
@@ -66,19 +51,19 @@ static void *open_block(const struct capture_context *context, struct error *err
 /* A guest that joins another's cgroup makes it nobody's. */
 static struct member admit(int table, const struct guest *guest, uint64_t process)
 {
-    struct io_cgroup cgroup;
-    if (!guest->in_proc || !io_cgroup_find(guest->facts.pid, &cgroup))
-        return (struct member){process, 0};
-    if (cgroup.is_own && bpf_map_update_elem(table, &cgroup.id, &process, BPF_ANY) == 0)
-        return (struct member){process, cgroup.id};
-    bpf_map_delete_elem(table, &cgroup.id);
+    bool is_own = false;
+    uint64_t cgroup = guest->in_proc ? cgroup_find_io(guest->facts.pid, &is_own) : 0;
+    if (is_own && bpf_map_update_elem(table, &cgroup, &process, BPF_ANY) == 0)
+        return (struct member){process, cgroup};
+    if (cgroup)
+        bpf_map_delete_elem(table, &cgroup);
     return (struct member){process, 0};
 }
 
 static void follow_guests(struct block *block)
 {
     const struct guests *guests = block->requests.context->guests;
-    int table = bpf_map__fd(block->skeleton->maps.cgroups);
+    int table = programs_map(&block->requests.programs, "cgroups");
     SCOPED(intern_table_clear) struct intern_table known = {0};
     for (size_t index = arrlenu(block->members); index--;) {
         const struct member *member = &block->members[index];
