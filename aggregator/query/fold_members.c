@@ -74,6 +74,26 @@ static void add_stay(const struct fold *fold, const struct member *member,
                             interval_end_ns(fold->interval) - (int64_t)presence->early_ns});
 }
 
+/* Each guest and vCPU counts once in its scope, over the whole window. */
+static void count_members(const struct fold *fold, const struct presence *presence,
+                          struct pooled these, bool is_first)
+{
+    struct table *table = fold->table;
+    uint32_t owner = cell_of(fold, member_of(fold, presence->guest), WHOLE)->owner;
+    uint32_t number = fold->delivery->guests[presence->guest];
+    if (is_first && is_new_member(table, owner, number, NONE)) {
+        table->whole.scopes[owner].guests += these.guests;
+        if ((fold->delivery->digest || fold->is_ranked) && table->whole.scopes[owner].is_pool) {
+            table->pooled_rows += these.guests;
+            table->has_shortlist = true;
+        }
+    }
+    if (presence->vcpu != NONE && is_new_member(table, owner, number, presence->vcpu)) {
+        table->whole.scopes[owner].vcpus += these.vcpus;
+        table->known_members[number].vcpu_count++;
+    }
+}
+
 static void add_presence(struct fold *fold, const struct presence *presence)
 {
     uint32_t guest = presence->guest;
@@ -109,19 +129,7 @@ static void add_presence(struct fold *fold, const struct presence *presence)
             presence->absent_ns != PRESENCE_NOT_LISTED)
             scope_of(fold, member, layer)->traits |= VCPUS_UNKNOWN;
     }
-    uint32_t owner = cell_of(fold, member, WHOLE)->owner;
-    uint32_t number = fold->delivery->guests[guest];
-    if (is_first && is_new_member(table, owner, number, NONE)) {
-        table->whole.scopes[owner].guests += these.guests;
-        if ((is_pool || fold->is_ranked) && table->whole.scopes[owner].is_pool) {
-            table->pooled_rows += these.guests;
-            table->has_shortlist = true;
-        }
-    }
-    if (is_vcpu && is_new_member(table, owner, number, vcpu)) {
-        table->whole.scopes[owner].vcpus += these.vcpus;
-        table->known_members[number].vcpu_count++;
-    }
+    count_members(fold, presence, these, is_first);
 }
 
 void fold_filter_members(struct fold *fold)

@@ -377,7 +377,7 @@ static bool is_sound(const uint64_t values[ROW_COLUMNS], const struct interval *
            (values[BUCKET_COUNT] <= HISTOGRAM_BUCKETS - values[FIRST_BUCKET]);
 }
 
-static void find_runs(const struct row *rows, uint32_t first, struct row_run **runs)
+void rows_find_runs(const struct row *rows, uint32_t first, struct row_run **runs)
 {
     for (uint32_t end = first, all = arrlenu(rows); first < all; first = end) {
         while (end < all && rows[end].key.event == rows[first].key.event)
@@ -422,7 +422,7 @@ static bool unpack_rows(struct columns *columns, uint64_t *const *unpacked,
             buckets_left -= values[BUCKET_COUNT];
         }
     }
-    find_runs(*rows, first, runs);
+    rows_find_runs(*rows, first, runs);
     return true;
 }
 

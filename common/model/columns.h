@@ -45,6 +45,9 @@ struct row_run {
     uint32_t end;
 };
 
+/* Appends the runs of a growable array of rows, from that index on. */
+void rows_find_runs(const struct row *rows, uint32_t first, struct row_run **runs);
+
 /* Growable arrays. */
 struct contents {
     struct row *rows;

@@ -207,7 +207,9 @@ bool figures_unpack(struct bytes packed, uint64_t **fields, size_t count, size_t
             return FAIL(error, "there are more than the limit of %zu values", limit);
         uint64_t **values = field < count ? &fields[field] : &skipped;
         arrsetlen(*values, length);
-        if (coded > length ||
+        if (!*values && !coded)
+            continue;
+        if (!*values || coded > length ||
             !(has_blocks ? take_blocks(&reader, *values, coded)
                          : take_golomb_codes(&reader, is_differenced, *values, coded)) ||
             reader.bit > reader.end_bit)

@@ -25,9 +25,7 @@ static void add_histograms(struct row **pulse, const struct row *rows, size_t gu
 {
     SCOPED(scoped_free) struct measure *guests = memory_zeroed(guest_count + 1, sizeof *guests);
     array_each(row, rows) {
-        if (row->key.event != EVENT_VMEXIT)
-            break;
-        if (!row->measure.histogram.length)
+        if (row->key.event != EVENT_VMEXIT || !row->measure.histogram.length)
             continue;
         struct row_key key = row->key;
         if (key.guest != NONE && key.row_class != CLASS_HALT)
@@ -46,11 +44,7 @@ static void add_histograms(struct row **pulse, const struct row *rows, size_t gu
 struct row *pulse_rows(const struct row *rows, size_t guest_count)
 {
     SCOPED(scoped_array) struct row_run *runs = NULL;
-    for (uint32_t first = 0, end = 0, count = arrlenu(rows); first < count; first = end) {
-        while (end < count && rows[end].key.event == rows[first].key.event)
-            end++;
-        arrput(runs, ((struct row_run){first, end}));
-    }
+    rows_find_runs(rows, 0, &runs);
     struct row *pulse = NULL;
     add_part(&pulse, rows, runs, MEASURE_TIMES, PULSE_BY_GUEST);
     add_part(&pulse, rows, runs, MEASURE_TIMES, PULSE_BY_VCPU);

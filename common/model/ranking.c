@@ -148,7 +148,8 @@ double ranks_find_last(const double *ranks, size_t count, size_t limit)
     for (size_t index = 0; index < count; index++) {
         if (ranks[index] < last)
             arrput(best, ranks[index]);
-        if (arrlenu(best) == 2 * limit || (index + 1 == count && arrlenu(best) >= limit)) {
+        if (best &&
+            (arrlenu(best) == 2 * limit || (index + 1 == count && arrlenu(best) >= limit))) {
             array_sort(best, compare_ranks);
             arrsetlen(best, limit);
             last = arrlast(best);

@@ -306,6 +306,8 @@ static size_t check(struct world *world, const struct question *question)
     SCOPED(scoped_message) Wire__Answer *got = ask(world, question, 0, true);
     world->shortlists_failed += !got;
     got = got ?: ask(world, question, 0, false);
+    if (!got)
+        abort();
     size_t read = world->intervals_read;
     assert_in_range(world->now_ns - got->start_ns, RECENT_SPAN_NS,
                     RECENT_SPAN_NS + RECENT_GRAIN_NS);

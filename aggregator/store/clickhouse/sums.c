@@ -215,14 +215,10 @@ bool sums_fetch(struct sums *sums, const struct listing *listing, struct store_v
 static bool find_runs(struct row *rows, size_t guest_count, struct row_run **runs)
 {
     rows_sort(rows);
-    for (uint32_t index = 0; index < arrlenu(rows); index++) {
-        const struct row_key *key = &rows[index].key;
-        if (key->guest + 1 > guest_count || key->peer + 1 > guest_count)
+    rows_find_runs(rows, 0, runs);
+    array_each(row, rows)
+        if (row->key.guest + 1 > guest_count || row->key.peer + 1 > guest_count)
             return false;
-        if (!index || rows[index - 1].key.event != key->event)
-            arrput(*runs, ((struct row_run){index, index}));
-        arrlast(*runs).end++;
-    }
     return true;
 }
 
