@@ -74,12 +74,12 @@ static void attach(struct sighting *sightings, struct sighting ***ends, struct s
 static struct sighting **find_kin(struct sighting *sightings, size_t count)
 {
     SCOPED(repeats_clear) struct repeats repeats = repeats_new(count);
-    for (struct sighting *each = sightings; each < sightings + count; each++)
-        repeats_add(&repeats, each->uuid_hash);
+    for (size_t index = 0; index < count; index++)
+        repeats_add(&repeats, sightings[index].uuid_hash);
     struct sighting **kin = NULL;
-    for (struct sighting *each = sightings; each < sightings + count; each++)
-        if (each->uuid_hash && repeats_may_have(&repeats, each->uuid_hash))
-            arrput(kin, each);
+    for (size_t index = 0; index < count; index++)
+        if (sightings[index].uuid_hash && repeats_may_have(&repeats, sightings[index].uuid_hash))
+            arrput(kin, &sightings[index]);
     return kin;
 }
 
