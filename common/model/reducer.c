@@ -38,14 +38,19 @@ uint32_t reducer_find_key(const struct reducer *reducer, const char *text)
 }
 
 /* An interval's rows are sorted, so most go where the last one went, or just after. */
+static uint32_t find_row_near(const struct row *rows, const struct row_key *key, uint32_t hint)
+{
+    for (uint32_t number = hint; number < MIN(hint + 2, arrlenu(rows)); number++)
+        if (memcmp(&rows[number].key, key, sizeof *key) == 0)
+            return number;
+    return NONE;
+}
+
 struct measure *reducer_row(struct reducer *reducer, const struct row_key *key, uint32_t *hint)
 {
     struct row **rows = &reducer->contents.rows;
-    uint32_t number = *hint;
-    uint32_t end = MIN(number + 2, arrlenu(*rows));
-    while (number < end && memcmp(&(*rows)[number].key, key, sizeof *key) != 0)
-        number++;
-    if (number >= end)
+    uint32_t number = find_row_near(*rows, key, *hint);
+    if (number == NONE)
         number = intern_table_add(&reducer->row_numbers, key, sizeof *key);
     if (number == arrlenu(*rows))
         arrput(*rows, (struct row){.key = *key});
@@ -53,9 +58,14 @@ struct measure *reducer_row(struct reducer *reducer, const struct row_key *key, 
     return &(*rows)[number].measure;
 }
 
-bool reducer_has_row(const struct reducer *reducer, const struct row_key *key)
+bool reducer_has_row(const struct reducer *reducer, const struct row_key *key, uint32_t *hint)
 {
-    return intern_table_find(&reducer->row_numbers, key, sizeof *key) != INTERN_TABLE_MISSING;
+    uint32_t number = find_row_near(reducer->contents.rows, key, *hint);
+    if (number == NONE)
+        number = intern_table_find(&reducer->row_numbers, key, sizeof *key);
+    if (number != NONE)
+        *hint = number;
+    return number != NONE;
 }
 
 void reducer_reindex_rows(struct reducer *reducer)

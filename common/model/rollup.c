@@ -311,9 +311,10 @@ static bool keeps_to_the_format(const struct rollup *rollup, struct unpacked add
     SCOPED(numbering_clear) struct numbering to = look_up(&rollup->sums, added.interval);
     for (size_t index = 0; index < added.interval->guest_count; index++)
         guests -= to.guests[index] < arrlenu(rollup->sums.guests);
+    uint32_t hint = 0;
     array_each(row, added.contents->rows) {
         struct row_key key = key_in_tier(rollup, &to, row->key);
-        rows -= reducer_has_row(&rollup->sums, &key);
+        rows -= reducer_has_row(&rollup->sums, &key, &hint);
     }
     return guests <= LIMIT_INTERVAL_GUESTS && rows <= LIMIT_INTERVAL_ROWS;
 }
