@@ -7,6 +7,8 @@ struct run_queue {
     struct thread **waiting;
 };
 
+static const struct culprit throttling = {.pid = NONE, .name = KEY_THROTTLING};
+
 void ledgers_clear(struct ledgers *ledgers)
 {
     array_each(queue, ledgers->queues)
@@ -63,8 +65,52 @@ static struct culprit culprit_of(const struct ledgers *ledgers, const struct wai
     if (!wait->passed_over)
         return (struct culprit){.pid = NONE, .name = KEY_IDLE_CPU};
     if (decoder_sees_run_queues(ledgers->decoder))
-        return (struct culprit){.pid = NONE, .name = KEY_THROTTLING};
+        return throttling;
     return (struct culprit){.pid = NONE};
+}
+
+static bool note_suspect(struct ledger *ledger, const struct culprit *culprit, uint64_t time_ns)
+{
+    struct suspect *suspect = ledger->suspects;
+    struct suspect *end = suspect + ledger->suspect_count;
+    while (suspect < end && (suspect->culprit.pid != culprit->pid ||
+                             strcmp(suspect->culprit.name, culprit->name) != 0))
+        suspect++;
+    if (suspect == ledger->suspects + LIMIT_SUSPECTS)
+        return false;
+    if (suspect == end)
+        ledger->suspects[ledger->suspect_count++] = (struct suspect){.culprit = *culprit};
+    suspect->time_ns += time_ns;
+    return true;
+}
+
+static void blame_suspects(struct ledgers *ledgers, struct thread *thread)
+{
+    struct ledger *ledger = &thread->ledger;
+    for (uint32_t index = 0; index < ledger->suspect_count; index++)
+        wait_measure(ledgers, thread, &ledger->suspects[index].culprit)->time_ns +=
+            ledger->suspects[index].time_ns;
+    ledger->suspect_count = 0;
+}
+
+static void note_stretch(struct wait *wait, const struct culprit *culprit, uint64_t length_ns)
+{
+    if (length_ns > wait->longest_ns) {
+        wait->longest_ns = length_ns;
+        wait->main = *culprit;
+    }
+}
+
+/* Its CPU goes idle again, so it was throttled all the while: what ran did not keep it waiting. */
+static void clear_suspects(struct ledgers *ledgers, struct thread *thread, uint64_t time_ns)
+{
+    struct ledger *ledger = &thread->ledger;
+    uint64_t suspected_ns = 0;
+    while (ledger->suspect_count)
+        suspected_ns += ledger->suspects[--ledger->suspect_count].time_ns;
+    if (suspected_ns)
+        wait_measure(ledgers, thread, &throttling)->time_ns += suspected_ns;
+    note_stretch(&ledger->wait, &throttling, time_ns - ledger->wait.throttled_ns);
 }
 
 /* Blames the task that has the thread's CPU, whose pid may be NONE. */
@@ -75,12 +121,12 @@ static void blame(struct ledgers *ledgers, struct thread *thread, uint32_t pid, 
         return;
     struct culprit culprit =
         culprit_of(ledgers, wait, pid, queue_of(ledgers, thread->cpu)->running);
-    wait_measure(ledgers, thread, &culprit)->time_ns += time_ns - wait->blamed_until_ns;
+    uint64_t waited_ns = time_ns - wait->blamed_until_ns;
+    if (!wait->was_throttled || wait->passed_over ||
+        !note_suspect(&thread->ledger, &culprit, waited_ns))
+        wait_measure(ledgers, thread, &culprit)->time_ns += waited_ns;
     wait->blamed_until_ns = time_ns;
-    if (time_ns - wait->stretch_ns > wait->longest_ns) {
-        wait->longest_ns = time_ns - wait->stretch_ns;
-        wait->main = culprit;
-    }
+    note_stretch(wait, &culprit, time_ns - wait->stretch_ns);
 }
 
 static void join_queue(struct ledgers *ledgers, struct thread *thread, uint32_t cpu,
@@ -90,12 +136,13 @@ static void join_queue(struct ledgers *ledgers, struct thread *thread, uint32_t 
     arrput(queue->waiting, thread);
     thread->cpu = cpu;
     thread->ledger.wait.stretch_ns = thread->ledger.wait.blamed_until_ns = time_ns;
-    thread->ledger.wait.passed_over = false;
+    thread->ledger.wait.passed_over = thread->ledger.wait.was_throttled = false;
 }
 
 static void leave_queue(struct ledgers *ledgers, struct thread *thread, uint64_t time_ns)
 {
     blame(ledgers, thread, NONE, time_ns);
+    blame_suspects(ledgers, thread);
     struct run_queue *queue = queue_of(ledgers, thread->cpu);
     array_each(waiting, queue->waiting)
         if (*waiting == thread) {
@@ -176,6 +223,7 @@ void ledger_charge(struct ledgers *ledgers, struct thread *thread, uint64_t boun
     struct ledger *ledger = &thread->ledger;
     if (ledger->state == STATE_WAIT)
         blame(ledgers, thread, NONE, boundary_ns);
+    blame_suspects(ledgers, thread);
     enter(ledger, ledger->state, boundary_ns);
     uint64_t total_ns = 0;
     for (enum state state = 0; state < STATE_COUNT; state++) {
@@ -235,6 +283,21 @@ static void switch_in(struct ledgers *ledgers, struct thread *thread, uint64_t t
         enter(ledger, ledger->resumes, time_ns);
 }
 
+static void begin_stretch(struct ledgers *ledgers, struct thread *thread, bool is_idle,
+                          uint64_t time_ns)
+{
+    struct wait *wait = &thread->ledger.wait;
+    wait->stretch_ns = time_ns;
+    wait->passed_over = is_idle;
+    if (!is_idle || !decoder_sees_run_queues(ledgers->decoder))
+        return;
+    if (wait->was_throttled)
+        clear_suspects(ledgers, thread, time_ns);
+    else
+        wait->throttled_ns = time_ns;
+    wait->was_throttled = true;
+}
+
 static void follow_switch(struct ledgers *ledgers, const struct trace_event *event)
 {
     struct run_queue *queue = queue_of(ledgers, event->cpu);
@@ -251,10 +314,8 @@ static void follow_switch(struct ledgers *ledgers, const struct trace_event *eve
 
     queue = queue_of(ledgers, event->cpu);
     queue->running = event->value;
-    array_each(waiting, queue->waiting) {
-        (*waiting)->ledger.wait.stretch_ns = event->time_ns;
-        (*waiting)->ledger.wait.passed_over = event->value == 0;
-    }
+    array_each(waiting, queue->waiting)
+        begin_stretch(ledgers, *waiting, event->value == 0, event->time_ns);
 }
 
 /* The kernel also wakes tasks that have not gone to sleep yet, and moves ones that sleep. */

@@ -13,11 +13,21 @@ struct tasks;
 struct wait {
     uint64_t since_ns;
     uint64_t stretch_ns;      /* since when the present culprit has kept it waiting */
-    uint64_t blamed_until_ns; /* how far it is in cells */
+    uint64_t blamed_until_ns; /* how far it is in cells, or with the suspects */
+    uint64_t throttled_ns;    /* since when, if it was */
     uint64_t longest_ns;
     struct culprit main; /* of the longest stretch */
     bool passed_over;    /* its CPU went idle rather than run it */
+    bool was_throttled;  /* on this queue, and may still be */
 };
+
+/* A task that ran while a vCPU may still have been throttled. */
+struct suspect {
+    struct culprit culprit;
+    uint64_t time_ns;
+};
+
+enum { LIMIT_SUSPECTS = 16 };
 
 /* A thread's. */
 struct ledger {
@@ -28,6 +38,8 @@ struct ledger {
     struct wait wait;
     bool was_kicked; /* out of a halt, and has not entered the guest since */
     bool was_held;   /* by its VMM after that, at the last boundary */
+    uint32_t suspect_count;
+    struct suspect suspects[LIMIT_SUSPECTS];
 };
 
 /* The host's. It starts as zeros, but for the first five. */

@@ -246,6 +246,24 @@ def test_a_waits_count_and_length_go_to_its_main_culprit(ask):
     assert ask(data, figure="cpu_ns") == in_ns({"cpuid": 35, "hlt": 32})
 
 
+@pytest.mark.parametrize("start", [0, 10**6 - 450], ids=["in-one-second", "across-two"])
+def test_tasks_that_run_while_a_vcpu_is_throttled_are_not_its_culprits(ask, start):
+    trace, vcpu = Trace(watching=[*SCHEDULER, "kvm_exit"]), (GUEST, VCPU)
+    trace.name(0, (200, 200), b"backup")
+    trace.name(0, WORKER, b"kworker/1:2")
+    trace.sample("kvm_entry", 0)
+    switch(trace, start + 100, vcpu, PREEMPTED, IDLE_TASK)
+    turns = [(110, BACKUP), (400, WORKER), (410, BACKUP), (420, IDLE_TASK), (500, WORKER),
+             (520, IDLE_TASK), (530, BACKUP), (600, vcpu)]
+    for (time, task), (_, before) in zip(turns, [(100, IDLE_TASK), *turns]):
+        switch(trace, start + time, before, SLEEPING, task)
+    data = trace.pipe()
+    # Its quota may have come back while the last one ran.
+    assert ask(data, event="wait", figure="time_ns") == in_ns(
+        {"[cgroup throttling]": 430, "backup": 70})
+    assert ask(data, event="wait") == {"[cgroup throttling]": 1, "backup": 0}
+
+
 def test_a_long_wait_for_another_guest_fills_each_second(kvmfleet):
     trace, other = Trace(watching=[*SCHEDULER, "kvm_exit"]), (400, 401)
     trace.sample("kvm_entry", 0)
