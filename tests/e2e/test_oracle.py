@@ -147,7 +147,8 @@ def test_sqlite(kvmfleet, aggregator, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS[::2])
-def test_day_sums_in_sqlite(kvmfleet, aggregator, seed):
+@pytest.mark.parametrize("then", ["nothing", "crash", "restore"])
+def test_day_sums_in_sqlite(kvmfleet, aggregator, tmp_path, seed, then):
     """Fifty days, of which one interval of each host comes after its sums were built."""
     fleet = Fleet(seed, scale=3600)
     late = {host: sent[len(sent) // 3:][:1] for host, sent in fleet.sent.items()}
@@ -156,6 +157,12 @@ def test_day_sums_in_sqlite(kvmfleet, aggregator, seed):
     programs.wait_for(aggregator.has_day_sums)
     for host, intervals in late.items():
         aggregator.send(host, intervals)
+    if then == "restore":
+        kvmfleet("backup", aggregator.data, tmp_path / "copy")
+        aggregator.data = tmp_path / "copy"
+    if then != "nothing":
+        aggregator.kill()
+        aggregator.start()
     check(kvmfleet, fleet, seed, aggregator.source(), ["1d"])
     programs.wait_for(aggregator.has_day_sums)
     check(kvmfleet, fleet, seed + 1, aggregator.source(), ["1d"])
