@@ -10,6 +10,7 @@
 
 #include "aggregator/analysis/diagnosis/bulletin.h"
 #include "aggregator/analysis/diagnosis/diagnosis_run.h"
+#include "aggregator/analysis/question.h"
 #include "aggregator/planner/query_job.h"
 #include "aggregator/query/answer.h"
 #include "common/base/clock.h"
@@ -22,8 +23,8 @@ enum { REST_FACTOR = 4, SCREENS_REST_FACTOR = 10, TICK_MS = 250, FAILURES_PER_LO
 
 #define WINDOW_NS (300 * NS_PER_SECOND)
 #define SCREENS_EVERY_NS (10 * NS_PER_SECOND)
-/* So long after the full minute, it is rolled up and few seconds have followed. */
-#define CHEAPEST_NS (12 * NS_PER_SECOND)
+/* So long after the full minute, it is rolled up. */
+#define ROLLED_NS (12 * NS_PER_SECOND)
 #define LONGEST_RUN_NS (600 * NS_PER_SECOND)
 
 /* All of it belongs to the thread while that works, but for `question.abandoned`. */
@@ -31,6 +32,7 @@ struct run {
     struct thresholds thresholds;
     struct guest_choice choice;
     struct query_job query_job;
+    int64_t until_ns; /* or zero, for the present */
     bool has_succeeded;
     size_t lapses;
     struct error error; /* of the run, or else of its first lapse */
@@ -66,8 +68,8 @@ static void work(void *context)
 {
     struct findings_job *findings = context;
     struct run *run = &findings->run;
-    Wire__Query request = WIRE__QUERY__INIT;
-    request.default_span_ns = WINDOW_NS;
+    Wire__Query request = QUERY(.until = run->until_ns ? MOMENT_AT(run->until_ns) : NULL,
+                                .default_span_ns = WINDOW_NS);
     struct diagnosis_run *diagnosis_run =
         diagnosis_run_new(&request, (struct diagnosis_run_options){.thresholds = &run->thresholds});
     run->has_succeeded = true;
@@ -130,11 +132,11 @@ static bool is_due(const struct findings_job *findings, uint64_t every_ns, unsig
                                       MAX(every_ns, (rest_factor + 1) * findings->took_ns);
 }
 
-/* Runs that are whole minutes apart keep to the moment at which they read least. */
+/* Runs that are whole minutes apart keep to the moment at which rollups hold all they read. */
 static uint64_t next_scraped_after_ns(const struct findings_job *findings)
 {
     uint64_t every_ns = findings->settings->findings_every_ns;
-    uint64_t late_ns = (uint64_t)(findings->began_wall_ns - CHEAPEST_NS) % NS_PER_MINUTE;
+    uint64_t late_ns = (uint64_t)(findings->began_wall_ns - ROLLED_NS) % NS_PER_MINUTE;
     return every_ns % NS_PER_MINUTE ? every_ns : every_ns - late_ns;
 }
 
@@ -156,12 +158,17 @@ static bool prepare(void *context)
         job_start_in(findings->job, TICK_MS);
         return false;
     }
+    bool keeps_to_minutes =
+        !is_watched && findings->began_ns && settings->findings_every_ns % NS_PER_MINUTE == 0;
     findings->began_ns = now_ns;
     findings->began_wall_ns = clock_wall_ns();
     findings->run.thresholds = settings->thresholds;
     findings->run.choice = guest_choice_copy(&settings->guests);
     findings->run.query_job.deadline_ns = now_ns + LONGEST_RUN_NS;
     findings->survey(findings->context, &findings->run.query_job.host_statuses);
+    int64_t present_ns = host_statuses_now_ns(&findings->run.query_job.host_statuses);
+    findings->run.until_ns =
+        keeps_to_minutes ? tier_floor(TIER_MINUTE, present_ns - ROLLED_NS / 2) : 0;
     return true;
 }
 

@@ -99,20 +99,15 @@ static void add_series(const struct table *table, uint32_t group, size_t seconds
         row_set_load(table, sums.scope, row);
 }
 
-/* The first rows have the lowest. Rounding may make ties, but never changes the order. */
 static double rank_of(const struct table *table, const struct row_sums *sums)
 {
     Wire__Row figures = WIRE__ROW__INIT;
     row_set_figures(table, sums, &figures);
-    struct value value = column_value(&table->sort, &figures);
-    return value.kind == VALUE_NULL    ? INFINITY
-           : table->selection->reverse ? value.real
-                                       : -value.real;
+    return table_rank(table, &figures);
 }
 
 /* Making rows costs more than their figures do. So where the limit leaves many out, this marks
- * those that it surely does, and returns how many. A column that is no figure is null here, and all
- * tie. With `is_wanted`, only those groups compete. */
+ * those that it surely does, and returns how many. With `is_wanted`, only those groups compete. */
 static size_t rule_out(const struct table *table, const bool *is_wanted, bool *is_out)
 {
     size_t count = arrlenu(table->whole.groups);

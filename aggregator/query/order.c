@@ -1,12 +1,15 @@
 /* The order of rows. It is total, so that it never depends on the order of arrival. */
+#include <math.h>
 #include <string.h>
 
 #include "aggregator/query/table.h"
+#include "common/base/order.h"
 
 struct entry {
     uint32_t group;
     const Wire__Row *row;
     const Wire__Row *leader; /* its parent, or itself */
+    double rank; /* of the leader; it decides most comparisons without a look at a row */
 };
 
 static int compare_by(const struct column *column, bool reverse, const Wire__Row *left,
@@ -24,6 +27,14 @@ static int compare_by(const struct column *column, bool reverse, const Wire__Row
     else
         order = (one.real > other.real) - (one.real < other.real);
     return column_is_figure(column) != reverse ? -order : order;
+}
+
+double table_rank(const struct table *table, const Wire__Row *row)
+{
+    struct value value = column_value(&table->sort, row);
+    if (value.kind == VALUE_NULL || !column_is_figure(&table->sort))
+        return INFINITY;
+    return table->selection->reverse ? value.real : -value.real;
 }
 
 static int compare_rows(const struct table *table, const Wire__Row *left, const Wire__Row *right)
@@ -47,6 +58,8 @@ static int compare_entries(const void *left, const void *right, void *table)
 {
     const struct entry *one = left;
     const struct entry *other = right;
+    if (one->rank != other->rank)
+        return COMPARE(one->rank, other->rank);
     if (one->leader != other->leader)
         return compare_rows(table, one->leader, other->leader);
     int order = (one->row != one->leader) - (other->row != other->leader);
@@ -68,8 +81,11 @@ uint32_t *table_order(const struct table *table, Wire__Row *const *rows)
 {
     SCOPED(scoped_array) struct entry *entries = NULL;
     for (uint32_t group = 0; group < arrlenu(table->whole.groups); group++)
-        if (rows[group])
-            arrput(entries, ((struct entry){group, rows[group], rows[leader_of(table, group)]}));
+        if (rows[group]) {
+            const Wire__Row *leader = rows[leader_of(table, group)];
+            arrput(entries,
+                   ((struct entry){group, rows[group], leader, table_rank(table, leader)}));
+        }
     if (entries)
         qsort_r(entries, arrlenu(entries), sizeof *entries, compare_entries, (void *)table);
     uint32_t *groups = NULL;

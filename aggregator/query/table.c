@@ -347,7 +347,7 @@ bool table_takes_whole_host(const struct table *table, const struct interval *in
 
 enum depth table_depth(const struct table *table, const struct interval *interval)
 {
-    if (!table_covers_host(table, interval->host))
+    if (table->selection->without_figures || !table_covers_host(table, interval->host))
         return DEPTH_SUMMARY;
     if (!event_kind(table->selection->event)->is_summarized)
         return DEPTH_DETAIL;

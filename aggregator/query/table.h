@@ -525,6 +525,9 @@ void row_set_origin(Wire__Row *row, unsigned traits);
 /* order.c. Takes a row or NULL for each group. Returns a growable array of the groups that have
  * one, in the order to show them. */
 uint32_t *table_order(const struct table *table, Wire__Row *const *rows);
+/* The first rows have the lowest. Rounding may make ties, but never changes the order. All tie
+ * unless they are sorted by a figure. */
+double table_rank(const struct table *table, const Wire__Row *row);
 
 /* marks.c. Lists what happened to the table's hosts and guests. */
 struct life_marks;

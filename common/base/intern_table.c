@@ -28,18 +28,19 @@ static uint32_t hash_of(const void *key, size_t size)
     return (uint32_t)XXH3_64bits_withSeed(key, size, (uintptr_t)&hash_of);
 }
 
+static bool holds(const struct intern_table_entry *entry, const void *key, size_t size)
+{
+    return entry->size == size && (!size || memcmp(entry->key, key, size) == 0);
+}
+
 /* The key's slot, or the free one where it belongs. At most half of them are taken. */
 static struct intern_table_slot *probe(const struct intern_table *table, const void *key,
                                        size_t size, uint32_t hash)
 {
     for (size_t place = hash;; place++) {
         struct intern_table_slot *slot = &table->slots[place & (table->slot_count - 1)];
-        if (!slot->number)
-            return slot;
-        if (slot->hash != hash)
-            continue;
-        const struct intern_table_entry *entry = table->entries[slot->number - 1];
-        if (entry->size == size && (!size || memcmp(entry->key, key, size) == 0))
+        if (!slot->number ||
+            (slot->hash == hash && holds(table->entries[slot->number - 1], key, size)))
             return slot;
     }
 }
@@ -82,19 +83,22 @@ static void *shelve(struct intern_table *table, size_t size)
 
 uint32_t intern_table_add(struct intern_table *table, const void *key, size_t size)
 {
+    /* Each interval brings its keys in much the same order, and a probe often waits for memory. */
+    if (table->next < arrlenu(table->entries) && holds(table->entries[table->next], key, size))
+        return table->next++;
     if (2 * arrlenu(table->entries) >= table->slot_count)
         grow(table);
     uint32_t hash = hash_of(key, size);
     struct intern_table_slot *slot = probe(table, key, size, hash);
-    if (slot->number)
-        return slot->number - 1;
-
-    struct intern_table_entry *entry = shelve(table, sizeof *entry + size + 1);
-    entry->size = size;
-    if (size)
-        memcpy(entry->key, key, size);
-    arrput(table->entries, entry);
-    *slot = (struct intern_table_slot){hash, intern_table_size(table)};
+    if (!slot->number) {
+        struct intern_table_entry *entry = shelve(table, sizeof *entry + size + 1);
+        entry->size = size;
+        if (size)
+            memcpy(entry->key, key, size);
+        arrput(table->entries, entry);
+        *slot = (struct intern_table_slot){hash, intern_table_size(table)};
+    }
+    table->next = slot->number;
     return slot->number - 1;
 }
 

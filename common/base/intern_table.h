@@ -12,6 +12,7 @@ struct intern_table {
     struct intern_table_entry **entries;
     uint64_t **shelves; /* the entries lie on these */
     size_t free_words;  /* of the last */
+    uint32_t next;      /* one more than intern_table_add() last returned */
 };
 
 #define INTERN_TABLE_MISSING UINT32_MAX

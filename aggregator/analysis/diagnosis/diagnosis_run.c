@@ -24,7 +24,7 @@ void run_ask(struct diagnosis_run *run, struct survey_plan plan, next_step *take
 {
     if (!plan.window.end_ns) {
         plan.window = run->window;
-        plan.resolution_ns = run->request->resolution_ns;
+        plan.resolution_ns = run->request->resolution_ns ?: plan.resolution_ns;
     }
     run->question = survey_question(&plan);
     run->take = take;

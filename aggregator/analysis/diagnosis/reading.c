@@ -103,8 +103,10 @@ static bool is_accounted_for(const struct meter *meter, const struct key *side)
 static void take_keys(struct meter *meter, bool of_side_costs)
 {
     const struct subject_guest *subject = meter->accounts->subject;
+    uint32_t events = rule_signal_events(meter->rule);
     array_each(key, subject->keys) {
-        const struct signal *signal = rule_signal_for(meter->rule, key);
+        const struct signal *signal =
+            events >> key->event & 1 ? rule_signal_for(meter->rule, key) : NULL;
         if (signal && signal->is_side_cost == of_side_costs && !is_taken(meter, key) &&
             (!of_side_costs || is_accounted_for(meter, key)))
             arrput(meter->keys, ((struct taken_key){key, signal}));

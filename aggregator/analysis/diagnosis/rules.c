@@ -467,6 +467,14 @@ enum event rule_main_event(const struct rule *rule)
     return rule->needs_ledger || rule->harm == HARM_BLOCKED ? EVENT_STATE : rule->signals[0].event;
 }
 
+uint32_t rule_signal_events(const struct rule *rule)
+{
+    uint32_t events = 0;
+    for (size_t index = 0; index < MOST_SIGNALS && signal_is_set(&rule->signals[index]); index++)
+        events |= 1U << rule->signals[index].event;
+    return events;
+}
+
 uint32_t rule_events(const struct rule *rule)
 {
     if (rule_is_of_hosts(rule))
@@ -478,9 +486,7 @@ uint32_t rule_events(const struct rule *rule)
         events |= 1U << EVENT_LIFE;
     if (rule->harm == HARM_HALTS)
         events |= 1U << EVENT_USERSPACE;
-    for (size_t index = 0; index < MOST_SIGNALS && signal_is_set(&rule->signals[index]); index++)
-        events |= 1U << rule->signals[index].event;
-    return events;
+    return events | rule_signal_events(rule);
 }
 
 static bool signal_takes(const struct signal *signal, const struct key *key)

@@ -174,7 +174,8 @@ const struct rule *rule_for_rest(enum harm harm);
 const struct rule *rule_against_past(void);
 
 bool rule_has_signals(const struct rule *rule);
-/* A bit for each event that the rule reads. */
+/* A bit for each event of its signals, and for each that the rule reads. */
+uint32_t rule_signal_events(const struct rule *rule);
 uint32_t rule_events(const struct rule *rule);
 /* The one without which it cannot be checked. */
 enum event rule_main_event(const struct rule *rule);

@@ -193,6 +193,16 @@ static void take_screening(struct diagnosis_run *run)
     ask_for_past(run);
 }
 
+/* A batch may be small enough to be read from seconds, at several times the cost. That shows no
+ * more where the window is of whole minutes, and the fleet was read from those. */
+static uint64_t screening_resolution_ns(const struct diagnosis_run *run)
+{
+    bool is_of_minutes = run->diagnosis.scope->resolution_ns == NS_PER_MINUTE &&
+                         run->window.start_ns % NS_PER_MINUTE == 0 &&
+                         run->window.end_ns % NS_PER_MINUTE == 0 && run->step_ns < NS_PER_HOUR;
+    return is_of_minutes ? NS_PER_MINUTE : 0;
+}
+
 void batches_go_on(struct diagnosis_run *run)
 {
     const Wire__Table *scope = run->diagnosis.scope->tables[0];
@@ -226,6 +236,7 @@ void batches_go_on(struct diagnosis_run *run)
                 (struct survey_plan){.is_screening = true,
                                      .events = run->events,
                                      .step_ns = run->step_ns,
+                                     .resolution_ns = screening_resolution_ns(run),
                                      .filter = filter},
                 take_screening, batches_failure_step(run));
 }
