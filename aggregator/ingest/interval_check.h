@@ -7,10 +7,17 @@
 /* With what a block holds before it, this stays within the limits of a stream. */
 enum { LIMIT_STORED_BYTES = 14 << 20 };
 
+/* The host and guests that passed last. It starts as zeros. */
+struct checked_cast {
+    int64_t cast;
+    size_t bytes;
+};
+
 /* Unpacks the interval, and fails also if it could not be read back from a block. Either way it
  * adds the work that the interval makes to `*work_bytes`. */
 const struct contents *interval_check(const struct interval *interval, struct columns *columns,
-                                      uint64_t *work_bytes, struct error *error);
+                                      struct checked_cast *checked, uint64_t *work_bytes,
+                                      struct error *error);
 
 enum {
     RECEIVED_BYTE_WORK_BYTES = 8,

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "aggregator/ingest/interval_check.h"
 #include "common/base/clock.h"
 #include "common/base/log.h"
 #include "common/model/soundness.h"
@@ -87,7 +86,8 @@ static const struct contents *check_interval(struct session *session,
                   interval->sequence, (interval_end_ns(interval) - now_ns) / NS_PER_SECOND);
         return NULL;
     }
-    return interval_check(interval, session->columns, &session->work_bytes, error);
+    return interval_check(interval, session->columns, &session->checked, &session->work_bytes,
+                          error);
 }
 
 static void take(struct session *session, const struct interval *interval,

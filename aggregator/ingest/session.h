@@ -11,6 +11,7 @@
 #pragma once
 
 #include "aggregator/ingest/intake.h"
+#include "aggregator/ingest/interval_check.h"
 #include "common/base/clock.h"
 #include "common/model/columns.h"
 #include "common/net/identity.h"
@@ -38,6 +39,7 @@ struct session {
 
     uint64_t import;       /* the one in progress, or zero */
     uint32_t pulses_taken; /* of those since the last first one */
+    struct checked_cast checked;
     int64_t quiet_until_ns;
     uint64_t work_bytes; /* that the last record made, as interval_check.h counts it */
 };

@@ -9,6 +9,7 @@
 #include "aggregator/query/label.h"
 #include "common/base/clock.h"
 #include "common/base/intern_table.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -156,12 +157,11 @@ static int compare_members(const void *left, const void *right)
 {
     const struct member *one = left;
     const struct member *other = right;
-    return (one->pid > other->pid) - (one->pid < other->pid)
-               ?: (one->start_ns < other->start_ns) - (one->start_ns > other->start_ns);
+    return COMPARE(one->pid, other->pid) ?: COMPARE(other->start_ns, one->start_ns);
 }
 
-static void count_guests(struct counters *counters, struct host *host,
-                         const struct interval *interval, const struct usage *usages)
+static void choose_guests(struct counters *counters, struct host *host,
+                          const struct interval *interval)
 {
     SCOPED(scoped_array) struct member *members = NULL;
     for (size_t index = 0; index < interval->guest_count; index++) {
@@ -169,8 +169,7 @@ static void count_guests(struct counters *counters, struct host *host,
         if (guest_choice_takes(counters->choice, interval->host, guest))
             arrput(members, ((struct member){guest->pid, index, guest->start_ns}));
     }
-    if (members)
-        qsort(members, arrlenu(members), sizeof *members, compare_members);
+    array_sort(members, compare_members);
 
     struct guest *guests = NULL;
     arrsetcap(guests, arrlenu(members));
@@ -193,45 +192,37 @@ static void count_guests(struct counters *counters, struct host *host,
                     labels_of_guest(host->series.labels, interval->host, facts, shown),
                     labels_of_guest_facts(facts, shown));
         guest.start_ns = member->start_ns;
-        usage_add(&guest.series.usage, &usages[member->index]);
         arrput(guests, guest);
     }
     drop_guests(host);
     host->guests = guests;
 }
 
-static void count_work(struct counters *counters, struct host *host,
-                       const struct interval *interval, const struct contents *contents)
-{
-    SCOPED(scoped_free) struct usage *usages = usage_split(interval, contents);
-    usage_add(&host->series.usage, &usages[interval->guest_count]);
-    host->guest_count = (double)interval->guest_count;
-    for (size_t part = 0; part < PART_COUNT; part++)
-        if (host->parts & 1U << part)
-            host->measured_seconds[part] += (double)interval_covered_ns(interval) / NS_PER_SECOND;
-    count_guests(counters, host, interval, usages);
-}
-
 static int compare_pids(const void *pid, const void *guest)
 {
-    uint32_t one = *(const uint32_t *)pid;
-    uint32_t other = ((const struct guest *)guest)->pid;
-    return (one > other) - (one < other);
+    return COMPARE(*(const uint32_t *)pid, ((const struct guest *)guest)->pid);
 }
 
 /* A guest that has left since a detail interval began counts only for its host. */
-static void count_services(struct host *host, const struct interval *interval,
-                           const struct contents *contents, unsigned taken)
+static void count_work(struct host *host, const struct interval *interval,
+                       const struct contents *contents, unsigned taken)
 {
-    SCOPED(scoped_free) struct services *all = services_split(interval, contents, taken);
-    services_add(&host->series.services, &all[interval->guest_count], taken);
-    for (size_t index = 0; host->guests && index < interval->guest_count; index++) {
+    size_t count = interval->guest_count;
+    SCOPED(scoped_free) struct usage **usages = memory_zeroed(count, sizeof(struct usage *));
+    SCOPED(scoped_free)
+    struct services **services = memory_zeroed(count, sizeof(struct services *));
+    for (size_t index = 0; host->guests && index < count; index++) {
         const Wire__Guest *facts = interval->guests[index];
         struct guest *guest =
             bsearch(&facts->pid, host->guests, arrlenu(host->guests), sizeof *guest, compare_pids);
-        if (guest && guest->start_ns == facts->start_ns)
-            services_add(&guest->series.services, &all[index], taken);
+        if (guest && guest->start_ns == facts->start_ns) {
+            usages[index] = &guest->series.usage;
+            services[index] = &guest->series.services;
+        }
     }
+    services_add(&host->series.services, services, interval, contents, taken);
+    if (taken & SERVICES_OF_PULSE)
+        usage_add(&host->series.usage, usages, interval, contents);
 }
 
 static void count_lost_intervals(struct host *host, enum interval_loss loss, double count,
@@ -313,7 +304,7 @@ void counters_add(struct counters *counters, const struct interval *interval,
         describe_host(counters, host, interval->host);
     host->newest_end_ns = live ? end_ns : MAX(host->newest_end_ns, end_ns);
     if (contents && interval->pulses && count_live_pulses(host, interval) == count)
-        count_services(host, interval, contents, SERVICES_OF_DETAIL);
+        count_work(host, interval, contents, SERVICES_OF_DETAIL);
     if (!live)
         return;
     bool goes_on = host->run == interval->run && host->sequence + 1 == interval->sequence;
@@ -326,9 +317,13 @@ void counters_add(struct counters *counters, const struct interval *interval,
         MIN(end_ns, now.monotonic_ns) + DELIVERY_NS + 2 * MAX(stride_ns(interval), now.interval_ns);
     host->parts = usage_parts(interval);
     host->probes = interval->probes;
-    count_work(counters, host, interval, contents);
-    count_services(host, interval, contents,
-                   SERVICES_OF_PULSE | (interval->pulse_number ? 0 : SERVICES_OF_DETAIL));
+    host->guest_count = (double)interval->guest_count;
+    for (size_t part = 0; part < PART_COUNT; part++)
+        if (host->parts & 1U << part)
+            host->measured_seconds[part] += (double)interval_covered_ns(interval) / NS_PER_SECOND;
+    choose_guests(counters, host, interval);
+    count_work(host, interval, contents,
+               SERVICES_OF_PULSE | (interval->pulse_number ? 0 : SERVICES_OF_DETAIL));
 }
 
 bool counters_has(const struct counters *counters, const char *host)

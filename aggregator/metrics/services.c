@@ -104,67 +104,69 @@ static void add_row(struct service_figures *figures, const struct row *row, cons
 
 /* A guest of which a part cannot be measured has no series of that event, so that none reads low.
  */
-static void add_run(struct services *all, const struct interval *interval, const struct row *rows,
-                    const struct row_run *run)
+static void add_run(struct services *host, struct services *const *guests,
+                    const struct interval *interval, const struct row *row, const struct row *end)
 {
-    for (const struct row *row = rows + run->first; row < rows + run->end; row++) {
+    for (; row < end; row++) {
         if (row->key.guest == NONE)
             continue;
+        struct services *guest = guests[row->key.guest];
         const char *key = row->key.key == NONE ? "" : interval->keys[row->key.key];
-        if (row->key.row_class == CLASS_UNMEASURED) {
-            all[row->key.guest].events &= ~(1U << row->key.event);
-            continue;
-        }
-        add_row(&all[row->key.guest].figures, row, key);
-        add_row(&all[interval->guest_count].figures, row, key);
+        if (row->key.row_class != CLASS_UNMEASURED)
+            add_row(&host->figures, row, key);
+        if (guest && row->key.row_class != CLASS_UNMEASURED)
+            add_row(&guest->figures, row, key);
+        else if (guest)
+            guest->events &= ~(1U << row->key.event);
     }
 }
 
+/* The services may be NULL, here and below. */
 static void add_gauge(struct services *services, const struct gauge *gauge)
 {
+    if (!services)
+        return;
     services->gauges |= 1U << gauge->kind;
     services->figures.gauges[gauge->kind] +=
         gauge_kinds[gauge->kind].is_time ? seconds(gauge->value) : (double)gauge->value;
 }
 
-struct services *services_split(const struct interval *interval, const struct contents *contents,
-                                unsigned taken)
+/* Forgets what was measured last time, and the levels. */
+static void begin(struct services *services, uint32_t events, unsigned taken)
 {
-    struct services *all = memory_zeroed(interval->guest_count + 1, sizeof *all);
-    struct services *host = &all[interval->guest_count];
+    if (!services)
+        return;
+    services->events = (services->events & ~events_of(taken)) | events;
+    if (!(taken & SERVICES_OF_PULSE))
+        return;
+    services->gauges = 0;
+    for (size_t kind = 0; kind < GAUGE_COUNT; kind++)
+        if (gauge_kinds[kind].is_level)
+            services->figures.gauges[kind] = 0;
+}
+
+void services_add(struct services *host, struct services *const *guests,
+                  const struct interval *interval, const struct contents *contents, unsigned taken)
+{
     uint32_t events = interval_covered_ns(interval) ? events_counted_by(interval->probes) : 0;
     events &= events_of(taken) & ~interval->events_missing;
-    for (struct services *each = all; each <= host; each++)
-        each->events = events;
+    begin(host, events, taken);
+    for (size_t guest = 0; guest < interval->guest_count; guest++)
+        begin(guests[guest], events, taken);
     for (size_t index = 0; index < DETAIL_EVENTS; index++)
         if (events >> places[index].event & 1)
-            host->figures.measured_seconds[index] = seconds(interval_covered_ns(interval));
+            host->figures.measured_seconds[index] += seconds(interval_covered_ns(interval));
+    const struct row *rows = contents->rows;
     array_each(run, contents->runs) {
-        uint32_t event = contents->rows[run->first].key.event;
+        uint32_t event = rows[run->first].key.event;
         if (event < EVENT_COUNT && events >> event & 1)
-            add_run(all, interval, contents->rows, run);
+            add_run(host, guests, interval, rows + run->first, rows + run->end);
     }
     array_each(gauge, contents->gauges)
         if (taken & SERVICES_OF_PULSE && gauge->guest != NONE && gauge->kind < GAUGE_COUNT) {
-            add_gauge(&all[gauge->guest], gauge);
+            add_gauge(guests[gauge->guest], gauge);
             add_gauge(host, gauge);
         }
-    return all;
-}
-
-void services_add(struct services *sum, const struct services *latest, unsigned taken)
-{
-    double *figures = (double *)&sum->figures;
-    const double *added = (const double *)&latest->figures;
-    for (size_t index = 0; index < AT(gauges); index++)
-        figures[index] += added[index];
-    sum->events = (sum->events & ~events_of(taken)) | latest->events;
-    if (!(taken & SERVICES_OF_PULSE))
-        return;
-    sum->gauges = latest->gauges;
-    for (size_t kind = 0; kind < GAUGE_COUNT; kind++)
-        sum->figures.gauges[kind] = latest->figures.gauges[kind] +
-                                    (gauge_kinds[kind].is_level ? 0 : sum->figures.gauges[kind]);
 }
 
 struct service_figures services_shown(const struct services *sum, uint32_t probes)

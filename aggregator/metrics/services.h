@@ -53,9 +53,8 @@ struct services {
 /* What to take of an interval. One that travels whole has both. */
 enum { SERVICES_OF_PULSE = 1, SERVICES_OF_DETAIL = 2 };
 
-/* As usage_split(). */
-struct services *services_split(const struct interval *interval, const struct contents *contents,
-                                unsigned taken);
-void services_add(struct services *sum, const struct services *latest, unsigned taken);
+/* As usage_add(). */
+void services_add(struct services *host, struct services *const *guests,
+                  const struct interval *interval, const struct contents *contents, unsigned taken);
 /* With NaN for all that is not measured now. `probes` are those of the host's latest interval. */
 struct service_figures services_shown(const struct services *sum, uint32_t probes);

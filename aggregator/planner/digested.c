@@ -80,7 +80,7 @@ static void offer_steady(struct digest *const *digests, struct query *query)
     array_each(digest, digests)
         add_sums(sums, *digest);
     for (size_t place = 0; place < arrlenu(members); place++) {
-        sums[place].vcpus = member_vcpu_count(members[place]);
+        sums[place].vcpus = members[place]->vcpu_count;
         query_offer_guest(query, members[place]->identity, &sums[place]);
     }
 }
@@ -116,7 +116,7 @@ static struct cast *pool_guests(struct digested *digested, const struct cast *ca
     SCOPED(scoped_array) struct member **members = NULL;
     arrput(members, digested->pool);
     for (size_t place = 0; place < arrlenu(cast->members); place++) {
-        size_t vcpus = member_vcpu_count(cast->members[place]);
+        size_t vcpus = cast->members[place]->vcpu_count;
         if (is_pooled[place] && vcpus) {
             *pooled = (struct pooled){pooled->guests + 1, pooled->vcpus + vcpus};
         } else {

@@ -2,13 +2,14 @@
 
 #include <string.h>
 
+#include "common/base/order.h"
 #include "common/model/message.h"
 
 static int compare_guests(const void *left, const void *right, void *guests)
 {
     const Wire__Guest *one = ((const Wire__Guest **)guests)[*(const uint32_t *)left];
     const Wire__Guest *other = ((const Wire__Guest **)guests)[*(const uint32_t *)right];
-    return (one->pid > other->pid) - (one->pid < other->pid);
+    return COMPARE(one->pid, other->pid);
 }
 
 static int compare_vcpus(const void *left, const void *right)
@@ -29,6 +30,12 @@ static struct member *member_new(const void *facts, uint32_t pid)
     message_pack(facts, &member->encoding);
     *member = (struct member){1, member->encoding, arrlenu(member->encoding), .pid = pid};
     return member;
+}
+
+static void member_add_vcpu(struct member *member, uint32_t vcpu)
+{
+    buffer_append(&member->encoding, &vcpu, sizeof vcpu);
+    member->vcpu_count++;
 }
 
 static bool has_vcpus(const struct cast *cast, const struct presence *vcpus)
@@ -62,11 +69,10 @@ struct cast *cast_new(const struct interval *interval, const struct presence *vc
         arrput(cast->vcpus, *vcpu);
     array_each(vcpu, vcpus)
         if (cast->members && vcpu->vcpu != NONE)
-            buffer_append(&cast->members[places[vcpu->guest]]->encoding, &vcpu->vcpu,
-                          sizeof vcpu->vcpu);
+            member_add_vcpu(cast->members[places[vcpu->guest]], vcpu->vcpu);
     array_each(member, cast->members) {
-        if (member_vcpu_count(*member) > 1)
-            qsort((*member)->encoding + (*member)->facts_bytes, member_vcpu_count(*member),
+        if ((*member)->vcpu_count > 1)
+            qsort((*member)->encoding + (*member)->facts_bytes, (*member)->vcpu_count,
                   sizeof(uint32_t), compare_vcpus);
         cast->bytes += sizeof **member + arrcap((*member)->encoding);
     }
@@ -152,7 +158,7 @@ static void unpack(struct cast *cast)
 struct member *member_new_pool(void)
 {
     struct member *pool = member_new(&(Wire__Guest)WIRE__GUEST__INIT, 0);
-    buffer_append(&pool->encoding, &(uint32_t){0}, sizeof(uint32_t));
+    member_add_vcpu(pool, 0);
     unpack_member(pool, &wire__guest__descriptor);
     return pool;
 }

@@ -12,6 +12,7 @@ struct member {
     uint8_t *encoding; /* of the facts, and then of the vCPUs */
     size_t facts_bytes;
     uint32_t pid;
+    uint32_t vcpu_count;
     void *facts;       /* NULL until it is adopted */
     uint64_t identity; /* then, the guest_uuid_hash() of its UUID */
     size_t bytes;
@@ -45,10 +46,5 @@ bool cast_has_same_host(const struct cast *cast, const struct cast *other);
 /* A guest without a name, and with one vCPU. */
 struct member *member_new_pool(void);
 void member_release(struct member *member);
-
-static inline size_t member_vcpu_count(const struct member *member)
-{
-    return (arrlenu(member->encoding) - member->facts_bytes) / sizeof(uint32_t);
-}
 
 uint32_t member_vcpu(const struct member *member, size_t index);

@@ -142,6 +142,8 @@ static bool take_states(struct making *making, const struct row *row, const stru
             return false;
         uint64_t *sum_ns = &making->digest->shares[making->places[row->key.guest]].state_ns[state];
         *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
+        sum_ns = &making->digest->state_ns[state];
+        *sum_ns = saturating_add(*sum_ns, row->measure.time_ns);
     }
     return true;
 }
@@ -229,10 +231,12 @@ struct digest *digest_new(const struct interval *interval, const struct contents
     if (interval->rolled.tier || interval->rolled.further || !lists_whole_stays(contents->vcpus))
         return NULL;
     struct cast *cast = cast_new(interval, contents->vcpus, last);
-    SCOPED(scoped_free) uint32_t *places = memory_zeroed(interval->guest_count + 1, sizeof *places);
-    for (size_t index = 0; index < interval->guest_count; index++)
-        places[index] =
-            member_vcpu_count(cast->members[cast->places[index]]) ? cast->places[index] : NONE;
+    size_t places_bytes = interval->guest_count * sizeof *cast->places;
+    SCOPED(scoped_free)
+    uint32_t *places = memset(memory_resize(NULL, places_bytes), 0xff, places_bytes);
+    array_each(vcpu, contents->vcpus)
+        if (vcpu->vcpu != NONE)
+            places[vcpu->guest] = cast->places[vcpu->guest];
     struct making making = {
         .interval = interval,
         .contents = contents,

@@ -28,11 +28,11 @@ struct gauge_reading {
 
 /* A guest's. Its measures count nothing: that is done by reason. */
 struct share {
-    uint32_t first_beat; /* it was there from this one */
-    uint32_t end_beat;
+    uint64_t state_ns[STATE_COUNT];
     struct measure work;
     struct measure halts;
-    uint64_t state_ns[STATE_COUNT];
+    uint32_t first_beat; /* it was there from this one */
+    uint32_t end_beat;
     double resident_byte_ns;
 };
 
@@ -66,6 +66,7 @@ struct digest {
     struct gauge_reading gauges[GAUGE_COUNT]; /* the host's own, then the sums of its guests' */
     uint64_t last_available_bytes;            /* that gauge has the mean */
     double resident_byte_ns;                  /* its guests' resident memory, times how long */
+    uint64_t state_ns[STATE_COUNT];           /* of all its guests */
     struct beat *beats;
     Wire__Gap *gaps;
     struct reason *reasons;
@@ -104,8 +105,8 @@ void digests_release(struct digest ***digests);
 /* How many from the front can be summed, which is at least one. */
 size_t digests_summable(struct digest *const *digests, size_t count);
 struct digest *digests_sum(struct digest *const *digests, size_t count);
-/* The same, for digests of one cast and with no comings: each of its guests is added to a line of
- * `fewer`. The guests' gauges are left out. */
+/* The same, for digests of one cast and with no comings: each of its guests has a line of
+ * `fewer`, and line zero is the pool of many. The guests' gauges are left out. */
 struct digest *digests_pool(struct digest *const *digests, size_t count, struct cast *fewer,
                             const uint32_t *lines);
 

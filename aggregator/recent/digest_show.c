@@ -98,12 +98,9 @@ static void show_states(const struct digest *digest, struct sheet guests, struct
 {
     for (uint32_t state = 0; state < STATE_COUNT; state++) {
         uint32_t key = digest->shape.reasons + state;
-        uint64_t sum_ns = 0;
-        for (uint32_t guest = 0; guest < digest->shape.guests; guest++) {
+        for (uint32_t guest = 0; guest < digest->shape.guests; guest++)
             put_state(guests, guest, key, digest->shares[guest].state_ns[state]);
-            sum_ns = saturating_add(sum_ns, digest->shares[guest].state_ns[state]);
-        }
-        put_state(host, NONE, key, sum_ns);
+        put_state(host, NONE, key, digest->state_ns[state]);
     }
 }
 
@@ -156,7 +153,7 @@ static void show_stays(const struct digest *digest, struct presence **vcpus)
             stay.absent_ns += beats[beat].covered_ns;
         }
         const struct member *member = digest->cast->members[guest];
-        for (size_t index = 0; index < member_vcpu_count(member); index++) {
+        for (size_t index = 0; index < member->vcpu_count; index++) {
             stay.vcpu = member_vcpu(member, index);
             arrput(*vcpus, stay);
         }

@@ -47,6 +47,12 @@ static void reading_add(struct gauge_reading *reading, struct gauge_reading next
     reading->end_ns = next.end_ns;
 }
 
+static void add_states(uint64_t *sums_ns, const uint64_t *next_ns)
+{
+    for (size_t state = 0; state < STATE_COUNT; state++)
+        sums_ns[state] = saturating_add(sums_ns[state], next_ns[state]);
+}
+
 static void share_add(struct share *share, const struct share *next, uint32_t beat)
 {
     if (!share->end_beat)
@@ -54,8 +60,7 @@ static void share_add(struct share *share, const struct share *next, uint32_t be
     share->end_beat = beat + next->end_beat;
     measure_merge(&share->work, &next->work);
     measure_merge(&share->halts, &next->halts);
-    for (size_t state = 0; state < STATE_COUNT; state++)
-        share->state_ns[state] = saturating_add(share->state_ns[state], next->state_ns[state]);
+    add_states(share->state_ns, next->state_ns);
     share->resident_byte_ns += next->resident_byte_ns;
 }
 
@@ -72,6 +77,7 @@ struct summing {
     size_t gap;
     const uint16_t *reason;
     const uint32_t *lines; /* of its guests */
+    bool is_pooled;
 };
 
 static void add_line(const struct summing *at, size_t into, const struct digest *next, size_t from)
@@ -102,21 +108,72 @@ static void add(struct summing *at, const struct digest *next)
     sum->resident_byte_ns += next->resident_byte_ns;
     memcpy(sum->beats + at->beat, next->beats, next->shape.beats * sizeof *next->beats);
     memcpy(sum->gaps + at->gap, next->gaps, next->shape.gaps * sizeof *next->gaps);
-    for (size_t place = 0; place < next->shape.guests; place++) {
-        share_add(&sum->shares[at->lines[place]], &next->shares[place], at->beat);
-        add_line(at, at->lines[place], next, place);
-    }
+    add_states(sum->state_ns, next->state_ns);
     for (size_t from = 0; from < next->shape.reasons; from++) {
-        size_t into = *at->reason++;
+        size_t into = at->reason[from];
         sum->reasons[into].name = next->reasons[from].name;
         measure_merge(&sum->reasons[into].measure, &next->reasons[from].measure);
-        for (size_t place = 0; place < next->shape.guests; place++)
-            sum->counts[into * guests + at->lines[place]] +=
-                next->counts[from * next->shape.guests + place];
         add_line(at, guests + into, next, next->shape.guests + from);
     }
+    for (size_t place = 0; place < next->shape.guests; place++) {
+        size_t line = at->lines[place];
+        if (at->is_pooled && !line)
+            continue;
+        share_add(&sum->shares[line], &next->shares[place], at->beat);
+        add_line(at, line, next, place);
+        for (size_t from = 0; from < next->shape.reasons; from++)
+            sum->counts[at->reason[from] * guests + line] +=
+                next->counts[from * next->shape.guests + place];
+    }
+    at->reason += next->shape.reasons;
     at->beat += next->shape.beats;
     at->gap += next->shape.gaps;
+}
+
+/* The shortest and longest stay the host's. A pool adds only to totals, which have those anyway. */
+static void take_away(struct measure *rest, const struct measure *part)
+{
+    rest->time_ns -= MIN(part->time_ns, rest->time_ns);
+    rest->cpu_ns -= MIN(part->cpu_ns, rest->cpu_ns);
+    rest->completed -= MIN(part->completed, rest->completed);
+    rest->completed_ns -= MIN(part->completed_ns, rest->completed_ns);
+}
+
+static void subtract_counts(uint32_t *rest, const uint32_t *counts, size_t length)
+{
+    for (size_t index = 0; index < length; index++)
+        rest[index] -= MIN(counts[index], rest[index]);
+}
+
+/* The pool has what the host has and the other guests have not. So its own guests, which are most
+ * of each digest, are never read. */
+static void fill_pool(struct digest *sum)
+{
+    const struct digest_shape *shape = &sum->shape;
+    size_t width = shape->end_bucket - shape->first_bucket;
+    struct share *pool = sum->shares;
+    pool->end_beat = shape->beats;
+    add_states(pool->state_ns, sum->state_ns);
+    for (size_t key = 0, line = shape->guests; key < shape->reasons; key++, line++) {
+        struct measure times = measure_only(&sum->reasons[key].measure, MEASURE_TIMES);
+        bool is_halt = sum->reasons[key].name.row_class == CLASS_HALT;
+        measure_merge(is_halt ? &pool->halts : &pool->work, &times);
+        add_counts(sum->beat_counts, sum->beat_counts + line * shape->beats, shape->beats);
+        add_counts(sum->buckets, digest_buckets(sum, line), is_halt ? 0 : width);
+        uint32_t *counts = sum->counts + key * shape->guests;
+        counts[0] = sum->reasons[key].measure.count;
+        for (size_t guest = 1; guest < shape->guests; guest++)
+            counts[0] -= counts[guest];
+    }
+    for (size_t guest = 1; guest < shape->guests; guest++) {
+        const struct share *share = &sum->shares[guest];
+        take_away(&pool->work, &share->work);
+        take_away(&pool->halts, &share->halts);
+        for (size_t state = 0; state < STATE_COUNT; state++)
+            pool->state_ns[state] -= share->state_ns[state];
+        subtract_counts(sum->beat_counts, sum->beat_counts + guest * shape->beats, shape->beats);
+        subtract_counts(sum->buckets, digest_buckets(sum, guest), width);
+    }
 }
 
 /* Sets the lines of a digest's guests. `later` are those of the digest that follows it, whose
@@ -204,12 +261,14 @@ static struct digest *sum_into(struct digest *const *digests, size_t count, stru
         if (next->shape.end_bucket)
             digest_shape_cover(&shape, next->shape.first_bucket, next->shape.end_bucket);
     }
-    struct summing at = {digest_allocate(&head, shape), .reason = numbers, .lines = lines};
+    struct summing at = {digest_allocate(&head, shape), .reason = numbers, lines, is_pooled};
     at.sum->cast = cast;
     for (size_t index = 0; index < count; index++) {
         add(&at, digests[index]);
         at.lines += is_pooled ? 0 : digests[index]->shape.guests;
     }
+    if (is_pooled)
+        fill_pool(at.sum);
     for (size_t place = 0; place < shape.guests; place++)
         at.sum->has_comings |=
             at.sum->shares[place].first_beat || at.sum->shares[place].end_beat < shape.beats;

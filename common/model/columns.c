@@ -177,22 +177,6 @@ static void flatten(const struct row *row, bool is_marked, uint64_t values[ROW_C
     values[BUCKET_COUNT] = measure->histogram.length;
 }
 
-static struct row inflate(const uint64_t values[ROW_COLUMNS], bool is_marked)
-{
-    return (struct row){
-        .key = {values[EVENT], values[GUEST] - 1, values[VCPU] - 1, values[KEY] - 1,
-                values[ROW_CLASS], values[CPU] - 1, values[PEER] - 1},
-        .measure = {.count = values[COUNT],
-                    .time_ns = values[TIME],
-                    .cpu_ns = values[TIME] - values[OFF_CPU],
-                    .completed = completed_of(values[COUNT], values[UNFINISHED], is_marked),
-                    .completed_ns = completed_of(values[TIME], values[UNFINISHED_TIME], is_marked),
-                    .min_ns = values[MINIMUM],
-                    .max_ns = values[MINIMUM] + values[SPREAD],
-                    .histogram = {NULL, values[FIRST_BUCKET], values[BUCKET_COUNT]}},
-    };
-}
-
 static void transpose_rows(const struct row *rows, Wire__Columns *message)
 {
     size_t count = arrlenu(rows);
@@ -367,16 +351,6 @@ static bool decompress(struct columns *columns, struct bytes packed, struct byte
     return true;
 }
 
-static bool is_sound(const uint64_t values[ROW_COLUMNS], const struct interval *interval)
-{
-    return (values[GUEST] <= interval->guest_count) & (values[PEER] <= interval->guest_count) &
-           (values[KEY] <= interval->key_count) &
-           ((values[EVENT] | values[VCPU] | values[ROW_CLASS] | values[CPU]) <= UINT32_MAX) &
-           (values[OFF_CPU] <= values[TIME]) & (values[SPREAD] <= UINT64_MAX - values[MINIMUM]) &
-           (values[FIRST_BUCKET] <= HISTOGRAM_BUCKETS) &
-           (values[BUCKET_COUNT] <= HISTOGRAM_BUCKETS - values[FIRST_BUCKET]);
-}
-
 void rows_find_runs(const struct row *rows, uint32_t first, struct row_run **runs)
 {
     for (uint32_t end = first, all = arrlenu(rows); first < all; first = end) {
@@ -384,6 +358,84 @@ void rows_find_runs(const struct row *rows, uint32_t first, struct row_run **run
             end++;
         arrput(*runs, ((struct row_run){first, end}));
     }
+}
+
+/* The columns of some rows. The three passes over them each keep their values in registers. */
+struct flat_rows {
+    const uint64_t *of[ROW_COLUMNS];
+    size_t count;
+    bool is_marked;
+};
+
+/* Sets the rows as if they had only a count and a time, as most of a pulse's do. Each pass returns
+ * how many rows from the front are sound. */
+static size_t inflate_keys(struct flat_rows flat, const struct interval *interval, struct row *rows)
+{
+    size_t guests = interval->guest_count;
+    size_t keys = interval->key_count;
+    for (size_t at = 0; at < flat.count; at++) {
+        uint64_t event = flat.of[EVENT][at];
+        uint64_t guest = flat.of[GUEST][at];
+        uint64_t vcpu = flat.of[VCPU][at];
+        uint64_t key = flat.of[KEY][at];
+        uint64_t row_class = flat.of[ROW_CLASS][at];
+        uint64_t time_ns = flat.of[TIME][at];
+        if (guest > guests || key > keys || (event | vcpu | row_class) > UINT32_MAX)
+            return at;
+        /* In two parts, since gcc would zero a whole row with a slow string instruction. */
+        rows[at].key = (struct row_key){event, guest - 1, vcpu - 1, key - 1, row_class, NONE, NONE};
+        rows[at].measure = (struct measure){flat.of[COUNT][at], time_ns, .cpu_ns = time_ns};
+    }
+    return flat.count;
+}
+
+static size_t count_up_to_last(const uint64_t *values, size_t count, size_t least)
+{
+    while (count >= least + 4 &&
+           !(values[count - 1] | values[count - 2] | values[count - 3] | values[count - 4]))
+        count -= 4;
+    return count;
+}
+
+static size_t inflate_spans(struct flat_rows flat, const struct interval *interval,
+                            struct row *rows)
+{
+    static const enum column others[] = {UNFINISHED, UNFINISHED_TIME, OFF_CPU, MINIMUM, SPREAD, CPU,
+                                         PEER};
+    size_t count = flat.is_marked ? 0 : flat.count;
+    for (size_t index = 0; index < LENGTH(others); index++)
+        count = MAX(count, count_up_to_last(flat.of[others[index]], flat.count, count));
+    for (size_t at = 0; at < count; at++) {
+        struct measure *measure = &rows[at].measure;
+        if (flat.of[CPU][at] > UINT32_MAX || flat.of[PEER][at] > interval->guest_count ||
+            __builtin_sub_overflow(measure->time_ns, flat.of[OFF_CPU][at], &measure->cpu_ns) ||
+            __builtin_add_overflow(flat.of[MINIMUM][at], flat.of[SPREAD][at], &measure->max_ns))
+            return at;
+        rows[at].key.cpu = flat.of[CPU][at] - 1;
+        rows[at].key.peer = flat.of[PEER][at] - 1;
+        measure->min_ns = flat.of[MINIMUM][at];
+        measure->completed = completed_of(measure->count, flat.of[UNFINISHED][at], flat.is_marked);
+        measure->completed_ns =
+            completed_of(measure->time_ns, flat.of[UNFINISHED_TIME][at], flat.is_marked);
+    }
+    return flat.count;
+}
+
+static size_t inflate_histograms(struct flat_rows flat, uint64_t *buckets, struct row *rows)
+{
+    size_t left = arrlenu(buckets);
+    for (size_t at = 0; at < flat.count; at++) {
+        uint64_t first = flat.of[FIRST_BUCKET][at];
+        uint64_t length = flat.of[BUCKET_COUNT][at];
+        if (!(first | length))
+            continue;
+        if (first > HISTOGRAM_BUCKETS || length > MIN(HISTOGRAM_BUCKETS - first, left))
+            return at;
+        uint64_t *counts = length ? buckets + (arrlenu(buckets) - left) : NULL;
+        rows[at].measure.histogram = (struct histogram){counts, first, length};
+        left -= length;
+    }
+    return flat.count;
 }
 
 static bool unpack_rows(struct columns *columns, uint64_t *const *unpacked,
@@ -395,33 +447,23 @@ static bool unpack_rows(struct columns *columns, uint64_t *const *unpacked,
         return FAIL(error, "%zu rows are over the limit of %d", count, LIMIT_INTERVAL_ROWS);
     while (arrlenu(columns->zeros) < count)
         arrput(columns->zeros, 0);
-    const uint64_t *arrays[ROW_COLUMNS];
+    const uint64_t *marks = unpacked[FIELD_MARKS_COMPLETED];
+    struct flat_rows flat = {.count = count, .is_marked = arrlen(marks) && arrlast(marks)};
     for (enum column column = 0; column < ROW_COLUMNS; column++) {
         size_t length = arrlenu(unpacked[FIELD_FIRST_COLUMN + column]);
         if (length && length != count)
             return FAIL(error, "a column has %zu values for %zu rows", length, count);
-        arrays[column] = length ? unpacked[FIELD_FIRST_COLUMN + column] : columns->zeros;
+        flat.of[column] = length ? unpacked[FIELD_FIRST_COLUMN + column] : columns->zeros;
     }
-    const uint64_t *marks = unpacked[FIELD_MARKS_COMPLETED];
-    bool is_marked = arrlen(marks) && arrlast(marks);
-    uint64_t *buckets = unpacked[FIELD_BUCKETS];
-    size_t buckets_left = arrlenu(buckets);
+    if (!count)
+        return true;
     uint32_t first = arrlenu(*rows);
-    struct row *added = count ? arraddnptr(*rows, count) : NULL;
-    for (size_t index = 0; index < count; index++) {
-        uint64_t values[ROW_COLUMNS];
-#pragma GCC unroll 16
-        for (enum column column = 0; column < ROW_COLUMNS; column++)
-            values[column] = arrays[column][index];
-        if (!is_sound(values, interval) || values[BUCKET_COUNT] > buckets_left)
-            return FAIL(error, "row %zu has a value out of range", index);
-        added[index] = inflate(values, is_marked);
-        if (values[BUCKET_COUNT]) {
-            added[index].measure.histogram.counts = buckets;
-            buckets += values[BUCKET_COUNT];
-            buckets_left -= values[BUCKET_COUNT];
-        }
-    }
+    struct row *added = arraddnptr(*rows, count);
+    flat.count = inflate_keys(flat, interval, added);
+    flat.count = inflate_spans(flat, interval, added);
+    flat.count = inflate_histograms(flat, unpacked[FIELD_BUCKETS], added);
+    if (flat.count < count)
+        return FAIL(error, "row %zu has a value out of range", flat.count);
     rows_find_runs(*rows, first, runs);
     return true;
 }

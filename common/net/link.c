@@ -126,10 +126,12 @@ static void transmit(struct link *link, uint8_t *buffer)
     lose_socket(link, status);
 }
 
+/* libuv calls on_read() next, which copies what came before it does anything else. */
 static void allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *room)
 {
     (void)socket, (void)suggested;
-    *room = uv_buf_init(memory_resize(NULL, RECEIVE_BYTES), RECEIVE_BYTES);
+    static _Thread_local char received[RECEIVE_BYTES];
+    *room = uv_buf_init(received, sizeof received);
 }
 
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *room);
@@ -295,14 +297,13 @@ static void shake_hands(struct link *link)
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *room)
 {
     struct link *link = socket->data;
-    SCOPED(scoped_free) char *received = room->base;
     if (size == UV_EOF) {
         note_peer_closed(link);
     } else if (size < 0) {
         lose_socket(link, (int)size);
     } else if (size && link->phase < LINGERING) {
         link->spoken = true;
-        tls_feed(link->tls, (struct bytes){(uint8_t *)received, size});
+        tls_feed(link->tls, (struct bytes){(uint8_t *)room->base, size});
         if (link->phase == SHAKING_HANDS)
             shake_hands(link);
         deliver_items(link);
