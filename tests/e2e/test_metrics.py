@@ -16,6 +16,7 @@ from pathlib import Path
 import pytest
 
 import served
+from clocks import Clock
 from enrolment import expiry
 from fleet import TIMEOUT, Aggregator, run, wait_for
 from scrapes import DEPLOY, Endpoint, Prometheus
@@ -321,6 +322,31 @@ def test_the_alerts_pass_their_tests():
     promtool("test", "rules", DEPLOY / "tests.yml")
     alerts = set(re.findall(r"alert: (\w+)", (DEPLOY / "alerts.yml").read_text()))
     assert alerts == set(re.findall(r"- alertname: (\w+)", (DEPLOY / "tests.yml").read_text()))
+
+
+def test_a_run_after_the_minute_judges_whole_minutes(processes, authority, tmp_path):
+    """`late` waits for a CPU only after the full minute."""
+    ahead = (8 - time.time()) % 60
+    minute = round(time.time() + ahead) - 8
+    clock = Clock(processes, tmp_path / "clock", ahead)
+    aggregator = Aggregator(clock, authority, tmp_path / "archive").start()
+    early, late = Guest("early", pid=1), Guest("late", pid=2)
+    aggregator.send("a", [Interval(host("a"), second, [
+        Row(early, "CPUID", 20_000, 10_000, row_class="cpuid"),
+        Row(early, "guest", event="state", time_ns=1000 * MS),
+        Row(late, "guest" if second < 0 else "wait", event="state", time_ns=1000 * MS)],
+        epoch=minute, sequence=second + 300) for second in range(-300, 8)])
+    aggregator.stop()
+    clock.set(minute + 9 - time.time())
+    endpoint = serve(aggregator, "--metrics-guests", "all", "--metrics-threshold", "stall=4s")
+    # Only a host that reports has findings. One long interval keeps it so.
+    aggregator.send("a", [Interval(host("a"), 8, seconds=30, epoch=minute, sequence=308)])
+
+    def finds(*guests):
+        found = endpoint.scrape().find("guest_findings")
+        return {labels["guest"] for labels, _ in found} == set(guests)
+
+    wait_for(lambda: finds("early"), "the second run")
 
 
 class SteadyHost(threading.Thread):
