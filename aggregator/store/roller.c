@@ -91,6 +91,9 @@ static void pass_on(struct roller *roller)
     struct rollup *fresh = &roller->rollups[TIER_SECOND];
     if (!fresh->interval.host)
         return;
+    /* Each tier would have to, to take so many. */
+    if (arrlen(fresh->sums.contents.rows) > LIMIT_ROLLUP_ROWS / 2)
+        rollup_fold_rare_keys(fresh);
     struct unpacked minute = rollup_view(fresh);
     for (enum tier tier = TIER_MINUTE; tier < TIER_COUNT; tier++)
         if (interval_middle_ns(minute.interval) >= roller->horizons_ns[tier])

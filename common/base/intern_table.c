@@ -68,6 +68,12 @@ uint32_t intern_table_find(const struct intern_table *table, const void *key, si
                         : INTERN_TABLE_MISSING;
 }
 
+void intern_table_prefetch(const struct intern_table *table, const void *key, size_t size)
+{
+    if (table->slots)
+        __builtin_prefetch(&table->slots[hash_of(key, size) & (table->slot_count - 1)]);
+}
+
 /* Zeroed room for an entry. Allocating each on its own took longer than all the rest. */
 static void *shelve(struct intern_table *table, size_t size)
 {

@@ -22,6 +22,8 @@ uint32_t intern_table_add(struct intern_table *table, const void *key, size_t si
 uint32_t intern_table_add_text(struct intern_table *table, const char *text);
 /* Returns the key's number, or INTERN_TABLE_MISSING. */
 uint32_t intern_table_find(const struct intern_table *table, const void *key, size_t size);
+/* Says that the key will soon be looked up, in a table too large for the CPU's cache. */
+void intern_table_prefetch(const struct intern_table *table, const void *key, size_t size);
 /* The intern table's copy of a key: aligned, followed by a zero byte, valid until
  * intern_table_clear. */
 const void *intern_table_key(const struct intern_table *table, uint32_t number);

@@ -9,7 +9,7 @@
 #include "common/model/message.h"
 #include "common/model/varints.h"
 
-enum { COMPRESSION_LEVEL = 1, FEW_LOADS = 256, LIMIT_VALUES = 12 << 20, LAYERS = DEPTH_DETAIL + 1 };
+enum { COMPRESSION_LEVEL = 1, FEW_LOADS = 256, LAYERS = DEPTH_DETAIL + 1 };
 
 enum column {
     EVENT,
@@ -443,8 +443,9 @@ static bool unpack_rows(struct columns *columns, uint64_t *const *unpacked,
                         struct error *error)
 {
     size_t count = arrlen(unpacked[FIELD_ROWS]) ? arrlast(unpacked[FIELD_ROWS]) : 0;
-    if (count > LIMIT_INTERVAL_ROWS)
-        return FAIL(error, "%zu rows are over the limit of %d", count, LIMIT_INTERVAL_ROWS);
+    size_t limit = interval->rolled.tier ? LIMIT_ROLLUP_ROWS : LIMIT_INTERVAL_ROWS;
+    if (count > limit)
+        return FAIL(error, "%zu rows are over the limit of %zu", count, limit);
     while (arrlenu(columns->zeros) < count)
         arrput(columns->zeros, 0);
     const uint64_t *marks = unpacked[FIELD_MARKS_COMPLETED];

@@ -15,6 +15,8 @@ enum {
     LIMIT_INTERVAL_KEYS = 65536,
     LIMIT_INTERVAL_GAPS = 64,
     LIMIT_INTERVAL_ROWS = 262144,
+    LIMIT_ROLLUP_ROWS = 393216,
+    LIMIT_VALUES = 12 << 20,        /* in all columns of one interval */
     LIMIT_COLUMNS_BYTES = 16 << 20, /* decompressed */
     LIMIT_PULSES = 64,              /* of one detail interval */
     LIMIT_PULSES_BYTES = 8 << 20,

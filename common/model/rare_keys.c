@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "common/base/clock.h"
+#include "common/base/order.h"
 
 /* Until a rollup fills its bucket, what is rare so far may still turn out to be the main key. So it
  * keeps more of each event: up to the first figure for a guest, and the second for all. */
@@ -19,6 +20,16 @@ bool rare_keys_may_fold(const struct row *row)
     return kept_of(row);
 }
 
+static size_t spare_of(const struct interval *interval)
+{
+    return MIN(KEPT_WHILE_UNFILLED, KEPT_OF_ALL_GUESTS / MAX(interval->guest_count, 1));
+}
+
+size_t rare_keys_most_rows(const struct interval *interval, const struct row *row)
+{
+    return kept_of(row) ? MAX(kept_of(row), spare_of(interval)) + 1 : SIZE_MAX;
+}
+
 static uint64_t weight_of(const struct row *row)
 {
     return event_kind(row->key.event)->is_delay ? row->measure.time_ns : row->measure.count;
@@ -29,25 +40,19 @@ static const char *key_text(const struct interval *interval, const struct row *r
     return row->key.key < interval->key_count ? interval->keys[row->key.key] : "";
 }
 
-static int compare_numbers(uint64_t left, uint64_t right)
-{
-    return (left > right) - (left < right);
-}
-
 /* By event and guest, and then the heaviest first. Ties go by name, not by order of arrival. */
 static int compare_rows(const void *left_row, const void *right_row, void *context)
 {
     const struct interval *interval = context;
     const struct row *left = left_row;
     const struct row *right = right_row;
-    int order = compare_numbers(left->key.event, right->key.event);
-    order = order ? order : compare_numbers(left->key.guest, right->key.guest);
-    order = order ? order : compare_numbers(weight_of(right), weight_of(left));
-    order = order ? order : strcmp(key_text(interval, left), key_text(interval, right));
+    int order =
+        COMPARE(left->key.event, right->key.event) ?: COMPARE(left->key.guest, right->key.guest);
+    order = order ?: COMPARE(weight_of(right), weight_of(left));
+    order = order ?: strcmp(key_text(interval, left), key_text(interval, right));
     if (order || left->key.peer == NONE || right->key.peer == NONE)
-        return order ? order : compare_numbers(left->key.peer, right->key.peer);
-    return compare_numbers(interval->guests[left->key.peer]->pid,
-                           interval->guests[right->key.peer]->pid);
+        return order ?: COMPARE(left->key.peer, right->key.peer);
+    return COMPARE(interval->guests[left->key.peer]->pid, interval->guests[right->key.peer]->pid);
 }
 
 static void add_to_other(struct row **others, const struct row *row, uint32_t other_key)
@@ -76,9 +81,7 @@ void rare_keys_fold(const struct interval *interval, uint32_t other_key, struct 
     qsort_r(*rows, arrlenu(*rows), sizeof **rows, compare_rows, (void *)interval);
     bool is_filled = (int64_t)interval->duration_ns + NS_PER_SECOND / 2 >=
                      tier_kinds[interval->rolled.tier].length_ns;
-    size_t spare =
-        is_filled ? 0
-                  : MIN(KEPT_WHILE_UNFILLED, KEPT_OF_ALL_GUESTS / MAX(interval->guest_count, 1));
+    size_t spare = is_filled ? 0 : spare_of(interval);
     SCOPED(scoped_array) struct row *others = NULL;
     struct row_key previous = {.event = NONE};
     size_t rank = 0;

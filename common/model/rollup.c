@@ -136,6 +136,12 @@ static struct measure *host_row_of(struct rollup *rollup, const struct row_key *
     return reducer_row(&rollup->host_sums, key, &rollup->last_host_row);
 }
 
+static bool keeps_histogram(const struct row_key *key)
+{
+    return event_kind(key->event)->keeps_histograms ||
+           (key->event != EVENT_VMEXIT && key->guest == NONE);
+}
+
 /* Histograms are most of an interval's size. Those of exits stay for each key of the host, and for
  * each guest's exits other than halts together. */
 static void add_measured_row(struct rollup *rollup, const struct row_key *key,
@@ -151,8 +157,7 @@ static void add_measured_row(struct rollup *rollup, const struct row_key *key,
         histogram_merge(&row_of(rollup, &rollup->last_histogram, &own)->histogram, histogram);
     }
     struct row bare;
-    if (histogram->length && !event_kind(key->event)->keeps_histograms &&
-        (key->event == EVENT_VMEXIT || key->guest != NONE)) {
+    if (histogram->length && !keeps_histogram(key)) {
         bare = *row;
         bare.measure.histogram = (struct histogram){0};
         row = &bare;
@@ -172,7 +177,14 @@ static struct row_key key_in_tier(const struct rollup *rollup, const struct numb
 
 static void add_rows(struct rollup *rollup, struct unpacked added, const struct numbering *to)
 {
-    array_each(row, added.contents->rows) {
+    enum { AHEAD = 12 };
+    const struct row *rows = added.contents->rows;
+    bool outgrows_cache = arrlen(rows) > SPARE_ROWS;
+    array_each(row, rows) {
+        if (outgrows_cache && row - rows + AHEAD < arrlen(rows)) {
+            struct row_key later = key_in_tier(rollup, to, row[AHEAD].key);
+            intern_table_prefetch(&rollup->sums.row_numbers, &later, sizeof later);
+        }
         struct row_key key = key_in_tier(rollup, to, row->key);
         if (added.interval->rolled.tier || !rollup->tier)
             measure_merge(row_of(rollup, &rollup->last_row, &key), &row->measure);
@@ -300,23 +312,67 @@ static struct numbering look_up(const struct reducer *sums, const struct interva
     return to;
 }
 
-static bool keeps_to_the_format(const struct rollup *rollup, struct unpacked added)
+/* Of the histograms that a rollup keeps as they are. */
+static size_t count_buckets(const struct row *rows)
 {
-    /* A guest may get one more row, for its histogram. */
-    size_t guests = arrlenu(rollup->sums.guests) + added.interval->guest_count;
-    size_t rows = arrlenu(rollup->sums.contents.rows) + arrlenu(added.contents->rows) +
-                  added.interval->guest_count;
-    if (guests <= LIMIT_INTERVAL_GUESTS && rows <= LIMIT_INTERVAL_ROWS)
-        return true;
-    SCOPED(numbering_clear) struct numbering to = look_up(&rollup->sums, added.interval);
-    for (size_t index = 0; index < added.interval->guest_count; index++)
-        guests -= to.guests[index] < arrlenu(rollup->sums.guests);
+    size_t buckets = 0;
+    array_each(row, rows)
+        if (keeps_histogram(&row->key) || row->key.key == NONE)
+            buckets += row->measure.histogram.length;
+    return buckets;
+}
+
+/* Histograms may leave room for fewer rows than their limit. */
+static size_t find_most_rows(const struct rollup *rollup, struct unpacked added)
+{
+    /* A guest's are its gauges and peaks, and the histogram of its exits. */
+    enum { ROW_VALUES = 16, VCPU_VALUES = 5, GUEST_VALUES = 128 };
+    const struct contents *own = &rollup->sums.contents;
+    if (!rollup->tier)
+        return LIMIT_INTERVAL_ROWS;
+    size_t others = GUEST_VALUES * (arrlenu(rollup->sums.guests) + added.interval->guest_count) +
+                    VCPU_VALUES * (arrlenu(own->vcpus) + arrlenu(added.contents->vcpus));
+    if (arrlenu(own->rows) + arrlenu(added.contents->rows) > SPARE_ROWS)
+        others += count_buckets(own->rows) + count_buckets(added.contents->rows);
+    return MIN(LIMIT_ROLLUP_ROWS, (LIMIT_VALUES - MIN(others, LIMIT_VALUES)) / ROW_VALUES);
+}
+
+/* At most so many are stored, once a rollup's rare keys are folded. */
+static size_t count_new_rows(const struct rollup *rollup, struct unpacked added,
+                             const struct numbering *to)
+{
+    size_t count = 0;
+    size_t alike = 0;
     uint32_t hint = 0;
     array_each(row, added.contents->rows) {
-        struct row_key key = key_in_tier(rollup, &to, row->key);
-        rows -= reducer_has_row(&rollup->sums, &key, &hint);
+        struct row_key key = key_in_tier(rollup, to, row->key);
+        bool goes_on = row > added.contents->rows && row[-1].key.event == row->key.event &&
+                       row[-1].key.guest == row->key.guest &&
+                       row[-1].key.row_class == row->key.row_class;
+        alike = goes_on ? alike : 0;
+        if ((!rollup->tier || alike < rare_keys_most_rows(&rollup->interval, row)) &&
+            !reducer_has_row(&rollup->sums, &key, &hint)) {
+            alike++;
+            count++;
+        }
     }
-    return guests <= LIMIT_INTERVAL_GUESTS && rows <= LIMIT_INTERVAL_ROWS;
+    return count;
+}
+
+static bool keeps_to_the_format(const struct rollup *rollup, struct unpacked added)
+{
+    const struct reducer *sums = &rollup->sums;
+    size_t guests = arrlenu(sums->guests) + added.interval->guest_count;
+    /* A guest may get one more row, for its histogram. */
+    size_t rows = arrlenu(sums->contents.rows) + added.interval->guest_count;
+    size_t most_rows = find_most_rows(rollup, added);
+    if (guests <= LIMIT_INTERVAL_GUESTS && rows + arrlenu(added.contents->rows) <= most_rows)
+        return true;
+    SCOPED(numbering_clear) struct numbering to = look_up(sums, added.interval);
+    for (size_t index = 0; index < added.interval->guest_count; index++)
+        guests -= to.guests[index] < arrlenu(sums->guests);
+    return guests <= LIMIT_INTERVAL_GUESTS && rows <= most_rows &&
+           rows + count_new_rows(rollup, added, &to) <= most_rows;
 }
 
 static bool has_room(const struct rollup *rollup, struct unpacked added)
@@ -326,7 +382,7 @@ static bool has_room(const struct rollup *rollup, struct unpacked added)
            keeps_to_the_format(rollup, added);
 }
 
-static void fold_rare_keys(struct rollup *rollup)
+void rollup_fold_rare_keys(struct rollup *rollup)
 {
     array_each(row, rollup->sums.contents.rows)
         if (rare_keys_may_fold(row))
@@ -350,7 +406,7 @@ bool rollup_make_room(struct rollup *rollup, struct unpacked added)
         return true;
     if (!rollup->tier)
         return false;
-    fold_rare_keys(rollup);
+    rollup_fold_rare_keys(rollup);
     return has_room(rollup, added);
 }
 

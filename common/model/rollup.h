@@ -45,6 +45,7 @@ struct rollup {
 bool rollup_continues(const struct rollup *rollup, const struct interval *interval);
 /* Whether it does, and fits. For that the rollup may fold its rare keys. */
 bool rollup_make_room(struct rollup *rollup, struct unpacked added);
+void rollup_fold_rare_keys(struct rollup *rollup);
 /* The interval may itself be a rollup, with all its layers. */
 void rollup_add(struct rollup *rollup, struct unpacked added);
 /* All that was added, with no key folded but for room. It is valid until the rollup changes. */

@@ -50,6 +50,8 @@ static void a_intern_table_numbers_keys_in_order_of_arrival(void **state)
     for (uint32_t round = 0; round < 2; round++)
         for (uint32_t key = 0; key < 1000; key++)
             assert_int_equal(intern_table_add(&intern_table, &key, sizeof key), key);
+    for (uint32_t key = 1000; key--;)
+        assert_int_equal(intern_table_add(&intern_table, &key, sizeof key), key);
     assert_int_equal(intern_table_add_text(&intern_table, ""), 1000);
     assert_int_equal(intern_table_add_text(&intern_table, "HLT"), 1001);
     assert_string_equal(intern_table_key(&intern_table, 1001), "HLT");

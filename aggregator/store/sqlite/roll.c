@@ -10,6 +10,9 @@
 #include "common/base/clock.h"
 
 enum { HOSTS_AT_ONCE = 32, BYTES_AT_ONCE = 8 << 20, BLOCK_OVERHEAD_BYTES = 8 << 10 };
+/* Each round repacks the stored rollups that it extends, so one goes on to the end of its minute.
+ */
+enum { MINUTE_BYTES = 64 << 20 };
 /* Real columns unpack to less than this many times their size. */
 enum { USUAL_EXPANSION = 32 };
 
@@ -69,13 +72,21 @@ static bool add_interval(void *context, const struct interval *interval, struct 
 
 static bool work_out(struct job *job, int64_t due_ns, uint64_t *bytes, struct error *error)
 {
-    static const char sql[] = "SELECT payload, imported, bytes" BLOCKS_IN_WINDOW(
-        "blocks_by_host") " AND end_ns <= ?2 AND host = ?4 ORDER BY run, first";
+    static const char sql[] =
+        "SELECT payload, imported, bytes, (start_ns + (end_ns - start_ns) / 2) / "
+        "60000000000" BLOCKS_IN_WINDOW(
+            "blocks_by_host") " AND end_ns <= ?2 AND host = ?4 ORDER BY run, first";
     struct database *database = &job->view->database;
     struct store_scan scan = {.visit = add_interval, .context = job};
     sqlite3_stmt *rows = DATABASE_PREPARE(database, sql, 0, due_ns, TIER_FRESH, job->host);
     bool read = true;
-    for (uint64_t own = 0; read && own < job->most_bytes && database_next(database, rows);) {
+    int64_t minute = 0;
+    for (uint64_t own = 0; read && database_next(database, rows);) {
+        bool is_same_minute = minute == sqlite3_column_int64(rows, 3);
+        if (own >=
+            (is_same_minute && job->most_bytes == BYTES_AT_ONCE ? MINUTE_BYTES : job->most_bytes))
+            break;
+        minute = sqlite3_column_int64(rows, 3);
         struct listed_block block = {sqlite3_column_int64(rows, 0), job->host, TIER_FRESH};
         job->imported = sqlite3_column_int(rows, 1);
         job->unpacked_bytes = 0;
