@@ -13,8 +13,6 @@
 #include "common/base/text.h"
 #include "common/model/message.h"
 
-/* With two intervals, this is how late a host is silent in a query too. */
-#define DELIVERY_NS (3 * NS_PER_SECOND)
 #define LONGEST_INTERVAL_NS (60 * NS_PER_SECOND)
 
 /* Labels are worked out again only when what they come from changes. */
@@ -328,7 +326,7 @@ void counters_add(struct counters *counters, const struct interval *interval,
 
 bool counters_has(const struct counters *counters, const char *host)
 {
-    return intern_table_find(&counters->names, host, strlen(host)) != INTERN_TABLE_MISSING;
+    return intern_table_has_text(&counters->names, host);
 }
 
 bool counters_show(const struct counters *counters, const struct counters_host *known,

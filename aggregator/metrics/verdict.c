@@ -62,7 +62,7 @@ void verdict_show(const struct verdict *verdict, const struct intern_table *repo
         snapshot_add(snapshot, OF_RULE, labels, NULL, &verdict->coverages[index], sizeof(double));
     }
     array_each(line, verdict->lines)
-        if (intern_table_find(reporting, line->host, strlen(line->host)) != INTERN_TABLE_MISSING)
+        if (intern_table_has_text(reporting, line->host))
             snapshot_add(snapshot, line->scope, line->labels, NULL, &line->figures,
                          sizeof line->figures);
 }

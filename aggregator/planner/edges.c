@@ -24,12 +24,6 @@ static bool may_go_on(void *context, double done, struct error *error)
     return planned->may_go_on(planned->context, 0, error);
 }
 
-static enum depth only_summary(void *context, const struct interval *summary)
-{
-    (void)context, (void)summary;
-    return DEPTH_SUMMARY;
-}
-
 static void add_moment(struct segment **moments, struct segment segment, int64_t time_ns)
 {
     if (segment.since_ns <= time_ns && time_ns < segment.until_ns)
@@ -61,7 +55,7 @@ bool edges_widen(struct store_view *view, const struct store_scan *planned,
                               .segment_count = arrlenu(moments),
                               .overlapping = true,
                               .longer_ns = longer_ns,
-                              .depth = only_summary,
+                              .depth = store_only_summary,
                               .visit = widen,
                               .may_go_on = may_go_on,
                               .context = &probe};

@@ -5,10 +5,8 @@
 #include "common/base/clock.h"
 #include "common/base/memory.h"
 #include "common/base/text.h"
+#include "common/model/interval.h"
 
-#define DELIVERY_NS (3 * NS_PER_SECOND)
-
-/* It counts where its middle is, and the next one takes its whole length and its delivery. */
 char *host_statuses_describe_clock(int64_t own_error_ns, bool is_confirmed)
 {
     return text_format("the aggregator's clock is %.0f seconds %s %s",
@@ -20,6 +18,7 @@ char *host_statuses_describe_clock(int64_t own_error_ns, bool is_confirmed)
                                       "says which of the two is wrong; check both clocks");
 }
 
+/* It counts where its middle is, and the next one takes its whole length and its delivery. */
 int64_t host_statuses_reach_ns(int64_t interval_ns)
 {
     int64_t seconds = (interval_ns + NS_PER_SECOND / 2) / NS_PER_SECOND;

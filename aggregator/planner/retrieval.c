@@ -9,6 +9,7 @@
 #include "aggregator/query/label.h"
 #include "aggregator/recent/recent.h"
 #include "common/base/clock.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 /* A stored guest's last time is brought up to date once a minute. */
@@ -72,8 +73,7 @@ static bool read_named_hosts(struct retrieval *retrieval, const struct stored_ho
     for (size_t index = 0; index < filter->n_hosts; index++)
         if (intern_table_add_text(&known, filter->hosts[index]) == arrlenu(names))
             arrput(names, filter->hosts[index]);
-    if (names)
-        qsort(names, arrlenu(names), sizeof *names, compare_names);
+    array_sort(names, compare_names);
     if (!store_view_hosts(retrieval->view, names, stored, error))
         return false;
     retrieval->has_only_named_hosts = arrlenu(*stored) == arrlenu(names);
@@ -162,8 +162,7 @@ static void choose_hosts(struct retrieval *retrieval)
     array_each(host, retrieval->hosts) {
         const char *name = host->facts->name;
         if (!query_wants_host(retrieval->query, name) ||
-            (follows_guests && intern_table_find(&retrieval->hosts_of_guests, name, strlen(name)) ==
-                                   INTERN_TABLE_MISSING))
+            (follows_guests && !intern_table_has_text(&retrieval->hosts_of_guests, name)))
             continue;
         arrput(retrieval->wanted, name);
         retrieval->live_hosts += host->last_ns > query_window(retrieval->query).start_ns;

@@ -20,11 +20,6 @@ static char *key_of(uint64_t incarnation, const char *name)
     return text_format("%" PRIx64 " %s", incarnation, name);
 }
 
-static bool has(const struct intern_table *table, const char *text)
-{
-    return intern_table_find(table, text, strlen(text)) != INTERN_TABLE_MISSING;
-}
-
 static bool note(void *context, const struct interval *interval, struct error *error)
 {
     (void)error;
@@ -51,12 +46,6 @@ static bool may_go_on(void *context, double done, struct error *error)
     return !reading->was_stopped;
 }
 
-static enum depth only_summary(void *context, const struct interval *summary)
-{
-    (void)context, (void)summary;
-    return DEPTH_SUMMARY;
-}
-
 bool scope_index_read(struct scope_index *index, struct scope_search search, struct error *error)
 {
     struct reading reading = {index, search, .filter = filter_new(search.scope, error)};
@@ -68,7 +57,7 @@ bool scope_index_read(struct scope_index *index, struct scope_search search, str
     struct store_scan scan = {.segments = segments,
                               .segment_count = LENGTH(segments),
                               .overlapping = true,
-                              .depth = only_summary,
+                              .depth = store_only_summary,
                               .visit = note,
                               .may_go_on = may_go_on,
                               .context = &reading};
@@ -85,13 +74,13 @@ bool scope_index_read(struct scope_index *index, struct scope_search search, str
 
 bool scope_index_has_host(const struct scope_index *index, const char *name)
 {
-    return has(&index->hosts, name);
+    return intern_table_has_text(&index->hosts, name);
 }
 
 bool scope_index_has_guest(const struct scope_index *index, const struct stored_guest *guest)
 {
     SCOPED(scoped_free) char *key = key_of(guest->incarnation, guest->name);
-    return has(&index->guests, key);
+    return intern_table_has_text(&index->guests, key);
 }
 
 void scope_index_clear(struct scope_index *index)

@@ -120,7 +120,7 @@ static bool is_meant(const struct filter *filter, size_t index, const Wire__Gues
     const char *typed = filter->request.guests[index];
     uint64_t key[] = {index, incarnation};
     return strcmp(guest->name, typed) == 0 || strcasecmp(guest->uuid, typed) == 0 ||
-           intern_table_find(&filter->followed, key, sizeof key) != INTERN_TABLE_MISSING;
+           intern_table_has(&filter->followed, key, sizeof key);
 }
 
 bool filter_names_guest(const struct filter *filter, const struct guest *guest)
@@ -241,8 +241,7 @@ size_t filter_held_bytes(const struct filter *filter)
 static void note_name(struct filter *filter, struct intern_table *known, const char *name)
 {
     enum { ENTRY_BYTES = 64 };
-    uint32_t fresh = intern_table_size(known);
-    if (intern_table_add_text(known, name) == fresh)
+    if (intern_table_insert(known, name, strlen(name)))
         filter->names_bytes += ENTRY_BYTES + strlen(name);
 }
 
@@ -296,8 +295,7 @@ static char *suggest(const struct intern_table *known, const char *typed)
 bool filter_check_label(const struct filter *filter, const struct roster *roster, const char *name,
                         struct error *error)
 {
-    if (!roster->hosts ||
-        intern_table_find(&filter->label_names, name, strlen(name)) != INTERN_TABLE_MISSING)
+    if (!roster->hosts || intern_table_has_text(&filter->label_names, name))
         return true;
     SCOPED(scoped_free) char *near = suggest(&filter->label_names, name);
     return FAIL_WRONG_CALL(error, "no host or guest%s has the label '%s'%s",

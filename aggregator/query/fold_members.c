@@ -62,8 +62,7 @@ static bool is_new_member(struct table *table, uint32_t scope, uint32_t guest, u
     }
 
     uint32_t key[] = {scope, guest, vcpu};
-    uint32_t fresh = intern_table_size(&table->members);
-    return intern_table_add(&table->members, key, sizeof key) == fresh;
+    return intern_table_insert(&table->members, key, sizeof key);
 }
 
 static void add_stay(const struct fold *fold, const struct member *member,

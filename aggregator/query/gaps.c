@@ -4,6 +4,7 @@
 
 #include "aggregator/query/label.h"
 #include "aggregator/query/table.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/gap.h"
 
@@ -44,7 +45,7 @@ static int compare_starts(const void *left, const void *right)
 {
     const struct range *one = left;
     const struct range *other = right;
-    return (one->start > other->start) - (one->start < other->start);
+    return COMPARE(one->start, other->start);
 }
 
 static struct range *find_overlaps(const struct host *host)
@@ -55,7 +56,7 @@ static struct range *find_overlaps(const struct host *host)
             arrput(spans, *span);
     if (!spans)
         return NULL;
-    qsort(spans, arrlenu(spans), sizeof *spans, compare_starts);
+    array_sort(spans, compare_starts);
     struct range *overlaps = NULL;
     int64_t reached_ns = 0;
     array_each(span, spans) {
@@ -89,15 +90,15 @@ static int compare_holes(const void *left, const void *right)
     const struct hole *one = left;
     const struct hole *other = right;
     int order = compare_starts(&one->span, &other->span);
-    order = order ? order : strcmp(one->host, other->host);
-    return order ? order : strcmp(one->kind, other->kind);
+    order = order ?: strcmp(one->host, other->host);
+    return order ?: strcmp(one->kind, other->kind);
 }
 
 static void list_holes(struct hole *holes, Wire__Table *result)
 {
     if (!holes)
         return;
-    qsort(holes, arrlenu(holes), sizeof *holes, compare_holes);
+    array_sort(holes, compare_holes);
     result->gap_count = arrlenu(holes);
     result->n_gaps = MIN(arrlenu(holes), LIMIT_LISTED_GAPS);
     result->gaps = memory_zeroed(result->n_gaps, sizeof *result->gaps);

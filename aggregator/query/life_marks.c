@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/label.h"
+#include "common/base/order.h"
 #include "common/model/life.h"
 
 /* The key, name and UUID are texts of the roster. Its guests are not, since pools renumber them. */
@@ -110,10 +111,8 @@ static int compare_notes(const void *left, const void *right)
 {
     const struct life_note *one = left;
     const struct life_note *other = right;
-    if (one->subject != other->subject)
-        return one->subject < other->subject ? -1 : 1;
-    return (one->first.start_ns > other->first.start_ns) -
-           (one->first.start_ns < other->first.start_ns);
+    return COMPARE(one->subject, other->subject)
+               ?: COMPARE(one->first.start_ns, other->first.start_ns);
 }
 
 static char *text_of(const struct roster *roster, uint32_t number)
@@ -148,8 +147,7 @@ static Wire__Mark mark_of(const struct life_note *note, const struct roster *ros
 void life_marks_list(struct life_marks *life, const struct roster *roster, Wire__Mark **marks)
 {
     size_t count = arrlenu(life->notes);
-    if (count)
-        qsort(life->notes, count, sizeof *life->notes, compare_notes);
+    array_sort(life->notes, compare_notes);
     for (size_t index = 0; index < count;) {
         struct life_note note = life->notes[index++];
         while (index < count && life->notes[index].subject == note.subject &&

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/roster.h"
+#include "common/base/order.h"
 #include "common/base/repeats.h"
 #include "common/model/row.h"
 
@@ -23,14 +24,8 @@ static int compare_sightings(const void *left, const void *right)
 {
     const struct sighting *one = *(struct sighting *const *)left;
     const struct sighting *other = *(struct sighting *const *)right;
-    int order = compare_identities(one, other);
-    if (order)
-        return order;
-    if (one->seen.start_ns != other->seen.start_ns)
-        return one->seen.start_ns < other->seen.start_ns ? -1 : 1;
-    if (one->seen.end_ns != other->seen.end_ns)
-        return one->seen.end_ns < other->seen.end_ns ? -1 : 1;
-    return strcmp(one->name, other->name);
+    int order = compare_identities(one, other) ?: COMPARE(one->seen.start_ns, other->seen.start_ns);
+    return order ?: COMPARE(one->seen.end_ns, other->seen.end_ns) ?: strcmp(one->name, other->name);
 }
 
 static bool may_follow(const struct sighting *earlier, const struct sighting *later)
@@ -90,8 +85,7 @@ void lineage_link(struct sighting *sightings, size_t count)
         sightings[index].previous = NONE;
     }
     SCOPED(scoped_array) struct sighting **sorted = find_kin(sightings, count);
-    if (sorted)
-        qsort(sorted, arrlenu(sorted), sizeof *sorted, compare_sightings);
+    array_sort(sorted, compare_sightings);
     SCOPED(scoped_array) struct sighting **ends = NULL;
     array_each(next, sorted) {
         if (next > sorted && compare_identities(next[-1], *next) != 0)

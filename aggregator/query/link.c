@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "aggregator/query/table.h"
+#include "common/base/order.h"
 
 /* The scopes that become one row. */
 struct family {
@@ -19,9 +20,7 @@ static int compare_latest_first(const void *left, const void *right, void *table
 {
     struct span one = guest_of(table, *(const uint32_t *)left)->seen;
     struct span other = guest_of(table, *(const uint32_t *)right)->seen;
-    if (one.start_ns != other.start_ns)
-        return one.start_ns > other.start_ns ? -1 : 1;
-    return (one.end_ns < other.end_ns) - (one.end_ns > other.end_ns);
+    return COMPARE(other.start_ns, one.start_ns) ?: COMPARE(other.end_ns, one.end_ns);
 }
 
 /* By the number of a guest's first incarnation. The caller frees it. */
@@ -183,8 +182,7 @@ static void count_once(struct recount *recount, uint32_t scope, uint32_t guest, 
     uint32_t owners[] = {scope, NONE};
     for (size_t index = 0; recount->has_kin[first] && index < LENGTH(owners); index++) {
         uint32_t key[] = {owners[index], first, vcpu};
-        uint32_t fresh = intern_table_size(&recount->seen);
-        if (intern_table_add(&recount->seen, key, sizeof key) == fresh)
+        if (intern_table_insert(&recount->seen, key, sizeof key))
             continue;
         struct scope *owner = index ? &table->total_scope : &table->whole.scopes[scope];
         uint64_t *count = vcpu == NONE ? &owner->guests : &owner->vcpus;

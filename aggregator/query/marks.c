@@ -6,6 +6,7 @@
 #include "aggregator/query/label.h"
 #include "aggregator/query/life_marks.h"
 #include "aggregator/query/table.h"
+#include "common/base/order.h"
 #include "common/model/life.h"
 #include "common/model/message.h"
 
@@ -52,7 +53,7 @@ static int compare_eras(const void *left, const void *right)
 {
     const struct era *one = left;
     const struct era *other = right;
-    return (one->start_ns > other->start_ns) - (one->start_ns < other->start_ns);
+    return COMPARE(one->start_ns, other->start_ns);
 }
 
 /* It borrows the texts. */
@@ -67,8 +68,7 @@ static Wire__Mark mark_of(int64_t time_ns, const char *kind, const struct host *
 
 static void add_host_marks(const struct host *host, Wire__Mark **marks)
 {
-    if (host->eras)
-        qsort(host->eras, arrlenu(host->eras), sizeof *host->eras, compare_eras);
+    array_sort(host->eras, compare_eras);
     for (size_t era = 1; era < arrlenu(host->eras); era++)
         for (size_t index = 0; index < LENGTH(watched_facts); index++) {
             const struct watched_fact *fact = &watched_facts[index];
@@ -113,13 +113,11 @@ static int compare_marks(const void *left, const void *right)
 {
     const Wire__Mark *one = left;
     const Wire__Mark *other = right;
-    if (one->time_ns != other->time_ns)
-        return one->time_ns < other->time_ns ? -1 : 1;
-    int order = strcmp(one->host, other->host);
-    order = order ? order : strcmp(one->guest ?: "", other->guest ?: "");
-    order = order ? order : (one->pid > other->pid) - (one->pid < other->pid);
-    order = order ? order : (int)life_kind_named(one->kind) - (int)life_kind_named(other->kind);
-    return order ? order : strcmp(other->kind, one->kind);
+    int order = COMPARE(one->time_ns, other->time_ns) ?: strcmp(one->host, other->host);
+    order = order ?: strcmp(one->guest ?: "", other->guest ?: "");
+    order = order ?: COMPARE(one->pid, other->pid);
+    order = order ?: (int)life_kind_named(one->kind) - (int)life_kind_named(other->kind);
+    return order ?: strcmp(other->kind, one->kind);
 }
 
 void table_find_marks(const struct table *table, struct life_marks *life, Wire__Answer *answer)
@@ -137,7 +135,7 @@ void table_find_marks(const struct table *table, struct life_marks *life, Wire__
     if (arrlen(marks) > LIMIT_MARKS && table->selection->event == EVENT_LIFE)
         answer_add_notice(answer, "only the last 10,000 events are listed; narrow the window or "
                                   "the filter");
-    qsort(marks, arrlenu(marks), sizeof *marks, compare_marks);
+    array_sort(marks, compare_marks);
     answer->n_marks = MIN(arrlenu(marks), LIMIT_MARKS);
     answer->marks = memory_zeroed(answer->n_marks, sizeof *answer->marks);
     for (size_t index = 0; index < answer->n_marks; index++)

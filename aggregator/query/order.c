@@ -23,9 +23,9 @@ static int compare_by(const struct column *column, bool reverse, const Wire__Row
     if (one.kind == VALUE_TEXT)
         order = strverscmp(one.text, other.text);
     else if (one.kind == VALUE_INTEGER)
-        order = (one.integer > other.integer) - (one.integer < other.integer);
+        order = COMPARE(one.integer, other.integer);
     else
-        order = (one.real > other.real) - (one.real < other.real);
+        order = COMPARE(one.real, other.real);
     return column_is_figure(column) != reverse ? -order : order;
 }
 
@@ -41,7 +41,7 @@ static int compare_rows(const struct table *table, const Wire__Row *left, const 
 {
     int order = compare_by(&table->sort, table->selection->reverse, left, right);
     if (!order && column_is_figure(&table->sort))
-        order = (left->count < right->count) - (left->count > right->count);
+        order = COMPARE(right->count, left->count);
     for (const struct column *column = column_table; !order && column->name; column++)
         if (column->names_row)
             order = compare_by(column, false, left, right);
@@ -51,7 +51,7 @@ static int compare_rows(const struct table *table, const Wire__Row *left, const 
     }
     if (order)
         return order;
-    return (left->incarnation > right->incarnation) - (left->incarnation < right->incarnation);
+    return COMPARE(left->incarnation, right->incarnation);
 }
 
 static int compare_entries(const void *left, const void *right, void *table)
@@ -63,7 +63,7 @@ static int compare_entries(const void *left, const void *right, void *table)
     if (one->leader != other->leader)
         return compare_rows(table, one->leader, other->leader);
     int order = (one->row != one->leader) - (other->row != other->leader);
-    return order ? order : compare_rows(table, one->row, other->row);
+    return order ?: compare_rows(table, one->row, other->row);
 }
 
 static uint32_t leader_of(const struct table *table, uint32_t group)

@@ -105,9 +105,8 @@ static size_t find_needless(const struct pooling *pooling, const struct roster *
     for (size_t number = 0; number < arrlenu(roster->guests); number++) {
         const struct guest *guest = &roster->guests[number];
         uint64_t identity = identity_of(guest);
-        may_go[number] =
-            is_passing(roster, guest) && !filter_names_guest(tables->filter, guest) &&
-            intern_table_find(pooling->spared, &identity, sizeof identity) == INTERN_TABLE_MISSING;
+        may_go[number] = is_passing(roster, guest) && !filter_names_guest(tables->filter, guest) &&
+                         !intern_table_has(pooling->spared, &identity, sizeof identity);
     }
     array_each(table, tables)
         keep_those_with_rows(table, may_go);
@@ -119,8 +118,7 @@ static size_t find_needless(const struct pooling *pooling, const struct roster *
 
 static void spare(struct pooling *pooling, uint64_t identity)
 {
-    uint32_t fresh = intern_table_size(pooling->spared);
-    pooling->has_spared |= intern_table_add(pooling->spared, &identity, sizeof identity) == fresh;
+    pooling->has_spared |= intern_table_insert(pooling->spared, &identity, sizeof identity);
 }
 
 static void sweep(struct pooling *pooling, struct roster *roster, struct table *tables)
@@ -174,16 +172,14 @@ bool pooling_settle(struct pooling *pooling, struct roster *roster, struct table
     array_each(identity, pooling->identities)
         repeats_add(&repeats, *identity);
     SCOPED(intern_table_clear) struct intern_table pooled = {0};
-    array_each(identity, pooling->identities) {
-        uint32_t fresh = intern_table_size(&pooled);
+    array_each(identity, pooling->identities)
         if (repeats_may_have(&repeats, *identity) &&
-            intern_table_add(&pooled, identity, sizeof *identity) != fresh)
+            !intern_table_insert(&pooled, identity, sizeof *identity))
             spare(pooling, *identity);
-    }
     array_each(guest, roster->guests) {
         uint64_t identity = identity_of(guest);
         if (!guest->is_pool && !is_ranked[guest - roster->guests] &&
-            intern_table_find(&pooled, &identity, sizeof identity) != INTERN_TABLE_MISSING)
+            intern_table_has(&pooled, &identity, sizeof identity))
             spare(pooling, identity);
     }
     return !pooling->has_spared;

@@ -261,8 +261,7 @@ void query_note_skipped_part(struct query *query)
 
 static bool is_left_out(const struct query *query, const char *name)
 {
-    return intern_table_size(&query->left_out) &&
-           intern_table_find(&query->left_out, name, strlen(name)) != INTERN_TABLE_MISSING;
+    return intern_table_size(&query->left_out) && intern_table_has_text(&query->left_out, name);
 }
 
 /* A label or a guest that is known only elsewhere is no mistake. */

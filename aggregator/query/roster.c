@@ -8,8 +8,6 @@
 #include "common/model/message.h"
 #include "common/model/row.h"
 
-#define DELIVERY_NS (3 * NS_PER_SECOND)
-
 enum { RUN_BYTES = 192 }; /* with its place in the intern table and the heads of its arrays */
 
 /* Facts seldom change, and comparing them is far cheaper than copying. */

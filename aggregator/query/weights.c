@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 #include "aggregator/query/table.h"
+#include "common/base/order.h"
 
 static const struct span always = {0, INT64_MAX};
 
@@ -257,10 +258,7 @@ static int compare_visits(const void *left, const void *right)
 {
     const struct visit *one = left;
     const struct visit *other = right;
-    if (one->host != other->host)
-        return one->host < other->host ? -1 : 1;
-    return (one->span.start_ns > other->span.start_ns) -
-           (one->span.start_ns < other->span.start_ns);
+    return COMPARE(one->host, other->host) ?: COMPARE(one->span.start_ns, other->span.start_ns);
 }
 
 /* A row's time is that of its hosts, less that in which it was only on hosts that had a gap.
@@ -305,7 +303,7 @@ static void weigh_scope(struct table *table, struct scope *scope, struct visit *
 {
     if (!arrlen(visits))
         return;
-    qsort(visits, arrlenu(visits), sizeof *visits, compare_visits);
+    array_sort(visits, compare_visits);
     SCOPED(scoped_array) struct range *present = NULL;
     array_each(visit, visits)
         add_span(&present, visit->span);

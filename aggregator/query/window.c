@@ -5,7 +5,6 @@
 #include "common/base/clock.h"
 
 #define SLACK_NS (750 * NS_PER_MS)
-#define LATEST_NS (INT64_C(1) << 62)
 
 static int64_t resolve(const Wire__Moment *moment, int64_t now_ns)
 {

@@ -4,11 +4,11 @@
 
 /* A minute's last interval ends on its edge, give or take, and is here a moment later. */
 #define EDGE_NS (250 * NS_PER_MS)
-#define DELIVERY_NS (5 * NS_PER_SECOND)
+#define PATIENCE_NS (5 * NS_PER_SECOND)
 
 int64_t roller_due_ns(int64_t now_ns)
 {
-    return tier_floor(TIER_MINUTE, now_ns - DELIVERY_NS) + EDGE_NS;
+    return tier_floor(TIER_MINUTE, now_ns - PATIENCE_NS) + EDGE_NS;
 }
 
 static bool is_replaced(const struct roller *roller, int64_t id)

@@ -123,6 +123,12 @@ void peer_messages_clear(struct peer_message **peer_messages)
     arrfree(*peer_messages);
 }
 
+enum depth store_only_summary(void *context, const struct interval *summary)
+{
+    (void)context, (void)summary;
+    return DEPTH_SUMMARY;
+}
+
 unsigned depth_quarters(enum depth depth)
 {
     return (unsigned[]){[DEPTH_SUMMARY] = 1, [DEPTH_GUESTS] = 3, [DEPTH_DETAIL] = 4}[depth];

@@ -122,6 +122,9 @@ struct store_scan {
     int64_t last_edge_ns;
 };
 
+/* For `depth`. */
+enum depth store_only_summary(void *context, const struct interval *summary);
+
 /* A tier holds every interval whose middle is not before its horizon. A horizon is an edge of the
  * next coarser tier, and is not before that of a coarser tier. It moves back only out of the
  * future. */

@@ -113,6 +113,17 @@ uint32_t intern_table_add_text(struct intern_table *table, const char *text)
     return intern_table_add(table, text, strlen(text));
 }
 
+bool intern_table_has_text(const struct intern_table *table, const char *text)
+{
+    return intern_table_has(table, text, strlen(text));
+}
+
+bool intern_table_insert(struct intern_table *table, const void *key, size_t size)
+{
+    uint32_t fresh = intern_table_size(table);
+    return intern_table_add(table, key, size) == fresh;
+}
+
 const void *intern_table_key(const struct intern_table *table, uint32_t number)
 {
     return table->entries[number]->key;

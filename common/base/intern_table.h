@@ -22,6 +22,15 @@ uint32_t intern_table_add(struct intern_table *table, const void *key, size_t si
 uint32_t intern_table_add_text(struct intern_table *table, const char *text);
 /* Returns the key's number, or INTERN_TABLE_MISSING. */
 uint32_t intern_table_find(const struct intern_table *table, const void *key, size_t size);
+
+static inline bool intern_table_has(const struct intern_table *table, const void *key, size_t size)
+{
+    return intern_table_find(table, key, size) != INTERN_TABLE_MISSING;
+}
+
+bool intern_table_has_text(const struct intern_table *table, const char *text);
+/* Adds the key, and returns whether it was new. */
+bool intern_table_insert(struct intern_table *table, const void *key, size_t size);
 /* Says that the key will soon be looked up, in a table too large for the CPU's cache. */
 void intern_table_prefetch(const struct intern_table *table, const void *key, size_t size);
 /* The intern table's copy of a key: aligned, followed by a zero byte, valid until

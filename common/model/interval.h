@@ -72,6 +72,11 @@ static inline int64_t interval_end_ns(const struct interval *interval)
     return interval->start_ns + (int64_t)interval->duration_ns;
 }
 
+/* Up to the year 2116, so that times and their differences never overflow. */
+#define LATEST_NS (INT64_C(1) << 62)
+/* An interval that has not arrived so long after its end is late. */
+#define DELIVERY_NS (3 * NS_PER_SECOND)
+
 /* Starts are on the wall clock and durations on the monotonic one, so neighbours do not quite meet.
  */
 #define SEAM_NS (200 * NS_PER_MS)

@@ -5,7 +5,6 @@
 #include "common/base/clock.h"
 #include "common/model/peaks.h"
 
-#define HOUR_NS (3600 * NS_PER_SECOND)
 #define BILLION 1e9
 
 /* All but bytes are stored in billionths. */
@@ -76,7 +75,7 @@ void loads_find(const struct interval *interval, const struct contents *contents
                 struct load **loads)
 {
     array_reset(*loads);
-    uint32_t hour = interval_middle_ns(interval) / HOUR_NS - interval->start_ns / HOUR_NS;
+    uint32_t hour = interval_middle_ns(interval) / NS_PER_HOUR - interval->start_ns / NS_PER_HOUR;
     if (interval_is_sum(interval)) {
         array_each(load, contents->loads)
             if (load->kind < LOAD_COUNT)
@@ -92,7 +91,7 @@ int64_t load_time_ns(const struct load *load, const struct interval *interval)
 {
     if (interval->rolled.tier <= TIER_HOUR)
         return interval_middle_ns(interval);
-    return (interval->start_ns / HOUR_NS + load->hour) * HOUR_NS + HOUR_NS / 2;
+    return (interval->start_ns / NS_PER_HOUR + load->hour) * NS_PER_HOUR + NS_PER_HOUR / 2;
 }
 
 void load_sum_store(const struct load_sum *sum, struct load *load)

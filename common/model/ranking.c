@@ -7,8 +7,7 @@
 
 bool ranking_has(const struct ranking *ranking, uint64_t incarnation)
 {
-    return intern_table_find(&ranking->leaders, &incarnation, sizeof incarnation) !=
-           INTERN_TABLE_MISSING;
+    return intern_table_has(&ranking->leaders, &incarnation, sizeof incarnation);
 }
 
 uint64_t ranked_sum_of(const struct row *row, enum ranked_sum by)

@@ -41,8 +41,7 @@ static bool renames_a_guest(const struct rollup *rollup, const struct interval *
         message_pack(guest, &encoding);
         arrput(encoding, 0);
         if (reducer_find_guest(&rollup->sums, guest) != NONE &&
-            intern_table_find(&rollup->guest_encodings, encoding, arrlenu(encoding)) ==
-                INTERN_TABLE_MISSING)
+            !intern_table_has(&rollup->guest_encodings, encoding, arrlenu(encoding)))
             return true;
     }
     return false;

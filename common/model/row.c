@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "common/base/memory.h"
+#include "common/base/order.h"
 
 struct row_key row_key_of(enum event event, uint32_t guest, uint32_t vcpu, uint32_t key)
 {
@@ -70,6 +71,5 @@ static int compare_rows(const void *left_row, const void *right_row)
 
 void rows_sort(struct row *rows)
 {
-    if (rows)
-        qsort(rows, arrlenu(rows), sizeof *rows, compare_rows);
+    array_sort(rows, compare_rows);
 }

@@ -5,8 +5,6 @@
 #include "common/base/clock.h"
 #include "common/model/message.h"
 
-/* Up to the year 2116, so that times and their differences never overflow. */
-#define LATEST_NS (INT64_C(1) << 62)
 #define LONGEST_NS (400 * 86400 * NS_PER_SECOND)
 
 /* Checks every plain string of a message, so that a field added later is covered too. */

@@ -132,7 +132,7 @@ static bool has_cpu_for(const struct planner *planner, size_t guest, const struc
     return site->vendor == home->vendor &&
            (site->cpu_model == home->cpu_model ||
             (run.guest_model != OWN_MODEL &&
-             intern_table_find(&planner->models_run, &run, sizeof run) != INTERN_TABLE_MISSING));
+             intern_table_has(&planner->models_run, &run, sizeof run)));
 }
 
 /* All but the host's CPU load. */

@@ -151,8 +151,7 @@ static bool visit_damage(struct store_view *view, const struct progress *progres
     };
     sqlite3_reset(row);
 
-    uint32_t fresh = intern_table_size(&view->damage_logged);
-    if (intern_table_add(&view->damage_logged, &payload, sizeof payload) == fresh)
+    if (intern_table_insert(&view->damage_logged, &payload, sizeof payload))
         log_warning("block %" PRId64 " of host %s is damaged, and shows as a gap: %s", payload,
                     host->name, error->message);
     return !gap.count || progress->scan->visit(progress->scan->context, &interval, error);
