@@ -108,7 +108,8 @@ static uint64_t **values_of(Wire__Columns *message, enum column column)
 void contents_clear(struct contents *contents)
 {
     array_each(row, contents->rows)
-        measure_clear(&row->measure);
+        if (row->measure.histogram.counts)
+            measure_clear(&row->measure);
     array_each(row, contents->host_rows)
         measure_clear(&row->measure);
     arrfree(contents->rows);
