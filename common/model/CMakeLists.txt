@@ -1,6 +1,7 @@
 add_library(model STATIC
     builder.c
     columns.c
+    columns_unpack.c
     event.c
     figures.c
     gap.c
