@@ -99,8 +99,10 @@ static void print_cost(const struct tally *tally, const struct bpf_usage *usage,
     uint64_t kernel_ns = 0;
     array_each(program, usage->programs) {
         kernel_ns += program->time_ns;
+        /* Without timing, a shorter program takes the place of raw_exit. */
+        const char *name = strcmp(program->name, "untimed_exit") ? program->name : "raw_exit";
         if (program->runs)
-            print_part(program->name, program->runs, program->time_ns, elapsed_ns);
+            print_part(name, program->runs, program->time_ns, elapsed_ns);
     }
     print_part("user space", tally->intervals, cpu_ns, elapsed_ns);
 

@@ -12,6 +12,10 @@ kvmfleet-agent cost --for 1s --interval 500ms >cost.txt &
 until ls -l /proc/$!/fd | grep -q bpf-stats; do sleep 0.05; done
 guest c 5000 >watched.txt
 wait $!
+kvmfleet-agent cost --for 1s --interval 500ms --probes exits >counting.txt &
+until ls -l /proc/$!/fd | grep -q bpf-stats; do sleep 0.05; done
+guest c 5000
+wait $!
 ! kvmfleet-agent cost --capture perf 2>perf.txt
 """
 
@@ -32,6 +36,12 @@ def test_it_counts_the_exits_and_bounds_their_cost(results):
     # The guest also pays for the calls of the probes, and for their timing.
     lost = figure(results, "watched.txt", r"(\d+)") - figure(results, "bare.txt", r"(\d+)")
     assert lost / 2 < figure(results, "cost.txt", r"An exit +(\d+) ns") < lost
+
+
+def test_the_exit_probe_has_the_same_name_without_timing(results):
+    seconds = figure(results, "counting.txt", r"bpf-raw for (\S+) s")
+    assert figure(results, "counting.txt", r"raw_exit +(\d+)") * seconds == approx(5000, rel=0.05)
+    assert "untimed" not in (results / "counting.txt").read_text()
 
 
 def test_it_sees_the_slots_that_are_reserved(results):
