@@ -310,6 +310,25 @@ static void a_busy_key_gives_back_the_lines_of_its_outliers(void **state)
     assert_int_equal(measure_of(rig, FAULT).histogram.first, histogram_bucket(500 * MS));
 }
 
+static void keys_that_come_and_go_take_over_the_totals_of_the_former(void **state)
+{
+    struct rig *rig = *state;
+    for (uint64_t second = 0; second < 300; second++) {
+        uint64_t key = KEY_OF(TABLE_EXIT, 0x200 + second);
+        uint64_t length_ns = 1000 << second % 16;
+        exit_guest(rig, key, second * 1000 * MS);
+        enter_guest(rig, CELL + second % 64, second * 1000 * MS + length_ns);
+        read_at(rig, (second + 1) * 1000 * MS);
+        assert_int_equal(arrlen(rig->reading.measures), 1);
+        struct measure found = measure_of(rig, key);
+        assert_int_equal(found.count, 1);
+        assert_int_equal(found.time_ns, length_ns);
+        assert_int_equal(found.histogram.first, histogram_bucket(length_ns));
+    }
+    /* A cell and a line each: of this key, of one that is retired, and of one that is freed. */
+    assert_int_equal(rig->reader.total_count, 6);
+}
+
 static void a_span_that_closes_during_a_reading_hides_no_extreme(void **state)
 {
     struct rig *rig = *state;
@@ -352,6 +371,7 @@ int main(void)
         TEST(a_count_survives_its_wrap),
         TEST(a_histogram_is_whole_whatever_the_order_of_its_lines),
         TEST(a_busy_key_gives_back_the_lines_of_its_outliers),
+        TEST(keys_that_come_and_go_take_over_the_totals_of_the_former),
         TEST(a_span_that_closes_during_a_reading_hides_no_extreme),
         TEST(a_span_without_a_line_is_counted),
     };

@@ -70,6 +70,7 @@ static void copy_cells(struct slot_reading *reading, const struct slot *slot)
         reading->first_lines[LINE_CELL(owner)] = line;
     }
     uint8_t *used = reading->used;
+#pragma GCC unroll 8
     for (size_t index = 0; index < SLOT_CELLS; index++) {
         uint64_t key = __atomic_load_n(&slot->cells[index].key, __ATOMIC_ACQUIRE);
         if (!key)
@@ -147,6 +148,31 @@ static struct measure *add_measure(struct slot_reading *reading, uint64_t key)
     return &arrlast(reading->measures).measure;
 }
 
+_Static_assert(SLOT_CELLS + SLOT_LINES <= UINT8_MAX, "a place fits a byte");
+
+/* Those of a cell or line that had no place start as zeros. They are valid until the next call. */
+static inline union totals *totals_at(struct slot_reader *reader, uint8_t *place)
+{
+    if (*place)
+        return &reader->totals[*place - 1];
+    *place = reader->first_free;
+    if (*place) {
+        reader->first_free = reader->totals[*place - 1].next_free;
+    } else {
+        *place = ++reader->total_count;
+        reader->totals = memory_resize(reader->totals, *place * sizeof(union totals));
+    }
+    return memset(&reader->totals[*place - 1], 0, sizeof(union totals));
+}
+
+static void free_totals(struct slot_reader *reader, uint8_t *place)
+{
+    union totals *totals = totals_at(reader, place);
+    totals->next_free = reader->first_free;
+    reader->first_free = *place;
+    *place = 0;
+}
+
 /* What a cell's lines have gained. Only the buckets from `low` up to `high` are set. */
 struct gain {
     uint64_t *counts;
@@ -160,9 +186,7 @@ static bool subtract_line(struct slot_reader *reader, const struct slot *copy, s
                           struct gain *gain)
 {
     const struct line *now = &copy->lines[line];
-    if (!reader->lines[line])
-        reader->lines[line] = NEW(struct line);
-    struct line *before = reader->lines[line];
+    struct line *before = &totals_at(reader, &reader->line_places[line])->line;
     if (memcmp(now, before, sizeof *now) == 0)
         return false;
 
@@ -200,8 +224,7 @@ static void retire_line(struct slot *slot, size_t line, uint16_t owner)
 
 static void free_line(struct slot_reader *reader, struct slot *slot, size_t line)
 {
-    free(reader->lines[line]);
-    reader->lines[line] = NULL;
+    free_totals(reader, &reader->line_places[line]);
     slot->lines[line] = (struct line){0};
     __atomic_store_n(&slot->line_owners[line], 0, __ATOMIC_RELEASE);
 }
@@ -257,7 +280,7 @@ static bool subtract_cell(struct slot_reader *reader, struct slot_reading *readi
     const struct slot *copy = &reading->copy;
     const struct cell *cell = &copy->cells[index];
     struct cell_totals now = {cell->sums, cell->untimed, copy->unbucketed[index]};
-    struct cell_totals *before = &reader->cells[index];
+    struct cell_totals *before = &totals_at(reader, &reader->cell_places[index])->cell;
     if (!gain->total && memcmp(&now, before, sizeof now) == 0)
         return false;
 
@@ -283,7 +306,7 @@ static void recycle_cell(struct slot_reader *reader, struct slot *slot, size_t i
         __atomic_store_n(&cell->key, key | KEY_RETIRED, __ATOMIC_SEQ_CST);
         return;
     }
-    reader->cells[index] = (struct cell_totals){0};
+    free_totals(reader, &reader->cell_places[index]);
     slot->unbucketed[index] = 0;
     memset(&cell->untimed, 0, sizeof *cell - offsetof(struct cell, untimed));
     __atomic_store_n(&cell->key, 0, __ATOMIC_RELEASE);
@@ -422,8 +445,7 @@ bool slot_read(struct slot_reader *reader, struct slot *slot, struct slot_moment
 
 void slot_reader_clear(struct slot_reader *reader)
 {
-    for (size_t line = 0; line < SLOT_LINES; line++)
-        free(reader->lines[line]);
+    free(reader->totals);
     *reader = (struct slot_reader){0};
 }
 

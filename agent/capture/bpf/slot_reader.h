@@ -19,11 +19,22 @@ struct cell_totals {
     uint32_t unbucketed;
 };
 
+union totals {
+    struct cell_totals cell;
+    struct line line;
+    uint8_t next_free; /* a place */
+};
+
 /* What a slot held at the last reading. It starts as zeros, with the slot. */
 struct slot_reader {
     uint32_t readings;
-    struct cell_totals cells[SLOT_CELLS];
-    struct line *lines[SLOT_LINES];
+    /* A vCPU uses few of its cells and lines, and only those have totals. A place is an index of
+     * `totals` plus one, or zero for none. */
+    uint8_t cell_places[SLOT_CELLS];
+    uint8_t line_places[SLOT_LINES];
+    uint8_t first_free;
+    uint8_t total_count;
+    union totals *totals;
     struct advance advances[SPAN_COUNT];
     uint64_t ledger_ns[STATE_COUNT];
     uint64_t missed;
