@@ -1,5 +1,6 @@
 #include "common/model/builder.h"
 
+#include <endian.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -130,11 +131,11 @@ static bool fits(const struct row *row, size_t rows_so_far, size_t *bytes_so_far
 }
 
 /* A stable counting sort by one field of the keys. Values from `most` on count as one. */
-static void sort_by(const struct row ***rows, size_t count, size_t field, uint32_t most)
+static void sort_by(struct row ***rows, size_t count, size_t field, uint32_t most)
 {
-    SCOPED(scoped_free) const struct row **from = *rows;
+    SCOPED(scoped_free) struct row **from = *rows;
     SCOPED(scoped_free) uint32_t *places = memory_zeroed(most + 2, sizeof *places);
-    const struct row **to = memory_resize(NULL, count * sizeof(const struct row *));
+    struct row **to = memory_resize(NULL, count * sizeof(struct row *));
     for (size_t index = 0; index < count; index++)
         places[MIN(*(const uint32_t *)((const char *)from[index] + field), most) + 1]++;
     for (uint32_t value = 0; value < most; value++)
@@ -146,10 +147,10 @@ static void sort_by(const struct row ***rows, size_t count, size_t field, uint32
 }
 
 /* Lists the rows of both kinds by event, key and guest. */
-static const struct row **list_rows(struct builder *builder, size_t count)
+static struct row **list_rows(struct builder *builder, size_t count)
 {
-    const struct row **rows = memory_resize(NULL, count * sizeof(const struct row *));
-    const struct row **next = rows;
+    struct row **rows = memory_resize(NULL, count * sizeof(struct row *));
+    struct row **next = rows;
     uint64_t *buckets = builder->added_buckets;
     array_each(row, builder->added) {
         row->measure.histogram.counts = buckets;
@@ -165,15 +166,19 @@ static const struct row **list_rows(struct builder *builder, size_t count)
     return rows;
 }
 
-static int compare_listed(const void *left, const void *right)
+/* As memcmp() does, of rows that have one event, key and guest. */
+static inline int compare_listed(const void *left_place, const void *right_place)
 {
-    return memcmp(*(const struct row *const *)left, *(const struct row *const *)right,
-                  sizeof(struct row_key));
+    const struct row_key *left = *(void *const *)left_place;
+    const struct row_key *right = *(void *const *)right_place;
+    if (left->vcpu != right->vcpu)
+        return be32toh(left->vcpu) < be32toh(right->vcpu) ? -1 : 1;
+    return memcmp(left, right, sizeof *left);
 }
 
 /* Puts the first rows that have one event, key and guest in the order of rows_sort(). Returns how
  * many they are. */
-static size_t order_group(const struct row **rows, size_t count)
+static inline size_t order_group(struct row **rows, size_t count)
 {
     const struct row_key *first = &rows[0]->key;
     bool is_ordered = true;
@@ -183,34 +188,27 @@ static size_t order_group(const struct row **rows, size_t count)
          size++)
         is_ordered = is_ordered && compare_listed(&rows[size - 1], &rows[size]) <= 0;
     if (!is_ordered)
-        qsort(rows, size, sizeof(const struct row *), compare_listed);
+        qsort(rows, size, sizeof(struct row *), compare_listed);
     return size;
 }
 
-/* The rows without a vCPU come last in a group. `spare` is room for them, and owns nothing. */
-static void append_shared(struct row **merged, const struct row **group, size_t size,
-                          struct row **spare)
+/* Appends the vCPUs' rows of a group without their histograms, and leaves those in the group as
+ * rows without a vCPU. Returns the size of what is left, which is in order again. */
+static size_t take_vcpus(struct row **merged, struct row **group, size_t size)
 {
-    array_reset(*spare);
+    size_t left = 0;
     for (size_t index = 0; index < size; index++) {
-        struct row row = *group[index];
-        if (row.key.vcpu != NONE) {
-            struct measure own = measure_only(&row.measure, MEASURE_COUNT | MEASURE_TIMES);
-            rows_append(merged, &row.key, &own);
-            if (!row.measure.histogram.length)
+        struct row *row = group[index];
+        if (row->key.vcpu != NONE) {
+            rows_append(merged, &row->key, &row->measure, MEASURE_COUNT | MEASURE_TIMES);
+            if (!row->measure.histogram.length)
                 continue;
-            row.key.vcpu = NONE;
-            row.measure = measure_only(&row.measure, MEASURE_HISTOGRAM);
+            row->key.vcpu = NONE;
+            row->measure = measure_only(&row->measure, MEASURE_HISTOGRAM);
         }
-        arrput(*spare, row);
+        group[left++] = row;
     }
-    array_each(row, *spare)
-        if (memcmp(&row->key, &(*spare)->key, sizeof row->key) != 0) {
-            rows_sort(*spare);
-            break;
-        }
-    array_each(row, *spare)
-        rows_append(merged, &row->key, &row->measure);
+    return left ? order_group(group, left) : 0;
 }
 
 /* Leaves one row for each key, in the order of rows_sort(). Comparing them all took a tenth of an
@@ -225,21 +223,21 @@ static void merge_rows(struct builder *builder)
             vcpu_counts[vcpu->guest]++;
 
     size_t count = arrlenu(builder->added) + arrlenu(contents->rows);
-    SCOPED(scoped_free) const struct row **rows = list_rows(builder, count);
+    SCOPED(scoped_free) struct row **rows = list_rows(builder, count);
     SCOPED(contents_clear) struct contents looked_up = {.rows = contents->rows};
-    SCOPED(scoped_array) struct row *spare = NULL;
-    contents->rows = NULL;
+    struct row *merged = NULL;
     if (count)
-        arrsetcap(contents->rows, count + (guest_count ? count / 2 : 0));
+        arrsetcap(merged, count + (guest_count ? count / 2 : 0));
     for (size_t first = 0, size; first < count; first += size) {
-        size = order_group(rows + first, count - first);
-        uint32_t guest = rows[first]->key.guest;
+        struct row **group = rows + first;
+        size_t left = size = order_group(group, count - first);
+        uint32_t guest = group[0]->key.guest;
         if (guest < guest_count && vcpu_counts[guest] > 1)
-            append_shared(&contents->rows, rows + first, size, &spare);
-        else
-            for (size_t index = first; index < first + size; index++)
-                rows_append(&contents->rows, &rows[index]->key, &rows[index]->measure);
+            left = take_vcpus(&merged, group, size);
+        for (size_t index = 0; index < left; index++)
+            rows_append(&merged, &group[index]->key, &group[index]->measure, MEASURE_ALL);
     }
+    contents->rows = merged;
     arrfree(builder->added);
     arrfree(builder->added_buckets);
 }
@@ -249,23 +247,26 @@ static void arrange_rows(struct builder *builder)
     struct row *rows = builder->sums.contents.rows;
     if (!rows)
         return;
-    size_t kept = 0;
+    struct row *kept = rows;
     size_t bytes = 0;
-    array_each(row, rows) {
-        bool is_dropped = event_kind(row->key.event)->counted_by & builder->dropped_probes;
-        if (!is_dropped && row_says_something(row) && fits(row, kept, &bytes)) {
-            if (!kept || rows[kept - 1].key.event != row->key.event)
-                arrput(builder->sums.contents.runs, ((struct row_run){kept, kept}));
-            rows[kept++] = *row;
-            arrlast(builder->sums.contents.runs).end = kept;
+    for (struct row *row = rows, *end = rows + arrlen(rows); row < end; row++) {
+        bool is_dropped = builder->dropped_probes &&
+                          event_kind(row->key.event)->counted_by & builder->dropped_probes;
+        bool is_empty = measure_is_empty(&row->measure);
+        if (!is_dropped && (!is_empty || row_says_something(row)) &&
+            fits(row, kept - rows, &bytes)) {
+            if (kept != row)
+                *kept = *row;
+            kept++;
             continue;
         }
         /* A row that holds only time is a loss too. */
-        if (!is_dropped && !measure_is_empty(&row->measure))
+        if (!is_dropped && !is_empty)
             builder_gap(builder, WIRE__GAP__KIND__TABLE_FULL, MAX(row->measure.count, 1));
         measure_clear(&row->measure);
     }
-    arrsetlen(builder->sums.contents.rows, kept);
+    arrsetlen(builder->sums.contents.rows, (size_t)(kept - rows));
+    rows_find_runs(builder->sums.contents.rows, 0, &builder->sums.contents.runs);
 }
 
 void builder_finish_unpacked(struct builder *builder, struct interval *interval)

@@ -11,12 +11,12 @@ add_part(struct row **pulse, const struct row *rows, const struct row_run *runs,
         const struct event_kind *kind = event_kind(rows[run->first].key.event);
         if ((part == MEASURE_COUNT ? kind->pulse_counts : kind->pulse_times) != wanted)
             continue;
-        for (const struct row *row = rows + run->first; row < rows + run->end; row++) {
+        for (const struct row *row = rows + run->first, *end = rows + run->end; row < end; row++) {
+            const struct measure *measure = &row->measure;
             struct row_key key = row->key;
             key.vcpu = wanted == PULSE_BY_VCPU ? key.vcpu : NONE;
-            struct measure measure = measure_only(&row->measure, part);
-            if (measure.count || measure.time_ns || measure.completed)
-                rows_append(pulse, &key, &measure);
+            if (part == MEASURE_COUNT ? measure->count : measure->time_ns || measure->completed)
+                rows_append(pulse, &key, measure, part);
         }
     }
 }
@@ -32,7 +32,7 @@ static void add_histograms(struct row **pulse, const struct row *rows, size_t gu
             histogram_merge(&guests[key.guest].histogram, &row->measure.histogram);
         key.guest = key.vcpu = NONE;
         if (key.key != NONE)
-            rows_append(pulse, &key, &(struct measure){.histogram = row->measure.histogram});
+            rows_append(pulse, &key, &row->measure, MEASURE_HISTOGRAM);
     }
     for (uint32_t guest = 0; guest < guest_count; guest++)
         if (guests[guest].histogram.length)

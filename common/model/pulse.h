@@ -10,21 +10,29 @@
 
 #include "common/model/columns.h"
 
-/* Adds to the last of the rows if it has this key, and else to a new one. They own their
- * histograms. */
-static inline void rows_append(struct row **rows, const struct row_key *key,
-                               const struct measure *measure)
+/* Adds these parts of a measure to the last of the rows if it has this key, and else to a new one.
+ * They own their histograms. */
+__attribute__((always_inline)) static inline void rows_append(struct row **rows,
+                                                              const struct row_key *key,
+                                                              const struct measure *measure,
+                                                              unsigned parts)
 {
-    if (arrlen(*rows) && memcmp(&arrlast(*rows).key, key, sizeof *key) == 0) {
-        measure_merge(&arrlast(*rows).measure, measure);
+    struct row *last = arrlen(*rows) ? &arrlast(*rows) : NULL;
+    if (!last || last->key.vcpu != key->vcpu || memcmp(&last->key, key, sizeof *key) != 0) {
+        last = arraddnptr(*rows, 1);
+        last->key = *key;
+        last->measure = measure_only(measure, parts & ~MEASURE_HISTOGRAM);
+        parts &= MEASURE_HISTOGRAM;
+    }
+    if (parts & MEASURE_TIMES) {
+        struct measure only = measure_only(measure, parts);
+        measure_merge(&last->measure, &only);
         return;
     }
-    struct row *row = arraddnptr(*rows, 1);
-    row->key = *key;
-    row->measure = *measure;
-    row->measure.histogram = (struct histogram){0};
-    if (measure->histogram.length)
-        histogram_merge(&row->measure.histogram, &measure->histogram);
+    if (parts & MEASURE_COUNT)
+        last->measure.count = saturating_add(last->measure.count, measure->count);
+    if (parts & MEASURE_HISTOGRAM && measure->histogram.length)
+        histogram_merge(&last->measure.histogram, &measure->histogram);
 }
 
 /* Takes rows in the order of rows_sort(). Returns a growable array that owns its histograms. */

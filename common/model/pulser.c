@@ -58,6 +58,9 @@ static struct bytes pack_pulse(struct pulser *pulser, const struct interval *int
 void pulser_add(struct pulser *pulser, const struct interval *interval)
 {
     pulser->sums.length_ns = pulser->length_ns;
+    size_t rows = arrlenu(interval->contents->rows);
+    if (rows && pulser_is_empty(pulser)) /* room for a few more, where growing would double it */
+        arrsetcap(pulser->sums.sums.contents.rows, rows + rows / 8);
     rollup_add(&pulser->sums, (struct unpacked){interval, interval->contents});
     struct interval pulse = *interval;
     pulse.host = pulser->sums.interval.host;

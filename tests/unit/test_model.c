@@ -243,6 +243,33 @@ static void sharing_histograms_keeps_every_total(void **state)
     builder_free(sharer);
 }
 
+static void shared_histograms_stay_apart_by_class(void **state)
+{
+    struct fixture *fixture = *state;
+    struct builder *builder = fixture->builder;
+    struct row_key key =
+        row_key_of(EVENT_VMEXIT, add_guest(builder, 7), NONE, builder_key(builder, "NPF"));
+    const uint32_t vcpus[] = {NONE, 1, 0};
+    for (uint32_t step = 0; step < 2 * LENGTH(vcpus); step++) {
+        key.vcpu = vcpus[step / 2];
+        key.row_class = step % 2 ? CLASS_MMIO : CLASS_OTHER;
+        builder_vcpu(builder, key.guest, step % 2);
+        SCOPED(measure_clear) struct measure measure = {.count = 1};
+        measure_complete(&measure, key.row_class == CLASS_MMIO ? 1000 : 8000);
+        builder_add_row(builder, &key, &measure);
+    }
+    builder_share_histograms(builder);
+    const struct contents *contents = finish(fixture);
+    assert_int_equal(arrlen(contents->rows), 6);
+    array_each(row, contents->rows) {
+        const struct histogram *histogram = &row->measure.histogram;
+        assert_int_equal(row->key.vcpu, vcpus[2 - (row - contents->rows) / 2]);
+        assert_int_equal(row->measure.count, 1);
+        assert_int_equal(histogram_total(histogram), row->key.vcpu == NONE ? 3 : 0);
+        assert_int_equal(histogram->length, row->key.vcpu == NONE);
+    }
+}
+
 static void rows_of_either_kind_merge_into_the_usual_order(void **state)
 {
     struct fixture *fixture = *state;
@@ -417,6 +444,7 @@ int main(void)
         TEST(unsound_columns_are_refused),
         TEST(varints_take_every_encoding_that_protobuf_allows),
         TEST(sharing_histograms_keeps_every_total),
+        TEST(shared_histograms_stay_apart_by_class),
         TEST(rows_of_either_kind_merge_into_the_usual_order),
         TEST(what_is_past_the_limits_is_a_gap),
         TEST(keys_past_the_limits_become_other),
