@@ -10,6 +10,7 @@
 #include "agent/resources/memory.h"
 #include "agent/resources/visitor.h"
 #include "common/base/clock.h"
+#include "common/base/order.h"
 
 static const struct schedule {
     uint32_t probes;
@@ -85,9 +86,7 @@ void resources_free(struct resources *resources)
 /* It takes accounts, and pids alone. */
 static int compare_pids(const void *left, const void *right)
 {
-    uint32_t left_pid = *(const uint32_t *)left;
-    uint32_t right_pid = *(const uint32_t *)right;
-    return (left_pid > right_pid) - (left_pid < right_pid);
+    return COMPARE(*(const uint32_t *)left, *(const uint32_t *)right);
 }
 
 static struct account *find_account(const struct resources *resources, uint32_t pid)
@@ -123,7 +122,7 @@ static bool match_accounts(struct resources *resources, const struct guests *gue
     array_each(account, added)
         arrput(resources->accounts, *account);
     if (added)
-        qsort(resources->accounts, arrlenu(resources->accounts), sizeof *added, compare_pids);
+        array_sort(resources->accounts, compare_pids);
     return added;
 }
 
@@ -264,9 +263,7 @@ struct turn {
 
 static int compare_turns(const void *left, const void *right)
 {
-    uint64_t left_ns = ((const struct turn *)left)->due_ns;
-    uint64_t right_ns = ((const struct turn *)right)->due_ns;
-    return (left_ns > right_ns) - (left_ns < right_ns);
+    return COMPARE(((const struct turn *)left)->due_ns, ((const struct turn *)right)->due_ns);
 }
 
 static struct visit visit_of(const struct account *account)
@@ -287,7 +284,7 @@ static void start_round(struct resources *resources, enum visit_kind kind, uint6
             arrput(turns, ((struct turn){account->due_ns[kind], account}));
     if (!turns)
         return;
-    qsort(turns, arrlenu(turns), sizeof *turns, compare_turns);
+    array_sort(turns, compare_turns);
     uint64_t revisits =
         (now_ns - resources->round_ns[kind]) / (NS_PER_SECOND / REVISITS_PER_SECOND) + 1;
     struct visit *visits = NULL;

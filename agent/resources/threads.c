@@ -12,6 +12,7 @@
 
 #include "agent/guests/process.h"
 #include "common/base/file.h"
+#include "common/base/order.h"
 
 static const char *const role_names[ROLE_COUNT] = {
     [ROLE_VCPU] = "vcpu",     [ROLE_MAIN] = "main",   [ROLE_IO] = "io",
@@ -142,9 +143,8 @@ static void read_until_explained(struct reading *reading, bool only_busy)
 
 static int compare_ids(const void *left, const void *right)
 {
-    uint32_t left_id = ((const struct thread_account *)left)->id;
-    uint32_t right_id = ((const struct thread_account *)right)->id;
-    return (left_id > right_id) - (left_id < right_id);
+    return COMPARE(((const struct thread_account *)left)->id,
+                   ((const struct thread_account *)right)->id);
 }
 
 /* Keeps them in the order of their ids. */
@@ -158,7 +158,7 @@ static void add_new(struct threads *threads, uint32_t pid)
             arrput(threads->own, thread);
     }
     if (arrlenu(threads->own) > known)
-        qsort(threads->own, arrlenu(threads->own), sizeof *threads->own, compare_ids);
+        array_sort(threads->own, compare_ids);
 }
 
 /* Also readies the others for the next boundary. */

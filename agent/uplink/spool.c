@@ -7,6 +7,7 @@
 
 #include "agent/uplink/losses.h"
 #include "common/base/clock.h"
+#include "common/base/order.h"
 #include "common/model/pulse.h"
 #include "common/stream/writer.h"
 
@@ -163,9 +164,8 @@ static bool start_reading(struct spool *spool, struct segment *segment)
 
 static int compare_segments(const void *left, const void *right)
 {
-    uint64_t first = (*(struct segment *const *)left)->number;
-    uint64_t second = (*(struct segment *const *)right)->number;
-    return (first > second) - (first < second);
+    return COMPARE((*(struct segment *const *)left)->number,
+                   (*(struct segment *const *)right)->number);
 }
 
 static bool load_losses(struct spool *spool, struct error *error)
@@ -194,7 +194,7 @@ static bool load(struct spool *spool, struct error *error)
     }
     if (!spool->segments)
         return true;
-    qsort(spool->segments, arrlenu(spool->segments), sizeof *spool->segments, compare_segments);
+    array_sort(spool->segments, compare_segments);
     sync_segment(spool, arrlast(spool->segments)); /* a run that was killed has not */
     start_reading(spool, spool->segments[0]);
     remove_settled(spool);
