@@ -78,13 +78,6 @@ static void on_interval(void *context, const struct interval *interval)
     tally->vcpus = arrlenu(contents->vcpus);
 }
 
-static uint64_t own_cpu_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
-}
-
 static void print_part(const char *name, uint64_t runs, uint64_t time_ns, uint64_t elapsed_ns)
 {
     printf("%-16s %10.0f %10.0f %10.3f%%\n", name,
@@ -135,13 +128,13 @@ static bool observe(struct trial *trial, const Wire__Host *host, uint64_t durati
         return false;
     trial->tally = (struct tally){0};
     uint64_t start_ns = clock_monotonic_ns();
-    uint64_t start_cpu_ns = own_cpu_ns();
+    uint64_t start_cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID);
     uint64_t elapsed_ns;
     do
         uv_run(&trial->loop, UV_RUN_DEFAULT);
     while ((elapsed_ns = clock_monotonic_ns() - start_ns) < duration_ns);
     finish_detail(trial);
-    uint64_t cpu_ns = own_cpu_ns() - start_cpu_ns;
+    uint64_t cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID) - start_cpu_ns;
 
     SCOPED(bpf_usage_clear) struct bpf_usage usage = {0};
     if (!bpf_usage_read(&usage, error))

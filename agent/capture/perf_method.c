@@ -39,13 +39,6 @@ struct perf_capture {
     uint64_t resumed_late_ns; /* how far into this interval they came back on */
 };
 
-static uint64_t cpu_time_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 static void fold_until(struct perf_capture *capture, uint64_t end_ns)
 {
     uint64_t lost = capture->records.lost;
@@ -68,15 +61,17 @@ static uint64_t budget_ns(const struct perf_capture *capture)
 static void on_timer(uv_timer_t *timer)
 {
     struct perf_capture *capture = timer->data;
-    uint64_t start_ns = cpu_time_ns();
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     fold_until(capture, clock_monotonic_ns() - SETTLING_NS);
-    if (!capture->paused_ns && capture->spent_ns + cpu_time_ns() - start_ns >= budget_ns(capture)) {
+    if (!capture->paused_ns &&
+        capture->spent_ns + clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns >=
+            budget_ns(capture)) {
         capture->paused_ns = clock_monotonic_ns();
         perf_rings_switch(capture->rings, false);
         fold_until(capture, clock_monotonic_ns());
         fold_interrupt(capture->fold, capture->paused_ns);
     }
-    capture->spent_ns += cpu_time_ns() - start_ns;
+    capture->spent_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
 /* The budget is checked between drains, so an interval can overspend. The next ones pay for it. */
@@ -100,7 +95,7 @@ static void renew_budget(struct perf_capture *capture, uint64_t boundary_ns)
 static void collect(void *opaque, struct boundary boundary, struct interval *interval)
 {
     struct perf_capture *capture = opaque;
-    uint64_t start_ns = cpu_time_ns();
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     renew_budget(capture, boundary.now_ns);
     bool watched_all = perf_rings_follow_cpus(capture->rings);
     fold_until(capture, boundary.now_ns);
@@ -112,7 +107,7 @@ static void collect(void *opaque, struct boundary boundary, struct interval *int
         fold_interrupt(capture->fold, boundary.now_ns);
     interval->probes = fold_probes(capture->fold);
     interval->events_missing = fold_events_missing(capture->fold);
-    capture->spent_ns += cpu_time_ns() - start_ns;
+    capture->spent_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
 }
 
 static void watch(struct perf_capture *capture, const char *system, const char *name)

@@ -42,9 +42,7 @@ uint64_t process_round_start(uint64_t start_ns)
 
 uint64_t process_clock_ns(void)
 {
-    struct timespec boot;
-    clock_gettime(CLOCK_BOOTTIME, &boot);
-    return boot.tv_sec * NS_PER_SECOND + boot.tv_nsec;
+    return clock_read_ns(CLOCK_BOOTTIME);
 }
 
 int64_t process_wall_start(uint64_t start_ns)

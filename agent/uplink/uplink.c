@@ -43,9 +43,7 @@ struct uplink {
 /* Unlike the monotonic clock, it goes on while the host is suspended, as the wall clock does. */
 static uint64_t uptime_ns(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_BOOTTIME, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    return clock_read_ns(CLOCK_BOOTTIME);
 }
 
 /* The last part of the kernel's random UUID. */

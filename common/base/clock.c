@@ -1,10 +1,8 @@
 #include "common/base/clock.h"
 
-#include <time.h>
-
 #include "common/base/text.h"
 
-static int64_t read_ns(clockid_t clock)
+int64_t clock_read_ns(clockid_t clock)
 {
     struct timespec now;
     clock_gettime(clock, &now);
@@ -13,12 +11,12 @@ static int64_t read_ns(clockid_t clock)
 
 int64_t clock_wall_ns(void)
 {
-    return read_ns(CLOCK_REALTIME);
+    return clock_read_ns(CLOCK_REALTIME);
 }
 
 uint64_t clock_monotonic_ns(void)
 {
-    return read_ns(CLOCK_MONOTONIC);
+    return clock_read_ns(CLOCK_MONOTONIC);
 }
 
 char *clock_describe(int64_t wall_ns)
