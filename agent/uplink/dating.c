@@ -12,7 +12,6 @@
 #define DRIFT_NS (250 * NS_PER_MS)
 /* A guest's start is known to the second, and so is the shift. */
 #define GUEST_START_BLUR_NS (2 * NS_PER_SECOND)
-#define LATEST_NS (INT64_C(1) << 62) /* in 2116; differences of earlier times cannot overflow */
 
 static int64_t shift_between(int64_t from_ns, int64_t to_ns)
 {
