@@ -91,7 +91,7 @@ static void pass_on(struct roller *roller)
     struct rollup *fresh = &roller->rollups[TIER_SECOND];
     if (!fresh->interval.host)
         return;
-    /* Each tier would have to, to take so many. */
+    /* So many would leave no room for an earlier rollup of any tier. */
     if (arrlen(fresh->sums.contents.rows) > LIMIT_ROLLUP_ROWS / 2)
         rollup_fold_rare_keys(fresh);
     struct unpacked minute = rollup_view(fresh);

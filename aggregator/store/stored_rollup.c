@@ -81,7 +81,7 @@ static void deal_out(struct packing *packing, const struct contents *contents,
     while (packing->other_key < interval->key_count &&
            strcmp(interval->keys[packing->other_key], KEY_OTHER) != 0)
         packing->other_key++;
-    rare_keys_fold(interval, packing->other_key, &layers[DEPTH_DETAIL].rows);
+    rare_keys_fold(interval, false, packing->other_key, &layers[DEPTH_DETAIL].rows);
 }
 
 static uint8_t *pack_layer(struct packing *packing, enum depth depth, Wire__Interval *head,

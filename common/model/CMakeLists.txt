@@ -18,6 +18,7 @@ add_library(model STATIC
     rare_keys.c
     reducer.c
     rollup.c
+    rollup_room.c
     row.c
     soundness.c
     tier.c

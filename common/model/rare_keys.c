@@ -74,14 +74,15 @@ static void add_to_other(struct row **others, const struct row *row, uint32_t ot
     measure_merge(&arrlast(*others).measure, &row->measure);
 }
 
-void rare_keys_fold(const struct interval *interval, uint32_t other_key, struct row **rows)
+void rare_keys_fold(const struct interval *interval, bool is_unfinished, uint32_t other_key,
+                    struct row **rows)
 {
     if (!arrlen(*rows))
         return;
     qsort_r(*rows, arrlenu(*rows), sizeof **rows, compare_rows, (void *)interval);
     bool is_filled = (int64_t)interval->duration_ns + NS_PER_SECOND / 2 >=
                      tier_kinds[interval->rolled.tier].length_ns;
-    size_t spare = is_filled ? 0 : spare_of(interval);
+    size_t spare = is_filled && !is_unfinished ? 0 : spare_of(interval);
     SCOPED(scoped_array) struct row *others = NULL;
     struct row_key previous = {.event = NONE};
     size_t rank = 0;

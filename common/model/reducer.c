@@ -58,14 +58,16 @@ struct measure *reducer_row(struct reducer *reducer, const struct row_key *key, 
     return &(*rows)[number].measure;
 }
 
-bool reducer_has_row(const struct reducer *reducer, const struct row_key *key, uint32_t *hint)
+const struct measure *reducer_find_row(const struct reducer *reducer, const struct row_key *key,
+                                       uint32_t *hint)
 {
     uint32_t number = find_row_near(reducer->contents.rows, key, *hint);
     if (number == NONE)
         number = intern_table_find(&reducer->row_numbers, key, sizeof *key);
-    if (number != NONE)
-        *hint = number;
-    return number != NONE;
+    if (number == NONE)
+        return NULL;
+    *hint = number;
+    return &reducer->contents.rows[number].measure;
 }
 
 void reducer_reindex_rows(struct reducer *reducer)

@@ -30,7 +30,8 @@ uint32_t reducer_find_key(const struct reducer *reducer, const char *text);
  * order each time need no lookup, if `hint` is kept from one call to the next. It starts as zero.
  */
 struct measure *reducer_row(struct reducer *reducer, const struct row_key *key, uint32_t *hint);
-bool reducer_has_row(const struct reducer *reducer, const struct row_key *key, uint32_t *hint);
+const struct measure *reducer_find_row(const struct reducer *reducer, const struct row_key *key,
+                                       uint32_t *hint);
 /* Call it after changing the array of rows. */
 void reducer_reindex_rows(struct reducer *reducer);
 /* Returns its place among the contents' vCPUs. */

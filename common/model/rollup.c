@@ -1,16 +1,10 @@
-#include "common/model/rollup.h"
+#include "common/model/rollup_rows.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 #include "common/base/clock.h"
 #include "common/model/message.h"
-#include "common/model/rare_keys.h"
-
-/* A stored rollup is unpacked whenever it grows. So where guests or keys come and go, another
- * starts once it is a few times the size of what is added, and that much more. */
-enum { GROWTH = 3, SPARE_GUESTS = 1024, SPARE_ROWS = 32768 };
-enum { FULL_KEY_BYTES = 1 << 20, KEY_OVERHEAD_BYTES = 64 };
 
 struct gauge_total {
     unsigned __int128 sum; /* of a level, weighted by time */
@@ -135,12 +129,6 @@ static struct measure *host_row_of(struct rollup *rollup, const struct row_key *
     return reducer_row(&rollup->host_sums, key, &rollup->last_host_row);
 }
 
-static bool keeps_histogram(const struct row_key *key)
-{
-    return event_kind(key->event)->keeps_histograms ||
-           (key->event != EVENT_VMEXIT && key->guest == NONE);
-}
-
 /* Histograms are most of an interval's size. Those of exits stay for each key of the host, and for
  * each guest's exits other than halts together. */
 static void add_measured_row(struct rollup *rollup, const struct row_key *key,
@@ -165,20 +153,11 @@ static void add_measured_row(struct rollup *rollup, const struct row_key *key,
         measure_merge(row_of(rollup, &rollup->last_row, key), &row->measure);
 }
 
-static struct row_key key_in_tier(const struct rollup *rollup, const struct numbering *to,
-                                  struct row_key key)
-{
-    if (rollup->interval.rolled.tier > event_kind(key.event)->vcpus_until)
-        key.vcpu = NONE;
-    key.cpu = NONE;
-    return numbering_apply(to, key);
-}
-
 static void add_rows(struct rollup *rollup, struct unpacked added, const struct numbering *to)
 {
-    enum { AHEAD = 12 };
+    enum { AHEAD = 12, CACHED_ROWS = 32768 };
     const struct row *rows = added.contents->rows;
-    bool outgrows_cache = arrlen(rows) > SPARE_ROWS;
+    bool outgrows_cache = arrlen(rows) > CACHED_ROWS;
     array_each(row, rows) {
         if (outgrows_cache && row - rows + AHEAD < arrlen(rows)) {
             struct row_key later = key_in_tier(rollup, to, row[AHEAD].key);
@@ -297,116 +276,6 @@ static void add_loads(struct rollup *rollup, struct unpacked added)
         }
         load_sum_add(&rollup->load_sums[number], load);
     }
-}
-
-/* What the rollup lacks gets a number that none of its rows has. */
-static struct numbering look_up(const struct reducer *sums, const struct interval *interval)
-{
-    struct numbering to = {0};
-    for (size_t index = 0; index < interval->guest_count; index++)
-        arrput(to.guests,
-               MIN(reducer_find_guest(sums, interval->guests[index]), arrlenu(sums->guests)));
-    for (size_t index = 0; index < interval->key_count; index++)
-        arrput(to.keys, MIN(reducer_find_key(sums, interval->keys[index]), arrlenu(sums->keys)));
-    return to;
-}
-
-/* Of the histograms that a rollup keeps as they are. */
-static size_t count_buckets(const struct row *rows)
-{
-    size_t buckets = 0;
-    array_each(row, rows)
-        if (keeps_histogram(&row->key) || row->key.key == NONE)
-            buckets += row->measure.histogram.length;
-    return buckets;
-}
-
-/* Histograms may leave room for fewer rows than their limit. */
-static size_t find_most_rows(const struct rollup *rollup, struct unpacked added)
-{
-    /* A guest's are its gauges and peaks, and the histogram of its exits. */
-    enum { ROW_VALUES = 16, VCPU_VALUES = 5, GUEST_VALUES = 128 };
-    const struct contents *own = &rollup->sums.contents;
-    if (!rollup->tier)
-        return LIMIT_INTERVAL_ROWS;
-    size_t others = GUEST_VALUES * (arrlenu(rollup->sums.guests) + added.interval->guest_count) +
-                    VCPU_VALUES * (arrlenu(own->vcpus) + arrlenu(added.contents->vcpus));
-    if (arrlenu(own->rows) + arrlenu(added.contents->rows) > SPARE_ROWS)
-        others += count_buckets(own->rows) + count_buckets(added.contents->rows);
-    return MIN(LIMIT_ROLLUP_ROWS, (LIMIT_VALUES - MIN(others, LIMIT_VALUES)) / ROW_VALUES);
-}
-
-/* At most so many are stored, once a rollup's rare keys are folded. */
-static size_t count_new_rows(const struct rollup *rollup, struct unpacked added,
-                             const struct numbering *to)
-{
-    size_t count = 0;
-    size_t alike = 0;
-    uint32_t hint = 0;
-    array_each(row, added.contents->rows) {
-        struct row_key key = key_in_tier(rollup, to, row->key);
-        bool goes_on = row > added.contents->rows && row[-1].key.event == row->key.event &&
-                       row[-1].key.guest == row->key.guest &&
-                       row[-1].key.row_class == row->key.row_class;
-        alike = goes_on ? alike : 0;
-        if ((!rollup->tier || alike < rare_keys_most_rows(&rollup->interval, row)) &&
-            !reducer_has_row(&rollup->sums, &key, &hint)) {
-            alike++;
-            count++;
-        }
-    }
-    return count;
-}
-
-static bool keeps_to_the_format(const struct rollup *rollup, struct unpacked added)
-{
-    const struct reducer *sums = &rollup->sums;
-    size_t guests = arrlenu(sums->guests) + added.interval->guest_count;
-    /* A guest may get one more row, for its histogram. */
-    size_t rows = arrlenu(sums->contents.rows) + added.interval->guest_count;
-    size_t most_rows = find_most_rows(rollup, added);
-    if (guests <= LIMIT_INTERVAL_GUESTS && rows + arrlenu(added.contents->rows) <= most_rows)
-        return true;
-    SCOPED(numbering_clear) struct numbering to = look_up(sums, added.interval);
-    for (size_t index = 0; index < added.interval->guest_count; index++)
-        guests -= to.guests[index] < arrlenu(sums->guests);
-    return guests <= LIMIT_INTERVAL_GUESTS && rows <= most_rows &&
-           rows + count_new_rows(rollup, added, &to) <= most_rows;
-}
-
-static bool has_room(const struct rollup *rollup, struct unpacked added)
-{
-    return arrlenu(rollup->sums.contents.rows) <
-               SPARE_ROWS + GROWTH * arrlenu(added.contents->rows) &&
-           keeps_to_the_format(rollup, added);
-}
-
-void rollup_fold_rare_keys(struct rollup *rollup)
-{
-    array_each(row, rollup->sums.contents.rows)
-        if (rare_keys_may_fold(row))
-            histogram_clear(&row->measure.histogram);
-    uint32_t other_key = reducer_key(&rollup->sums, KEY_OTHER);
-    reducer_lend_names(&rollup->sums, &rollup->interval);
-    rare_keys_fold(&rollup->interval, other_key, &rollup->sums.contents.rows);
-    reducer_reindex_rows(&rollup->sums);
-}
-
-bool rollup_make_room(struct rollup *rollup, struct unpacked added)
-{
-    if (!rollup->interval.host)
-        return true;
-    size_t key_bytes = rollup->sums.key_bytes + KEY_OVERHEAD_BYTES * arrlenu(rollup->sums.keys);
-    if (!rollup_continues(rollup, added.interval) || key_bytes >= FULL_KEY_BYTES ||
-        arrlenu(rollup->sums.guests) >= SPARE_GUESTS + GROWTH * added.interval->guest_count ||
-        arrlenu(rollup->stays) + arrlenu(added.contents->vcpus) > LIMIT_INTERVAL_ROWS)
-        return false;
-    if (has_room(rollup, added))
-        return true;
-    if (!rollup->tier)
-        return false;
-    rollup_fold_rare_keys(rollup);
-    return has_room(rollup, added);
 }
 
 void rollup_add(struct rollup *rollup, struct unpacked added)

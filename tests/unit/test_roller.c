@@ -5,7 +5,7 @@
 #include "common/model/message.h"
 #include "tests/unit/sample.h"
 
-enum { DETAIL_SECONDS = 10 };
+enum { DETAIL_SECONDS = 10, DISKS = 24 };
 
 /* Adds the rows of one guest, each of which counts one. Returns how many. */
 typedef uint64_t rows_adder(struct builder *builder, uint32_t guest, uint32_t guests,
@@ -110,7 +110,6 @@ static uint64_t add_uneven_disks(struct builder *builder, uint32_t guest, uint32
                                  uint32_t round)
 {
     (void)guests, (void)round;
-    enum { DISKS = 24 };
     for (uint32_t disk = 0; disk < DISKS; disk++) {
         struct measure *measure =
             builder_row(builder, numbered_key(builder, EVENT_DISK, guest, disk));
@@ -127,11 +126,38 @@ static void more_buckets_than_a_rollup_holds_go_into_another(void **state)
     assert_int_equal(roll((struct crowd){4, 1200, 1200, add_uneven_disks}), 2);
 }
 
+static void buckets_of_the_same_rows_take_no_more_room(void **state)
+{
+    (void)state;
+    assert_int_equal(roll((struct crowd){6, 1300, 400, add_uneven_disks}), 1);
+}
+
+static uint64_t add_disks_that_turn_slow(struct builder *builder, uint32_t guest, uint32_t guests,
+                                         uint32_t round)
+{
+    (void)guests;
+    for (uint32_t disk = 0; disk < DISKS; disk++) {
+        struct measure *measure =
+            builder_row(builder, numbered_key(builder, EVENT_DISK, guest, disk));
+        measure->count = 1;
+        measure_complete(measure, round ? 100 * NS_PER_SECOND : 1000);
+    }
+    return DISKS;
+}
+
+static void the_buckets_between_two_histograms_take_room(void **state)
+{
+    (void)state;
+    assert_int_equal(roll((struct crowd){2, 5500, 0, add_disks_that_turn_slow}), 2);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(culprits_that_will_be_folded_do_not_cut_a_minute),
         cmocka_unit_test(more_buckets_than_a_rollup_holds_go_into_another),
+        cmocka_unit_test(buckets_of_the_same_rows_take_no_more_room),
+        cmocka_unit_test(the_buckets_between_two_histograms_take_room),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -193,8 +193,8 @@ static void take_screening(struct diagnosis_run *run)
     ask_for_past(run);
 }
 
-/* A batch may be small enough to be read from seconds, at several times the cost. That shows no
- * more where the window is of whole minutes, and the fleet was read from those. */
+/* A batch may be small enough to be read from seconds, at several times the cost. Where the fleet
+ * was read from whole minutes, it is screened by those, as a larger batch is. */
 static uint64_t screening_resolution_ns(const struct diagnosis_run *run)
 {
     bool is_of_minutes = run->diagnosis.scope->resolution_ns == NS_PER_MINUTE &&
