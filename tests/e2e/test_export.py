@@ -34,6 +34,15 @@ def source(request, tmp_path):
     return aggregator.source()
 
 
+@pytest.mark.parametrize("seconds, window", [(1.01, "(4.04s)"), (60, "(4m, resolution 1m)")])
+def test_it_states_its_window_as_a_report_does(kvmfleet, tmp_path, seconds, window):
+    path = streams.write(tmp_path / "all", [
+        Interval(host("a"), number * seconds, [Row(WEB, "CPUID", 1)], seconds=seconds,
+                 sequence=number) for number in range(4)])
+    told = kvmfleet("export", "-i", path, "-o", tmp_path / "out").stderr.split("out: ")[1].strip()
+    assert told.endswith(f" UTC {window}") and told in kvmfleet("report", "-i", path).stdout
+
+
 def test_a_recording_answers_as_its_source_does(kvmfleet, source, tmp_path):
     done = kvmfleet("export", *source, *WINDOW, "-o", tmp_path / "incident")
     assert "1 gap (silent)" in done.stderr and "22:13:22 UTC to" in done.stderr

@@ -110,8 +110,7 @@ static void tell(const struct export_call *call, const struct query_options *opt
         !answer->is_redacted)
         log_warning("the recording holds every guest of the hosts that passed the filter");
     if (call->path)
-        log_line("wrote %s: %s to %s, resolution %s", call->path, MOMENT_TEXT(answer->start_ns),
-                 MOMENT_TEXT(answer->end_ns), DURATION_TEXT(answer->resolution_ns));
+        log_line("wrote %s: %s", call->path, BRIEF(cell_of_window(answer)));
 }
 
 bool export_command(int argc, char **argv, struct error *error)
