@@ -136,6 +136,13 @@ def test_redact_hides_what_the_filter_leaves_out(kvmfleet, recording):
     assert "cannot be redacted" in refusal
 
 
+def test_a_redacted_cause_does_not_point_to_names(kvmfleet, recording):
+    answer = kvmfleet.json("explain", "-i", recording, "--label", "project=shop", "--redact",
+                           "--threshold", "crowded-cpu=1%")
+    causes = {each["rule"]: each["cause"].split(" on its CPUs")[0] for each in answer["rows"]}
+    assert causes == {"noisy-neighbour": "Other guests ran", "crowded-cpu": "Other tasks ran"}
+
+
 def test_redact_hides_which_cpus_a_guest_is_pinned_to(kvmfleet, recording):
     page = ["guest", "web", "--pid", WEB.pid, "-i", recording]
     assert re.search(r"^pinned_cpus +4,7777$", kvmfleet(*page).stdout, re.M)

@@ -133,15 +133,15 @@ const struct rule rules[] = {
     {"noisy-neighbour", "Waiting for CPUs that other guests hold", HARM_WAIT, LEVEL_TIME_SHARE,
      0.05, "while other guests ran", .signals = {{EVENT_WAIT, .culprit = CULPRIT_NEIGHBOUR}},
      .fires_at_boot = true, .confidence = CONFIDENCE_CERTAIN,
-     .cause = "The guests named ran on its CPUs while it was ready to run.",
+     .cause = "Other guests ran on its CPUs while it was ready to run.",
      .remedies = {REMEDY_PIN_APART, REMEDY_SHARES}},
     {"crowded-cpu", "Waiting for CPUs that host tasks or its own threads hold", HARM_WAIT,
      LEVEL_TIME_SHARE, 0.10, "while host tasks or its own threads ran",
      .signals = {{EVENT_WAIT, .culprit = CULPRIT_HOST_TASK},
                  {EVENT_WAIT, .culprit = CULPRIT_ITSELF}},
      .confidence = CONFIDENCE_CERTAIN,
-     .cause = "The tasks named ran on its CPUs while it was ready to run. Its own name stands for "
-              "its other vCPUs and its VMM's threads.",
+     .cause = "Other tasks ran on its CPUs while it was ready to run. Its own name stands for its "
+              "other vCPUs and its VMM's threads.",
      .remedies = {REMEDY_OWN_CPUS}, .notes = NOTE(HOST_TASK) | NOTE(FEW_CPUS)},
     {"throttling", "CPU throttling", HARM_WAIT, LEVEL_TIME_SHARE, 0.05,
      "because its CPU quota was used up", .signals = {{EVENT_WAIT, .culprit = CULPRIT_QUOTA}},
