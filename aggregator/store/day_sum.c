@@ -106,7 +106,7 @@ bool day_sum_read_totals(struct bytes sealed, struct guest_total **totals)
     array_reset(*totals);
     if (count)
         memcpy(arraddnptr(*totals, count), message->values, count * sizeof **totals);
-    return count;
+    return message;
 }
 
 void day_sum_clear(struct day_sum *sum)

@@ -193,6 +193,7 @@ struct store *store_open(const char *folder, const struct retention *retention, 
     store->lock = -1;
     store->retention = store->next_retention = *retention;
     pthread_mutex_init(&store->writing, NULL);
+    pthread_mutex_init(&store->damaged_sums.mutex, NULL);
     store->path = text_format("%s/" ARCHIVE_NAME, folder);
     if (archive_create_folder(folder, error) && lock_folder(store, folder, error) &&
         open_archive(store, error))
@@ -209,6 +210,8 @@ void sqlite_close(struct store *store)
     block_codec_clear(&store->codec);
     scoped_close(&store->lock);
     pthread_mutex_destroy(&store->writing);
+    pthread_mutex_destroy(&store->damaged_sums.mutex);
+    arrfree(store->damaged_sums.ids);
     free(store->path);
     free(store);
 }

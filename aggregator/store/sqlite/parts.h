@@ -31,6 +31,10 @@ struct store {
         atomic_bool is_full;
         atomic_bool is_crowded;
     } space;
+    struct {
+        pthread_mutex_t mutex;
+        int64_t *ids; /* a growable array, from the queries to whoever rolls */
+    } damaged_sums;
 
     pthread_mutex_t writing; /* guards the next five */
     struct database database;
@@ -212,7 +216,8 @@ bool day_sums_build(struct store *store, struct store_view *view, int64_t now_ns
  * its days. */
 bool view_find_day_sum(struct store_view *view, const char *host, struct segment *span,
                        struct listed_block *sum);
-/* Reads one into view->stored_rollup. Returns false if it is damaged, or the scan refuses it. */
+/* Reads one into view->stored_rollup. Returns false if the scan refuses it, or if it is damaged. It
+ * is then built again. */
 bool view_read_day_sum(struct store_view *view, const struct store_scan *scan, int64_t id);
 /* Of a day sum or a rollup. Returns false if its guests cannot be ranked. */
 bool view_read_totals(struct store_view *view, const struct listed_block *block,
