@@ -147,6 +147,28 @@ def test_the_days_stand_in_for_damaged_loads(aggregator, kvmfleet, calm):
     assert kvmfleet.json(*asked)["hosts"] == comparable(json.dumps(before))
 
 
+@pytest.mark.parametrize("column", ["totals", "cast_data", "summary", "guests", "loads"])
+def test_one_that_is_damaged_is_logged_and_built_again(aggregator, kvmfleet, calm, column):
+    def ask():
+        words = ["capacity"] if column == "loads" else ["report", "--by", "guest", "--limit", 2]
+        return kvmfleet(*words, *EVERYTHING, "--format", "json", *aggregator.source()).stdout
+
+    def stored():
+        return sql(aggregator, "SELECT days, first_ns, next_ns, totals, cast_data, summary, guests,"
+                   " loads, (SELECT bytes FROM shares) FROM day_sums ORDER BY days, first_ns")
+
+    part = "hosts" if column == "loads" else "rows"
+    answer, whole = comparable(ask())[part], stored()
+    assert answer and "damaged" not in aggregator.log()
+    sql(aggregator, f"UPDATE day_sums SET {column} = zeroblob(length({column})) WHERE days = 64")
+    assert json.loads(ask())[part] == answer
+    fleet.wait_for(lambda: stored() == whole)
+    told = aggregator.log()
+    assert "a sum of 64 days of host calm is damaged, and will be built again" in told
+    assert json.loads(ask())[part] == answer and aggregator.log().count("damaged") \
+        == told.count("damaged")
+
+
 def test_one_whose_days_have_changed_is_dropped(aggregator, kvmfleet, calm):
     sql(aggregator, "DELETE FROM blocks WHERE tier = 3 AND start_ns = ?",
         (START + 5 * DAY) * SECOND)

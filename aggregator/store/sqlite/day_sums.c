@@ -6,11 +6,15 @@
  *
  * Each new day block also marks its buckets as stale. A day after a bucket is over, the thread that
  * rolls builds it anew, when it has nothing to roll. If the days change meanwhile, it stays stale.
+ *
+ * A query cannot write. So it only notes a sum that it finds damaged, and the thread that rolls
+ * drops that and marks its bucket as stale.
  */
 #include <string.h>
 
 #include "aggregator/store/day_sum.h"
 #include "aggregator/store/sqlite/parts.h"
+#include "common/base/log.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -200,11 +204,34 @@ static void write_buckets(struct store *store, void *buckets)
     }
 }
 
+static void drop_sums(struct store *store, void *ids)
+{
+    static const char mark[] =
+        "INSERT OR IGNORE INTO stale_day_sums SELECT (first_ns / ?2 / days + 1) * days * ?2, days,"
+        " host FROM day_sums WHERE id = ?1";
+    array_each(id, (const int64_t *)ids) {
+        DATABASE_RUN(&store->database, mark, *id, NS_PER_DAY);
+        DATABASE_RUN(&store->database, "DELETE FROM day_sums WHERE id = ?1", *id);
+    }
+}
+
+/* After a failure they are forgotten, so that one on a damaged page does not hold all building up.
+ */
+static bool drop_damaged(struct store *store, struct error *error)
+{
+    pthread_mutex_lock(&store->damaged_sums.mutex);
+    SCOPED(scoped_array) int64_t *ids = store->damaged_sums.ids;
+    store->damaged_sums.ids = NULL;
+    pthread_mutex_unlock(&store->damaged_sums.mutex);
+    return !ids || store_write_deleting(store, drop_sums, ids, error);
+}
+
 bool day_sums_build(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
                     struct error *error)
 {
     SCOPED(buckets_clear) struct bucket *buckets = NULL;
-    bool built = store->space.is_short || build_due(view, now_ns, &buckets, error);
+    bool built = drop_damaged(store, error) &&
+                 (store->space.is_short || build_due(view, now_ns, &buckets, error));
     store_view_end(view);
     built = built && (!buckets || store_write_deleting(store, write_buckets, buckets, error));
     *more = built && buckets;
@@ -244,11 +271,32 @@ static sqlite3_stmt *read_row(struct store_view *view, const char *sql, int64_t 
     return row;
 }
 
+/* Returns false. */
+static bool note_damage(struct store_view *view, int64_t id)
+{
+    struct store *store = (struct store *)view->store;
+    bool is_news = true;
+    pthread_mutex_lock(&store->damaged_sums.mutex);
+    array_each(known, store->damaged_sums.ids)
+        is_news &= *known != id;
+    if (is_news)
+        arrput(store->damaged_sums.ids, id);
+    pthread_mutex_unlock(&store->damaged_sums.mutex);
+    SCOPED(scoped_reset)
+    sqlite3_stmt *row =
+        read_row(view, SELECT("(SELECT name FROM hosts WHERE id = host), days"), id);
+    if (is_news)
+        log_warning("a sum of %d days of host %s is damaged, and will be built again",
+                    sqlite3_column_int(row, 1), (const char *)sqlite3_column_text(row, 0) ?: "?");
+    return false;
+}
+
 static bool read_layer(struct store_view *view, const char *sql, int64_t id, enum depth layer)
 {
     SCOPED(scoped_reset) sqlite3_stmt *row = read_row(view, sql, id);
     return stored_rollup_read_layer(&view->stored_rollup, layer, database_column_bytes(row, 0),
-                                    &(struct error){0});
+                                    &(struct error){0}) ||
+           note_damage(view, id);
 }
 
 bool view_read_day_sum(struct store_view *view, const struct store_scan *scan, int64_t id)
@@ -260,7 +308,7 @@ bool view_read_day_sum(struct store_view *view, const struct store_scan *scan, i
     view->day_sum_cast = cast_unpack(database_column_bytes(row, 0), &error);
     if (!view->day_sum_cast || !stored_rollup_read_summary(reader, view->day_sum_cast,
                                                            database_column_bytes(row, 1), &error))
-        return false;
+        return note_damage(view, id);
     /* No cast in the table of casts has such a number. */
     reader->interval.cast = INT64_MAX - id;
     return scan->takes_day_sum(scan->context, &reader->interval) &&
@@ -274,7 +322,9 @@ bool view_read_totals(struct store_view *view, const struct listed_block *block,
 {
     if (block->tier == TIER_DAY_SUM) {
         SCOPED(scoped_reset) sqlite3_stmt *row = read_row(view, SELECT("totals"), block->payload);
-        return day_sum_read_totals(database_column_bytes(row, 0), totals);
+        struct bytes sealed = database_column_bytes(row, 0); /* none if it cannot be ranked */
+        return sealed.size &&
+               (day_sum_read_totals(sealed, totals) || note_damage(view, block->payload));
     }
     struct unpacked rollup = view_unpack_guests(view, block);
     return rollup.contents && guest_totals_find(rollup, totals);
