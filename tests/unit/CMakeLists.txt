@@ -36,6 +36,10 @@ unit_test(query_figures query m)
 unit_test(tiers planner sqlite_store m)
 unit_test(roller store)
 unit_test(admission server)
+unit_test(throttle server ingest sqlite_store)
+target_link_options(test_throttle PRIVATE
+                    LINKER:--wrap=link_pause,--wrap=link_resume,--wrap=link_queued_bytes
+                    LINKER:--wrap=uv_hrtime,--wrap=uv_timer_start)
 unit_test(fleet_time server)
 unit_test(recent ingest planner sqlite_store recording m)
 unit_test(plan planner m)
