@@ -14,7 +14,7 @@ import pytest
 
 import fleet
 import streams
-from clickhouse import (PASSWORD, USER, WEB, Member, counts, needs_full_server,
+from clickhouse import (PASSWORD, USER, WEB, Member, counts, needs_full_server, relay,
                         reserve_port, seconds)
 from enrolment import Fleet
 from scrapes import DEPLOY, Endpoint, Prometheus
@@ -122,6 +122,26 @@ def test_seconds_that_are_rolled_up_in_part_count_once(cluster, database, join, 
     member.send("a", sent[:20])
     for resolution in RESOLUTIONS:
         assert counts(kvmfleet, member, resolution) == {"a": sum(range(29))}
+
+
+def test_a_host_is_listed_again_only_when_it_has_more_to_roll(cluster, processes, authority):
+    rounds = []  # for each, how many listings it asked for
+
+    def intercept(path):
+        if "cityHash64(host) % 256 IN" in path:
+            rounds.append(0)
+        elif "query=SELECT host, tier, run" in path:
+            rounds[-1] += 1
+
+    server = relay(processes, cluster.nodes[0], intercept)
+    member = Member(processes, authority, ["--store", f"{server}/settled"]).start()
+    for numbers in range(10, 20), range(5):  # the second lot is older, and the host is settled
+        member.send("a", seconds("a", numbers))
+        fleet.wait_for(lambda: cluster.is_rolled("settled"))
+        rolled = len(rounds)
+        fleet.wait_for(lambda: 0 in rounds[rolled:-1], "a round that lists nothing")
+    assert cluster.nodes[0].sql("SELECT sum(count) FROM guest_figures GROUP BY tier",
+                                "settled") == [[sum(range(11, 21)) + sum(range(6))]] * 4
 
 
 def test_rollups_of_two_aggregators_that_overlap_are_put_right(cluster, database, join, kvmfleet):

@@ -44,7 +44,7 @@ static void close_store(struct store *store)
     stagings_clear(store);
     intern_table_clear(&store->noted_hosts);
     arrfree(store->noted_guests);
-    intern_table_clear(&store->round.hosts);
+    round_clear(&store->round);
     arrfree(store->members);
     pthread_mutex_destroy(&store->mutex);
     location_clear(&store->location);

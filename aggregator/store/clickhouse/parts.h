@@ -83,11 +83,16 @@ struct writer {
 struct round {
     bool slots[SLOTS];
     struct intern_table hosts;
-    uint32_t done; /* how many of the hosts */
+    uint64_t *digests;           /* for each of those, of its seconds that may be due */
+    struct intern_table settled; /* digests with which a host had nothing to roll */
+    uint32_t done;               /* how many of the hosts */
+    int64_t due_ns;
     uint32_t since[SLOTS];
     uint32_t began;
-    uint64_t began_ns; /* monotonic, as is the next */
+    uint64_t began_ns; /* monotonic, as are the next three */
     uint64_t next_ns;
+    uint64_t busy_ns; /* when there last was something to roll */
+    uint64_t idle_until_ns;
     bool has_left_some;
     uint32_t generation;
     /* No round since `watched` has found anything to roll that was written before `clean`. */
@@ -312,6 +317,9 @@ uint32_t partition_of(enum tier tier, uint32_t seconds);
 uint32_t period_of(enum tier tier, int64_t time_ns);
 uint64_t facts_hash_of(const struct interval *interval);
 uint64_t digest_of(struct bytes bytes);
+
+/* roll.c */
+void round_clear(struct round *round);
 
 /* commit.c */
 void stagings_clear(struct store *store);

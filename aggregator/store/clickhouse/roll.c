@@ -7,6 +7,9 @@
  * The mark `rolled` spares everybody a look at old seconds. It passes a moment only when rounds
  * have found nothing older to roll for SETTLING_SECONDS. A merge may put an earlier copy from the
  * same partition in a fresh second's place, so the last of those rounds looks at whole partitions.
+ *
+ * Listing a host's rows costs ClickHouse far more than a digest of them. So a host that had nothing
+ * to roll is passed over until its due seconds change, but for the first and last of those rounds.
  */
 #include <errno.h>
 #include <inttypes.h>
@@ -21,9 +24,12 @@
 
 enum { HOSTS_AT_ONCE = 16, HOST_BYTES = 4 << 20, ROW_OVERHEAD_BYTES = 4 << 10 };
 
-/* A round that finds nothing still takes time, so it is followed by a rest some times as long. */
+/* A round that finds nothing still takes time, so it is followed by a rest some times as long.
+ * Until the next minute is due only late data can come, so rests also grow while none does. */
 enum { REST_FACTOR = 10 };
 #define LONGEST_REST_NS (15 * NS_PER_SECOND)
+/* A second that was stored while the clock was so far ahead would hold the mark back till then. */
+#define FAR_AHEAD_NS (2 * NS_PER_DAY)
 
 struct job {
     unsigned tiers;          /* bit N: tier N lacks these seconds */
@@ -146,15 +152,14 @@ static unsigned tiers_that_lack(const struct batch *batch, const struct listed *
 }
 
 /* Tiers differ in what they lack only at a horizon, or after an INSERT that was done in part. */
-static void plan_jobs(struct batch *batch, struct round *round, int64_t due_ns)
+static void plan_jobs(struct batch *batch, struct round *round)
 {
     array_each(second, batch->rows[TIER_SECOND]) {
         unsigned tiers = tiers_that_lack(batch, second);
         if (tiers)
             round->clean = MIN(round->clean, second->written);
-        /* One that was stored while the clock was far ahead would hold the mark back till then. */
-        int64_t early_ns = second->extent.end_ns - due_ns;
-        if (!tiers || (early_ns > 0 && early_ns < 2 * tier_kinds[TIER_DAY].length_ns))
+        int64_t early_ns = second->extent.end_ns - round->due_ns;
+        if (!tiers || (early_ns > 0 && early_ns < FAR_AHEAD_NS))
             continue;
         struct job *job = &batch->jobs[second->host];
         if (job->seconds && (job->tiers != tiers || job->bytes >= HOST_BYTES)) {
@@ -252,8 +257,20 @@ static bool do_job(struct batch *batch, const struct job *job, struct error *err
     return done;
 }
 
-static bool roll_batch(struct store_view *view, struct round *round, int64_t now_ns,
-                       struct error *error)
+/* A host that was rolled is listed once more, in case another aggregator has rolled it too. */
+static void note_settled(const struct batch *batch, struct round *round, uint32_t first)
+{
+    for (uint32_t index = first; index < round->done; index++) {
+        const char *name = intern_table_key(&round->hosts, index);
+        uint32_t host = intern_table_find(&batch->listing.hosts, name, strlen(name));
+        if (host != INTERN_TABLE_MISSING && batch->jobs[host].seconds)
+            round->busy_ns = clock_monotonic_ns();
+        else
+            intern_table_add(&round->settled, &round->digests[index], sizeof *round->digests);
+    }
+}
+
+static bool roll_batch(struct store_view *view, struct round *round, struct error *error)
 {
     SCOPED(batch_clear) struct batch batch = {view, .writer.view = view};
     SCOPED(reply_clear) struct reply reply = {0};
@@ -267,7 +284,7 @@ static bool roll_batch(struct store_view *view, struct round *round, int64_t now
         if (!list_batch(&batch, round, 1, error))
             return false;
     }
-    plan_jobs(&batch, round, roller_due_ns(now_ns));
+    plan_jobs(&batch, round);
     if (!listing_fetch(&batch.listing, view, NULL, batch.to_fetch, "packed", &reply, error)) {
         round->has_left_some = true;
         return error->code == EAGAIN;
@@ -275,7 +292,10 @@ static bool roll_batch(struct store_view *view, struct round *round, int64_t now
     for (size_t index = 0; index < HOSTS_AT_ONCE; index++)
         if (!do_job(&batch, &batch.jobs[index], error))
             return false;
-    return writer_flush(&batch.writer, error) && reshard_withdraw(view, &batch.listing, error);
+    if (!writer_flush(&batch.writer, error) || !reshard_withdraw(view, &batch.listing, error))
+        return false;
+    note_settled(&batch, round, first);
+    return true;
 }
 
 /* A replica that is behind may yet get old seconds, so the watch then starts over. */
@@ -293,12 +313,35 @@ static bool may_mark(struct store_view *view, struct round *round)
     return false;
 }
 
-static bool begin_round(struct store_view *view, struct round *round, struct error *error)
+static bool find_unsettled(struct store_view *view, struct round *round, uint32_t since,
+                           struct error *error)
 {
     SCOPED(scoped_free) char *slots = NULL;
     for (int slot = 0; slot < SLOTS; slot++)
         if (round->slots[slot])
             text_append(&slots, "%s%d", slots ? "," : "", slot);
+    SCOPED(reply_clear) struct reply reply = {0};
+    if (!client_ask(&view->client, &reply, error,
+                    "SELECT host, cityHash64(host, sumIf(id, start_ns <= %" PRId64
+                    " OR end_ns >= %" PRId64 ")) FROM intervals WHERE tier = 'second'"
+                    " AND shelf >= %" PRIu32 " AND written >= %" PRIu32
+                    " AND cityHash64(host) %% %d IN (%s) GROUP BY host",
+                    round->due_ns, round->due_ns + FAR_AHEAD_NS, partition_of(TIER_SECOND, since),
+                    since, SLOTS, slots))
+        return false;
+    while (reply_has_more(&reply)) {
+        const char *host = take_text(&reply);
+        uint64_t digest = take_number(&reply, 8);
+        if (intern_table_find(&round->settled, &digest, sizeof digest) == INTERN_TABLE_MISSING &&
+            intern_table_add_text(&round->hosts, host) == arrlenu(round->digests))
+            arrput(round->digests, digest);
+    }
+    return reply_check(&reply, error);
+}
+
+static bool begin_round(struct store_view *view, struct round *round, int64_t due_ns,
+                        struct error *error)
+{
     if (!view_refresh(view, error))
         return false;
     round->began = view->began;
@@ -308,27 +351,24 @@ static bool begin_round(struct store_view *view, struct round *round, struct err
         round->watched = round->clean = round->began;
     round->generation = view->generation;
     uint32_t since = view_rolled(view, round->slots);
-    if (may_mark(view, round))
+    bool is_last = may_mark(view, round);
+    if (is_last)
         since = partition_of(TIER_SECOND, since);
+    if (is_last || round->watched == round->began || round->due_ns != due_ns)
+        intern_table_clear(&round->settled);
+    round->due_ns = due_ns;
     for (int slot = 0; slot < SLOTS; slot++)
         round->since[slot] = since;
-    SCOPED(reply_clear) struct reply reply = {0};
-    if (!client_ask(
-            &view->client, &reply, error,
-            "SELECT DISTINCT host FROM intervals WHERE tier = 'second' AND shelf >= %" PRIu32
-            " AND written >= %" PRIu32 " AND cityHash64(host) %% %d IN (%s)",
-            partition_of(TIER_SECOND, since), since, SLOTS, slots))
-        return false;
-    while (reply_has_more(&reply))
-        intern_table_add_text(&round->hosts, take_text(&reply));
-    return reply_check(&reply, error);
+    return find_unsettled(view, round, since, error);
 }
 
 static bool end_round(struct store_view *view, struct round *round, struct error *error)
 {
     uint64_t now_ns = clock_monotonic_ns();
     uint64_t rest_ns = MIN(REST_FACTOR * (now_ns - round->began_ns), (uint64_t)LONGEST_REST_NS);
+    uint64_t idle_ns = MIN((now_ns - round->busy_ns) / 2, (uint64_t)LONGEST_REST_NS);
     round->next_ns = round->has_left_some ? 0 : now_ns + rest_ns;
+    round->idle_until_ns = round->has_left_some ? 0 : now_ns + idle_ns;
     if (!may_mark(view, round))
         return true;
     SCOPED(scoped_array) uint8_t *marks = NULL;
@@ -342,7 +382,20 @@ static bool end_round(struct store_view *view, struct round *round, struct error
 static void abandon_round(struct round *round)
 {
     intern_table_clear(&round->hosts);
+    arrfree(round->digests);
     round->done = 0;
+}
+
+void round_clear(struct round *round)
+{
+    abandon_round(round);
+    intern_table_clear(&round->settled);
+}
+
+static bool is_resting(const struct round *round, int64_t due_ns)
+{
+    uint64_t now_ns = clock_monotonic_ns();
+    return now_ns < round->next_ns || (now_ns < round->idle_until_ns && round->due_ns == due_ns);
 }
 
 bool clickhouse_roll(struct store *store, struct store_view *view, int64_t now_ns, bool *more,
@@ -352,15 +405,16 @@ bool clickhouse_roll(struct store *store, struct store_view *view, int64_t now_n
     bool slots[SLOTS];
     find_own_slots(store, slots);
     if (memcmp(slots, round->slots, sizeof slots) != 0) {
-        abandon_round(round);
-        *round = (struct round){0};
+        round_clear(round);
+        *round = (struct round){.busy_ns = clock_monotonic_ns()};
         memcpy(round->slots, slots, sizeof slots);
     }
     *more = false;
-    if (!memchr(slots, true, sizeof slots) || clock_monotonic_ns() < round->next_ns)
+    int64_t due_ns = roller_due_ns(now_ns);
+    if (!memchr(slots, true, sizeof slots) || (!round->done && is_resting(round, due_ns)))
         return true;
-    bool done = (round->done || begin_round(view, round, error)) &&
-                (!intern_table_size(&round->hosts) || roll_batch(view, round, now_ns, error));
+    bool done = (round->done || begin_round(view, round, due_ns, error)) &&
+                (!intern_table_size(&round->hosts) || roll_batch(view, round, error));
     *more = done && round->done < intern_table_size(&round->hosts);
     if (*more)
         return true;
