@@ -236,7 +236,8 @@ bool client_ask(struct client *client, struct reply *reply, struct error *error,
     if (vasprintf(&sql, format, arguments) < 0)
         abort();
     va_end(arguments);
-    bool done = client_run(client, &(struct statement){.sql = sql}, reply, error);
+    bool done =
+        client_run(client, &(struct statement){sql, .parameters = ONE_THREAD}, reply, error);
     free(sql);
     return done;
 }

@@ -20,6 +20,9 @@ struct client {
     void *curl;
 };
 
+/* A parameter. Starting threads costs ClickHouse more than it takes to read a small table. */
+#define ONE_THREAD "&max_threads=1"
+
 struct temporary_table {
     const char *name;
     const char *columns;
@@ -43,7 +46,8 @@ struct statement {
  * NULL. */
 bool client_run(struct client *client, const struct statement *statement, struct reply *reply,
                 struct error *error);
-/* The same for a statement that is only text. */
+/* The same for a statement that is only text, and that reads little or can wait: it gets
+ * ONE_THREAD. */
 bool client_ask(struct client *client, struct reply *reply, struct error *error, const char *format,
                 ...) PRINTF_LIKE(4);
 void client_clear(struct client *client);

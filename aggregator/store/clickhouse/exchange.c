@@ -92,7 +92,8 @@ static bool meet(struct store_view *view, struct bytes peer_status, struct peer_
                             " GROUP BY member HAVING notEmpty(argMax(news, written))",
                             view->began - ABSENCE_SECONDS, store->member);
     if (!reply_check(&reply, error) || !tell(view, peer_status, view->began, 0, error) ||
-        !peer_messages_select(view, &(struct statement){.sql = sql}, others, error))
+        !peer_messages_select(view, &(struct statement){sql, .parameters = ONE_THREAD}, others,
+                              error))
         return false;
     pthread_mutex_lock(&store->mutex);
     array_reset(store->members);
@@ -141,7 +142,8 @@ static bool collect(struct store_view *view, struct peer_message **peer_messages
         text_append(&sql, " AND (sender != %" PRIu64 " OR number > %" PRIu64 ")", cursor->sender,
                     cursor->number);
     text_append(&sql, " ORDER BY sender, number LIMIT 1 BY sender, number");
-    if (!peer_messages_select(view, &(struct statement){.sql = sql}, peer_messages, error)) {
+    if (!peer_messages_select(view, &(struct statement){sql, .parameters = ONE_THREAD},
+                              peer_messages, error)) {
         peer_messages_clear(peer_messages);
         return false;
     }

@@ -19,7 +19,7 @@ enum { TIMEOUT_MS = 10000, LEASE_SECONDS = 40, LONGEST_PAUSE_US = 100000 };
 
 static struct statement statement_of(const char *sql, const uint8_t *rows)
 {
-    return (struct statement){sql, rows, .parameters = ONLY_CURRENT_REPLICAS,
+    return (struct statement){sql, rows, .parameters = ONLY_CURRENT_REPLICAS ONE_THREAD,
                               .timeout_ms = TIMEOUT_MS};
 }
 

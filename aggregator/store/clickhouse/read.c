@@ -139,12 +139,14 @@ bool clickhouse_view_hosts(struct store_view *view, const char *const *names,
 {
     view_forget_hosts(view);
     *hosts = NULL;
-    SCOPED(reply_clear) struct reply reply = {0};
-    if (!client_ask(&view->client, &reply, error,
-                    "SELECT host, argMax(facts, (is_last, time_ns)), min(time_ns),"
+    SCOPED(scoped_free)
+    char *sql =
+        text_format("SELECT host, argMax(facts, (is_last, time_ns)), min(time_ns),"
                     " argMax(time_ns, (is_last, time_ns)), min(imported)"
                     " FROM hosts GROUP BY host HAVING max(time_ns) > %" PRId64 " ORDER BY host",
-                    view->horizons.of_ns[TIER_DAY]))
+                    view->horizons.of_ns[TIER_DAY]);
+    SCOPED(reply_clear) struct reply reply = {0};
+    if (!client_run(&view->client, &(struct statement){.sql = sql}, &reply, error))
         return false;
     while (reply_has_more(&reply)) {
         const char *name = take_text(&reply);
