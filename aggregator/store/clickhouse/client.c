@@ -242,6 +242,25 @@ bool client_ask(struct client *client, struct reply *reply, struct error *error,
     return done;
 }
 
+bool client_ask_node(struct client *client, char *sql, struct reply *reply, struct error *error)
+{
+    bool done = client_run(client, &(struct statement){sql, .is_for_one_node = true}, reply, error);
+    free(sql);
+    return done;
+}
+
+bool client_run_everywhere(struct client *client, const char *sql, const uint8_t *rows,
+                           struct error *error)
+{
+    struct statement statement = {sql, rows, .is_for_one_node = true};
+    for (size_t node = 0; node < arrlenu(client->location->nodes); node++) {
+        client->node = node;
+        if (!client_run(client, &statement, NULL, error) && error->code != ECONNREFUSED)
+            return false;
+    }
+    return true;
+}
+
 void client_clear(struct client *client)
 {
     curl_easy_cleanup(client->curl);

@@ -50,4 +50,9 @@ bool client_run(struct client *client, const struct statement *statement, struct
  * ONE_THREAD. */
 bool client_ask(struct client *client, struct reply *reply, struct error *error, const char *format,
                 ...) PRINTF_LIKE(4);
+/* Text for `client->node` alone. It frees the text. */
+bool client_ask_node(struct client *client, char *sql, struct reply *reply, struct error *error);
+/* At one node after another. One that is away is passed over. */
+bool client_run_everywhere(struct client *client, const char *sql, const uint8_t *rows,
+                           struct error *error);
 void client_clear(struct client *client);

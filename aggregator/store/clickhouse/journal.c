@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "aggregator/store/clickhouse/parts.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 enum { TIMEOUT_MS = 10000, LEASE_SECONDS = 40, LONGEST_PAUSE_US = 100000 };
@@ -49,7 +50,7 @@ static int compare_numbers(const void *left, const void *right)
 {
     const struct peer_message *one = left;
     const struct peer_message *other = right;
-    return (one->number > other->number) - (one->number < other->number);
+    return COMPARE(one->number, other->number);
 }
 
 /* Gives rows in order of number, some more than once. Without an answer from every node, the
@@ -63,8 +64,7 @@ static bool select_everywhere(struct store_view *view, const char *select_and_fr
     bool read =
         (view->store->has_replicas && run_at_each_node(view, statement_of(local, NULL), rows)) ||
         peer_messages_select(view, &statement, rows, error);
-    if (*rows)
-        qsort(*rows, arrlenu(*rows), sizeof **rows, compare_numbers);
+    array_sort(*rows, compare_numbers);
     return read;
 }
 

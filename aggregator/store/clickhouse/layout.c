@@ -17,13 +17,6 @@ struct marker {
     size_t node; /* one that knows it */
 };
 
-static bool ask(struct client *client, char *sql, struct reply *reply, struct error *error)
-{
-    bool done = client_run(client, &(struct statement){sql, .is_for_one_node = true}, reply, error);
-    free(sql);
-    return done;
-}
-
 /* The name is one that an aggregator may have made, under any layout. */
 static bool check_table(struct layout *layout, const char *name, const char *engine,
                         struct error *error)
@@ -53,11 +46,12 @@ static bool check_tables(struct layout *layout, bool *has_markers, struct error 
 {
     const struct location *location = layout->client->location;
     SCOPED(reply_clear) struct reply reply = {0};
-    if (!ask(layout->client,
-             text_format("SELECT name, engine_full FROM system.tables WHERE database = '%s' AND"
-                         " replaceOne(name, '_local', '') IN (%s) ORDER BY name",
-                         location->database, layout->table_names),
-             &reply, error))
+    if (!client_ask_node(
+            layout->client,
+            text_format("SELECT name, engine_full FROM system.tables WHERE database = '%s' AND"
+                        " replaceOne(name, '_local', '') IN (%s) ORDER BY name",
+                        location->database, layout->table_names),
+            &reply, error))
         return false;
     size_t stored = 0;
     bool has_last = false;
@@ -91,10 +85,10 @@ static bool read_markers(struct layout *layout, const char *condition, bool *has
                          struct error *error)
 {
     SCOPED(reply_clear) struct reply reply = {0};
-    if (!ask(layout->client,
-             text_format("SELECT marker, state FROM `%s`.shards_local WHERE %s",
-                         layout->client->location->database, condition),
-             &reply, error))
+    if (!client_ask_node(layout->client,
+                         text_format("SELECT marker, state FROM `%s`.shards_local WHERE %s",
+                                     layout->client->location->database, condition),
+                         &reply, error))
         return false;
     *has_any = reply_has_more(&reply);
     while (reply_has_more(&reply)) {

@@ -9,8 +9,6 @@
 enum { LIMIT_ROWS = 2 << 20, ROW_OVERHEAD_BYTES = 512, HOST_GROUPS = 16 };
 
 #define MIDDLE "start_ns + intDiv(end_ns - start_ns, 2)"
-#define PERIODS " AND period >= toDateTime(%" PRIu32 ") AND period <= toDateTime(%" PRIu32 ")"
-#define HOSTS " AND host GLOBAL IN (SELECT wanted_host FROM wanted_hosts)"
 
 int64_t listed_middle_ns(const struct listed *row)
 {
@@ -261,8 +259,8 @@ bool choice_run(const struct choice *choice, struct store_view *view, const stru
     SCOPED(scoped_free) char *tiers = NULL;
     for (enum tier tier = TIER_SECOND; tier < TIER_COUNT; tier++)
         if (choice->periods[tier][1])
-            text_append(&tiers, "%s(tier = '%s'" PERIODS ")", tiers ? " OR " : "",
-                        tier_kinds[tier].name, choice->periods[tier][0], choice->periods[tier][1]);
+            text_join(&tiers, " OR ", "(tier = '%s'" PERIODS ")", tier_kinds[tier].name,
+                      choice->periods[tier][0], choice->periods[tier][1]);
     SCOPED(scoped_free)
     char *sql = text_format("%s PREWHERE id GLOBAL IN (SELECT wanted_id FROM wanted)"
                             " WHERE (%s)" HOSTS " %s",

@@ -30,15 +30,8 @@ struct work {
 
 static void work_clear(struct work *work)
 {
-    array_each(sql, work->alterations)
-        free(*sql);
-    arrfree(work->alterations);
+    text_free_all(&work->alterations);
     free(work->marks);
-}
-
-static bool ask(struct client *client, const char *sql, struct reply *reply, struct error *error)
-{
-    return client_run(client, &(struct statement){sql, .is_for_one_node = true}, reply, error);
 }
 
 static bool starts_with(const char *text, const char *start)
@@ -78,11 +71,11 @@ static void note_column(struct work *work, const char *database, const char *tab
 
 static bool check_format_at_node(struct client *client, const char *marks, struct error *error)
 {
-    SCOPED(scoped_free)
     char *sql = text_format("SELECT max(value) FROM `%s`.%s WHERE name = 'format'",
                             client->location->database, marks);
     SCOPED(reply_clear) struct reply reply = {0};
-    return ask(client, sql, &reply, error) && migration_check_format(take_number(&reply, 8), error);
+    return client_ask_node(client, sql, &reply, error) &&
+           migration_check_format(take_number(&reply, 8), error);
 }
 
 bool migration_check_format(uint64_t version, struct error *error)
@@ -98,12 +91,11 @@ bool migration_check_format(uint64_t version, struct error *error)
 static bool find_work(struct client *client, struct work *work, struct error *error)
 {
     const char *database = client->location->database;
-    SCOPED(scoped_free)
     char *sql = text_format("SELECT table, name, type FROM system.columns WHERE database = '%s'"
                             " ORDER BY table DESC, name",
                             database);
     SCOPED(reply_clear) struct reply reply = {0};
-    if (!ask(client, sql, &reply, error))
+    if (!client_ask_node(client, sql, &reply, error))
         return false;
     while (reply_has_more(&reply)) {
         SCOPED(scoped_free) char *table = text_copy(take_text(&reply));
@@ -142,13 +134,12 @@ bool migration_run(struct client *client, struct error *error)
         return true;
     bool done = true;
     for (size_t view = 0; done && view < LENGTH(schema_views); view++) {
-        SCOPED(scoped_free)
         char *sql = text_format("DROP TABLE IF EXISTS `%s`.%s", client->location->database,
                                 schema_views[view]);
-        done = ask(client, sql, NULL, error);
+        done = client_ask_node(client, sql, NULL, error);
     }
     array_each(sql, work.alterations)
-        done = done && ask(client, *sql, NULL, error);
+        done = done && client_ask_node(client, text_copy(*sql), NULL, error);
     if (!done) {
         error->code = 0; /* not even a replica may be left out */
         return FAIL_CONTEXT(error, "cannot upgrade the tables, and will go on at the next start");

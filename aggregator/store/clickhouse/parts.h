@@ -38,6 +38,10 @@ _Static_assert((int)EVENT_COUNT <= EVENT_TALLY && CLASS_COUNT <= INT8_MAX,
  * gap. */
 #define ONLY_CURRENT_REPLICAS "&fallback_to_stale_replicas_for_distributed_queries=0"
 
+/* Conditions on `intervals`. The second needs the temporary table `wanted_hosts`. */
+#define PERIODS " AND period >= toDateTime(%" PRIu32 ") AND period <= toDateTime(%" PRIu32 ")"
+#define HOSTS " AND host GLOBAL IN (SELECT wanted_host FROM wanted_hosts)"
+
 /* The length of a tier's `period`, by which rows are sorted, and `shelf`, by which they are
  * dropped. */
 extern const struct tier_layout {
@@ -280,7 +284,6 @@ bool visit_as_damaged(const char *host, const struct listed *row, interval_visit
 bool header_is_sound(struct store_view *view, const struct listed *row);
 
 /* ranking.c */
-bool listed_can_be_ranked(const struct listed *row);
 bool ranking_fetch(const struct listing *listing, struct store_view *view,
                    const struct store_scan *scan, struct error *error);
 
@@ -316,7 +319,6 @@ void writer_clear(struct writer *writer);
 uint32_t partition_of(enum tier tier, uint32_t seconds);
 uint32_t period_of(enum tier tier, int64_t time_ns);
 uint64_t facts_hash_of(const struct interval *interval);
-uint64_t digest_of(struct bytes bytes);
 
 /* roll.c */
 void round_clear(struct round *round);

@@ -2,11 +2,6 @@
 #include "aggregator/store/clickhouse/parts.h"
 #include "common/base/text.h"
 
-bool listed_can_be_ranked(const struct listed *row)
-{
-    return row->is_rollup && row->facts_hash;
-}
-
 bool ranking_fetch(const struct listing *listing, struct store_view *view,
                    const struct store_scan *scan, struct error *error)
 {
@@ -15,7 +10,7 @@ bool ranking_fetch(const struct listing *listing, struct store_view *view,
     struct ranking *ranking = scan->ranking;
     SCOPED(choice_clear) struct choice choice = {0};
     array_each(row, listing->rows)
-        if (listed_can_be_ranked(row))
+        if (row->is_rollup && row->facts_hash)
             choice_add(&choice, listing, row, 0, 0);
     /* The first row, of no incarnation, counts the intervals. A replica may lack some. */
     SCOPED(scoped_free)

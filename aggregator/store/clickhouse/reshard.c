@@ -4,7 +4,6 @@
  * FINAL brings them together. This program's readers do not mind, but the views would count both.
  * So every node is given a withdrawal whose version lies between the two: it replaces the row that
  * has lost, and is replaced by the one that stays. */
-#include <errno.h>
 #include <inttypes.h>
 #include <sys/param.h>
 
@@ -36,13 +35,10 @@ static bool find_withdrawals(struct store_view *view, const struct listing *list
                   "version) = 0)),"
                   " max(written), max(shelf), toUInt8(1) FROM intervals FINAL WHERE (");
     for (enum tier tier = TIER_SECOND; tier < TIER_COUNT; tier++)
-        text_append(&sql,
-                    "%s(tier = '%s' AND period >= toDateTime(%" PRIu32
-                    ") AND period <= toDateTime(%" PRIu32 "))",
-                    tier ? " OR " : "", tier_kinds[tier].name, period_of(tier, first_ns),
-                    period_of(tier, last_ns));
+        text_append(&sql, "%s(tier = '%s'" PERIODS ")", tier ? " OR " : "", tier_kinds[tier].name,
+                    period_of(tier, first_ns), period_of(tier, last_ns));
     text_append(&sql,
-                ") AND host GLOBAL IN (SELECT wanted_host FROM wanted_hosts) GROUP BY " KEY
+                ")" HOSTS " GROUP BY " KEY
                 " HAVING min(withdrawn) = 0 AND minIf(version, withdrawn = 0) < max(version)");
     struct statement statement = {sql, .tables = {{"wanted_hosts", "wanted_host String", hosts}}};
     return client_run(&view->client, &statement, rows, error);
@@ -65,15 +61,7 @@ bool reshard_withdraw(struct store_view *view, const struct listing *listing, st
     SCOPED(reply_clear) struct reply rows = {0};
     if (!find_withdrawals(view, listing, first_ns, last_ns, &rows, error))
         return false;
-    struct statement insert = {"INSERT INTO intervals_local (" KEY
-                               ", last_sequence, start_ns, end_ns,"
-                               " version, written, shelf, withdrawn) FORMAT RowBinary",
-                               rows.buffer, .is_for_one_node = true};
-    for (size_t node = 0; arrlen(rows.buffer) && node < arrlenu(view->store->location.nodes);
-         node++) {
-        view->client.node = node;
-        if (!client_run(&view->client, &insert, NULL, error) && error->code != ECONNREFUSED)
-            return false;
-    }
-    return true;
+    static const char insert[] = "INSERT INTO intervals_local (" KEY ", last_sequence, start_ns,"
+                                 " end_ns, version, written, shelf, withdrawn) FORMAT RowBinary";
+    return !arrlen(rows.buffer) || client_run_everywhere(&view->client, insert, rows.buffer, error);
 }

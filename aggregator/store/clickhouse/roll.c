@@ -319,7 +319,7 @@ static bool find_unsettled(struct store_view *view, struct round *round, uint32_
     SCOPED(scoped_free) char *slots = NULL;
     for (int slot = 0; slot < SLOTS; slot++)
         if (round->slots[slot])
-            text_append(&slots, "%s%d", slots ? "," : "", slot);
+            text_join(&slots, ",", "%d", slot);
     SCOPED(reply_clear) struct reply reply = {0};
     if (!client_ask(&view->client, &reply, error,
                     "SELECT host, cityHash64(host, sumIf(id, start_ns <= %" PRId64

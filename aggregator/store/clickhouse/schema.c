@@ -129,8 +129,7 @@ char *schema_measures(const char *names)
     char *list = NULL;
     for (int length; *names; names += length + strspn(names + length, ", ")) {
         length = (int)strcspn(names, ", ");
-        text_append(&list, "%smeasures.%.*s AS %.*s", list ? ", " : "", length, names, length,
-                    names);
+        text_join(&list, ", ", "measures.%.*s AS %.*s", length, names, length, names);
     }
     return list;
 }
@@ -139,7 +138,7 @@ char *schema_event_names(void)
 {
     char *names = NULL;
     for (int event = 0; event < EVENT_COUNT; event++)
-        text_append(&names, "%s'%s' = %d", names ? ", " : "", event_kinds[event].name, event);
+        text_join(&names, ", ", "'%s' = %d", event_kinds[event].name, event);
     return names;
 }
 
@@ -161,10 +160,7 @@ struct maker {
 
 static bool run(struct maker *maker, char *sql, struct error *error)
 {
-    bool done =
-        client_run(&maker->client, &(struct statement){sql, .is_for_one_node = true}, NULL, error);
-    free(sql);
-    return done;
+    return client_ask_node(&maker->client, sql, NULL, error);
 }
 
 static bool create_table(struct maker *maker, const struct table *table, struct error *error)

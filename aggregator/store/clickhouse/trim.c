@@ -154,21 +154,19 @@ static bool move_horizon(struct store_view *view, enum tier tier, int64_t cutoff
     return marks_raise(view, mark, error);
 }
 
-/* The statement lists the ids of partitions, which ClickHouse makes of digits and dashes. */
-static bool drop_partitions(struct store_view *view, const char *table, const char *listing,
+/* The statement lists the ids of partitions, which ClickHouse makes of digits and dashes. It is
+ * freed. */
+static bool drop_partitions(struct store_view *view, const char *table, char *listing,
                             struct error *error)
 {
     SCOPED(reply_clear) struct reply reply = {0};
-    bool done = client_run(&view->client, &(struct statement){listing, .is_for_one_node = true},
-                           &reply, error);
+    bool done = client_ask_node(&view->client, listing, &reply, error);
     while (done && reply_has_more(&reply)) {
         const char *id = take_text(&reply);
-        SCOPED(scoped_free)
         char *sql =
             text_format("ALTER TABLE %s%s DROP PARTITION ID '%.*s'", table,
                         schema_local_suffix(view->store), (int)strspn(id, "0123456789-"), id);
-        done = client_run(&view->client, &(struct statement){sql, .is_for_one_node = true}, NULL,
-                          error);
+        done = client_ask_node(&view->client, sql, NULL, error);
     }
     return done;
 }
@@ -177,7 +175,6 @@ static bool drop_partitions(struct store_view *view, const char *table, const ch
 static bool drop_old_intervals(struct store_view *view, const struct horizons *hidden,
                                struct error *error)
 {
-    SCOPED(scoped_free)
     char *sql = text_format("SELECT concat(toString(toInt8(tier)), '-', toString(shelf))"
                             " FROM intervals%s WHERE (tier = 'second' AND shelf < %" PRId64 ")",
                             schema_local_suffix(view->store),
@@ -197,7 +194,6 @@ static bool drop_old_intervals(struct store_view *view, const struct horizons *h
 
 static bool drop_days(struct store_view *view, const char *table, struct error *error)
 {
-    SCOPED(scoped_free)
     char *sql = text_format("SELECT toString(toYYYYMMDD(written, 'UTC')) AS day FROM %s%s"
                             " GROUP BY day HAVING max(written) < now() - 86400",
                             table, schema_local_suffix(view->store));
@@ -224,14 +220,7 @@ static bool drop_guests(struct store_view *view, int64_t horizon_ns, bool *left,
         text_append(&sql, "%s%" PRIu64, count++ ? "," : "", take_number(&reply, 8));
     text_append(&sql, ")");
     *left = count == GUESTS_AT_ONCE;
-    for (size_t node = 0; count && node < arrlenu(view->store->location.nodes); node++) {
-        view->client.node = node;
-        if (!client_run(&view->client, &(struct statement){sql, .is_for_one_node = true}, NULL,
-                        error) &&
-            error->code != ECONNREFUSED)
-            return false;
-    }
-    return true;
+    return !count || client_run_everywhere(&view->client, sql, NULL, error);
 }
 
 /* A node that is away is a replica, or the statements before would have failed. */

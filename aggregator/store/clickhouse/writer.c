@@ -122,13 +122,6 @@ static bool knows_all_vcpus(const struct interval *interval, const struct conten
     return true;
 }
 
-uint64_t digest_of(struct bytes bytes)
-{
-    uint64_t digest[SHA256_DIGEST_LENGTH / 8];
-    SHA256(bytes.data, bytes.size, (uint8_t *)digest);
-    return le64toh(digest[0]);
-}
-
 uint64_t facts_hash_of(const struct interval *interval)
 {
     SCOPED(scoped_array) uint8_t *all = NULL;
@@ -139,7 +132,9 @@ uint64_t facts_hash_of(const struct interval *interval)
     put_number(&all, interval->probes, 4);
     put_number(&all, interval->events_missing, 4);
     put_number(&all, interval->rolled.tier, 1);
-    return digest_of(buffer_bytes(all)) | 1;
+    uint64_t digest[SHA256_DIGEST_LENGTH / 8];
+    SHA256(all, arrlenu(all), (uint8_t *)digest);
+    return le64toh(digest[0]) | 1;
 }
 
 static void put_header(uint8_t **output, struct columns *columns, struct interval header,
