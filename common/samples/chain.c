@@ -26,7 +26,7 @@ char *chain_key(const struct namer *namer, const uint64_t *frames, size_t count)
     for (bool in_scheduler = false; count && !in_scheduler; count--) {
         /* A call may be its function's last instruction, and so return into the next. */
         SCOPED(scoped_free) char *name = spell(namer, frames[count - 1] - 1, frames[count - 1]);
-        text_append(&key, "%s%s", key ? CHAIN_SEPARATOR : "", name);
+        text_join(&key, CHAIN_SEPARATOR, "%s", name);
         in_scheduler = strcmp(name, "__schedule") == 0;
     }
     return key ? key : text_copy(KEY_UNKNOWN);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "common/base/order.h"
 #include "common/base/text.h"
 #include "common/model/message.h"
 
@@ -288,9 +289,7 @@ static uint32_t free_number(struct process *process)
 
 static int compare_tids(const void *left, const void *right)
 {
-    uint32_t left_tid = (*(struct thread *const *)left)->tid;
-    uint32_t right_tid = (*(struct thread *const *)right)->tid;
-    return (left_tid > right_tid) - (left_tid < right_tid);
+    return COMPARE((*(struct thread *const *)left)->tid, (*(struct thread *const *)right)->tid);
 }
 
 void tasks_number_vcpus(struct tasks *tasks)
@@ -305,8 +304,7 @@ void tasks_number_vcpus(struct tasks *tasks)
         if (thread->vcpu == NONE)
             arrput(nameless, thread);
     }
-    if (nameless)
-        qsort(nameless, arrlenu(nameless), sizeof *nameless, compare_tids);
+    array_sort(nameless, compare_tids);
     array_each(thread, nameless)
         set_vcpu(*thread, free_number((*thread)->process));
 }

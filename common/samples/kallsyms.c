@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "common/base/file.h"
+#include "common/base/order.h"
 #include "common/base/text.h"
 
 /* The list has no sizes. A function is taken to reach the next symbol, unless that is so far that
@@ -56,9 +57,7 @@ static int compare_entries(const void *left_entry, const void *right_entry)
 {
     const struct entry *left = left_entry;
     const struct entry *right = right_entry;
-    if (left->address != right->address)
-        return left->address < right->address ? -1 : 1;
-    return (left->name < right->name) - (left->name > right->name);
+    return COMPARE(left->address, right->address) ?: COMPARE(right->name, left->name);
 }
 
 static bool parse(struct kallsyms *kallsyms, char *text, struct error *error)
@@ -79,7 +78,7 @@ static bool parse(struct kallsyms *kallsyms, char *text, struct error *error)
     if (!kallsyms->names)
         return FAIL(error, "its addresses are hidden; /proc/kallsyms shows them only to root, and "
                            "only while kernel.kptr_restrict is below 2");
-    qsort(kallsyms->entries, arrlenu(kallsyms->entries), sizeof(struct entry), compare_entries);
+    array_sort(kallsyms->entries, compare_entries);
     return true;
 }
 

@@ -224,13 +224,13 @@ static char *warning_of(const struct event_reader *reader)
     if (events->formats_borrowed)
         text_append(&warning, "; its tracepoint formats are gone, so this kernel's were used");
     if (file->records.out_of_sight)
-        text_append(&warning,
-                    "%s%" PRIu64 " exits of guests outside perf's pid namespace are left out; "
-                    "record in the host's",
-                    warning ? "; " : "", file->records.out_of_sight);
+        text_join(&warning, "; ",
+                  "%" PRIu64 " exits of guests outside perf's pid namespace are left out; "
+                  "record in the host's",
+                  file->records.out_of_sight);
     if (events->some_cpus)
-        text_append(&warning, "%sit covers only %zu of %" PRIu32 " CPUs; record them all with -a",
-                    warning ? "; " : "", events->some_cpus, file->features.host->cpus_online);
+        text_join(&warning, "; ", "it covers only %zu of %" PRIu32 " CPUs; record them all with -a",
+                  events->some_cpus, file->features.host->cpus_online);
     return warning;
 }
 

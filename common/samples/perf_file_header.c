@@ -21,22 +21,15 @@ struct reader {
 };
 
 /* The formats come last and are needed first, so a pipe's content is put into a file. */
-static bool copy_input(struct perf_file *file, struct error *error)
-{
-    struct input *pipe = file->input;
-    if (!input_copy_to_file(pipe, &file->copy.descriptor, error))
-        return false;
-    file->input = &file->copy;
-    return true;
-}
-
 static bool make_seekable(struct reader *reader, struct error *error)
 {
     struct input *input = reader->file->input;
     struct stat status;
     if (fstat(input->descriptor, &status) == 0 && S_ISREG(status.st_mode))
         reader->base = lseek(input->descriptor, 0, SEEK_CUR) - arrlen(input->buffer);
-    else if (!copy_input(reader->file, error))
+    else if (input_copy_to_file(input, &reader->file->copy.descriptor, error))
+        reader->file->input = &reader->file->copy;
+    else
         return false;
     if (fstat(reader->file->input->descriptor, &status) != 0)
         return FAIL_ERRNO(error, "cannot read");

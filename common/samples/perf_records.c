@@ -4,6 +4,7 @@
 #include <linux/perf_event.h>
 #include <sys/param.h>
 
+#include "common/base/order.h"
 #include "common/model/row.h"
 #include "common/samples/cursor.h"
 
@@ -105,9 +106,7 @@ void perf_records_clear(struct perf_records *records)
 
 static int compare_ids(const void *left, const void *right)
 {
-    uint64_t left_id = ((const struct perf_id *)left)->id;
-    uint64_t right_id = ((const struct perf_id *)right)->id;
-    return (left_id > right_id) - (left_id < right_id);
+    return COMPARE(((const struct perf_id *)left)->id, ((const struct perf_id *)right)->id);
 }
 
 static bool fail_for_source(struct error *error)
@@ -117,8 +116,7 @@ static bool fail_for_source(struct error *error)
 
 static void sort_ids(struct perf_records *records)
 {
-    if (records->ids)
-        qsort(records->ids, arrlenu(records->ids), sizeof *records->ids, compare_ids);
+    array_sort(records->ids, compare_ids);
     records->plans = memory_zeroed(1 << PLAN_BITS, sizeof *records->plans);
 }
 

@@ -327,8 +327,8 @@ static char *warning_of(const struct event_reader *reader)
         text_append(&warning, "a trace.dat file does not tell which threads belong together, so "
                               "each vCPU is shown as a guest of its own");
     if (events->buffer)
-        text_append(&warning, "%sof its buffers, only the first with KVM events is read: %s",
-                    warning ? "; " : "", *events->buffer ? events->buffer : "the top one");
+        text_join(&warning, "; ", "of its buffers, only the first with KVM events is read: %s",
+                  *events->buffer ? events->buffer : "the top one");
     return warning;
 }
 
