@@ -22,7 +22,7 @@
 #include "common/model/message.h"
 #include "common/stream/reader.h"
 
-enum { HOSTS_AT_ONCE = 16, HOST_BYTES = 4 << 20, ROW_OVERHEAD_BYTES = 4 << 10 };
+enum { HOSTS_AT_ONCE = 32, HOST_BYTES = 4 << 20, ROW_OVERHEAD_BYTES = 4 << 10 };
 
 /* A round that finds nothing still takes time, so it is followed by a rest some times as long.
  * Until the next minute is due only late data can come, so rests also grow while none does. */
