@@ -1,5 +1,6 @@
 /* Passes each call on to the store's kind. */
 #include "aggregator/store/store_kind.h"
+#include "common/model/message.h"
 
 static const struct store_kind *kind_of(const void *store_or_view)
 {
@@ -114,6 +115,21 @@ bool sharing_is_own(uint64_t own, const uint64_t *others, uint64_t thing)
         if (bid_of(*other, thing) > bid_of(own, thing))
             return false;
     return true;
+}
+
+void change_forget_results(struct change *change)
+{
+    free(change->refusal);
+    change->refusal = NULL;
+    array_each(host, change->hosts)
+        message_free(*host);
+    arrfree(change->hosts);
+}
+
+void change_clear(struct change *change)
+{
+    change_forget_results(change);
+    block_clear(&change->block);
 }
 
 void peer_messages_clear(struct peer_message **peer_messages)

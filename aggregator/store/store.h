@@ -56,6 +56,7 @@ struct change {
     Wire__ImportedHost **hosts; /* a growable array */
 };
 
+void change_forget_results(struct change *change);
 void change_clear(struct change *change);
 
 /* Applies the changes in order and makes them durable. If it fails, it may be tried again. */

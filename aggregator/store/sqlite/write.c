@@ -10,7 +10,6 @@
 #include "aggregator/store/sqlite/parts.h"
 #include "common/base/clock.h"
 #include "common/base/text.h"
-#include "common/model/message.h"
 
 #define EXTENT_VALUES(extent)                                                                      \
     (int64_t)(extent)->run, (int64_t)(extent)->first, (int64_t)(extent)->last, (extent)->start_ns, \
@@ -263,21 +262,6 @@ static bool discard(struct store *store, struct change *change, struct error *er
     return true;
 }
 
-static void forget_results(struct change *change)
-{
-    free(change->refusal);
-    change->refusal = NULL;
-    array_each(host, change->hosts)
-        message_free(*host);
-    arrfree(change->hosts);
-}
-
-void change_clear(struct change *change)
-{
-    forget_results(change);
-    block_clear(&change->block);
-}
-
 static bool publish_block(struct store *store, struct change *change, sqlite3_stmt *row,
                           struct error *error)
 {
@@ -306,7 +290,7 @@ static bool publish_block(struct store *store, struct change *change, sqlite3_st
 static bool publish(struct store *store, struct change *change, struct error *error)
 {
     struct database *database = &store->database;
-    forget_results(change);
+    change_forget_results(change);
     database_execute(database, "SAVEPOINT import");
     sqlite3_stmt *rows = DATABASE_PREPARE(
         database, "SELECT * FROM staged WHERE import = ?1 ORDER BY host, payload", change->import);
