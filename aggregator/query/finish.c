@@ -141,7 +141,7 @@ struct standing *table_order_so_far(struct table *table, const bool *is_wanted, 
     if (only_leaders)
         rule_out(table, is_wanted, is_out);
     SCOPED(scoped_free) Wire__Row **rows = memory_zeroed(count + 1, sizeof *rows);
-    for (uint32_t group = 0; group < count; group++)
+    for (uint32_t group = 0; group < arrlenu(table->whole.groups); group++)
         if (is_wanted[group] && !is_out[group])
             rows[group] = make_row_so_far(table, group, cells[group], &total);
     SCOPED(scoped_array) uint32_t *order = table_order(table, rows);
