@@ -148,6 +148,12 @@ static bool take_states(struct making *making, const struct row *row, const stru
     return true;
 }
 
+static void add_reading(const struct digest *digest, struct gauge_reading *reading, uint64_t value)
+{
+    *reading = (struct gauge_reading){saturating_add(reading->value, value),
+                                      digest->head.duration_ns, interval_end_ns(&digest->head)};
+}
+
 static bool take_gauge(struct making *making, const struct gauge *gauge)
 {
     struct digest *digest = making->digest;
@@ -155,18 +161,16 @@ static bool take_gauge(struct making *making, const struct gauge *gauge)
         return true;
     if (gauge->absent_ns || (gauge->guest != NONE) != gauge_kinds[gauge->kind].is_of_guest)
         return false;
-    struct gauge_reading *readings[] = {&digest->gauges[gauge->kind], NULL};
-    if (gauge->guest != NONE)
-        readings[1] = &digest_readings(digest, gauge->kind)[making->cast->places[gauge->guest]];
-    for (size_t index = 0; index < LENGTH(readings) && readings[index]; index++)
-        *readings[index] =
-            (struct gauge_reading){saturating_add(readings[index]->value, gauge->value),
-                                   digest->head.duration_ns, interval_end_ns(&digest->head)};
+    add_reading(digest, &digest->gauges[gauge->kind], gauge->value);
     digest->last_available_bytes = digest->gauges[GAUGE_MEMORY_AVAILABLE_BYTES].value;
-    if (readings[1] && gauge->kind == GAUGE_RESIDENT_BYTES) {
+    if (gauge->guest == NONE)
+        return true;
+    size_t place = making->cast->places[gauge->guest];
+    add_reading(digest, &digest_readings(digest, gauge->kind)[place], gauge->value);
+    if (gauge->kind == GAUGE_RESIDENT_BYTES) {
         double byte_ns = (double)gauge->value * (double)interval_covered_ns(making->interval);
         digest->resident_byte_ns += byte_ns;
-        digest->shares[making->cast->places[gauge->guest]].resident_byte_ns += byte_ns;
+        digest->shares[place].resident_byte_ns += byte_ns;
     }
     return true;
 }
