@@ -74,11 +74,12 @@ static bool work_out(struct job *job, int64_t due_ns, uint64_t *bytes, struct er
 {
     static const char sql[] =
         "SELECT payload, imported, bytes, (start_ns + (end_ns - start_ns) / 2) / "
-        "60000000000" BLOCKS_IN_WINDOW(
+        "?5" BLOCKS_IN_WINDOW(
             "blocks_by_host") " AND end_ns <= ?2 AND host = ?4 ORDER BY run, first";
     struct database *database = &job->view->database;
     struct store_scan scan = {.visit = add_interval, .context = job};
-    sqlite3_stmt *rows = DATABASE_PREPARE(database, sql, 0, due_ns, TIER_FRESH, job->host);
+    sqlite3_stmt *rows =
+        DATABASE_PREPARE(database, sql, 0, due_ns, TIER_FRESH, job->host, NS_PER_MINUTE);
     bool read = true;
     int64_t minute = 0;
     for (uint64_t own = 0; read && database_next(database, rows);) {
