@@ -102,7 +102,7 @@ static uint64_t qemu_memory(const struct arguments *arguments)
     array_each(flag, arguments->flags) {
         SCOPED(scoped_free)
         char *id = strcmp(flag->name, "object") == 0 ? list_value(flag->value, "id") : NULL;
-        if (id && intern_table_find(&backends, id, strlen(id)) != INTERN_TABLE_MISSING)
+        if (id && intern_table_has_text(&backends, id))
             bytes += take_size(list_value(flag->value, "size"), "");
         if (bytes > MOST_MEMORY_BYTES)
             return 0;

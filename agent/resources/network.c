@@ -38,7 +38,7 @@ static struct interface_name name_of(uint64_t namespace, const char *name)
 /* A name has no colon, and no line but an interface's has one. */
 static void load_namespace(struct interface_table *table, uint64_t namespace, uint32_t pid)
 {
-    if (intern_table_find(&table->namespaces, &namespace, sizeof namespace) != INTERN_TABLE_MISSING)
+    if (intern_table_has(&table->namespaces, &namespace, sizeof namespace))
         return;
     char *text = file_text("/proc/%u/net/dev", pid);
     if (!text)

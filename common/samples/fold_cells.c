@@ -21,7 +21,7 @@ static bool admit(struct cells *cells, const struct cell_key *key)
         return true;
     uint64_t process = (uintptr_t)key->thread->process;
     uint64_t guest_key[] = {process, key->value, key->event << 8 | key->flag};
-    if (intern_table_find(&cells->guest_keys, guest_key, sizeof guest_key) != INTERN_TABLE_MISSING)
+    if (intern_table_has(&cells->guest_keys, guest_key, sizeof guest_key))
         return true;
 
     uint64_t allowance[] = {process, event_kinds[key->event].is_access ? EVENT_MMIO : key->event};

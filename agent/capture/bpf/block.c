@@ -79,7 +79,7 @@ static void follow_guests(struct block *block)
     SCOPED(scoped_array) const struct guest **current = guests_current(guests);
     array_each(guest, current) {
         uint64_t process = guest_key((*guest)->process);
-        if (intern_table_find(&known, &process, sizeof process) == INTERN_TABLE_MISSING)
+        if (!intern_table_has(&known, &process, sizeof process))
             arrput(block->members, admit(table, *guest, process));
     }
 }

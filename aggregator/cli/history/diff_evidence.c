@@ -259,7 +259,7 @@ static void warn_of_conditions(struct diff *diff)
             SCOPED(scoped_free) char *identity = identity_of(row);
             if (phase == PHASE_AFTER)
                 intern_table_add_text(&compared, identity);
-            if (intern_table_find(&compared, identity, strlen(identity)) != INTERN_TABLE_MISSING)
+            if (intern_table_has_text(&compared, identity))
                 note_conditions(&conditions, row);
         }
         note_earlier_captures(&conditions, diff->answers[phase]);

@@ -140,6 +140,5 @@ void statistics_read(struct statistics *statistics)
 
 bool statistics_has(const struct statistics *statistics, const char *field)
 {
-    return statistics &&
-           intern_table_find(&statistics->fields, field, strlen(field)) != INTERN_TABLE_MISSING;
+    return statistics && intern_table_has_text(&statistics->fields, field);
 }

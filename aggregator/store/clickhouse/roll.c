@@ -332,7 +332,7 @@ static bool find_unsettled(struct store_view *view, struct round *round, uint32_
     while (reply_has_more(&reply)) {
         const char *host = take_text(&reply);
         uint64_t digest = take_number(&reply, 8);
-        if (intern_table_find(&round->settled, &digest, sizeof digest) == INTERN_TABLE_MISSING &&
+        if (!intern_table_has(&round->settled, &digest, sizeof digest) &&
             intern_table_add_text(&round->hosts, host) == arrlenu(round->digests))
             arrput(round->digests, digest);
     }
